@@ -1,0 +1,1 @@
+"""Kernel statements as a Python syntax tree. Internal."""

@@ -1,0 +1,1 @@
+"""What to compute: index expressions, scalar expressions, stages and programs. Internal."""

@@ -1,0 +1,1 @@
+"""Passes from a scheduled loop nest to kernel statements. Internal."""

@@ -1,0 +1,1 @@
+"""The scalar operations that kernels can use. Internal."""

@@ -1,0 +1,1 @@
+"""Where and in which order each stage is computed. Internal."""

@@ -1,0 +1,115 @@
+"""A finished schedule, as lowering reads it: one immutable `Nest` for each kernel."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from fusejit.ir.expr import Expr
+from fusejit.ir.index import Conditions
+from fusejit.ir.program import Stage
+
+Target = Literal["cuda", "cpu"]
+Memory = Literal["local", "shared", "global"]
+Swizzle = Literal["transpose", "xor"]
+
+THREAD_AXES = ("threadIdx.x", "threadIdx.y", "threadIdx.z")
+BLOCK_AXES = ("blockIdx.x", "blockIdx.y", "blockIdx.z")
+
+
+@dataclass(frozen=True, eq=False)
+class Axis:
+    """A loop of a stage. Its extent is known only once lowering has inferred the stage's box."""
+
+    name: str
+    reduces: bool = False
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+@dataclass(frozen=True)
+class Split:
+    """`whole = outer * inner extent + inner`. `count` is the outer extent if `by_parts`."""
+
+    whole: Axis
+    outer: Axis
+    inner: Axis
+    count: int
+    by_parts: bool
+
+
+@dataclass(frozen=True)
+class Merge:
+    """`whole = outer * inner extent + inner`, looping over `whole`."""
+
+    outer: Axis
+    inner: Axis
+    whole: Axis
+
+
+@dataclass(frozen=True)
+class Loops:
+    """The history that leads from a stage's own axes to its loops, outermost first."""
+
+    axes: tuple[Axis, ...]
+    reduce_axes: tuple[Axis, ...]
+    order: tuple[Axis, ...]
+    history: tuple[Split | Merge, ...] = ()
+    bindings: Mapping[Axis, str] = field(default_factory=dict)
+    unrolled: frozenset[Axis] = frozenset()
+    vectorized: frozenset[Axis] = frozenset()
+    unswitched: frozenset[Axis] = frozenset()
+
+
+@dataclass(frozen=True)
+class Site:
+    """Inside the first `depth` loops of `stage`."""
+
+    stage: Stage
+    depth: int
+
+
+@dataclass(frozen=True, eq=False)
+class Member:
+    """A stage that has loops in a kernel. `body` is its own, with inlined stages substituted."""
+
+    stage: Stage
+    name: str
+    body: tuple[Expr, ...]
+    loops: Loops
+    site: Site | None = None
+    store_site: Site | None = None
+    memory: Memory = "global"
+    slots: int = 1
+    swizzle: Swizzle | None = None
+
+
+@dataclass(frozen=True)
+class Result:
+    """Component `component` of `stage`, which the kernel leaves in global memory.
+
+    It is value number `position` of the root's body, and exists where `conditions` hold. The
+    root's axes stand for the stage's own, in order.
+    """
+
+    stage: Stage
+    name: str
+    component: int
+    position: int
+    conditions: Conditions = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Nest:
+    """One kernel. Sibling outputs are joined into one `root` that covers all their shapes.
+
+    `members` are the stages computed inside it, producers first. Any other stage that a body
+    loads is a result of an earlier nest. `inlined` are the stages that were substituted.
+    """
+
+    root: Member
+    members: tuple[Member, ...]
+    results: tuple[Result, ...]
+    inlined: tuple[Stage, ...]
