@@ -1,0 +1,69 @@
+# Each target sets up what it needs in $(VENV), from PyPI. The gpu- targets install nothing:
+# they use $(PYTHON) as it is, since a GPU machine comes with packages that match its driver.
+
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
+
+.PHONY: demo examples test test-slow lint format bench audit fuzz mutants gpu-check gpu-bench
+
+# Find the corners in a photograph: make demo [IMAGE=path]
+demo: $(VENV)/.has-examples
+	@$(BIN)/python examples/corners.py $(if $(value IMAGE),-- "$$DEMO_IMAGE")
+demo: export DEMO_IMAGE := $(value IMAGE)
+unexport IMAGE
+
+# Run the six solvers, and save their pictures in output/.
+SOLVERS := cavity_flow lattice_boltzmann gray_scott fdtd euler denoise
+examples: $(VENV)/.has-examples
+	for solver in $(SOLVERS); do $(BIN)/python examples/$$solver.py || exit; done
+
+# The targets below pass ARGS on, as in: make bench ARGS="harris --peers numpy"
+test: $(VENV)/.has-dev
+	$(BIN)/python -m pytest --numprocesses auto --dist worksteal $(ARGS)
+
+test-slow: $(VENV)/.has-dev
+	$(BIN)/python -m pytest -m slow $(ARGS)
+
+lint: $(VENV)/.has-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: $(VENV)/.has-dev
+	$(BIN)/ruff check --fix-only
+	$(BIN)/ruff format
+
+bench: $(VENV)/.has-bench
+	$(BIN)/python -m benchmarks $(ARGS)
+
+audit: $(VENV)/.has-dev
+	$(BIN)/python -m benchmarks.audit $(ARGS)
+
+fuzz: $(VENV)/.has-dev
+	$(BIN)/python -m property_tests.fuzz $(ARGS)
+
+mutants: $(VENV)/.has-dev
+	$(BIN)/python -m property_tests.mutants $(ARGS)
+
+gpu-check:
+	$(PYTHON) -m pytest --gpu $(ARGS)
+
+gpu-bench:
+	$(PYTHON) -m benchmarks.gpu $(ARGS)
+
+$(BIN)/uv:
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet uv
+
+$(VENV)/.has-%: pyproject.toml | $(BIN)/uv
+	$(INSTALL) --editable ".[$*]"
+	@touch $@
+
+# PyTorch comes through pip, so that pip's settings can choose a build without CUDA's gigabytes.
+$(VENV)/.has-bench: pyproject.toml | $(BIN)/uv
+	$(BIN)/python -m pip install --quiet "torch==2.13.0"
+	$(INSTALL) --editable ".[bench]"
+	@touch $@

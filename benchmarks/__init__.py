@@ -1,0 +1,1 @@
+"""fusejit's benchmarks: `python -m benchmarks --help`."""

@@ -1,0 +1,48 @@
+"""What every test shares: a kernel cache of its own, and the choice of backends."""
+
+import os
+import tempfile
+
+import pytest
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--gpu",
+        action="store_true",
+        help="run only the tests that take `backend` or are marked gpu, on the GPU",
+    )
+
+
+def pytest_configure(config):
+    # xdist's workers and the tests' subprocesses inherit the folder.
+    if not hasattr(config, "workerinput"):
+        cache = tempfile.TemporaryDirectory(prefix="fusejit-tests-")
+        config.add_cleanup(cache.cleanup)
+        os.environ["FUSEJIT_CACHE_DIR"] = cache.name
+
+
+def pytest_generate_tests(metafunc):
+    """Give a `backend` argument its values, unless the test lists its own."""
+    if "backend" in metafunc.fixturenames and not _lists_own_backends(metafunc.definition):
+        on_gpu = metafunc.config.getoption("--gpu")
+        cuda = pytest.param("cuda", marks=pytest.mark.gpu)
+        metafunc.parametrize("backend", [cuda] if on_gpu else ["checker", "cpu"])
+
+
+def pytest_collection_modifyitems(config, items):
+    on_gpu = config.getoption("--gpu")
+    wanted, others = [], []
+    for item in items:
+        needs_gpu = item.get_closest_marker("gpu") is not None
+        (wanted if needs_gpu == on_gpu else others).append(item)
+    config.hook.pytest_deselected(items=others)
+    items[:] = wanted
+
+
+def _lists_own_backends(test):
+    for marker in test.iter_markers("parametrize"):
+        names = marker.args[0]
+        if "backend" in (names.replace(",", " ").split() if isinstance(names, str) else names):
+            return True
+    return False
