@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from fusejit.ir.expr import Expr
 from fusejit.ir.index import Conditions
 from fusejit.ir.program import Stage
 
@@ -62,6 +61,10 @@ class Loops:
     vectorized: frozenset[Axis] = frozenset()
     unswitched: frozenset[Axis] = frozenset()
 
+    def bound_to(self, hardware: tuple[str, ...]) -> tuple[Axis, ...]:
+        """The loops bound to any of these hardware axes, outermost first."""
+        return tuple(axis for axis in self.order if self.bindings.get(axis) in hardware)
+
 
 @dataclass(frozen=True)
 class Site:
@@ -73,11 +76,14 @@ class Site:
 
 @dataclass(frozen=True, eq=False)
 class Member:
-    """A stage that has loops in a kernel. `body` is its own, with inlined stages substituted."""
+    """A stage that has loops in a kernel.
+
+    Loads refer to it as `stage`. `definition` is what it computes, with inlined stages
+    substituted, and carries its name.
+    """
 
     stage: Stage
-    name: str
-    body: tuple[Expr, ...]
+    definition: Stage
     loops: Loops
     site: Site | None = None
     store_site: Site | None = None
@@ -85,13 +91,18 @@ class Member:
     slots: int = 1
     swizzle: Swizzle | None = None
 
+    @property
+    def name(self) -> str:
+        return self.definition.name
+
 
 @dataclass(frozen=True)
 class Result:
     """Component `component` of `stage`, which the kernel leaves in global memory.
 
     It is value number `position` of the root's body, and exists where `conditions` hold. The
-    root's axes stand for the stage's own, in order.
+    root's axes stand for the stage's own, in order. Any further axes of the stage are the root's
+    reduce loops that are bound to blocks: each block leaves its own partial result.
     """
 
     stage: Stage
@@ -113,3 +124,8 @@ class Nest:
     members: tuple[Member, ...]
     results: tuple[Result, ...]
     inlined: tuple[Stage, ...]
+
+
+def describe(stage: Stage) -> str:
+    """How errors name a stage."""
+    return f"stage {stage.name!r}" + (f" ({stage.line})" if stage.line else "")

@@ -1,0 +1,72 @@
+"""`Schedule`, the argument of a schedule function."""
+
+from collections.abc import Callable
+
+from fusejit.errors import ScheduleError
+from fusejit.schedule import restructure
+from fusejit.schedule.handle import StageHandle, positive_count
+from fusejit.schedule.nest import Target
+from fusejit.schedule.siblings import adopt_siblings
+from fusejit.schedule.state import ScheduleState, StageState
+
+
+class Schedule:
+    """The stages of one flushed segment, by the names of the function's variables."""
+
+    def __init__(self, state: ScheduleState) -> None:
+        self._state = state
+
+    @property
+    def target(self) -> Target:
+        """`"cuda"` or `"cpu"`."""
+        return self._state.target
+
+    @property
+    def outputs(self) -> list[StageHandle]:
+        """Returned values, then written arguments."""
+        return [StageHandle(self._state, stage) for stage in self._state.output_stages()]
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._state.by_name or name in restructure.input_arrays(self._state)
+
+    def __getitem__(self, name: str) -> StageHandle:
+        """The stage last bound to `name`. For a parameter, this is `cache(name)`."""
+        if name in self._state.by_name:
+            return StageHandle(self._state, self._state.by_name[name])
+        if name in self:
+            return self.cache(name)
+        named = [s.name for s in self._state.stages if s.stage.name or s.is_output]
+        known = dict.fromkeys([*restructure.input_arrays(self._state), *named])
+        raise ScheduleError(f"there is no stage {name!r}. Use one of: {', '.join(known)}.")
+
+    def cache(self, name: str) -> StageHandle:
+        """A copy of the input `name`, which all its readers read instead. Place it to stage it."""
+        state = self._state
+        if name not in state.caches:
+            inputs = restructure.input_arrays(state)
+            if name not in inputs:
+                raise ScheduleError(
+                    f"cache: there is no input {name!r}. Use one of: {', '.join(inputs)}."
+                )
+            state.caches[name] = self._introduce(restructure.cache(state, *inputs[name]), name)
+        return StageHandle(state, state.caches[name])
+
+    def _introduce(self, copy: StageState, name: str) -> StageState:
+        self._state.log.assign([(copy, name)], f"s.cache({name!r})", unpack=False)
+        return copy
+
+    def time_tile(self, steps: int) -> None:
+        """Unroll each rolled loop by `steps` into one chain of stages. Call this first."""
+        state = self._state
+        steps = positive_count(steps, "time_tile: the number of steps")
+        if state.caches or any(stage.touched for stage in state.stages):
+            raise ScheduleError("time_tile replaces the stages. Call it before other primitives.")
+        if state.retile is not None:
+            state.start_from(state.retile(steps))
+        state.log.add(f"s.time_tile({steps})")
+
+
+def apply_schedule(state: ScheduleState, schedule: Callable[[Schedule], object]) -> None:
+    """Run a user's schedule function."""
+    schedule(Schedule(state))
+    adopt_siblings(state)

@@ -1,0 +1,129 @@
+"""Turns the decisions about a block's stages into one checked `Nest` for each kernel."""
+
+import dataclasses
+import graphlib
+
+from fusejit.ir.program import Block, Stage
+from fusejit.schedule.grid_reduction import split_grid_reduction
+from fusejit.schedule.inlining import Inliner
+from fusejit.schedule.legality import check_nest, check_stage, not_enclosed
+from fusejit.schedule.nest import Member, Nest, Site
+from fusejit.schedule.siblings import join
+from fusejit.schedule.state import At, Inline, Placement, Root, ScheduleState, StageState, With
+
+
+def build_nests(state: ScheduleState) -> tuple[tuple[Nest, ...], ...]:
+    """For each block, its kernels in launch order."""
+    stages: dict[Block, list[StageState]] = {block: [] for block in state.blocks}
+    for stage in state.stages:
+        stages[stage.block].append(stage)
+    return tuple(_BlockNests(state, block, stages[block]).build() for block in state.blocks)
+
+
+def default_placement(stage: StageState, hosts: set[StageState]) -> Placement:
+    """Where a stage goes that was not placed. `hosts` have other stages placed in their loops."""
+    if (total := stage.factored_from) is not None and total.placement != Inline():
+        return At(total, total.loops.order[-1] if total.loops.order else None)
+    has_loops = stage.loops.history or stage.loops.bindings or stage in hosts
+    return Root() if stage.is_output or (has_loops and total is None) else Inline()
+
+
+class _BlockNests:
+    def __init__(self, state: ScheduleState, block: Block, stages: list[StageState]) -> None:
+        self.state, self.block, self.stages = state, block, stages
+        hosts = {s.placement.host for s in stages if isinstance(s.placement, At)}
+        hosts |= {s.placement.leader for s in stages if isinstance(s.placement, With)}
+        hosts |= {s.factored_from for s in stages if s.factored_from is not None}
+        self.placement = {s: s.placement or default_placement(s, hosts) for s in stages}
+        for stage in stages:
+            check_stage(stage, self.placement)
+        self.kernel = {s: self._root_of(s) for s in stages if self.placement[s] != Inline()}
+
+    def _root_of(self, stage: StageState) -> StageState:
+        seen = {stage}
+        while isinstance(place := self.placement[stage], At | With):
+            stage = place.host if isinstance(place, At) else place.leader
+            if stage in seen:
+                raise stage.error("is placed inside itself. Use compute_root() on it.")
+            seen.add(stage)
+        return stage
+
+    def build(self) -> tuple[Nest, ...]:
+        contents: dict[StageState, list[StageState]] = {}
+        for stage, root in self.kernel.items():
+            contents.setdefault(root, []).append(stage)
+        nests = {root: self._nest(root, contents[root]) for root in contents}
+        needs = {root: self._needs(root, nest) for root, nest in nests.items()}
+        try:
+            order = list(graphlib.TopologicalSorter(needs).static_order())
+        except graphlib.CycleError as cycle:
+            raise cycle.args[1][0].error(
+                "shares a kernel with a stage that needs it finished first. "
+                "Use compute_root() on each."
+            ) from None
+        for nest in nests.values():
+            check_nest(nest)
+        target = self.state.target
+        return tuple(part for root in order for part in split_grid_reduction(nests[root], target))
+
+    def _needs(self, root: StageState, nest: Nest) -> list[StageState]:
+        """The roots of the other kernels whose results `nest` reads."""
+        needs = []
+        for reader in (*nest.members, nest.root):
+            for source in reader.definition.producers:
+                producer = self.state.find(self.block, source)
+                if (home := self.kernel[producer]) is root:
+                    continue
+                if isinstance(self.placement[producer], At):
+                    raise not_enclosed(producer.definition, reader, [])
+                needs.append(home)
+        return needs
+
+    def _nest(self, root: StageState, stages: list[StageState]) -> Nest:
+        group = [root, *(s for s in stages if isinstance(self.placement[s], With))]
+
+        def definition_of(source: Stage) -> Stage | None:
+            stage = self.state.find(self.block, source)
+            # A sibling is still being written, so its readers compute it again.
+            return stage.definition if stage not in self.kernel or stage in group else None
+
+        inliner = Inliner(definition_of)
+
+        def expanded(definition: Stage) -> Stage:
+            return dataclasses.replace(definition, body=inliner.expand(definition.body))
+
+        joined, loops, results = join(group)
+
+        def site(point: At) -> Site:
+            host = point.host
+            order = host.loops.order
+            depth = 0 if point.axis is None else order.index(point.axis) + 1
+            if host not in group:
+                return Site(host.stage, depth)
+            if host is not root and len(order) != len(loops.order):
+                depth = len(loops.order) if depth == len(order) else depth
+            return Site(root.stage, min(depth, len(loops.order)))
+
+        members = [
+            Member(
+                stage.stage,
+                expanded(stage.definition),
+                stage.loops,
+                site(place),
+                site(stage.store) if stage.store else None,
+                place.memory,
+                stage.slots,
+                stage.swizzle,
+            )
+            for stage in stages
+            if isinstance(place := self.placement[stage], At)
+        ]
+        top = Member(root.stage, expanded(joined), loops)
+        # Ranges can decide a `Select`, and so drop the only load of a stage.
+        read = set(top.definition.producers)
+        hosts = {member.site.stage for member in members if member.site}
+        for member in reversed(members):
+            if member.stage in read or member.stage in hosts:
+                read.update(member.definition.producers, [member.stage])
+        used = tuple(member for member in members if member.stage in read)
+        return Nest(top, used, results, tuple(inliner.inlined.values()))

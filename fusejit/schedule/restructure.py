@@ -1,0 +1,116 @@
+"""The two primitives that add a stage: `cache` and `rfactor`."""
+
+import dataclasses
+from collections.abc import Sequence
+
+from fusejit.ir.expr import Expr, Load, load, select
+from fusejit.ir.index import Index, Var
+from fusejit.ir.program import Array, Stage, new_axes
+from fusejit.ir.rewrite import rewrite, substitute
+from fusejit.schedule.domain import axis_extents, axis_values
+from fusejit.schedule.nest import Axis, Loops, Merge, Split
+from fusejit.schedule.state import At, ScheduleState, StageState
+
+
+def input_arrays(state: ScheduleState) -> dict[str, tuple[Array, StageState]]:
+    """Each named array that is loaded, with a reader. The first output's block is preferred."""
+    first = state.output_stages()[0].block if state.stages else None
+    return {
+        source.name: (source, reader)
+        for reader in sorted(state.stages, key=lambda reader: reader.block is first)
+        for source in reader.definition.sources
+        if isinstance(source, Array) and source.name
+    }
+
+
+def cache(state: ScheduleState, array: Array, near: StageState) -> StageState:
+    """Put a copy of `array` between it and all its readers in the block of `near`."""
+    axes = new_axes(array.shape)
+    body = (load(array, (axis.index for axis in axes)),)
+    copy = Stage(array.name, axes, body, near.stage.line)
+
+    def redirect(node: Expr) -> Expr:
+        return load(copy, node.at) if isinstance(node, Load) and node.source is array else node
+
+    readers = [
+        reader
+        for reader in state.stages
+        if reader.block is near.block and array in reader.definition.sources
+    ]
+    for reader in readers:
+        redirected = rewrite(reader.definition.body, redirect)
+        reader.definition = dataclasses.replace(reader.definition, body=redirected)
+    return state.add(copy, before=readers[0])
+
+
+def rfactor(state: ScheduleState, total: StageState, factored: Sequence[Axis]) -> StageState:
+    """Move the reduction over `factored` into a new stage, and leave the rest to `total`."""
+    stage, loops = total.definition, total.loops
+    assert stage.reducer is not None
+    own = {axis: var.stop for axis, var in zip(loops.reduce_axes, stage.reduce_axes, strict=True)}
+    extents = axis_extents(loops, own)
+    moved = tuple(axis for axis in loops.order if axis in factored)
+    kept = tuple(axis for axis in loops.order if axis.reduces and axis not in factored)
+    leaves = {axis: Var(axis.name, extents[axis]) for axis in kept + moved}
+    guards: list[Index] = []
+
+    def guard(axis: Axis, value: Index, may_overrun: bool) -> Index:
+        if may_overrun:
+            guards.append(extents[axis] - value - 1)
+        return value
+
+    values = axis_values(loops, extents, {a: var.index for a, var in leaves.items()}, guard)
+    spatial = new_axes(stage.shape)
+    renamed = {old: new.index for old, new in zip(stage.axes, spatial, strict=True)}
+    renamed |= {var: values[a] for a, var in zip(loops.reduce_axes, stage.reduce_axes, strict=True)}
+    pairs = zip(substitute(stage.body, renamed), stage.reducer.identity(stage.dtypes), strict=True)
+    partial = state.add(
+        Stage(
+            f"{stage.name}_partial",
+            spatial + tuple(leaves[axis] for axis in kept),
+            tuple(select(guards, value, identity) for value, identity in pairs),
+            stage.line,
+            tuple(leaves[axis] for axis in moved),
+            stage.reducer,
+        ),
+        before=total,
+    )
+    partial.factored_from = total
+    partial.loops = _only(loops, Loops(partial.loops.axes, moved, partial.loops.axes + moved))
+
+    remaining = tuple(Var(axis.name, extents[axis]) for axis in kept)
+    at = [var.index for var in stage.axes + remaining]
+    body = tuple(load(partial.stage, at, component) for component in range(len(stage.body)))
+    total.definition = dataclasses.replace(
+        stage, body=body, reduce_axes=remaining, reducer=stage.reducer if kept else None
+    )
+    order = tuple(axis for axis in loops.order if axis not in factored)
+    total.loops = _only(loops, Loops(loops.axes, kept, order, spatial_history(loops)))
+    _rehost(state, total, partial)
+    return partial
+
+
+def spatial_history(loops: Loops) -> tuple[Split | Merge, ...]:
+    return tuple(step for step in loops.history if not step.whole.reduces)
+
+
+def _only(marked: Loops, loops: Loops) -> Loops:
+    """`loops`, with the bindings and other marks that `marked` has on those axes."""
+    axes = frozenset(loops.order)
+    return dataclasses.replace(
+        loops,
+        bindings={axis: to for axis, to in marked.bindings.items() if axis in axes},
+        unrolled=marked.unrolled & axes,
+        vectorized=marked.vectorized & axes,
+        unswitched=marked.unswitched & axes,
+    )
+
+
+def _rehost(state: ScheduleState, total: StageState, partial: StageState) -> None:
+    """Stages placed at a loop follow it to `partial`."""
+
+    def follow(point: At) -> At:
+        moved = point.host is total and point.axis in partial.loops.reduce_axes
+        return dataclasses.replace(point, host=partial) if moved else point
+
+    state.move_points(follow)

@@ -1,0 +1,173 @@
+"""The decisions made so far about a segment's stages. Primitives edit this; `nests` reads it."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from fusejit.errors import ScheduleError
+from fusejit.ir.program import Array, Block, Stage
+from fusejit.ir.rewrite import post_order
+from fusejit.schedule.nest import Axis, Loops, Memory, Swizzle, Target, describe
+from fusejit.schedule.script import Script
+
+
+@dataclass(frozen=True)
+class Inline:
+    """Substituted into each consumer."""
+
+
+@dataclass(frozen=True)
+class Root:
+    """Computed whole, by a kernel of its own."""
+
+
+@dataclass(frozen=True)
+class At:
+    """Computed in each iteration of `axis` of `host`, or before all its loops if that is None."""
+
+    host: StageState
+    axis: Axis | None
+    memory: Memory = "local"
+
+
+@dataclass(frozen=True)
+class With:
+    """Computed whole, in the loops of `leader`."""
+
+    leader: StageState
+
+
+Placement = Inline | Root | At | With
+
+
+@dataclass(eq=False, repr=False)
+class StageState:
+    """Loads refer to `stage` for good. `definition` follows `rfactor` and `cache`."""
+
+    stage: Stage
+    definition: Stage
+    block: Block
+    loops: Loops
+    is_output: bool = False
+    placement: Placement | None = None
+    store: At | None = None
+    slots: int = 1
+    swizzle: Swizzle | None = None
+    touched: bool = False
+    factored_from: StageState | None = None
+
+    @property
+    def name(self) -> str:
+        return self.definition.name
+
+    def error(self, complaint: str) -> ScheduleError:
+        return ScheduleError(f"{describe(self.definition)} {complaint}")
+
+    def __repr__(self) -> str:
+        return f"<stage {self.name}>"
+
+
+def default_loops(stage: Stage) -> Loops:
+    axes = tuple(Axis(var.name) for var in stage.axes)
+    reduce_axes = tuple(Axis(var.name, reduces=True) for var in stage.reduce_axes)
+    return Loops(axes, reduce_axes, axes + reduce_axes)
+
+
+class ScheduleState:
+    """`stages` lists producers before consumers, block by block.
+
+    `outputs` orders the written arrays. `retile` gives the blocks anew, with each rolled loop
+    unrolled by a number of steps.
+    """
+
+    def __init__(
+        self,
+        blocks: Sequence[Block],
+        target: Target,
+        outputs: Sequence[Array] = (),
+        retile: Callable[[int], Sequence[Block]] | None = None,
+    ) -> None:
+        self.target = target
+        self.outputs = tuple(outputs)
+        self.retile = retile
+        self.log = Script()
+        self.start_from(blocks)
+
+    def start_from(self, blocks: Sequence[Block]) -> None:
+        """Forget all decisions and take the stages of `blocks`."""
+        self.blocks = tuple(blocks)
+        self.stages: list[StageState] = []
+        self.by_name: dict[str, StageState] = {}
+        self.caches: dict[str, StageState] = {}
+        self._by_stage: dict[tuple[Block, Stage], StageState] = {}
+        self._suffixes: dict[str, int] = {}
+        for block in self.blocks:
+            written = {write.stage for write in block.writes}
+            for stage in block.stages:
+                state = StageState(stage, stage, block, default_loops(stage), stage in written)
+                self.stages.append(state)
+                self._by_stage[block, stage] = state
+        # The last binding of a name keeps it.
+        for state in reversed(self.stages):
+            if state.stage.name and state.stage.name not in self.by_name:
+                self.by_name[state.stage.name] = state
+        for state in [*self.output_stages(), *self.stages]:
+            if self.by_name.get(state.name) is not state:
+                self._give_name(state, state.name or ("out" if state.is_output else "t"))
+
+    def _give_name(self, state: StageState, wanted: str) -> None:
+        name = wanted
+        while name in self.by_name or name == "t" != state.stage.name:
+            self._suffixes[wanted] = self._suffixes.get(wanted, 0) + 1
+            name = f"{wanted}{'_' * bool(state.stage.name)}{self._suffixes[wanted]}"
+        state.definition = dataclasses.replace(state.definition, name=name)
+        self.by_name[name] = state
+
+    def add(self, stage: Stage, before: StageState) -> StageState:
+        """Insert a new stage into the block of `before`."""
+        state = StageState(stage, stage, before.block, default_loops(stage))
+        self.stages.insert(self.stages.index(before), state)
+        self._by_stage[before.block, stage] = state
+        self._give_name(state, stage.name)
+        return state
+
+    def find(self, block: Block, stage: Stage) -> StageState:
+        return self._by_stage[block, stage]
+
+    def is_current(self, state: StageState) -> bool:
+        return self._by_stage.get((state.block, state.stage)) is state
+
+    def output_stages(self) -> list[StageState]:
+        """The stages written to each of `outputs`, then those written to other arrays."""
+        rank = {array.slot: position for position, array in enumerate(self.outputs)}
+        writes = [(write, block) for block in self.blocks for write in block.writes]
+        writes.sort(key=lambda pair: rank.get(pair[0].array.slot, len(rank)))
+        return list(dict.fromkeys(self.find(block, write.stage) for write, block in writes))
+
+    def producers(self, state: StageState) -> list[StageState]:
+        return [self.find(state.block, stage) for stage in state.definition.producers]
+
+    def consumers(self) -> dict[StageState, list[StageState]]:
+        """The direct consumers of every stage."""
+        found: dict[StageState, list[StageState]] = {state: [] for state in self.stages}
+        for state in self.stages:
+            for producer in self.producers(state):
+                found[producer].append(state)
+        return found
+
+    def depends_on(self, consumer: StageState, producer: StageState) -> bool:
+        return producer in post_order(self.producers(consumer), self.producers)
+
+    def move_points(self, move: Callable[[At], At]) -> None:
+        """Apply `move` to every compute point and storage point."""
+        for state in self.stages:
+            if isinstance(state.placement, At):
+                state.placement = move(state.placement)
+            if state.store is not None:
+                state.store = move(state.store)
+
+    def script(self) -> str:
+        """The primitives applied so far, as the source of a schedule function."""
+        return self.log.text()
