@@ -1,0 +1,242 @@
+"""Elementary functions of a complex number, with the branch cuts and special values of C99."""
+
+import math
+
+from fusejit.scalars.formulas import exponentials, logarithms, value
+from fusejit.scalars.formulas.casts import is_nonzero
+from fusejit.scalars.formulas.complex_arithmetic import absolute, choose, divide, isinf
+from fusejit.scalars.formulas.constants import LN2, LN10
+from fusejit.scalars.formulas.floats import isfinite, isnan
+from fusejit.scalars.formulas.floats import isinf as is_infinite
+from fusejit.scalars.formulas.trigonometry import arctan2
+from fusejit.scalars.formulas.trigonometry import cos as real_cos
+from fusejit.scalars.formulas.trigonometry import sin as real_sin
+from fusejit.scalars.formulas.value import Complex, Value, copysign, fma, standard, where
+
+# NumPy raises to whole powers below this by multiplying.
+_MULTIPLIED_POWERS = 100
+
+
+def _larger_and_smaller(z: Complex) -> tuple[Value, Value]:
+    a, b = abs(z.real), abs(z.imag)
+    return where(a > b, a, b), where(a > b, b, a)
+
+
+def _in_range(z: Complex) -> tuple[Complex, Value]:
+    """z / k**2 and k, for a power of two that keeps |z| from overflowing or being denormal."""
+    larger, _ = _larger_and_smaller(z)
+    info = larger.info
+    k = where(larger < float(info.tiny), float(info.eps), larger.like(1))
+    k = where(larger > float(info.max) / 4, 2, k)
+    return z.map(lambda part: part / (k * k)), k
+
+
+def _is_far(z: Complex) -> Value:
+    """Whether 1 is lost beside z."""
+    limit = 1 / float(z.real.info.eps)
+    return (abs(z.real) > limit) | (abs(z.imag) > limit)
+
+
+def sqrt(z: Complex) -> Complex:
+    scaled, k = _in_range(z)
+    major = value.sqrt((abs(scaled.real) + absolute(scaled)) * 0.5) * k
+    minor = where(major.equals(0), 0, abs(z.imag) / (2 * major))
+    root = choose(z.real < 0, Complex(minor, major), Complex(major, minor))
+    root = root.map(lambda part: where(is_infinite(z.imag), math.inf, part))
+    return Complex(root.real, copysign(root.imag, z.imag))
+
+
+def _log_of_length(z: Complex) -> Value:
+    scaled, k = _in_range(z)
+    a, b = _larger_and_smaller(z)
+    near_one = 0.5 * logarithms.log1p(fma(b, b, fma(a, a, -1)))
+    elsewhere = fma(logarithms.log(k), 2, logarithms.log(absolute(scaled)))
+    return where((a > 0.5) & (a < 2), near_one, elsewhere)
+
+
+def log(z: Complex) -> Complex:
+    return Complex(_log_of_length(z), arctan2(z.imag, z.real))
+
+
+def log2(z: Complex) -> Complex:
+    return log(z).map(lambda part: part * float(1 / LN2))
+
+
+def log10(z: Complex) -> Complex:
+    return log(z).map(lambda part: part * float(1 / LN10))
+
+
+def log1p(z: Complex) -> Complex:
+    """As NumPy has it, with no more accuracy near zero than `log`."""
+    shifted = Complex(z.real + 1, z.imag)
+    return Complex(logarithms.log(absolute(shifted)), arctan2(shifted.imag, shifted.real))
+
+
+def _overflow_threshold(x: Value) -> int:
+    return int(x.bias * LN2)
+
+
+def _times_exp(z: Complex, x: Value) -> Complex:
+    """z exp(x), which may be finite where exp(x) is not."""
+    step = _overflow_threshold(x)
+    for _ in range(2):
+        z = choose(x > step, z.map(lambda part: part * math.exp(step)), z)
+        x = where(x > step, x - step, x)
+    growth = exponentials.exp(x)
+    return z.map(lambda part: part * growth)
+
+
+def _unit(angle: Value) -> Complex:
+    return Complex(real_cos(angle), real_sin(angle))
+
+
+def exp(z: Complex) -> Complex:
+    x, y = z.real, z.imag
+    result = _times_exp(_unit(y), x)
+    no_direction = Complex(where(x > 0, x, 0), where(x > 0, math.nan, copysign(0, y)))
+    result = choose(is_infinite(x) & ~isfinite(y), no_direction, result)
+    return Complex(result.real, where(y.equals(0), y, result.imag))
+
+
+def exp2(z: Complex) -> Complex:
+    return exp(z.map(lambda part: part * float(LN2)))
+
+
+def expm1(z: Complex) -> Complex:
+    half_sine = real_sin(z.imag * 0.5)
+    real = exponentials.expm1(z.real) * real_cos(z.imag) - 2 * half_sine * half_sine
+    return Complex(real, exponentials.exp(z.real) * real_sin(z.imag))
+
+
+def _stretched_unit(z: Complex, real: Value, imag: Value) -> Complex:
+    """(real cos y, imag sin y), where each factor is sinh x or cosh x."""
+    unit = _unit(z.imag)
+    halves = Complex(copysign(0.5, real) * unit.real, copysign(1, imag) * unit.imag)
+    far = _times_exp(Complex(halves.real * 2, halves.imag), abs(z.real) - 1)
+    far = far.map(lambda part: part * (math.e / 2))
+    near = Complex(real * unit.real, imag * unit.imag)
+    result = choose(abs(z.real) > _overflow_threshold(z.real), far, near)
+    lost = is_infinite(z.real) & ~isfinite(z.imag)
+    return Complex(where(lost, math.inf, result.real), result.imag)
+
+
+def sinh(z: Complex) -> Complex:
+    x, y = z.real, z.imag
+    result = _stretched_unit(z, exponentials.sinh(x), exponentials.cosh(x))
+    real = where(x.equals(0) & ~isfinite(y), x, result.real)
+    return Complex(real, where(y.equals(0), y, result.imag))
+
+
+def cosh(z: Complex) -> Complex:
+    x, y = z.real, z.imag
+    result = _stretched_unit(z, exponentials.cosh(x), exponentials.sinh(x))
+    imag = where(y.equals(0), where(isnan(x), y, y * copysign(1, x)), result.imag)
+    return Complex(result.real, where(x.equals(0) & ~isfinite(y), 0, imag))
+
+
+def tanh(z: Complex) -> Complex:
+    x, y = z.real, z.imag
+    unit, sine = _unit(y), exponentials.sinh(x)
+    denominator = fma(sine, sine, unit.real * unit.real)
+    real = sine * value.sqrt(fma(sine, sine, 1)) / denominator
+    near = Complex(real, unit.real * unit.imag / denominator)
+    decay = 2 * exponentials.exp(-abs(x))
+    far = Complex(copysign(1, x) + 0 * unit.real, unit.real * unit.imag * decay * decay)
+    result = choose(abs(x) > x.info.nmant, far, near)
+    lost = is_infinite(x) & ~isfinite(y)
+    result = choose(lost, Complex(copysign(1, x), copysign(0, y)), result)
+    return Complex(where(x.equals(0), x, result.real), where(y.equals(0), y, result.imag))
+
+
+def sin(z: Complex) -> Complex:
+    return sinh(z.swapped()).swapped()
+
+
+def cos(z: Complex) -> Complex:
+    return cosh(Complex(-z.imag, z.real))
+
+
+def tan(z: Complex) -> Complex:
+    return tanh(z.swapped()).swapped()
+
+
+def _inverse_sine_parts(z: Complex) -> tuple[Complex, Complex, Value]:
+    """sqrt(1 - z), sqrt(1 + z), and from them the imaginary part of arcsin z, after Kahan."""
+    below, above = sqrt(Complex(1 - z.real, -z.imag)), sqrt(Complex(1 + z.real, z.imag))
+    near = logarithms.arcsinh(fma(below.real, above.imag, -(below.imag * above.real)))
+    far = logarithms.log(absolute(z.map(lambda part: part * 0.5))) + float(2 * LN2)
+    return below, above, copysign(where(_is_far(z), far, near), z.imag)
+
+
+def arcsin(z: Complex) -> Complex:
+    below, above, imag = _inverse_sine_parts(z)
+    run = fma(below.real, above.real, -(below.imag * above.imag))
+    real = arctan2(z.real, where(_is_far(z), abs(z.imag), run))
+    return Complex(where(z.real.equals(0), z.real, real), imag)
+
+
+def arccos(z: Complex) -> Complex:
+    below, above, imag = _inverse_sine_parts(z)
+    far = _is_far(z)
+    angle = arctan2(where(far, abs(z.imag), below.real), where(far, z.real, above.real))
+    return Complex(where(z.real.equals(0), math.pi / 2, where(far, angle, 2 * angle)), -imag)
+
+
+def arcsinh(z: Complex) -> Complex:
+    return arcsin(z.swapped()).swapped()
+
+
+def arccosh(z: Complex) -> Complex:
+    angle = arccos(z)
+    return Complex(abs(angle.imag), where(isnan(z.imag), angle.real, copysign(angle.real, z.imag)))
+
+
+def arctanh(z: Complex) -> Complex:
+    x, y = abs(z.real), abs(z.imag)
+    gap = 1 - x
+    real = 0.25 * logarithms.log1p(4 * x / fma(gap, gap, y * y))
+    at_pole = x.equals(1) & (y < float(x.info.eps))
+    real = where(at_pole, 0.5 * (float(LN2) - logarithms.log(y)), real)
+    imag = 0.5 * arctan2(2 * y, fma(gap, 1 + x, -(y * y)))
+    imag = where(at_pole & (y > 0), math.pi / 4, imag)
+    half_length = absolute(z.map(lambda part: part * 0.5))
+    real = where(_is_far(z), x * 0.25 / half_length / half_length, real)
+    imag = where(_is_far(z) & ~isnan(y) & (~isnan(x) | is_infinite(y)), math.pi / 2, imag)
+    return Complex(copysign(where(isinf(z) | x.equals(0), 0, real), z.real), copysign(imag, z.imag))
+
+
+def arctan(z: Complex) -> Complex:
+    return arctanh(z.swapped()).swapped()
+
+
+def _product(a: Complex, b: Complex) -> Complex:
+    """Unfused, as in NumPy's power."""
+    return Complex(a.real * b.real - a.imag * b.imag, a.real * b.imag + a.imag * b.real)
+
+
+def _whole_power(z: Complex, n: Value) -> Complex:
+    one = Complex(n.like(1), n.like(0))
+
+    def step(rest: Value, *parts: Value) -> tuple[Value, ...]:
+        square, product = Complex(*parts[:2]), Complex(*parts[2:])
+        half = standard("floor", rest * 0.5)
+        product = choose(rest.differs(2 * half), _product(product, square), product)
+        square = _product(square, square)
+        return half, square.real, square.imag, product.real, product.imag
+
+    state = n.emitter.repeat_until_zero(step, abs(n), z.real, z.imag, one.real, one.imag)
+    result = Complex(*state[3:])
+    result = choose(n < 0, divide(one, result), result)
+    # Without the leading factor of 1, which would turn an infinite part's partner into NaN.
+    square = _product(z, z)
+    for small, exact in enumerate((one, z, square, _product(z, square))):
+        result = choose(n.equals(small), exact, result)
+    return result
+
+
+def power(z: Complex, exponent: Complex) -> Complex:
+    n = exponent.real
+    whole = exponent.imag.equals(0) & standard("trunc", n).equals(n) & (abs(n) < _MULTIPLIED_POWERS)
+    result = choose(whole, _whole_power(z, where(whole, n, 0)), exp(_product(exponent, log(z))))
+    of_zero = where(n > 0, 0, n.like(math.nan))
+    return choose(is_nonzero(z) | ~is_nonzero(exponent), result, Complex(of_zero, of_zero))
