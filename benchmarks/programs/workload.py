@@ -58,12 +58,21 @@ class Problem:
     name: str
     function: Callable[..., Any]
     make: Callable[..., tuple[Any, ...]]
-    toy: tuple[int, ...]
-    cpu: tuple[int, ...]
+    toy: tuple[Any, ...]
+    cpu: tuple[Any, ...]
 
     def inputs(self, size: Literal["toy", "cpu"]) -> tuple[Any, ...]:
         """Fresh arguments, with the same values on every call."""
         return self.make(*getattr(self, size))
+
+
+def on_random_field(function, toy, cpu) -> Problem:
+    """The problem `function(field, parameter)`. Each size is (the field's shape, the parameter)."""
+
+    def make(shape, parameter):
+        return np.random.default_rng(0).random(shape), parameter
+
+    return Problem(function.__name__, function, make, toy, cpu)
 
 
 def by_name(*programs):

@@ -1,0 +1,99 @@
+"""Time fusejit on the CPU beside NumPy and other compilers, checking every result."""
+
+import argparse
+import os
+import sys
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from benchmarks import report
+from benchmarks.options import Options
+from benchmarks.programs import CORE, FURTHER
+from benchmarks.programs.solvers import SMALL_GRIDS, SOLVERS
+from benchmarks.programs.unhelped import UNHELPED
+from benchmarks.sections import chunked, latency, scaling, throughput, whole_programs
+
+PEERS = ("jax", "torch", "halide")
+MALLOCS = ("default", "tuned")
+
+
+@dataclass(frozen=True)
+class Section:
+    measure: Callable[[Options], report.Table]
+    programs: Collection[str] = ()
+
+
+def of_problems(title: str, problems: dict) -> Section:
+    return Section(partial(whole_programs.table, title, problems), problems)
+
+
+SPEED_SECTIONS = {
+    "core": Section(throughput.core, CORE),
+    "further": Section(throughput.further, FURTHER),
+    "solvers": of_problems("Solvers", SOLVERS),
+    "small-grids": of_problems("Long time loops on small grids", SMALL_GRIDS),
+    "unhelped": of_problems("Programs that fusion cannot help", UNHELPED),
+}
+SECTIONS = SPEED_SECTIONS | {
+    "warm-call": Section(latency.warm_call),
+    "first-calls": Section(latency.first_calls, CORE),
+    "scaling": Section(scaling.table),
+    "dask": Section(chunked.table),
+}
+PROGRAMS = [name for section in SPEED_SECTIONS.values() for name in section.programs]
+
+
+def parse(argv) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="python -m benchmarks",
+        description=__doc__,
+        epilog=f"Sections: {', '.join(SECTIONS)}. Programs: {', '.join(PROGRAMS)}.",
+    )
+    parser.add_argument("names", nargs="*", help="sections and programs to run (default: all)")
+    parser.add_argument(
+        "--peers", nargs="+", choices=("numpy", *PEERS), default=PEERS, help="NumPy always runs"
+    )
+    parser.add_argument(
+        "--malloc", nargs="+", choices=MALLOCS, help="default: both, unless programs are named"
+    )
+    parser.add_argument("--toy", action="store_true", help="tiny inputs, to try the harness")
+    parser.add_argument("--output", type=Path, default=Path("output"), help="folder for results")
+    arguments = parser.parse_args(argv)
+    for name in arguments.names:
+        if name not in SECTIONS and name not in PROGRAMS:
+            parser.error(f"nothing is named {name!r}. {parser.epilog}")
+    return arguments
+
+
+def chosen_sections(names: list[str], options: Options) -> list[Section]:
+    """The sections that are named, or else those that time the programs that are named."""
+    sections = [SECTIONS[name] for name in names if name in SECTIONS]
+    if not sections:
+        sections = list((SPEED_SECTIONS if options.programs else SECTIONS).values())
+    return [s for s in sections if not s.programs or options.chosen(s.programs)]
+
+
+def main(argv=None) -> int:
+    arguments = parse(argv)
+    programs = frozenset(arguments.names) - SECTIONS.keys()
+    options = Options(
+        size="toy" if arguments.toy else "cpu",
+        programs=programs,
+        peers=tuple(peer for peer in PEERS if peer in arguments.peers),
+        mallocs=tuple(arguments.malloc or (["default"] if programs else MALLOCS)),
+    )
+    machine = report.describe_machine(["numpy", "numba", *options.peers])
+    print(machine, end="\n\n", flush=True)
+    tables = []
+    for section in chosen_sections(arguments.names, options):
+        tables.append(section.measure(options))
+        print(tables[-1], flush=True)
+    report.save(arguments.output / "benchmarks", machine, tables)
+    return int(any(table.failed for table in tables))
+
+
+if __name__ == "__main__":
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""  # a bare @fuse would choose a GPU
+    sys.exit(main())

@@ -1,0 +1,73 @@
+"""What a call costs besides its kernels: dispatch, compiling, lowering and memory."""
+
+import dataclasses
+import tempfile
+
+import fusejit
+from benchmarks import peers
+from benchmarks.options import Options
+from benchmarks.probes import extra_bytes, fused_after_imports, in_new_process, seconds
+from benchmarks.programs import CORE
+from benchmarks.programs.workload import Workload
+from benchmarks.race import Contender, progress, race
+from benchmarks.report import Table, show
+
+
+def warm_call(options: Options) -> Table:
+    progress("harris on 16 x 16")
+    workload = dataclasses.replace(CORE["harris"], toy=(16, 16))
+    inputs = workload.inputs("toy")
+    forced = fusejit.fuse(workload.function, backend="cpu")
+    entries = {
+        "numpy": lambda: Contender(workload.function, lambda: inputs),
+        "fusejit": lambda: Contender(fusejit.fuse(workload.function), lambda: inputs),
+        'fusejit, backend="cpu"': lambda: Contender(forced, lambda: inputs),
+        **{peer: peers.entry(peer, workload, inputs, "cpu") for peer in options.peers},
+    }
+    times = race(entries, workload.function(*inputs))
+    rows = [[name, show(seconds, "µs")] for name, seconds in times.items()]
+    return Table("A warm call of harris on 16 x 16", ["Contender", "Time"], rows)
+
+
+def first_calls(options: Options) -> Table:
+    names, rows = list(options.chosen(CORE)), []
+    for count, name in enumerate(names, 1):
+        progress(f"first calls of {name} ({count} of {len(names)})")
+        with tempfile.TemporaryDirectory() as cache:
+            cold = in_new_process(_first_call, name, options.size, FUSEJIT_CACHE_DIR=cache)
+            cached, new_shape, memory = in_new_process(
+                _later_process, name, options.size, FUSEJIT_CACHE_DIR=cache
+            )
+        rows.append(
+            [name, show(cold, "s"), show(cached, "s"), show(new_shape, "ms"), show(memory, "%")]
+        )
+    header = ["Workload", "Empty cache", "From the disk cache", "New shape", "Extra memory"]
+    note = (
+        "A first call is timed in a new process, after importing fusejit and Numba, and includes "
+        "running the kernels. A new shape's cost is its first call less its second. Extra memory "
+        "is the traced peak beyond arguments and results, as a share of the largest argument."
+    )
+    return Table("First calls and peak memory", header, rows, [note])
+
+
+def _first_call(name: str, size) -> float:
+    return seconds(fused_after_imports(CORE[name].function), *CORE[name].inputs(size))
+
+
+def _later_process(name: str, size) -> tuple[float, float, float]:
+    workload = CORE[name]
+    fused = fused_after_imports(workload.function)
+    from_disk = seconds(fused, *workload.inputs(size))
+
+    inputs = _lengthened(workload, size, 3)
+    new_shape = seconds(fused, *inputs) - seconds(fused, *inputs)
+
+    # Larger than any shape so far, so that no buffer kept from an earlier call can hide memory.
+    inputs = _lengthened(workload, size, 7)
+    memory = extra_bytes(fused, *inputs) / max(array.nbytes for array in inputs)
+    return from_disk, new_shape, memory
+
+
+def _lengthened(workload: Workload, size, extra: int):
+    first, *rest = getattr(workload, size)
+    return dataclasses.replace(workload, **{size: (first + extra, *rest)}).inputs(size)
