@@ -1,0 +1,105 @@
+"""Compiled code on disk: one write-once file for each key, private to the user.
+
+Entries appear by renaming and carry a checksum, so no reader needs a lock and none can be given
+a partial or damaged one. A cache that cannot be used is skipped.
+"""
+
+import hashlib
+import os
+import stat
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+MOST_BYTES = 256 << 20
+
+_SUFFIX = ".fusejit"
+_CHECKSUM_BYTES = hashlib.sha256().digest_size
+
+# For each folder, how much more this process may write before it measures the folder again.
+_allowances: dict[Path, int] = {}
+
+
+def folder() -> Path:
+    if chosen := os.environ.get("FUSEJIT_CACHE_DIR"):
+        return Path(os.path.expanduser(chosen))
+    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "fusejit")
+
+
+def load(key: str) -> bytes | None:
+    path = _path(key)
+    try:
+        with open(path, "rb") as file:
+            if not _is_private(os.fstat(file.fileno())):
+                return None
+            checksum, data = file.read(_CHECKSUM_BYTES), file.read()
+    except OSError:
+        return None
+    if checksum != _checksum(path, data):
+        return None
+    with suppress(OSError):
+        os.utime(path)  # The entries used least recently are dropped first.
+    return data
+
+
+def store(key: str, data: bytes) -> None:
+    path = _path(key)
+    with suppress(OSError):
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        _make_room(path.parent, _CHECKSUM_BYTES + len(data))
+        descriptor, draft = tempfile.mkstemp(_SUFFIX, "draft-", path.parent)
+        try:
+            with open(descriptor, "wb") as file:
+                file.write(_checksum(path, data) + data)
+            os.replace(draft, path)
+        finally:
+            Path(draft).unlink(missing_ok=True)
+
+
+def usage() -> tuple[int, int]:
+    """The number of entries, and their bytes."""
+    sizes = [status.st_size for _, status in _entries()]
+    return len(sizes), sum(sizes)
+
+
+def clear() -> None:
+    """Deletes the entries, and nothing else that the folder holds."""
+    for path, _ in _entries():
+        with suppress(OSError):
+            path.unlink()
+
+
+def _path(key: str) -> Path:
+    return folder() / (hashlib.sha256(key.encode()).hexdigest() + _SUFFIX)
+
+
+def _checksum(path: Path, data: bytes) -> bytes:
+    return hashlib.sha256(path.name.encode() + data).digest()
+
+
+def _is_private(status: os.stat_result) -> bool:
+    """Entries are machine code, so one that another user could have written is never run."""
+    if os.name != "posix":
+        return True
+    return status.st_uid == os.geteuid() and not status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
+
+
+def _entries() -> list[tuple[Path, os.stat_result]]:
+    entries = []
+    with suppress(OSError):
+        for path in folder().glob(f"*{_SUFFIX}"):
+            with suppress(OSError):
+                entries.append((path, path.stat()))
+    return entries
+
+
+def _make_room(place: Path, size: int) -> None:
+    if _allowances.get(place, 0) < size:
+        _allowances[place] = max(size, MOST_BYTES // 16)
+        room = MOST_BYTES - _allowances[place]
+        for path, status in sorted(_entries(), key=lambda entry: -entry[1].st_mtime_ns):
+            room -= status.st_size
+            if room < 0:
+                with suppress(OSError):
+                    path.unlink()
+    _allowances[place] -= size

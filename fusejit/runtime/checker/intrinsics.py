@@ -1,0 +1,109 @@
+"""The intrinsics, each with a check of what it assumes."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from fusejit.runtime.checker.clock import Clock, Fault
+from fusejit.runtime.checker.shadow import Checked, Observed, Private, Region, Shadowed
+from fusejit.runtime.dialect import Allocation
+from fusejit.runtime.intrinsics import plain
+
+_VECTOR_SIZES = (2, 4, 8, 16)
+_ASYNC_SIZES = (4, 8, 16)
+
+
+def quotient(dividend: int, divisor: int) -> int:
+    if dividend < 0 or divisor <= 0:
+        raise Fault(f"computes {dividend} // {divisor}: a negative operand or a zero divisor")
+    return dividend // divisor
+
+
+def remainder(dividend: int, divisor: int) -> int:
+    if dividend < 0 or divisor <= 0:
+        raise Fault(f"computes {dividend} % {divisor}: a negative operand or a zero divisor")
+    return dividend % divisor
+
+
+def fitting(index: int, bits: int) -> int:
+    if not -(1 << bits - 1) <= index < 1 << bits - 1:
+        raise Fault(f"computes the index {index}, which overflows int{bits}")
+    return index
+
+
+def wrap(index: int, extent: int) -> int:
+    if not -extent <= index < 2 * extent:
+        raise Fault(f"computes wrap({index}, {extent}), which is more than one period outside")
+    return index % extent
+
+
+def region_of(allocation: Allocation) -> Region:
+    span = range(allocation.size)
+    return Region(allocation.name, allocation.memory, allocation.dtype, span, span)
+
+
+def _check_vector(pointer: Checked, offset: int, lanes: int, sizes: Sequence[int]) -> None:
+    size = lanes * pointer.itemsize
+    if size not in sizes or pointer.region.memory == "local":
+        raise Fault(f"moves {size} bytes at {pointer.region.at(offset)}, which no instruction does")
+    if not plain.is_aligned(pointer, offset, lanes):
+        raise Fault(f"moves {size} bytes at {pointer.region.at(offset)}, which is misaligned")
+
+
+def load_vector(pointer: Checked, offset: int, lanes: int) -> list[Any]:
+    _check_vector(pointer, offset, lanes, _VECTOR_SIZES)
+    return plain.load_vector(pointer, offset, lanes)
+
+
+def store_vector(pointer: Checked, offset: int, values: Sequence[Any]) -> None:
+    _check_vector(pointer, offset, len(values), _VECTOR_SIZES)
+    plain.store_vector(pointer, offset, values)
+
+
+class AsyncCopies:
+    """The copies in flight in one block. Each lands as late as it may."""
+
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+        # For each thread, its groups from oldest to newest. The last is still open.
+        self._groups: dict[int, list[list[Callable[[], None]]]] = defaultdict(lambda: [[]])
+
+    def forget(self) -> None:
+        self._groups.clear()
+
+    def copy(self, shared: Checked, offset: int, source: Checked, start: int, lanes: int) -> None:
+        if (source.region.memory, shared.region.memory) != ("global", "shared"):
+            raise Fault(
+                f"copies {source.region.at(start)} to {shared.region.at(offset)}, but "
+                "asynchronous copies go from global to shared memory"
+            )
+        _check_vector(shared, offset, lanes, _ASYNC_SIZES)
+        _check_vector(source, start, lanes, _ASYNC_SIZES)
+        plain.copy_async(shared, offset, source, start, lanes)
+        target = shared.pointer if isinstance(shared, Observed) else shared
+        assert isinstance(target, Shadowed)
+        self._groups[self._clock.thread][-1].extend(
+            map(target.delay, range(offset, offset + lanes))
+        )
+
+    def commit(self) -> None:
+        self._groups[self._clock.thread].append([])
+
+    def wait(self, pending: int) -> None:
+        groups = self._groups[self._clock.thread]
+        while len(groups) > pending + 1:
+            for land in groups.pop(0):
+                land()
+
+
+# Names that no variable can have are those that `instrument` inserts.
+FORMS: dict[str, Callable[..., Any]] = {
+    **plain.FORMS,
+    "wrap": wrap,
+    "load_vector": load_vector,
+    "store_vector": store_vector,
+    "<quotient>": quotient,
+    "<remainder>": remainder,
+    "<fitting>": fitting,
+    "<local>": Private,
+}

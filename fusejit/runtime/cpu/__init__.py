@@ -1,0 +1,1 @@
+"""Kernels as native code, on a pool of threads."""

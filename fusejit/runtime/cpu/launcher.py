@@ -1,0 +1,170 @@
+"""The native code that runs a program of launches, and shares each launch among threads.
+
+These functions are compiled, and run without the GIL. Their arguments are integers and
+addresses; `layout` describes what those point to.
+
+One caller at a time uses the pool, and any other runs its launches alone. The caller opens a
+job by writing `STATE`, threads join and leave it by counting in the same word, and the caller
+closes it once every task is taken. So it waits only for threads that are in mid-task, never for
+one that is asleep or has no core.
+"""
+
+from fusejit.runtime.cpu.layout import (
+    ACQUIRE_FUNCTION,
+    ADD,
+    ARGUMENTS,
+    ASLEEP,
+    CHUNK,
+    ENTRY,
+    FETCH,
+    FIRST_SEAT,
+    FRAME_ADDRESS,
+    IN_USE,
+    INSTRUCTION_WORDS,
+    JOB,
+    LAUNCH,
+    LOCK,
+    LOOP,
+    NEXT_TASK,
+    RELEASE_FUNCTION,
+    SCRATCH,
+    SCRATCH_STEP,
+    SEAT_WORDS,
+    SET,
+    STATE,
+    TASKS,
+    THREADS,
+    WORD,
+    YIELD_FUNCTION,
+)
+from fusejit.runtime.cpu.words import (
+    call,
+    exchange,
+    fetch_add,
+    least,
+    quotient,
+    read,
+    replace,
+    write,
+)
+from fusejit.runtime.memory import ALIGNMENT
+
+# `STATE` is (job number, threads wanted, threads that have joined), in 32, 16 and 16 bits.
+_NUMBER_SHIFT, _WANTED_SHIFT, _COUNT_MASK = 32, 16, 0xFFFF
+
+# A waiting thread polls, then polls between offers of its core, and at last sleeps.
+_BUSY_POLLS = 2000
+_POLLS_BEFORE_SLEEP = _BUSY_POLLS + 400
+
+# The work after which a run returns to Python, so that Ctrl-C is seen.
+_WORK_BETWEEN_PAUSES = 100_000_000
+
+# What `PyTuple_GET_ITEM`, `PyArray_DATA` and `PyArrayScalar_VAL` read, in words.
+_FIRST_ITEM = tuple.__basicsize__ // WORD
+_VALUE = object.__basicsize__ // WORD
+
+
+def seat(pool: int, thread: int) -> int:
+    return pool + WORD * (FIRST_SEAT + SEAT_WORDS * thread)
+
+
+def run_tasks(job: int, thread: int, first: int, last: int) -> int:
+    scratch = read(job, SCRATCH) + thread * read(job, SCRATCH_STEP)
+    return call(read(job, ENTRY), job + WORD * ARGUMENTS, scratch, first, last)
+
+
+def share_start(job: int, thread: int) -> int:
+    """A thread starts on the same tasks in each launch, so their data is in its own cache."""
+    return quotient(read(job, TASKS) * thread, read(job, THREADS))
+
+
+def take_tasks(pool: int, job: int, thread: int) -> int:
+    """Runs the thread's own share, then whatever is left of the others'."""
+    threads, chunk = read(job, THREADS), read(job, CHUNK)
+    for turn in range(thread, thread + threads):
+        owner = turn if turn < threads else turn - threads
+        stop = share_start(job, owner + 1)
+        while read(seat(pool, owner), NEXT_TASK) < stop:
+            first = fetch_add(seat(pool, owner), NEXT_TASK, chunk)
+            if first < stop:
+                run_tasks(job, thread, first, least(first + chunk, stop))
+    return 0
+
+
+def rest(pool: int, polls: int) -> int:
+    if polls > _BUSY_POLLS:
+        call(read(pool, YIELD_FUNCTION))
+    return polls + 1
+
+
+def launch(pool: int, job: int) -> int:
+    threads = read(job, THREADS)
+    if threads == 1 or exchange(pool, IN_USE, 1):
+        return run_tasks(job, 0, 0, read(job, TASKS))
+    for thread in range(threads):
+        write(seat(pool, thread), NEXT_TASK, share_start(job, thread))
+    write(pool, JOB, job)
+    wanted = threads << _WANTED_SHIFT
+    fetch_add(pool, STATE, (1 << _NUMBER_SHIFT) + wanted)
+    for thread in range(1, threads):
+        if read(seat(pool, thread), ASLEEP) and exchange(seat(pool, thread), ASLEEP, 0):
+            call(read(pool, RELEASE_FUNCTION), read(seat(pool, thread), LOCK))
+    take_tasks(pool, job, 0)
+    fetch_add(pool, STATE, -wanted)
+    polls = 0
+    while read(pool, STATE) & _COUNT_MASK:
+        polls = rest(pool, polls)
+    return write(pool, IN_USE, 0)
+
+
+def serve(pool: int, thread: int) -> int:
+    """The life of a pool thread."""
+    finished = polls = 0
+    while thread:
+        state = read(pool, STATE)
+        if state >> _NUMBER_SHIFT != finished and thread < state >> _WANTED_SHIFT & _COUNT_MASK:
+            if replace(pool, STATE, state, state + 1):
+                take_tasks(pool, read(pool, JOB), thread)
+                fetch_add(pool, STATE, -1)
+                finished, polls = state >> _NUMBER_SHIFT, 0
+        elif polls < _POLLS_BEFORE_SLEEP:
+            polls = rest(pool, polls)
+        else:
+            # Whoever clears the flag releases the lock. A job may have just opened.
+            exchange(seat(pool, thread), ASLEEP, 1)
+            if read(pool, STATE) == state or exchange(seat(pool, thread), ASLEEP, 0) == 0:
+                call(read(pool, ACQUIRE_FUNCTION), read(seat(pool, thread), LOCK), 1)
+            polls = 0
+    return 0
+
+
+def run_program(pool: int, program: int, objects: int, at: int) -> int:
+    """Runs from word `at`. Returns the word to go on from, or 0 at the end.
+
+    `objects` is a tuple of arrays and NumPy scalars, of which the first is the workspace.
+    """
+    frame = read(read(objects, _FIRST_ITEM), _VALUE) + ALIGNMENT - 1 & -ALIGNMENT
+    write(frame, FRAME_ADDRESS, frame)
+    work = 0
+    while work < _WORK_BETWEEN_PAUSES:
+        operation, a = read(program, at), read(program, at + 1)
+        b, c = read(program, at + 2), read(program, at + 3)
+        at += INSTRUCTION_WORDS
+        if operation == SET:
+            write(frame, a, b)
+        elif operation == ADD:
+            write(frame, a, read(frame, a) + b * read(frame, c))
+        elif operation == FETCH:
+            write(frame, a, read(read(objects, _FIRST_ITEM + b), _VALUE + c))
+        elif operation == LAUNCH:
+            launch(pool, frame + WORD * a)
+            work += b
+        elif operation != LOOP:
+            return 0
+        elif write(frame, a, read(frame, a) + 1) < b:
+            at = c
+    return at
+
+
+# Callees come before their callers.
+FUNCTIONS = (seat, run_tasks, share_start, take_tasks, rest, launch, serve, run_program)

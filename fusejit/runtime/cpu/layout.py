@@ -1,0 +1,41 @@
+"""The 64-bit words through which Python, the launcher, its threads and kernels talk.
+
+A run has a *frame*, at the start of its workspace, with a *job* for each kernel. A *program* of
+four-word instructions fills the frame and launches the jobs.
+"""
+
+from fusejit.emit.code import Parameter, TaskBound
+from fusejit.ir.expr import Scalar
+
+WORD = 8
+
+# Instructions are (operation, a, b, c).
+INSTRUCTION_WORDS = 4
+SET = 0  # frame[a] = b
+ADD = 1  # frame[a] += b * frame[c]
+FETCH = 2  # frame[a] = word c of the value of object b
+LAUNCH = 3  # Runs the job at frame[a], which costs b.
+LOOP = 4  # frame[a] += 1, then goes to word c of the program if frame[a] < b.
+STOP = 5
+
+# The first word of a frame holds its own address.
+FRAME_ADDRESS = 0
+
+# A job. Each thread's scratch is `SCRATCH_STEP` bytes past the one before.
+ENTRY, TASKS, THREADS, CHUNK, SCRATCH, SCRATCH_STEP, ARGUMENTS = range(7)
+
+# The pool. Words that different threads write are a cache line or two apart.
+LINE = 16
+YIELD_FUNCTION, ACQUIRE_FUNCTION, RELEASE_FUNCTION = range(3)
+IN_USE = LINE
+STATE, JOB = 2 * LINE, 2 * LINE + 1
+# Then for each thread, of which the caller is the first:
+FIRST_SEAT, SEAT_WORDS = 3 * LINE, 2 * LINE
+NEXT_TASK, ASLEEP, LOCK = 0, LINE, LINE + 1
+
+
+def words_for(parameter: Parameter) -> int:
+    """The parameter's share of a job's arguments."""
+    if isinstance(parameter.value, TaskBound):
+        return 0
+    return -(-parameter.value.dtype.itemsize // WORD) if isinstance(parameter.value, Scalar) else 1

@@ -1,0 +1,66 @@
+"""LLVM for this computer: optimising a module into object code, and loading that code."""
+
+import os
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import llvmlite.binding as llvm
+
+from fusejit.runtime.compiled import versions
+
+
+@cache
+def _processor() -> tuple[str, str]:
+    """Its name and features. Numba's settings choose another, to share a cache among machines."""
+    name = os.environ.get("NUMBA_CPU_NAME")
+    features = "" if name else llvm.get_host_cpu_features().flatten()
+    return name or llvm.get_host_cpu_name(), os.environ.get("NUMBA_CPU_FEATURES", features)
+
+
+@cache
+def machine_key() -> str:
+    return f"{llvm.get_process_triple()} {_processor()} {versions('numba', 'llvmlite')}\n"
+
+
+def _target_machine() -> Any:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    llvm.initialize_native_asmparser()
+    name, features = _processor()
+    target = llvm.Target.from_triple(llvm.get_process_triple())
+    relocation = "static" if target.name.startswith("x86") else "default"
+    return target.create_target_machine(name, features, opt=3, reloc=relocation, jit=True)
+
+
+def optimise(assembly: str) -> Any:
+    module = llvm.parse_assembly(assembly)
+    module.verify()
+    options = llvm.create_pipeline_tuning_options(speed_level=3)
+    options.loop_vectorization = options.slp_vectorization = True
+    builder = llvm.create_pass_builder(_target_machine(), options)
+    builder.getModulePassManager().run(module, builder)
+    return module
+
+
+def object_code(assembly: str) -> bytes:
+    code: bytes = _target_machine().emit_object(optimise(assembly))
+    return code
+
+
+@dataclass(frozen=True)
+class NativeCode:
+    """Executable memory, which is freed with this object."""
+
+    engine: Any
+
+    def address(self, function: str) -> int:
+        address: int = self.engine.get_function_address(function)
+        return address
+
+
+def load(code: bytes) -> NativeCode:
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target_machine())
+    engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+    engine.finalize_object()
+    return NativeCode(engine)

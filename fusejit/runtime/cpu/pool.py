@@ -1,0 +1,87 @@
+"""The process's pool of threads, and the launcher that they and their callers run."""
+
+import ctypes
+import sys
+import threading
+from contextlib import suppress
+from ctypes import c_int64, c_size_t, c_void_p, py_object
+from typing import Any
+
+from fusejit.runtime.compiled import compiled, compiler_lock
+from fusejit.runtime.cpu import layout, machine
+from fusejit.runtime.cpu.sharing import MOST_THREADS
+from fusejit.runtime.forking import on_fork
+
+_WORDS = layout.FIRST_SEAT + layout.SEAT_WORDS * MOST_THREADS
+
+
+def _address(function: Any) -> int:
+    return ctypes.cast(function, c_void_p).value or 0
+
+
+def _python_function(name: str, *arguments: Any) -> Any:
+    return ctypes.PYFUNCTYPE(c_void_p, *arguments)((name, ctypes.pythonapi))
+
+
+def _yield_function() -> Any:
+    if sys.platform == "win32":
+        return ctypes.windll.kernel32.SwitchToThread
+    return ctypes.CDLL(None).sched_yield
+
+
+def _compile_launcher() -> bytes:
+    from fusejit.runtime.cpu.compiler import compile_launcher
+
+    return compile_launcher()
+
+
+class Pool:
+    """Threads start when a launch first wants them, and again in a forked child."""
+
+    def __init__(self) -> None:
+        self._code = compiled(machine.machine_key() + "launcher", _compile_launcher, machine.load)
+        self.run_program = self._function("run_program", c_void_p, c_void_p, py_object, c_void_p)
+        self._serve = self._function("serve", c_void_p, c_void_p)
+        # Never freed, since the threads outlive the interpreter.
+        self.address: int = _python_function("PyMem_RawMalloc", c_size_t)(_WORDS * layout.WORD)
+        self._words = (c_int64 * _WORDS).from_address(self.address)
+        self._reset()
+        on_fork(after_in_child=self._reset)
+
+    def _function(self, name: str, *arguments: Any) -> Any:
+        return ctypes.CFUNCTYPE(c_int64, *arguments)(self._code.address(name))
+
+    def _reset(self) -> None:
+        self.size = 1
+        self._growing = threading.Lock()
+        ctypes.memset(self.address, 0, _WORDS * layout.WORD)
+        self._words[layout.YIELD_FUNCTION] = _address(_yield_function())
+        self._words[layout.ACQUIRE_FUNCTION] = _address(ctypes.pythonapi.PyThread_acquire_lock)
+        self._words[layout.RELEASE_FUNCTION] = _address(ctypes.pythonapi.PyThread_release_lock)
+
+    def grow(self, size: int) -> None:
+        with self._growing:
+            while self.size < size:
+                self.size += 1
+                self._start(self.size - 1)
+
+    def _start(self, thread: int) -> None:
+        lock = _python_function("PyThread_allocate_lock")()
+        _python_function("PyThread_acquire_lock", c_void_p, ctypes.c_int)(lock, 0)
+        self._words[layout.FIRST_SEAT + layout.SEAT_WORDS * thread + layout.LOCK] = lock
+        arguments = (self.address, thread)
+        worker = threading.Thread(None, self._serve, f"fusejit-{thread}", arguments, daemon=True)
+        # If the system has no more threads to give, the others take this one's tasks.
+        with suppress(RuntimeError):
+            worker.start()
+
+
+_pools: list[Pool] = []
+
+
+def shared_pool() -> Pool:
+    if not _pools:
+        with compiler_lock:
+            if not _pools:
+                _pools.append(Pool())
+    return _pools[0]

@@ -1,0 +1,1 @@
+"""Kernels on a GPU, on Numba's simulator of one, and as PTX."""

@@ -1,0 +1,36 @@
+"""Finds out whether a GPU can be used, without the second that importing `numba.cuda` takes."""
+
+import ctypes
+import sys
+from functools import cache
+
+_DRIVER = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
+
+
+@cache
+def gpu_obstacle() -> str | None:
+    """Why no GPU can be used, or None if one can."""
+    try:
+        driver = ctypes.CDLL(_DRIVER)
+    except OSError:
+        return f"no NVIDIA driver is installed ({_DRIVER} cannot be loaded)"
+    devices = ctypes.c_int(0)
+    if status := driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(devices)):
+        name = ctypes.c_char_p(b"an unknown error")
+        driver.cuGetErrorName(status, ctypes.byref(name))
+        return f"the NVIDIA driver answers {(name.value or b'an unknown error').decode()}"
+    if not devices.value:
+        return "the NVIDIA driver sees no GPU"
+    return toolkit_obstacle()
+
+
+def toolkit_obstacle() -> str | None:
+    """Why kernels cannot be compiled for a GPU, or None if they can."""
+    from cuda.pathfinder import DynamicLibNotFoundError, load_nvidia_dynamic_lib
+
+    for library in ("nvvm", "nvrtc"):
+        try:
+            load_nvidia_dynamic_lib(library)
+        except DynamicLibNotFoundError:
+            return f"the CUDA toolkit's {library} is missing; pip install 'fusejit[cuda]' adds it"
+    return None

@@ -1,0 +1,1 @@
+"""The functions that kernels call for indices and memory. Those for data are in `scalars`."""

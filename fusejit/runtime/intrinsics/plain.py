@@ -1,0 +1,75 @@
+"""The intrinsics in plain Python. This is their meaning, and what the interpreters run."""
+
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol
+
+WARP_SIZE = 32
+
+
+class Pointer(Protocol):
+    @property
+    def address(self) -> int: ...
+
+    @property
+    def itemsize(self) -> int: ...
+
+    def __getitem__(self, offset: int, /) -> Any: ...
+
+    def __setitem__(self, offset: int, value: Any, /) -> None: ...
+
+
+def wrap(index: int, extent: int) -> int:
+    """`index % extent` with no division, for an index less than one period outside."""
+    return index + extent if index < 0 else index - extent if index >= extent else index
+
+
+def clamp_index(value: Any, extent: int) -> int:
+    """Turns data of any integer type into an index that is safe to use."""
+    return min(max(int(value), 0), extent - 1)
+
+
+def opaque_zero() -> int:
+    """A zero that the compiler cannot hoist or fold."""
+    return 0
+
+
+def is_aligned(pointer: Pointer, offset: int, lanes: int) -> bool:
+    return (pointer.address + offset * pointer.itemsize) % (lanes * pointer.itemsize) == 0
+
+
+def load_vector(pointer: Pointer, offset: int, lanes: int) -> list[Any]:
+    return [pointer[at] for at in range(offset, offset + lanes)]
+
+
+def store_vector(pointer: Pointer, offset: int, values: Sequence[Any]) -> None:
+    for at, value in enumerate(values, offset):
+        pointer[at] = value
+
+
+def copy_async(shared: Pointer, offset: int, source: Pointer, start: int, lanes: int) -> None:
+    """Starts a copy, which may land at any time until its group is waited for."""
+    store_vector(shared, offset, load_vector(source, start, lanes))
+
+
+def commit_copies() -> None:
+    """Closes the group of copies that this thread has started since the last one."""
+
+
+def wait_copies(pending: int) -> None:
+    """Waits for all of this thread's groups but the latest `pending`."""
+
+
+FORMS: dict[str, Callable[..., Any]] = {
+    "wrap": wrap,
+    "floor_div": operator.floordiv,
+    "floor_mod": operator.mod,
+    "clamp_index": clamp_index,
+    "opaque_zero": opaque_zero,
+    "is_aligned": is_aligned,
+    "load_vector": load_vector,
+    "store_vector": store_vector,
+    "copy_async": copy_async,
+    "commit_copies": commit_copies,
+    "wait_copies": wait_copies,
+}
