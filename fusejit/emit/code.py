@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from fusejit.ir.expr import DType, Scalar
-from fusejit.ir.index import Var
+from fusejit.ir.index import Index, Var
 from fusejit.ir.program import Array
 from fusejit.lower.buffers import Buffer
 from fusejit.schedule.nest import Target
@@ -39,12 +39,12 @@ class Parameter:
     """A kernel parameter and what it is given.
 
     Arrays and scratch arrive as pointers to their first element. An `int` (a size) and a `Var`
-    (the counter of a `Repeat`) arrive as the kernel's `index_type`. No byte that the kernel
-    writes is reached through two pointers.
+    (the counter of a `Repeat`) or an `Index` affine in counters arrive as the kernel's
+    `index_type`. No byte that the kernel writes is reached through two pointers.
     """
 
     name: str
-    value: Array | Scratch | Scalar | Var | TaskBound | int
+    value: Array | Scratch | Scalar | Var | TaskBound | Index | int
     written: bool = False
 
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import graphlib
+from collections.abc import Sequence
 
 from fusejit.ir.program import Block, Stage
 from fusejit.schedule.grid_reduction import split_grid_reduction
@@ -20,6 +21,13 @@ def build_nests(state: ScheduleState) -> tuple[tuple[Nest, ...], ...]:
     return tuple(_BlockNests(state, block, stages[block]).build() for block in state.blocks)
 
 
+def hosts_among(stages: Sequence[StageState]) -> set[StageState]:
+    """The stages that have others placed in their loops."""
+    hosts = {s.placement.host for s in stages if isinstance(s.placement, At)}
+    hosts |= {s.placement.leader for s in stages if isinstance(s.placement, With)}
+    return hosts | {s.factored_from for s in stages if s.factored_from is not None}
+
+
 def default_placement(stage: StageState, hosts: set[StageState]) -> Placement:
     """Where a stage goes that was not placed. `hosts` have other stages placed in their loops."""
     if (total := stage.factored_from) is not None and total.placement != Inline():
@@ -31,9 +39,7 @@ def default_placement(stage: StageState, hosts: set[StageState]) -> Placement:
 class _BlockNests:
     def __init__(self, state: ScheduleState, block: Block, stages: list[StageState]) -> None:
         self.state, self.block, self.stages = state, block, stages
-        hosts = {s.placement.host for s in stages if isinstance(s.placement, At)}
-        hosts |= {s.placement.leader for s in stages if isinstance(s.placement, With)}
-        hosts |= {s.factored_from for s in stages if s.factored_from is not None}
+        hosts = hosts_among(stages)
         self.placement = {s: s.placement or default_placement(s, hosts) for s in stages}
         for stage in stages:
             check_stage(stage, self.placement)

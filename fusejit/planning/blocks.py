@@ -1,0 +1,221 @@
+"""Gathers stages and writes, which run in order, into blocks whose writes land together."""
+
+from collections.abc import Iterable, Sequence, Set
+from dataclasses import replace
+
+from fusejit.ir.expr import Expr, Load, load
+from fusejit.ir.program import Array, Block, Loop, Stage, Step, Write
+from fusejit.ir.rewrite import loads, post_order, rewrite, walk
+from fusejit.planning.hazards import reads_own_neighbours
+from fusejit.planning.liveness import arrays_in, arrays_read, leaves, unshared, without_dead_work
+from fusejit.planning.regions import Region, is_thin
+from fusejit.planning.temporaries import Temporaries
+from fusejit.planning.versions import Version, indices
+
+_MOST_PIECES = 32
+
+# A value that is needed again in a later block is stored if it has more nodes than this.
+_CHEAP_TO_REPEAT = 8
+# A value that no write has needed yet waits for a later block if it has at most so many stages.
+_MOST_DEFERRED_STAGES = 64
+
+
+def gather_blocks(
+    steps: Sequence[Step], temporaries: Temporaries, fused: Set[Loop] = frozenset()
+) -> tuple[Step, ...]:
+    """Blocks and loops of them. The loops in `fused` get as few blocks as correctness allows."""
+    live = without_dead_work(steps)
+    alone = unshared(arrays_in(live.steps))
+    fused_counters = {loop.counter for loop in fused}
+
+    def gather(steps: Sequence[Step], loop: Loop | None) -> tuple[Step, ...]:
+        is_fused = loop is not None and loop.counter in fused_counters
+        gatherer = _Gatherer(
+            temporaries, set() if is_fused else live.landing, alone if loop else ()
+        )
+        for step, finished in zip(steps, _last_uses(steps), strict=True):
+            match step:
+                case Stage():
+                    gatherer.add_stage(step)
+                case Write():
+                    gatherer.add_write(step)
+                case Loop(counter, body):
+                    gatherer.add_loop(Loop(counter, gather(body, step)))
+            gatherer.forget(finished)
+        return gatherer.finish()
+
+    return without_dead_work(gather(live.steps, None)).steps
+
+
+def _last_uses(steps: Sequence[Step]) -> list[list[Stage]]:
+    """For each step, the stages that no later step needs."""
+    last: dict[Stage, int] = {}
+    for position, step in enumerate(steps):
+        if isinstance(step, Stage):
+            last.update(dict.fromkeys(step.producers, position))
+        elif isinstance(step, Write):
+            last[step.stage] = position
+    finished: list[list[Stage]] = [[] for _ in steps]
+    for stage, position in last.items():
+        finished[position].append(stage)
+    return finished
+
+
+class _Gatherer:
+    """Builds the blocks of one run of steps. Arrays that are `alternating` may swap buffers."""
+
+    def __init__(
+        self, temporaries: Temporaries, landing: Set[Write], alternating: Iterable[Array]
+    ) -> None:
+        self._temporaries = temporaries
+        self._landing = landing
+        self._alternating = frozenset(alternating)
+        self._done: list[Step] = []
+        # The open block: what each stage that is still needed has become, and what is written.
+        self._values: dict[Stage, Stage] = {}
+        self._versions: dict[int, Version] = {}
+
+    def add_stage(self, stage: Stage) -> None:
+        if any(self._needs_memory(stage, node) for node in loads(stage.body)):
+            self._close()
+        self._values[stage] = self._resolved(stage, self._values)
+
+    def add_write(self, write: Write) -> None:
+        region = Region.of(write)
+        if self._must_wait(write, region):
+            self._close()
+        resolved = replace(write, stage=self._values[write.stage])
+        if region is None:
+            self._close([resolved])
+        elif not _changes_nothing(resolved):
+            version = self._versions.get(write.array.memory, Version(write.array))
+            lands = write in self._landing
+            self._versions[write.array.memory] = version.after(resolved, region, lands)
+
+    def add_loop(self, loop: Loop) -> None:
+        self._close(clobbered={w.array.memory for w in leaves([loop]) if isinstance(w, Write)})
+        self._done.append(loop)
+
+    def forget(self, stages: Iterable[Stage]) -> None:
+        for stage in stages:
+            del self._values[stage]
+
+    def finish(self) -> tuple[Step, ...]:
+        self._close()
+        return tuple(self._done)
+
+    def _needs_memory(self, stage: Stage, node: Load) -> bool:
+        """Whether `stage` must, or had better, read `node` after the open block has landed."""
+        if not isinstance(node.source, Array) or node.source.memory not in self._versions:
+            return False
+        version = self._versions[node.source.memory]
+        if version.array is not node.source:
+            return True
+        piece = version.newest_at(node.at)
+        if piece is None or not piece.lands:
+            return False
+        if is_thin(stage.shape, version.array):
+            return not all(piece.region.is_thin for piece in version.pieces)
+        is_pointwise = piece.value(node.at).at == indices(stage.axes)
+        return not (is_pointwise and piece.region.holds_all(node.at))
+
+    def _must_wait(self, write: Write, region: Region | None) -> bool:
+        """Whether `write` must, or had better, land after the open block."""
+        version = self._versions.get(write.array.memory)
+        if version is None:
+            return False
+        if (
+            region is None
+            or version.array is not write.array
+            or len(version.pieces) >= _MOST_PIECES
+        ):
+            return True
+        for piece in version.pieces:
+            # A test for a point inside a large region would keep its loop from vectorising.
+            rest = piece.region.minus(region) if piece.lands else []
+            if rest is None or (len(rest) > 1 and region.is_thin and not piece.region.is_thin):
+                return True
+        return False
+
+    def _resolved(self, stage: Stage, values: dict[Stage, Stage]) -> Stage:
+        """`stage` in terms of the open block's stages, and of memory as it was before it."""
+
+        def resolve(node: Expr) -> Expr:
+            if not isinstance(node, Load):
+                return node
+            if isinstance(node.source, Stage):
+                return Load(values[node.source], node.at, node.component)
+            version = self._versions.get(node.source.memory)
+            return node if version is None else version.value(node.at)
+
+        return _unwrapped(replace(stage, body=rewrite(stage.body, resolve)))
+
+    def _close(self, extra: Sequence[Write] = (), clobbered: Set[int] = frozenset()) -> None:
+        """Ends the open block, and carries the values that are still needed past it."""
+        writes = [*self._pending_writes(), *extra]
+        pieces = [p for version in self._versions.values() for p in version.pieces if p.is_intact]
+        self._versions = {}
+        changed = clobbered | {write.array.memory for write in writes}
+        computed = set(Block(tuple(writes)).stages)
+        stored = {(p.write.stage, p.write.component): p.write for p in pieces}
+        stored = {
+            key: write for key, write in stored.items() if write.array.memory not in clobbered
+        }
+        carried: dict[Stage, Stage] = {}
+        for stage in dict.fromkeys(self._values.values()):
+            homes = [stored.get((stage, component)) for component in range(len(stage.body))]
+            if None in homes and (cone := _deferrable(stage, computed, changed)):
+                for part in cone:
+                    carried[part] = carried.get(part) or self._resolved(part, carried)
+                continue
+            homes = [home or self._spill(stage, c, writes) for c, home in enumerate(homes)]
+            body = tuple(load(home.array, home.at) for home in homes if home)
+            carried[stage] = Stage("", stage.axes, body, stage.line)
+        self._values = {original: carried[stage] for original, stage in self._values.items()}
+        if writes:
+            self._done.append(Block(tuple(writes)))
+
+    def _spill(self, stage: Stage, component: int, writes: list[Write]) -> Write:
+        array = self._temporaries.new(stage.name, stage.dtypes[component], stage.shape)
+        writes.append(Write(array, indices(stage.axes), stage, component))
+        return writes[-1]
+
+    def _pending_writes(self) -> list[Write]:
+        """Dirty regions, or whole arrays where a loop had better alternate between two buffers."""
+        versions = list(self._versions.values())
+        writes = [write for version in versions for write in version.writes()]
+        partial = [v for v in versions if v.array in self._alternating and v.is_mostly_dirty]
+        if not partial or reads_own_neighbours(writes).isdisjoint(v.array for v in partial):
+            return writes
+        return [w for v in versions for w in (v.whole_writes() if v in partial else v.writes())]
+
+
+def _unwrapped(stage: Stage) -> Stage:
+    """The stage that `stage` is a nameless copy of, or else `stage`."""
+    match stage.body:
+        case (Load(Stage() as source, at),) if (
+            not (stage.name or stage.reducer)
+            and len(source.body) == 1
+            and (at, source.shape) == (indices(stage.axes), stage.shape)
+        ):
+            return source
+    return stage
+
+
+def _changes_nothing(write: Write) -> bool:
+    stage = write.stage
+    return not stage.reducer and stage.body[write.component] is load(write.array, write.at)
+
+
+def _deferrable(stage: Stage, computed: Set[Stage], changed: Set[int]) -> list[Stage]:
+    """`stage` and all that it needs, if they can as well be computed in a later block."""
+    cone: list[Stage] = []
+    repeated = 0
+    for part in post_order([stage], lambda part: part.producers):
+        cone.append(part)
+        if part in computed:
+            repeated += _CHEAP_TO_REPEAT + 1 if part.reducer else sum(1 for _ in walk(part.body))
+        is_stale = any(array.memory in changed for array in arrays_read(part))
+        if is_stale or repeated > _CHEAP_TO_REPEAT or len(cone) > _MOST_DEFERRED_STAGES:
+            return []
+    return cone

@@ -1,0 +1,67 @@
+"""Lowers and emits the kernels of blocks, with the copies that their storage calls for."""
+
+import ast
+import copy
+from collections.abc import Sequence
+from dataclasses import replace
+
+from fusejit.emit import emit
+from fusejit.emit.code import KernelCode
+from fusejit.ir.expr import load
+from fusejit.ir.program import Array, Block, Stage, Write, new_axes
+from fusejit.lower import lower
+from fusejit.planning.sequence import BlockCode
+from fusejit.planning.storage import Storage, StoredNest
+from fusejit.planning.versions import indices
+from fusejit.schedule.auto import complete_schedule
+from fusejit.schedule.nest import Nest, Target
+from fusejit.schedule.nests import build_nests
+from fusejit.schedule.state import ScheduleState
+
+
+class KernelWriter:
+    """Kernels that differ only in their arguments get one name and one syntax tree."""
+
+    def __init__(self, name: str, target: Target, fastmath: bool, storage: Storage) -> None:
+        self.distinct: dict[str, KernelCode] = {}
+        self.names: dict[Nest, str] = {}
+        self._name, self._target, self._fastmath, self._storage = name, target, fastmath, storage
+
+    def write(self, block: Block, nests: Sequence[Nest]) -> BlockCode:
+        stored = self._storage.assign(block, nests)
+        kernels = [self._kernel(nest) for nest in stored.nests]
+        self.names |= {n.nest: kernel.name for n, kernel in zip(stored.nests, kernels, strict=True)}
+        return BlockCode((*kernels, *self._copies(stored.copies)), stored.swapped)
+
+    def copy_back(self, arrays: Sequence[Array]) -> list[KernelCode]:
+        """Kernels that copy the spare of each array to the array."""
+        writes = []
+        for array in arrays:
+            axes = new_axes(array.shape)
+            stage = Stage("", axes, (load(self._storage.spares[array], indices(axes)),))
+            writes.append(Write(array, indices(axes), stage))
+        return self._copies(writes)
+
+    def _copies(self, writes: Sequence[Write]) -> list[KernelCode]:
+        if not writes:
+            return []
+        block = Block(tuple(writes))
+        state = ScheduleState([block], self._target)
+        complete_schedule(state)
+        (nests,) = build_nests(state)
+        return [self._kernel(nest) for nest in self._storage.assign(block, nests).nests]
+
+    def _kernel(self, stored: StoredNest) -> KernelCode:
+        kernel = emit(lower(stored.nest, stored.storage, self._target), self._name, self._fastmath)
+        if kernel.source not in self.distinct:
+            number = len(self.distinct) + 1
+            self.distinct[kernel.source] = _renamed(kernel, number) if number > 1 else kernel
+        first = self.distinct[kernel.source]
+        return kernel if first is kernel else replace(kernel, name=first.name, tree=first.tree)
+
+
+def _renamed(kernel: KernelCode, number: int) -> KernelCode:
+    (function,) = map(copy.copy, kernel.tree.body)
+    assert isinstance(function, ast.FunctionDef)
+    function.name = f"{kernel.name}_{number}"
+    return replace(kernel, name=function.name, tree=ast.Module([function], []))

@@ -1,0 +1,133 @@
+"""Removes the stages and writes that nobody sees."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from fusejit.ir.program import Array, Block, Loop, Stage, Step, Write
+from fusejit.ir.ranges import evaluate
+from fusejit.planning.regions import Region, volume
+
+# Only so many of the following writes are searched for one that covers an earlier write.
+_LOOKAHEAD = 8
+
+
+@dataclass(frozen=True)
+class LiveSteps:
+    """`landing` are the writes that must reach memory however the steps are fused."""
+
+    steps: tuple[Step, ...]
+    landing: frozenset[Write]
+
+
+def without_dead_work(steps: Sequence[Step]) -> LiveSteps:
+    arrays = arrays_in(steps)
+    pruner = _Pruner(unshared(arrays))
+    kept, _ = pruner.prune(steps, {array.memory for array in arrays if not array.temporary})
+    return LiveSteps(kept, frozenset(pruner.landing))
+
+
+def leaves(steps: Iterable[Step]) -> Iterator[Stage | Write]:
+    """Every stage and write in `steps`, inside blocks and loops too."""
+    for step in steps:
+        match step:
+            case Loop(_, body):
+                yield from leaves(body)
+            case Block(writes):
+                yield from step.stages
+                yield from writes
+            case _:
+                yield step
+
+
+def arrays_in(steps: Iterable[Step]) -> list[Array]:
+    found: dict[Array, None] = {}
+    for leaf in leaves(steps):
+        found.update(dict.fromkeys([leaf.array] if isinstance(leaf, Write) else arrays_read(leaf)))
+    return list(found)
+
+
+def arrays_read(stage: Stage) -> list[Array]:
+    return [source for source in stage.sources if isinstance(source, Array)]
+
+
+def unshared(arrays: Sequence[Array]) -> frozenset[Array]:
+    """Those of `arrays` that overlap none of the others."""
+    users = Counter(array.memory for array in arrays)
+    return frozenset(array for array in arrays if users[array.memory] == 1)
+
+
+def trips(loop: Loop) -> int:
+    return evaluate(loop.counter.stop - loop.counter.start)
+
+
+def wholly_written(writes: Iterable[Write]) -> set[Array]:
+    """The arrays that `writes`, which must not overlap, cover between them."""
+    dirty: Counter[Array] = Counter()
+    for write in writes:
+        dirty[write.array] += volume(write.stage.shape)
+    return {array for array, count in dirty.items() if count == volume(array.shape)}
+
+
+class _Pruner:
+    def __init__(self, unshared: frozenset[Array]) -> None:
+        self.landing: set[Write] = set()
+        self._unshared = unshared
+        self._needed: set[Stage] = set()
+
+    def prune(self, steps: Sequence[Step], live: set[int]) -> tuple[tuple[Step, ...], set[int]]:
+        """The steps that the memory `live` after them depends on, and what is live before."""
+        kept: list[Step] = []
+        escaping, live = live, set(live)
+        later: dict[Array, list[Region]] = {}
+        for step in reversed(steps):
+            match step:
+                case Stage() if step in self._needed:
+                    self._read([step], live)
+                    kept.append(step)
+                case Write(array) if array.memory in live:
+                    if array.memory in escaping and not _is_covered(step, later):
+                        self.landing.add(step)
+                    self._overwrite([step], live)
+                    kept.append(step)
+                case Block(writes) if any(write.array.memory in live for write in writes):
+                    needed = tuple(write for write in writes if write.array.memory in live)
+                    block = step if needed == writes else Block(needed)
+                    self._overwrite(needed, live)
+                    self._read(block.stages, live)
+                    kept.append(block)
+                case Loop(counter, body) if trips(step) > 0:
+                    body, escaping = self._prune_loop(body, live)
+                    live, later = set(escaping), {}
+                    kept += [Loop(counter, body)] if body else []
+        return tuple(reversed(kept)), live
+
+    def _prune_loop(
+        self, body: Sequence[Step], live: set[int]
+    ) -> tuple[tuple[Step, ...], set[int]]:
+        while True:
+            kept, before = self.prune(body, live)
+            if before <= live:
+                return kept, before
+            live = live | before
+
+    def _read(self, stages: Iterable[Stage], live: set[int]) -> None:
+        for stage in stages:
+            self._needed.update(stage.producers)
+            live.update(array.memory for array in arrays_read(stage))
+
+    def _overwrite(self, writes: Sequence[Write], live: set[int]) -> None:
+        self._needed.update(write.stage for write in writes)
+        live -= {array.memory for array in wholly_written(writes) & self._unshared}
+
+
+def _is_covered(write: Write, later: dict[Array, list[Region]]) -> bool:
+    """Whether one of the `later` regions contains the write's, which joins them if not."""
+    region = Region.of(write)
+    if region is None:
+        return False
+    regions = later.setdefault(write.array, [])
+    if any(other.contains(region) for other in regions[-_LOOKAHEAD:]):
+        return True
+    regions.append(region)
+    return False

@@ -1,0 +1,79 @@
+"""From a recorded program to its launches: every step of planning, in order."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from fusejit.emit.code import KernelCode, Launches
+from fusejit.ir.program import Block, Loop, Program, Step
+from fusejit.planning.blocks import gather_blocks
+from fusejit.planning.kernels import KernelWriter
+from fusejit.planning.liveness import arrays_in, unshared
+from fusejit.planning.sequence import Sequencer
+from fusejit.planning.storage import Storage
+from fusejit.planning.summary import StageInfo, summarise
+from fusejit.planning.symbols import with_symbols
+from fusejit.planning.temporaries import Temporaries, with_slots
+from fusejit.planning.time_tiling import unrolled
+from fusejit.schedule.auto import SCHEDULERS, complete_schedule
+from fusejit.schedule.language import Schedule, apply_schedule
+from fusejit.schedule.nest import Target
+from fusejit.schedule.nests import build_nests
+from fusejit.schedule.state import ScheduleState
+
+
+@dataclass(frozen=True)
+class PlannedProgram:
+    """`kernels` are the distinct ones, in launch order. `script` is the schedule as source.
+
+    The automatic scheduler has `variants` candidates to offer, some of which may be alike.
+    """
+
+    launches: Launches
+    kernels: tuple[KernelCode, ...]
+    script: str
+    stages: tuple[StageInfo, ...]
+    variants: int
+
+
+def plan_program(
+    program: Program,
+    target: Target,
+    schedule: Callable[[Schedule], object] | None = None,
+    fastmath: bool = False,
+    variant: int = 0,
+) -> PlannedProgram:
+    program = with_symbols(program)
+    temporaries = Temporaries(arrays_in(program.steps))
+    steps = gather_blocks(program.steps, temporaries)
+
+    def retile(factor: int) -> list[Block]:
+        nonlocal steps
+        tiles: set[Loop] = set()
+        steps = gather_blocks(unrolled(program.steps, factor, tiles), temporaries, tiles)
+        return list(_blocks(steps))
+
+    state = ScheduleState(list(_blocks(steps)), target, program.outputs, retile)
+    if schedule is not None and state.blocks:
+        apply_schedule(state, schedule)
+    complete_schedule(state, variant)
+
+    storage = Storage(temporaries, unshared(arrays_in(steps)))
+    writer = KernelWriter(program.name, target, fastmath, storage)
+    nests = zip(state.blocks, build_nests(state), strict=True)
+    code = {block: writer.write(block, own) for block, own in nests}
+    launches = Sequencer(code, storage.spares, writer.copy_back).launches(steps)
+    return PlannedProgram(
+        Launches(with_slots(launches, storage.short_lived)),
+        tuple(writer.distinct.values()),
+        state.script(),
+        tuple(summarise(state, writer.names.items())),
+        SCHEDULERS[target].variants,
+    )
+
+
+def _blocks(steps: Sequence[Step]) -> Iterator[Block]:
+    for step in steps:
+        if isinstance(step, Loop):
+            yield from _blocks(step.body)
+        elif isinstance(step, Block):
+            yield step

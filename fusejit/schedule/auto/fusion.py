@@ -1,0 +1,161 @@
+"""One kernel's worth of stages: what placement decides, and a target's scheduler is given."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import reduce
+
+from fusejit.ir.index import ONE, Index, dot
+from fusejit.ir.ranges import evaluate
+from fusejit.schedule.auto.footprints import Footprint, is_short
+from fusejit.schedule.auto.profile import Profile
+from fusejit.schedule.handle import StageHandle
+from fusejit.schedule.language import Schedule
+from fusejit.schedule.nest import Axis
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """A stage with loops. `footprint` is what one point of the kernel's root needs of it."""
+
+    handle: StageHandle
+    profile: Profile
+    footprint: Footprint
+
+    @property
+    def shape(self) -> tuple[Index, ...]:
+        return self.profile.stage.shape
+
+    @property
+    def itemsize(self) -> int:
+        return sum(dtype.itemsize for dtype in self.profile.stage.dtypes)
+
+
+@dataclass(frozen=True)
+class Traffic:
+    """A load or store of global memory, at indices of the variables of `part`.
+
+    `name` is the array's, for `Schedule.cache`, or "" if an earlier kernel's result is read.
+    """
+
+    part: Part
+    name: str
+    at: tuple[Index, ...]
+    strides: tuple[Index, ...]
+    itemsize: int
+    is_store: bool = False
+
+    @property
+    def offset(self) -> Index:
+        return dot(self.at, self.strides)
+
+
+@dataclass(eq=False)
+class Fusion:
+    """`siblings` already share the root's loops. The scheduler places `staged`, consumers first.
+
+    If `rows` is None, they are stencil stages, each needed over a box around the root's point.
+    Otherwise they are computed once for each value of the root's axes in `rows`: reductions of
+    a row, and rows that are worth keeping between them.
+
+    `tests` are the indices of the root's variables that are used as conditions or as data.
+    `cost` estimates the additions for each point, and `nodes` the size of the code.
+    """
+
+    root: Part
+    siblings: list[Part] = field(default_factory=list)
+    staged: list[Part] = field(default_factory=list)
+    rows: tuple[int, ...] | None = None
+    traffic: list[Traffic] = field(default_factory=list)
+    tests: set[Index] = field(default_factory=set)
+    cost: float = 0
+    nodes: int = 0
+
+    @property
+    def extents(self) -> tuple[int, ...]:
+        return tuple(map(evaluate, self.root.shape))
+
+    @property
+    def moving_axes(self) -> list[int]:
+        """The root's axes that have more than one value, from the slowest to the fastest."""
+        return [axis for axis in self.root.profile.order if self.root.shape[axis] is not ONE]
+
+    @property
+    def long_axes(self) -> list[int]:
+        """Those of them that are worth tiling."""
+        return [axis for axis in self.moving_axes if not is_short(self.root.shape[axis])]
+
+    def halo(self, axis: int) -> int:
+        """The most by which a staged box exceeds the tile along one of the root's axes."""
+        spans = (span for part in self.staged for span in part.footprint)
+        return max((span.halo for span in spans if span.axis == axis), default=0)
+
+    def merges_freely(self, outer: int, inner: int) -> bool:
+        """Whether one loop over both would need no division. Reduce axes follow the others."""
+        stage = self.root.profile.stage
+        slow, fast = ((stage.axes + stage.reduce_axes)[axis] for axis in (outer, inner))
+        if any(test.variables & {slow, fast} for test in self.tests):
+            return False
+        for access in self.traffic:
+            across, along = (access.offset.slope(var) for var in (slow, fast))
+            if along is None or across is not along * fast.stop:
+                return False
+        return not self.staged
+
+    def runs(self, axes: Sequence[int]) -> list[list[int]]:
+        """`axes`, slowest first, in the longest groups that merge freely."""
+        groups: list[list[int]] = []
+        for axis in axes:
+            if groups and self.merges_freely(groups[-1][-1], axis):
+                groups[-1].append(axis)
+            else:
+                groups.append([axis])
+        return groups
+
+
+@dataclass(frozen=True)
+class Costs:
+    """What placement needs to know of a target. Costs are in additions for each element."""
+
+    staging: float  # of storing a value in a tile and loading it again
+    cutting: float  # of sending it through global memory
+    widest_halo: int  # in elements, both sides together
+    most_staged: int
+    most_nodes: int
+    longest_row_bytes: int  # that a kernel keeps between the reductions of a row
+    fewest_rows: int  # that keep the machine busy with one row to a block
+    small_work: int  # in elements, below which parallelism does not matter
+
+
+@dataclass(frozen=True)
+class TimeLoop:
+    """A rolled loop whose steps compose into one chain of stencil stages."""
+
+    trips: int
+    shape: tuple[int, ...]  # of the largest array, slowest axis first
+    halo: int  # the widest that one step adds, both sides together
+    stages: int  # that one step stages or stores
+    point_bytes: int  # that one step loads and stores for each point
+    cost: float  # of one step at one point
+
+
+@dataclass(frozen=True)
+class Scheduler:
+    """A target's rules. `variant`, below `variants`, picks among candidates; 0 is the default."""
+
+    costs: Costs
+    variants: int
+    schedule: Callable[[Schedule, Fusion, int], None]
+    time_steps: Callable[[TimeLoop, int], int]
+
+
+def merged(handle: StageHandle, axes: Sequence[Axis]) -> Axis:
+    """One loop over all of `axes`, the first slowest."""
+    return reduce(handle.merge, axes)
+
+
+def arrange(handle: StageHandle, axes: Sequence[Axis]) -> None:
+    """Reorder loops that have only been split and merged so far, unless they are in order."""
+    if list(axes) != [axis for axis in handle.axes + handle.reduce_axes if axis in axes]:
+        handle.reorder(*axes)
