@@ -8,9 +8,9 @@ import numpy as np
 
 from benchmarks.race import Contender
 
-TARGET = hl.get_jit_target_from_environment().with_feature(hl.TargetFeature.NoAsserts)
+TARGET = hl.get_jit_target_from_environment()
 LANES = TARGET.natural_vector_size(hl.Float(32))
-x, y, z, strip, row = (hl.Var(name) for name in ("x", "y", "z", "strip", "row"))
+x, y, z, strip, row, lane, twin = map(hl.Var, ("x", "y", "z", "strip", "row", "lane", "twin"))
 
 
 def stage(expression, axes=(x, y)):
@@ -19,40 +19,43 @@ def stage(expression, axes=(x, y)):
     return function
 
 
-def in_strips(out, height, *line_buffers, lanes=LANES):
-    """Run strips of rows in parallel, sliding each line buffer down its strip."""
-    out.split(y, strip, row, height, hl.TailStrategy.GuardWithIf).parallel(strip)
-    out.vectorize(x, lanes)
-    for buffer in line_buffers:
-        buffer.store_at(out, strip).compute_at(out, row).vectorize(x, lanes)
+def slide(buffer, out, level):
+    """Keep only the few rows of `buffer` that `out` needs as it moves down one `level`."""
+    buffer.store_at(out, level).compute_at(out, row).vectorize(x, LANES).align_storage(x, LANES)
 
 
-def blur(image):
+def blur(strip_rows, image):
     third = hl.f32(1 / 3)
     rows = stage((image[x, y] + image[x + 1, y] + image[x + 2, y]) * third)
     out = stage((rows[x, y] + rows[x, y + 1] + rows[x, y + 2]) * third)
-    in_strips(out, 256, rows)
+    out.split(y, strip, row, strip_rows).parallel(strip).vectorize(x, LANES)
+    slide(rows, out, strip)
     return out
 
 
-def harris(image):
+def harris(strip_rows, image):
     def sobel(difference):
         return stage((difference(0) + 2 * difference(1) + difference(2)) * hl.f32(1 / 12))
 
     def box3(a, b):
-        return sum(a[x + i, y + j] * b[x + i, y + j] for j in range(3) for i in range(3))
+        products = [a[x + i, y + j] * b[x + i, y + j] for j in range(3) for i in range(3)]
+        return sum(products[1:], products[0])
 
     ix = sobel(lambda k: image[x + 2, y + k] - image[x, y + k])
     iy = sobel(lambda k: image[x + k, y + 2] - image[x + k, y])
     sxx, syy, sxy = box3(ix, ix), box3(iy, iy), box3(ix, iy)
     trace = sxx + syy
     out = stage(sxx * syy - sxy * sxy - hl.f32(0.04) * trace * trace)
-    in_strips(out, 256, ix, iy)
+    out.split(y, strip, row, strip_rows).parallel(strip)
+    # Two rows at once share their loads and products.
+    out.tile(x, row, lane, twin, LANES, 2).vectorize(lane).unroll(twin)
+    slide(ix, out, strip)
+    slide(iy, out, strip)
     ix.compute_with(iy, x)
     return out
 
 
-def horizontal_diffusion(u, coeff):
+def horizontal_diffusion(_, u, coeff):
     def at(dx, dy):
         return u[x + dx, y + dy, z]
 
@@ -65,8 +68,8 @@ def horizontal_diffusion(u, coeff):
     fy = limited(lap[x + 1, y + 1, z] - lap[x + 1, y, z], at(2, 2) - at(2, 1))
     outflow = fx[x + 1, y, z] - fx[x, y, z] + fy[x, y + 1, z] - fy[x, y, z]
     out = stage(at(2, 2) - coeff[x + 2, y + 2, z] * outflow, axes)
-    out.parallel(z).vectorize(x, LANES)
-    lap.store_at(out, z).compute_at(out, y).vectorize(x, LANES)
+    out.rename(y, row).parallel(z).vectorize(x, LANES)
+    slide(lap, out, z)
     return out
 
 
@@ -83,8 +86,9 @@ def contender(workload, inputs, device):
         return None
     define, margin = PIPELINES[workload.name]
     parameters = [hl.ImageParam(hl.Float(32), array.ndim) for array in inputs]
-    compiled = define(*parameters).compile_to_callable(parameters, TARGET)
     *planes, height, width = inputs[0].shape
+    strip_rows = min(256, height // 4 * 2)
+    compiled = define(strip_rows, *parameters).compile_to_callable(parameters, TARGET)
 
     def function(*arrays):
         out = np.empty((*planes, height - margin, width - margin), np.float32)

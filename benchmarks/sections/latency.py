@@ -22,8 +22,10 @@ def warm_call(options: Options) -> Table:
         "numpy": lambda: Contender(workload.function, lambda: inputs),
         "fusejit": lambda: Contender(fusejit.fuse(workload.function), lambda: inputs),
         'fusejit, backend="cpu"': lambda: Contender(forced, lambda: inputs),
-        **{peer: peers.entry(peer, workload, inputs, "cpu") for peer in options.peers},
     }
+    for peer in options.peers:
+        if peer != "halide":  # its schedule needs rows of at least one vector
+            entries[peer] = peers.entry(peer, workload, inputs, "cpu")
     times = race(entries, workload.function(*inputs))
     rows = [[name, show(seconds, "µs")] for name, seconds in times.items()]
     return Table("A warm call of harris on 16 x 16", ["Contender", "Time"], rows)
