@@ -6,7 +6,12 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
 
-.PHONY: demo examples test test-slow lint format bench audit fuzz mutants gpu-check gpu-bench
+# Some tests run on other versions of Python: let uv find those that pyenv has installed.
+PYENV_ROOT ?= $(HOME)/.pyenv
+export PATH := $(PATH)$(subst $() :,:,$(addprefix :,$(wildcard $(PYENV_ROOT)/versions/3.*/bin)))
+
+.PHONY: demo examples test test-slow test-simulator test-newest lint format
+.PHONY: bench audit fuzz mutants gpu-check gpu-bench
 
 # Find the corners in a photograph: make demo [IMAGE=path]
 demo: $(VENV)/.has-examples
@@ -25,6 +30,13 @@ test: $(VENV)/.has-dev
 
 test-slow: $(VENV)/.has-dev
 	$(BIN)/python -m pytest -m slow $(ARGS)
+
+test-simulator: $(VENV)/.has-dev
+	NUMBA_ENABLE_CUDASIM=1 $(BIN)/python -m pytest $(or $(ARGS),tests/test_smoke.py)
+
+# NumPy 2.5 needs Python 3.12, so it gets an environment of its own.
+test-newest: $(VENV)-newest/.has-dev
+	$(VENV)-newest/bin/python -m pytest --numprocesses auto $(or $(ARGS),tests/test_smoke.py)
 
 lint: $(VENV)/.has-dev
 	$(BIN)/ruff check
@@ -66,4 +78,9 @@ $(VENV)/.has-%: pyproject.toml | $(BIN)/uv
 $(VENV)/.has-bench: pyproject.toml | $(BIN)/uv
 	$(BIN)/python -m pip install --quiet "torch==2.13.0"
 	$(INSTALL) --editable ".[bench]"
+	@touch $@
+
+$(VENV)-newest/.has-dev: pyproject.toml | $(BIN)/uv
+	$(BIN)/uv venv --quiet --clear --python 3.12 $(@D)
+	$(BIN)/uv pip install --quiet --python $(@D) --editable ".[dev]" "numpy==2.5.*"
 	@touch $@
