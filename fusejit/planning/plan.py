@@ -13,7 +13,7 @@ from fusejit.planning.storage import Storage
 from fusejit.planning.summary import StageInfo, summarise
 from fusejit.planning.symbols import with_symbols
 from fusejit.planning.temporaries import Temporaries, with_slots
-from fusejit.planning.time_tiling import unrolled
+from fusejit.planning.time_tiling import best_factor, unrolled
 from fusejit.schedule.auto import SCHEDULERS, complete_schedule
 from fusejit.schedule.language import Schedule, apply_schedule
 from fusejit.schedule.nest import Target
@@ -55,6 +55,8 @@ def plan_program(
     state = ScheduleState(list(_blocks(steps)), target, program.outputs, retile)
     if schedule is not None and state.blocks:
         apply_schedule(state, schedule)
+    elif (factor := best_factor(steps, target, variant)) > 1:
+        Schedule(state).time_tile(factor)
     complete_schedule(state, variant)
 
     storage = Storage(temporaries, unshared(arrays_in(steps)))

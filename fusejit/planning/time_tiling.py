@@ -5,16 +5,29 @@ from dataclasses import replace
 
 from fusejit.ir.expr import Expr, Load
 from fusejit.ir.index import Index, Size, Var
-from fusejit.ir.program import Loop, Stage, Step, Write
+from fusejit.ir.program import Block, Loop, Stage, Step, Write
 from fusejit.ir.rewrite import rewrite, substitute
 from fusejit.ir.simplify import substitute as substitute_index
 from fusejit.planning.liveness import trips
+from fusejit.schedule.auto import steps_per_pass
+from fusejit.schedule.nest import Target
 
 
 def innermost_loops(steps: Sequence[Step]) -> Iterator[Loop]:
     for step in steps:
         if isinstance(step, Loop):
             yield from list(innermost_loops(step.body)) or [step]
+
+
+def best_factor(steps: Sequence[Step], target: Target, variant: int) -> int:
+    """The steps that a pass should take, which must suit every innermost loop of these blocks."""
+    factors = [
+        steps_per_pass(loop.body[0], trips(loop), target, variant)
+        if len(loop.body) == 1 and isinstance(loop.body[0], Block)
+        else 1
+        for loop in innermost_loops(steps)
+    ]
+    return min(factors, default=1)
 
 
 def unrolled(steps: Sequence[Step], factor: int, tiles: set[Loop]) -> tuple[Step, ...]:

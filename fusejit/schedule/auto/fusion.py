@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import reduce
 
 from fusejit.ir.index import ONE, Index, dot
+from fusejit.ir.program import Array
 from fusejit.ir.ranges import evaluate
 from fusejit.schedule.auto.footprints import Footprint, is_short
 from fusejit.schedule.auto.profile import Profile
@@ -61,16 +62,19 @@ class Fusion:
 
     `tests` are the indices of the root's variables that are used as conditions or as data.
     `cost` estimates the additions for each point, and `nodes` the size of the code.
+    Unless `sweep` is 0, each task or thread repeats its work for so many steps of a rolled loop.
     """
 
     root: Part
     siblings: list[Part] = field(default_factory=list)
     staged: list[Part] = field(default_factory=list)
     rows: tuple[int, ...] | None = None
+    inputs: dict[Array, Footprint] = field(default_factory=dict)
     traffic: list[Traffic] = field(default_factory=list)
     tests: set[Index] = field(default_factory=set)
     cost: float = 0
     nodes: int = 0
+    sweep: int = 0
 
     @property
     def extents(self) -> tuple[int, ...]:
@@ -133,7 +137,7 @@ class TimeLoop:
     """A rolled loop whose steps compose into one chain of stencil stages."""
 
     trips: int
-    shape: tuple[int, ...]  # of the largest array, slowest axis first
+    shape: tuple[int, ...]  # the long axes, slowest first
     halo: int  # the widest that one step adds, both sides together
     stages: int  # that one step stages or stores
     point_bytes: int  # that one step loads and stores for each point

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
+from fusejit.ir.expr import Load
 from fusejit.ir.index import Index, Var, row_major_strides
 from fusejit.ir.program import Array, Stage
 from fusejit.ir.rewrite import post_order
@@ -27,6 +28,9 @@ _MANUAL_PATIENCE = 16
 _HOISTED_SHARE = 1 / 16
 _RECENT_KERNELS = 8
 
+# A point at which a stage is evaluated, in the variables of the stage whose loops it is in.
+Place = tuple[Part, tuple[Index, ...]]
+
 
 @dataclass(eq=False)
 class _Kernel:
@@ -37,13 +41,13 @@ class _Kernel:
 
 @dataclass
 class _Demand:
-    """The places in one kernel where a stage is read, by the stage whose loops they are in.
+    """The places in one kernel where a stage is read.
 
     `debt` is the waste that inlining its consumers has already cost.
     """
 
     footprint: Footprint
-    places: dict[tuple[Part, tuple[Index, ...]], None] = field(default_factory=dict)
+    places: dict[Place, None] = field(default_factory=dict)
     debt: float = 0
 
 
@@ -236,27 +240,29 @@ class _Placer:
         fusion.nodes += profile.nodes * len(demand.places)
         spans = dict(zip(definition.axes, demand.footprint, strict=True))
         spans |= {axis: Span.whole(axis.stop) for axis in definition.reduce_axes}
-        for node in profile.loads:
-            if isinstance(node.source, Stage):
-                self._widen(
-                    node.source, kernel, spans_read(node.at, node.source.shape, spans), demand.debt
-                )
+        reached: dict[Load, list[Place]] = {}
         for part, at in demand.places:
             point = _renaming(profile, part, at)
             if part is fusion.root:
                 fusion.tests.update(substitute(test, point) for test in profile.tests)
-            for node in profile.loads:
+            for node in profile.loads_at(point):
                 moved = tuple(substitute(index, point) for index in node.at)
-                if isinstance(source := node.source, Array):
-                    load = Traffic(part, source.name, moved, source.strides, source.dtype.itemsize)
-                    fusion.traffic.append(load)
-                else:
-                    self._demands[source][kernel].places[part, moved] = None
-
-    def _widen(self, source: Stage, kernel: _Kernel, footprint: Footprint, debt: float) -> None:
-        demand = self._demands[source].setdefault(kernel, _Demand(footprint))
-        demand.footprint = union(demand.footprint, footprint, source.shape)
-        demand.debt = max(demand.debt, debt)
+                reached.setdefault(node, []).append((part, moved))
+        for node, places in reached.items():
+            source = node.source
+            footprint = spans_read(node.at, source.shape, spans)
+            if isinstance(source, Array):
+                known = fusion.inputs.get(source, footprint)
+                fusion.inputs[source] = union(known, footprint, source.shape)
+                fusion.traffic += [
+                    Traffic(part, source.name, at, source.strides, source.dtype.itemsize)
+                    for part, at in places
+                ]
+                continue
+            wanted = self._demands[source].setdefault(kernel, _Demand(footprint))
+            wanted.footprint = union(wanted.footprint, footprint, source.shape)
+            wanted.places |= dict.fromkeys(places)
+            wanted.debt = max(wanted.debt, demand.debt)
 
     def _part(self, stage: StageState, footprint: Footprint) -> Part:
         return Part(StageHandle(self._state, stage), self._profiles[stage.stage], footprint)

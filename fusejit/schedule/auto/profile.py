@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from fusejit.ir.expr import Apply, Expr, Load, Position, Select
 from fusejit.ir.index import ONE, Binary, Index, Var
 from fusejit.ir.program import Array, Stage, Write
-from fusejit.ir.ranges import evaluate
-from fusejit.ir.rewrite import walk
+from fusejit.ir.ranges import evaluate, fails, holds
+from fusejit.ir.rewrite import post_order, walk
+from fusejit.ir.simplify import substitute
 from fusejit.scalars import cost
 from fusejit.schedule.auto.footprints import is_short, trend
 from fusejit.schedule.inlining import MOST_UNROLLED_TERMS
@@ -70,6 +71,22 @@ class Profile:
         """The long axis, reduced or not, that is fastest in memory."""
         variables = [v for v in self.stage.axes + self.stage.reduce_axes if not is_short(v.stop)]
         return variables[self._by_stride(variables)[-1]] if variables else None
+
+    def loads_at(self, point: Mapping[Var, Index]) -> list[Load]:
+        """The loads that remain once the stage's variables have the values in `point`."""
+
+        def chosen(node: Expr) -> tuple[Expr, ...]:
+            if isinstance(node, Select):
+                conditions = [substitute(condition, point) for condition in node.conditions]
+                if all(map(holds, conditions)):
+                    return (node.then,)
+                if any(map(fails, conditions)):
+                    return (node.otherwise,)
+            return node.children
+
+        if not self.tests:
+            return self.loads
+        return [node for node in post_order(self.stage.body, chosen) if isinstance(node, Load)]
 
     def _by_stride(self, variables: Sequence[Var]) -> tuple[int, ...]:
         """Variables that move nothing keep their places; those of one value go first."""
