@@ -8,11 +8,14 @@ backend tells them apart by where they stand and rewrites them as it needs.
 import ast
 import copy
 from dataclasses import dataclass
+from types import CodeType
 from typing import Any
 
 import numpy as np
 
 from fusejit.ir.expr import DType
+
+FILE_NAME = "<fusejit kernel>"
 
 # The arguments that are indices. All other arguments of these functions are data.
 _INDEX_ARGUMENTS = {
@@ -32,6 +35,12 @@ def parse_kernel(source: str) -> ast.FunctionDef:
     (function,) = ast.parse(source).body
     assert isinstance(function, ast.FunctionDef)
     return function
+
+
+def code_of(function: ast.FunctionDef) -> CodeType:
+    module = compile(ast.Module([function], []), FILE_NAME, "exec", dont_inherit=True)
+    (code,) = (constant for constant in module.co_consts if isinstance(constant, CodeType))
+    return code
 
 
 def dotted_name(node: ast.expr) -> str:
@@ -110,7 +119,7 @@ class KernelRewriter(ast.NodeTransformer):
         node.slice = self.index(node.slice)
         return node
 
-    def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.stmt:
+    def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.Assign:
         assert node.value is not None
         return ast.copy_location(ast.Assign([node.target], self.index(node.value)), node)
 

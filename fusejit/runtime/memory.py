@@ -45,9 +45,10 @@ def address_of(array: NDArray[Any]) -> int:
     return address
 
 
-def elements_at(address: int, count: int, dtype: DType) -> NDArray[Any]:
+def elements_at(address: int, offsets: range, dtype: DType) -> NDArray[Any]:
     """A view of memory that the caller keeps alive."""
-    interface = {"version": 3, "data": (address, False), "shape": (count,), "typestr": dtype.str}
+    data = (address + offsets.start * dtype.itemsize, False)
+    interface = {"version": 3, "data": data, "shape": (len(offsets),), "typestr": dtype.str}
     return np.asarray(SimpleNamespace(__array_interface__=interface))
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 
 from fusejit.emit.code import KernelCode, Repeat
-from fusejit.ir.index import Index, Var
+from fusejit.ir.index import Index, Var, as_index
 from fusejit.ir.ranges import evaluate
 
 Steps = Iterable[KernelCode | Repeat]
@@ -38,6 +38,11 @@ def unrolled(
                 yield from unrolled(step.body, {**counters, step.counter: value})
         else:
             yield step, counters
+
+
+def index_argument(value: object, counters: Mapping[Var, int]) -> int:
+    assert isinstance(value, Index | Var | int)
+    return evaluate(as_index(value), counters)
 
 
 def affine_parts(index: Index) -> tuple[int, dict[Var, int]]:

@@ -18,6 +18,7 @@ from fusejit.runtime.dialect import (
     KernelRewriter,
     as_allocation,
     call_at,
+    code_of,
     constant_at,
     dotted_name,
     name_at,
@@ -25,7 +26,6 @@ from fusejit.runtime.dialect import (
     shared_arrays,
 )
 
-FILE_NAME = "<fusejit kernel>"
 _HARDWARE_INDICES = [
     f"cuda.{register}.{axis}"
     for register in ("gridDim", "blockDim", "blockIdx", "threadIdx")
@@ -49,10 +49,8 @@ def instrument(source: str, index_bits: int, largest: int) -> ThreadCode:
     function.body = rewriter.statements(function.body)
     for name in [*(array.name for array in shared), *_HARDWARE_INDICES]:
         function.args.args.append(ast.copy_location(ast.arg(name), function))
-    module = compile(ast.Module([function], []), FILE_NAME, "exec", dont_inherit=True)
-    (code,) = (constant for constant in module.co_consts if isinstance(constant, CodeType))
     counters.compiles.add()
-    return ThreadCode(code, shared, rewriter.constants)
+    return ThreadCode(code_of(function), shared, rewriter.constants)
 
 
 class _Instrumenter(KernelRewriter):
@@ -80,12 +78,11 @@ class _Instrumenter(KernelRewriter):
         name = dotted_name(target)
         self._magnitudes[name] = max(self._magnitudes.get(name, 0), self._magnitude(value))
 
-    def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.stmt:
+    def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.Assign:
         name = dotted_name(node.target)
         if name in self._magnitudes and node.value and _mentions(node.value, name):
             self._magnitudes[name] = math.inf
         statement = super().visit_AnnAssign(node)
-        assert isinstance(statement, ast.Assign)
         self._assign(node.target, statement.value)
         return statement
 

@@ -15,12 +15,11 @@ from numpy.typing import NDArray
 from fusejit.emit.code import KernelCode, Parameter, Scratch, TaskBound, Triple
 from fusejit.errors import KernelError
 from fusejit.ir.expr import Scalar
-from fusejit.ir.index import Index, Var, as_index
+from fusejit.ir.index import Var
 from fusejit.ir.program import Array
-from fusejit.ir.ranges import evaluate
 from fusejit.runtime.checker import intrinsics
 from fusejit.runtime.checker.clock import THREAD_STEP, Clock, Fault
-from fusejit.runtime.checker.instrument import FILE_NAME, instrument
+from fusejit.runtime.checker.instrument import instrument
 from fusejit.runtime.checker.shadow import (
     AliasDetector,
     Checked,
@@ -32,6 +31,7 @@ from fusejit.runtime.checker.shadow import (
     elements_of,
 )
 from fusejit.runtime.checker.threads import run_in_step
+from fusejit.runtime.dialect import FILE_NAME
 from fusejit.runtime.limits import check_launch
 from fusejit.runtime.memory import (
     Workspace,
@@ -41,6 +41,7 @@ from fusejit.runtime.memory import (
     elements_at,
     reach,
 )
+from fusejit.runtime.steps import index_argument
 from fusejit.scalars import python_forms
 
 
@@ -68,7 +69,7 @@ class Inputs:
         else:
             address = address_of(self.buffers[array.slot])
         elements = elements_of(span, dimensions(array))
-        data = elements_at(address + span.start * itemsize, len(span), array.dtype)
+        data = elements_at(address, span, array.dtype)
         return Contents(Region(name, "global", array.dtype, span, elements, address), data, defined)
 
 
@@ -132,9 +133,9 @@ class Launch:
                 return Region(parameter.name, "scratch", dtype, range(size), range(size))
             case Scalar():
                 return value.dtype.type(inputs.scalars[value.slot])
-            case Var() | Index():
-                return evaluate(as_index(value), counters)
-        return value
+            case TaskBound():
+                return value
+        return index_argument(value, counters)
 
     def _watch_aliases(self) -> None:
         arrays = {

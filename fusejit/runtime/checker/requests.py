@@ -10,9 +10,9 @@ from typing import Any
 
 from fusejit.emit.code import KernelCode, Launches, Triple
 from fusejit.ir.index import Var
-from fusejit.runtime.checker.instrument import FILE_NAME
 from fusejit.runtime.checker.launch import Inputs, Launch, positions
 from fusejit.runtime.checker.shadow import Checked, Observed, Region
+from fusejit.runtime.dialect import FILE_NAME
 from fusejit.runtime.intrinsics.plain import WARP_SIZE
 from fusejit.runtime.memory import plan_workspace
 from fusejit.runtime.steps import unrolled

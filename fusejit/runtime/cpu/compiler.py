@@ -1,20 +1,21 @@
 """Compiles kernels and the launcher to object code. Only a miss in the caches imports this."""
 
-from types import FunctionType
-from typing import Any
+import ast
+import inspect
 
 from llvmlite import ir
 from numba import types
 
 from fusejit.emit.code import KernelCode, Scratch, TaskBound
+from fusejit.ir.expr import INT64
 from fusejit.runtime import counters
 from fusejit.runtime.cpu import launcher, machine
 from fusejit.runtime.cpu.layout import words_for
-from fusejit.runtime.cpu.nopython import Intrinsic, Unit
+from fusejit.runtime.cpu.nopython import Unit
+from fusejit.runtime.cpu.words import WORD_FORMS, caller_of
 from fusejit.runtime.dialect import parse_kernel
 from fusejit.runtime.intrinsics.indices import index_forms
-from fusejit.runtime.translate import Translator, argument_types, as_function
-from fusejit.scalars.compiled import compiled_forms
+from fusejit.runtime.translate import Translator, argument_types, common_forms, numba_function
 
 _WORD = ir.IntType(64)
 
@@ -23,12 +24,9 @@ def kernel_assembly(kernel: KernelCode) -> str:
     """An unoptimised LLVM module that exports `entry(arguments, scratch, first, last)`."""
     definition = parse_kernel(kernel.source)
     definition.body = Translator().statements(definition.body)
-    names = {
-        **compiled_forms("cpu", kernel.fastmath, Intrinsic),
-        **index_forms(kernel.index_type, Intrinsic),
-    }
     unit = Unit()
-    body = unit.add(as_function(definition, names), argument_types(kernel), "body", noalias=True)
+    with numba_function(definition, common_forms(kernel)) as function:
+        body = unit.add(function, argument_types(kernel), "body", noalias=True)
     body.linkage = "internal"
     # Inlining would have it optimised twice, with weaker facts about aliasing.
     body.attributes.add("noinline")
@@ -63,18 +61,22 @@ def compile_kernel(kernel: KernelCode) -> bytes:
     return code
 
 
+class _LauncherTranslator(Translator):
+    """All of the launcher is index arithmetic."""
+
+    in_index = True
+
+
 def compile_launcher() -> bytes:
     unit = Unit()
-    names: dict[str, Any] = dict(vars(launcher))
-    for function in launcher.FUNCTIONS:
-        name, count = function.__name__, function.__code__.co_argcount
-        bound = FunctionType(function.__code__, names)
-        names[name] = _caller_of(unit.add(bound, [types.int64] * count, name, noalias=False))
+    constants = {name: value for name, value in vars(launcher).items() if type(value) is int}
+    forms = {**index_forms(INT64), **WORD_FORMS, **constants}
+    for definition in ast.parse(inspect.getsource(launcher)).body:
+        if isinstance(definition, ast.FunctionDef):
+            statements = definition.body[bool(ast.get_docstring(definition)) :]
+            definition.body = _LauncherTranslator().statements(statements)
+            arguments = [types.int64] * len(definition.args.args)
+            with numba_function(definition, forms) as function:
+                lowered = unit.add(function, arguments, definition.name, noalias=False)
+            forms[definition.name] = caller_of(lowered)
     return machine.object_code(str(unit.module))
-
-
-def _caller_of(callee: ir.Function) -> Intrinsic:
-    def call(typing: Any, *arguments: Any) -> Any:
-        return types.int64(*arguments), lambda _, builder, __, args: builder.call(callee, args)
-
-    return Intrinsic(call)

@@ -1,7 +1,8 @@
 """The native code that runs a program of launches, and shares each launch among threads.
 
-These functions are compiled, and run without the GIL. Their arguments are integers and
-addresses; `layout` describes what those point to.
+These functions are compiled in order, like kernels, and run without the GIL. Their arguments are
+integers and addresses; `layout` describes what those point to. As in a kernel, `and` and `or`
+evaluate both sides.
 
 One caller at a time uses the pool, and any other runs its launches alone. The caller opens a
 job by writing `STATE`, threads join and leave it by counting in the same word, and the caller
@@ -41,8 +42,6 @@ from fusejit.runtime.cpu.words import (
     call,
     exchange,
     fetch_add,
-    least,
-    quotient,
     read,
     replace,
     write,
@@ -75,7 +74,7 @@ def run_tasks(job: int, thread: int, first: int, last: int) -> int:
 
 def share_start(job: int, thread: int) -> int:
     """A thread starts on the same tasks in each launch, so their data is in its own cache."""
-    return quotient(read(job, TASKS) * thread, read(job, THREADS))
+    return read(job, TASKS) * thread // read(job, THREADS)
 
 
 def take_tasks(pool: int, job: int, thread: int) -> int:
@@ -87,7 +86,7 @@ def take_tasks(pool: int, job: int, thread: int) -> int:
         while read(seat(pool, owner), NEXT_TASK) < stop:
             first = fetch_add(seat(pool, owner), NEXT_TASK, chunk)
             if first < stop:
-                run_tasks(job, thread, first, least(first + chunk, stop))
+                run_tasks(job, thread, first, min(first + chunk, stop))
     return 0
 
 
@@ -99,7 +98,8 @@ def rest(pool: int, polls: int) -> int:
 
 def launch(pool: int, job: int) -> int:
     threads = read(job, THREADS)
-    if threads == 1 or exchange(pool, IN_USE, 1):
+    alone = exchange(pool, IN_USE, 1) if threads > 1 else 1
+    if alone:
         return run_tasks(job, 0, 0, read(job, TASKS))
     for thread in range(threads):
         write(seat(pool, thread), NEXT_TASK, share_start(job, thread))
@@ -107,7 +107,7 @@ def launch(pool: int, job: int) -> int:
     wanted = threads << _WANTED_SHIFT
     fetch_add(pool, STATE, (1 << _NUMBER_SHIFT) + wanted)
     for thread in range(1, threads):
-        if read(seat(pool, thread), ASLEEP) and exchange(seat(pool, thread), ASLEEP, 0):
+        if exchange(seat(pool, thread), ASLEEP, 0):
             call(read(pool, RELEASE_FUNCTION), read(seat(pool, thread), LOCK))
     take_tasks(pool, job, 0)
     fetch_add(pool, STATE, -wanted)
@@ -119,7 +119,7 @@ def launch(pool: int, job: int) -> int:
 
 def serve(pool: int, thread: int) -> int:
     """The life of a pool thread."""
-    finished = polls = 0
+    finished, polls = 0, 0
     while thread:
         state = read(pool, STATE)
         if state >> _NUMBER_SHIFT != finished and thread < state >> _WANTED_SHIFT & _COUNT_MASK:
@@ -132,7 +132,8 @@ def serve(pool: int, thread: int) -> int:
         else:
             # Whoever clears the flag releases the lock. A job may have just opened.
             exchange(seat(pool, thread), ASLEEP, 1)
-            if read(pool, STATE) == state or exchange(seat(pool, thread), ASLEEP, 0) == 0:
+            awake = exchange(seat(pool, thread), ASLEEP, 0) if read(pool, STATE) != state else 0
+            if not awake:
                 call(read(pool, ACQUIRE_FUNCTION), read(seat(pool, thread), LOCK), 1)
             polls = 0
     return 0
@@ -164,7 +165,3 @@ def run_program(pool: int, program: int, objects: int, at: int) -> int:
         elif write(frame, a, read(frame, a) + 1) < b:
             at = c
     return at
-
-
-# Callees come before their callers.
-FUNCTIONS = (seat, run_tasks, share_start, take_tasks, rest, launch, serve, run_program)

@@ -1,9 +1,9 @@
 """Numba's nopython compiler, cut down to what kernels use.
 
-`numba.njit` loads Numba's whole NumPy library before its first compile, refreshes it for each
-intrinsic that it types, and optimises each function three times. Kernels use only scalars,
-pointers and intrinsics. So they go through the same front end, type inference and lowering in
-contexts that hold nothing else, and come out as C functions in an LLVM module.
+`numba.njit` loads Numba's whole NumPy library before its first compile, and optimises each
+function three times. Kernels use only scalars, pointers and intrinsics. So they go through the
+same front end, type inference and lowering in contexts that hold nothing else, and come out as
+C functions in an LLVM module.
 """
 
 from collections.abc import Callable, Sequence
@@ -15,54 +15,16 @@ from numba import types
 from numba.core import callconv, compiler, cpu, funcdesc, lowering, targetconfig, typed_passes
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.typing import context as typing_context
-from numba.extending import models, register_model
+from numba.extending import models
 
-
-class Intrinsic(types.Callable, types.Opaque):  # type: ignore[misc]
-    """Like `numba.extending.intrinsic`: `definition` maps types to a signature and an emitter."""
-
-    def __init__(self, definition: Callable[..., Any]) -> None:
-        super().__init__(f"{definition.__name__} at {id(definition)}")
-        self._definition = definition
-        self._signatures: dict[tuple[Any, ...], Any] = {}
-        self.emitters: dict[tuple[Any, ...], Callable[..., Any]] = {}
-
-    @property
-    def _numba_type_(self) -> "Intrinsic":
-        return self
-
-    def get_call_type(self, typing: Any, args: Sequence[Any], keywords: Any) -> Any:
-        args = tuple(map(types.unliteral, args))
-        if args not in self._signatures:
-            signature, emit = self._definition(typing, *args)
-            self._signatures[args], self.emitters[signature.args] = signature, emit
-        return self._signatures[args]
-
-    def get_call_signatures(self) -> tuple[tuple[()], bool]:
-        return (), True
-
-    def get_impl_key(self, signature: Any) -> "Intrinsic":
-        return self
-
-
-register_model(Intrinsic)(models.OpaqueModel)
+from fusejit.runtime.expressions import Evaluator, install_evaluator
 
 
 class _TypingContext(typing_context.BaseContext):  # type: ignore[misc]
-    def __init__(self) -> None:
-        super().__init__()
-        self._resolved: dict[tuple[Any, ...], Any] = {}
-
-    def resolve_value_type(self, value: Any) -> Any:
-        return value if isinstance(value, Intrinsic) else super().resolve_value_type(value)
-
     def resolve_function_type(self, function: Any, args: Sequence[Any], keywords: Any) -> Any:
-        if isinstance(function, Intrinsic):
+        if isinstance(function, Evaluator):
             return function.get_call_type(self, args, keywords)
-        key = (function, *map(types.unliteral, args))
-        if key not in self._resolved:
-            self._resolved[key] = super().resolve_function_type(function, key[1:], keywords)
-        return self._resolved[key]
+        return super().resolve_function_type(function, args, keywords)
 
     def unify_pairs(self, first: Any, second: Any) -> Any:
         """A variable has one type. Numba would find a wider one, and change the arithmetic."""
@@ -104,17 +66,12 @@ class _TargetContext(cpu.CPUContext):  # type: ignore[misc]
     def call_conv(self) -> _CConvention:
         return _CConvention(self)
 
-    def get_function(self, function: Any, signature: Any, *rest: Any, **options: Any) -> Any:
-        if not isinstance(function, Intrinsic):
-            return super().get_function(function, signature, *rest, **options)
-        emit = function.emitters[signature.args]
-        return lambda builder, args, loc=None: emit(self, builder, signature, args)
-
 
 @cache
 def _context() -> _TargetContext:
     context = _TargetContext(_TypingContext())
     context.refresh()
+    install_evaluator(context, models.OpaqueModel)
     return context
 
 

@@ -1,21 +1,29 @@
 """The launcher's intrinsics. `(base, index)` is word `index` of the block at address `base`."""
 
 from collections.abc import Callable
-from typing import Any, cast
+from typing import Any
 
 from llvmlite import ir
 from numba import types
 
-from fusejit.runtime.cpu.nopython import Intrinsic
+from fusejit.runtime.expressions import Definition
 
 _WORD = ir.IntType(64)
 
+WORD_FORMS: dict[str, Definition] = {}
+
+
+def _definition(emit: Callable[..., ir.Value]) -> Definition:
+    def definition(typing: Any, *arguments: Any) -> Any:
+        signature = types.int64(*[types.int64] * len(arguments))
+        return signature, lambda context, builder, signature, args: emit(builder, *args)
+
+    return definition
+
 
 def _on_words(emit: Callable[..., ir.Value]) -> Callable[..., int]:
-    def definition(typing: Any, *arguments: Any) -> Any:
-        return types.int64(*arguments), lambda _, builder, __, args: emit(builder, *args)
-
-    return cast(Callable[..., int], Intrinsic(definition))
+    WORD_FORMS[emit.__name__] = _definition(emit)
+    return WORD_FORMS[emit.__name__]
 
 
 def _word(builder: ir.IRBuilder, base: ir.Value, index: ir.Value) -> ir.Value:
@@ -56,11 +64,5 @@ def call(builder: ir.IRBuilder, address: ir.Value, *arguments: ir.Value) -> ir.V
     return builder.call(builder.inttoptr(address, kind.as_pointer()), arguments)
 
 
-@_on_words
-def least(builder: ir.IRBuilder, a: ir.Value, b: ir.Value) -> ir.Value:
-    return builder.select(builder.icmp_signed("<", a, b), a, b)
-
-
-@_on_words
-def quotient(builder: ir.IRBuilder, a: ir.Value, b: ir.Value) -> ir.Value:
-    return builder.udiv(a, b)
+def caller_of(function: ir.Function) -> Definition:
+    return _definition(lambda builder, *arguments: builder.call(function, arguments))

@@ -24,6 +24,7 @@ def gpu_obstacle() -> str | None:
     return toolkit_obstacle()
 
 
+@cache
 def toolkit_obstacle() -> str | None:
     """Why kernels cannot be compiled for a GPU, or None if they can."""
     from cuda.pathfinder import DynamicLibNotFoundError, load_nvidia_dynamic_lib
@@ -34,3 +35,10 @@ def toolkit_obstacle() -> str | None:
         except DynamicLibNotFoundError:
             return f"the CUDA toolkit's {library} is missing; pip install 'fusejit[cuda]' adds it"
     return None
+
+
+@cache
+def toolkit_version() -> str:
+    from cuda.bindings import nvrtc, nvvm
+
+    return f"nvvm {nvvm.version()} {nvvm.ir_version()}, nvrtc {nvrtc.nvrtcVersion()[1:]}"

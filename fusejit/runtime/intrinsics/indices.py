@@ -10,8 +10,6 @@ from numba import types
 from fusejit.ir.expr import DType
 from fusejit.scalars.compiled import numba_type
 
-# Numba's decorator of that name, for the target at hand.
-IntrinsicDecorator = Callable[[Callable[..., Any]], Any]
 _Emitter = Callable[..., ir.Value]
 
 
@@ -54,6 +52,9 @@ _ARITHMETIC: dict[str, _Emitter] = {
     "index.FloorDiv": ir.IRBuilder.udiv,
     "index.Mod": ir.IRBuilder.urem,
     "index.BitXor": ir.IRBuilder.xor,
+    "index.BitAnd": ir.IRBuilder.and_,
+    "index.LShift": ir.IRBuilder.shl,
+    "index.RShift": ir.IRBuilder.ashr,
     "index.min": _least,
     "index.max": _greatest,
     "wrap": _wrap,
@@ -63,7 +64,7 @@ _ARITHMETIC: dict[str, _Emitter] = {
 _COMPARISONS = {"Lt": "<", "LtE": "<=", "Gt": ">", "GtE": ">=", "Eq": "==", "NotEq": "!="}
 
 
-def unary(result: Any, operand: Any, emit: _Emitter) -> Callable[..., Any]:
+def _unary(result: Any, operand: Any, emit: _Emitter) -> Callable[..., Any]:
     def definition(typing: Any, a: Any) -> Any:
         return result(operand), lambda context, builder, signature, args: emit(builder, *args)
 
@@ -94,11 +95,11 @@ def _clamp_index(index: Any) -> Callable[..., Any]:
     return clamp_index
 
 
-def _opaque_zero(index: Any, instruction: str) -> Callable[..., Any]:
+def _opaque_zero(index: Any) -> Callable[..., Any]:
     def opaque_zero(typing: Any) -> Any:
         def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
             word = ir.IntType(32)
-            zero = builder.asm(ir.FunctionType(word, [word]), instruction, "=r,0", [word(0)], True)
+            zero = builder.asm(ir.FunctionType(word, [word]), "", "=r,0", [word(0)], True)
             return context.cast(builder, zero, types.int32, index)
 
         return index(), emit
@@ -107,9 +108,9 @@ def _opaque_zero(index: Any, instruction: str) -> Callable[..., Any]:
 
 
 @cache
-def index_forms(index_type: DType, intrinsic: IntrinsicDecorator) -> dict[str, Any]:
+def index_forms(index_type: DType) -> dict[str, Any]:
     index, boolean = numba_type(index_type), types.boolean
-    definitions = {
+    return {
         **{name: _binary(index, index, emit) for name, emit in _ARITHMETIC.items()},
         **{
             f"index.{name}": _binary(boolean, index, _comparison(operator))
@@ -117,9 +118,9 @@ def index_forms(index_type: DType, intrinsic: IntrinsicDecorator) -> dict[str, A
         },
         "index.And": _binary(boolean, boolean, ir.IRBuilder.and_),
         "index.Or": _binary(boolean, boolean, ir.IRBuilder.or_),
-        "index.USub": unary(index, index, ir.IRBuilder.neg),
-        "index.of": unary(index, index, lambda builder, a: a),
+        "index.Not": _unary(boolean, boolean, ir.IRBuilder.not_),
+        "index.USub": _unary(index, index, ir.IRBuilder.neg),
+        "index.of": _unary(index, index, lambda builder, a: a),
         "clamp_index": _clamp_index(index),
-        "opaque_zero": _opaque_zero(index, ""),
+        "opaque_zero": _opaque_zero(index),
     }
-    return {name: intrinsic(definition) for name, definition in definitions.items()}
