@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from fusejit.emit.code import KernelCode, Launches, Scratch
 from fusejit.ir.expr import DType
-from fusejit.ir.program import Array
+from fusejit.ir.program import VECTOR_BYTES, Array
 from fusejit.ir.ranges import evaluate
 from fusejit.runtime.steps import kernels
 
@@ -76,7 +76,13 @@ class Workspace:
 
     def offset_of(self, temporary: Array) -> int:
         """Where the array's first element lies."""
-        return self.slot_offsets[temporary.slot] - reach(temporary).start * temporary.dtype.itemsize
+        return self.slot_offsets[temporary.slot] + _lead_in(temporary)
+
+
+def _lead_in(array: Array) -> int:
+    """The least distance from an aligned address to the first element, given its phase."""
+    before = -reach(array).start * array.dtype.itemsize
+    return before + (array.phase - before) % VECTOR_BYTES
 
 
 def plan_workspace(launches: Launches) -> Workspace:
@@ -86,7 +92,8 @@ def plan_workspace(launches: Launches) -> Workspace:
         scratch_bytes = max(scratch_bytes, scratch_offsets(kernel)[1])
         for parameter in kernel.parameters:
             if isinstance(array := parameter.value, Array) and array.temporary:
-                sizes[array.slot] = max(sizes.get(array.slot, 0), size_in_bytes(array))
+                size = _lead_in(array) + reach(array).stop * array.dtype.itemsize
+                sizes[array.slot] = max(sizes.get(array.slot, 0), size)
     offsets, end = {}, 0
     for slot, size in sizes.items():
         offsets[slot] = end

@@ -17,7 +17,7 @@ def array(like, slot, temporary=False):
     """The `Array` that describes an ndarray."""
     shape = tuple(map(as_index, like.shape))
     strides = tuple(as_index(stride // like.itemsize) for stride in like.strides)
-    phase = 0 if temporary else like.ctypes.data % 16
+    phase = like.ctypes.data % 16
     return Array(f"array{slot}", like.dtype, shape, strides, slot, slot, phase, temporary)
 
 

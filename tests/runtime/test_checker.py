@@ -237,3 +237,11 @@ for k in range(0, 2):
     assert set(second_load.addresses) == set(range(1, 32, 2))
     assert (store.memory, store.writes, store.width, store.line) == ("shared", True, 4, 9)
     assert len(record_requests(launches, buffers, [])) == 8
+
+
+def test_a_temporary_has_its_phase():
+    spare = array(aligned(np.zeros(8), phase=4)[::-1], 0, temporary=True)
+    source = "def fill(a, at):\n v = float32(1)\n store_vector(a, at, (v, v, v, v))"
+    run("checker", kernel(source, spare, -4), [])
+    with pytest.raises(KernelError, match="misaligned"):
+        run("checker", kernel(source, spare, -3), [])

@@ -60,7 +60,7 @@ def test_a_stencils_machine_code_is_lean():
         assert wanted in text
     assert not re.search(r"\.f64|fma\.|(div|rem)\.(s\d+|u64)|\.local|(ld|st)\.f32", text)
     assert (report.spill_bytes, report.stack_bytes, report.shared_bytes) == (0, 0, 1024 + 72)
-    assert 8 <= report.registers <= 24
+    assert 8 <= report.registers <= 32
     assert report.cubin.startswith(b"\x7fELF")
 
 

@@ -63,8 +63,9 @@ class Inputs:
         span, itemsize = reach(array), array.dtype.itemsize
         defined = None
         if array.temporary:
-            address = address_of(self.workspace) + self.layout.offset_of(array)
-            flags = self.defined[self.layout.slot_offsets[array.slot] :]
+            offset = self.layout.offset_of(array)
+            address = address_of(self.workspace) + offset
+            flags = self.defined[offset + span.start * itemsize :]
             defined = flags[: len(span) * itemsize].reshape(len(span), itemsize)
         else:
             address = address_of(self.buffers[array.slot])

@@ -15,12 +15,20 @@ from numba import types
 from numba.core import callconv, compiler, cpu, funcdesc, lowering, targetconfig, typed_passes
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.typing import context as typing_context
+from numba.core.typing import templates
 from numba.extending import models
 
 from fusejit.runtime.expressions import Evaluator, install_evaluator
 
 
 class _TypingContext(typing_context.BaseContext):  # type: ignore[misc]
+    def install_registry(self, registry: Any) -> None:
+        """Leaves out attributes and methods, whose typing imports the rest of Numba and SciPy."""
+        if not self._registries:
+            functions = templates.Registry()
+            functions.functions, functions.globals = registry.functions, registry.globals
+            super().install_registry(functions)
+
     def resolve_function_type(self, function: Any, args: Sequence[Any], keywords: Any) -> Any:
         if isinstance(function, Evaluator):
             return function.get_call_type(self, args, keywords)
