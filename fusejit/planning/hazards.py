@@ -30,7 +30,7 @@ def reads_own_neighbours(writes: Sequence[Write]) -> set[Array]:
                 if not (is_aligned and node.at == indices(stage.axes)):
                     shifted.add(node.source)
             elif not all(
-                (is_aligned and node.at == _position(write, stage)) or _misses(write, node, ())
+                (is_aligned and node.at == position(write, stage)) or _misses(write, node, ())
                 for write in by_array.get(node.source, ())
             ):
                 found.add(node.source)
@@ -52,7 +52,7 @@ class Reads:
     def allow(self, write: Write, is_own: bool) -> bool:
         """Whether `write` can land before this kernel runs or, if it `is_own`, while it does."""
         # A reduction may hold its running total in the array itself.
-        own_element = _position(write, self._root) if is_own and not self._root.reducer else None
+        own_element = position(write, self._root) if is_own and not self._root.reducer else None
         return all(
             node.source is write.array
             and ((in_root and node.at == own_element) or _misses(write, node, facts))
@@ -60,7 +60,7 @@ class Reads:
         )
 
 
-def _position(write: Write, stage: Stage) -> tuple[Index, ...] | None:
+def position(write: Write, stage: Stage) -> tuple[Index, ...] | None:
     """Where `write` lands when the axes of `stage` stand for those of its own stage."""
     if len(stage.axes) != len(write.stage.axes):
         return None

@@ -5,13 +5,14 @@ import copy
 from collections.abc import Sequence
 from dataclasses import replace
 
-from fusejit.emit import emit
 from fusejit.emit.code import KernelCode
+from fusejit.emit.kernel import emit
 from fusejit.ir.expr import load
 from fusejit.ir.program import Array, Block, Stage, Write, new_axes
-from fusejit.lower import lower
+from fusejit.lower.pipeline import lower
 from fusejit.planning.sequence import BlockCode
 from fusejit.planning.storage import Storage, StoredNest
+from fusejit.planning.sweeps import Sweep, can_sweep, swept
 from fusejit.planning.versions import indices
 from fusejit.schedule.auto import complete_schedule
 from fusejit.schedule.nest import Nest, Target
@@ -27,11 +28,12 @@ class KernelWriter:
         self.names: dict[Nest, str] = {}
         self._name, self._target, self._fastmath, self._storage = name, target, fastmath, storage
 
-    def write(self, block: Block, nests: Sequence[Nest]) -> BlockCode:
+    def write(self, block: Block, nests: Sequence[Nest], sweep: Sweep | None) -> BlockCode:
         stored = self._storage.assign(block, nests)
-        kernels = [self._kernel(nest) for nest in stored.nests]
+        sweep = sweep if can_sweep(stored) else None
+        kernels = [self._kernel(nest, sweep) for nest in stored.nests]
         self.names |= {n.nest: kernel.name for n, kernel in zip(stored.nests, kernels, strict=True)}
-        return BlockCode((*kernels, *self._copies(stored.copies)), stored.swapped)
+        return BlockCode((*kernels, *self._copies(stored.copies)), stored.swapped, sweep)
 
     def copy_back(self, arrays: Sequence[Array]) -> list[KernelCode]:
         """Kernels that copy the spare of each array to the array."""
@@ -51,8 +53,9 @@ class KernelWriter:
         (nests,) = build_nests(state)
         return [self._kernel(nest) for nest in self._storage.assign(block, nests).nests]
 
-    def _kernel(self, stored: StoredNest) -> KernelCode:
-        kernel = emit(lower(stored.nest, stored.storage, self._target), self._name, self._fastmath)
+    def _kernel(self, stored: StoredNest, sweep: Sweep | None = None) -> KernelCode:
+        lowered = lower(stored.nest, stored.storage, self._target)
+        kernel = emit(swept(lowered, sweep) if sweep else lowered, self._name, self._fastmath)
         if kernel.source not in self.distinct:
             number = len(self.distinct) + 1
             self.distinct[kernel.source] = _renamed(kernel, number) if number > 1 else kernel

@@ -11,6 +11,7 @@ from fusejit.planning.liveness import arrays_in, unshared
 from fusejit.planning.sequence import Sequencer
 from fusejit.planning.storage import Storage
 from fusejit.planning.summary import StageInfo, summarise
+from fusejit.planning.sweeps import find_sweeps
 from fusejit.planning.symbols import with_symbols
 from fusejit.planning.temporaries import Temporaries, with_slots
 from fusejit.planning.time_tiling import best_factor, unrolled
@@ -57,12 +58,13 @@ def plan_program(
         apply_schedule(state, schedule)
     elif (factor := best_factor(steps, target, variant)) > 1:
         Schedule(state).time_tile(factor)
-    complete_schedule(state, variant)
+    sweeps = dict(find_sweeps(steps))
+    complete_schedule(state, variant, {block: sweep.trips for block, sweep in sweeps.items()})
 
     storage = Storage(temporaries, unshared(arrays_in(steps)))
     writer = KernelWriter(program.name, target, fastmath, storage)
     nests = zip(state.blocks, build_nests(state), strict=True)
-    code = {block: writer.write(block, own) for block, own in nests}
+    code = {block: writer.write(block, own, sweeps.get(block)) for block, own in nests}
     launches = Sequencer(code, storage.spares, writer.copy_back).launches(steps)
     return PlannedProgram(
         Launches(with_slots(launches, storage.short_lived)),

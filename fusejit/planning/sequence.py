@@ -7,15 +7,23 @@ from fusejit.emit.code import KernelCode, Parameter, Repeat
 from fusejit.ir.index import ZERO, Index, Var, as_index
 from fusejit.ir.program import Array, Block, Loop, Step
 from fusejit.planning.liveness import trips
+from fusejit.planning.sweeps import Sweep
 from fusejit.planning.temporaries import Launch
+
+# In units of `KernelCode.work`: about a tenth of a second, so that Ctrl-C is answered.
+_LONGEST_LAUNCH = 1 << 31
 
 
 @dataclass(frozen=True)
 class BlockCode:
-    """`kernels` leave the contents of each of `swapped` in its spare."""
+    """`kernels` leave the contents of each of `swapped` in its spare.
+
+    With a `sweep`, there is one kernel, and it runs the loop around the block itself.
+    """
 
     kernels: tuple[KernelCode, ...]
     swapped: frozenset[Array]
+    sweep: Sweep | None
 
 
 class Sequencer:
@@ -50,6 +58,9 @@ class Sequencer:
         def trip(number: Index) -> list[Launch]:
             return self._steps(loop.body, {**counters, loop.counter: loop.counter.start + number})
 
+        match loop.body:
+            case (Block() as block,) if sweep := self._code[block].sweep:
+                return self._sweep(self._code[block].kernels[0], sweep, counters)
         count, before = trips(loop), self._away
         if count == 1:
             return trip(ZERO)
@@ -62,6 +73,20 @@ class Sequencer:
         pair = Var(loop.counter.name, as_index(count // 2))
         pairs = Repeat(pair, (*trip(pair.index * 2), *trip(pair.index * 2 + 1)))
         return [pairs, *(trip(as_index(count - 1)) if count % 2 else ())]
+
+    def _sweep(
+        self, kernel: KernelCode, sweep: Sweep, counters: Mapping[Var, Index]
+    ) -> list[Launch]:
+        def stretch(first: Index, length: int) -> KernelCode:
+            first += sweep.counter.start
+            ends = {sweep.first: first, sweep.last: first + length}
+            return self._bound(replace(kernel, work=kernel.work * length), {**counters, **ends})
+
+        length = min(sweep.trips, max(1, _LONGEST_LAUNCH // max(kernel.work, 1)))
+        whole, rest = divmod(sweep.trips, length)
+        counter = Var("stretch", as_index(whole))
+        repeat = Repeat(counter, (stretch(counter.index * length, length),))
+        return [repeat, *([stretch(as_index(whole * length), rest)] if rest else [])]
 
     def _bound(self, kernel: KernelCode, counters: Mapping[Var, Index]) -> KernelCode:
         roles = {array: self._spares[array] for array in self._away}
