@@ -14,6 +14,7 @@ from fusejit.ir.index import (
     Min,
     Mod,
     Monomial,
+    Size,
     Var,
     Xor,
     as_index,
@@ -183,6 +184,11 @@ def substitute(index: Index, values: Mapping[Var, Index]) -> Index:
     if index.variables.isdisjoint(values):
         return index
     return map_atoms(index, lambda atom: values.get(atom) if isinstance(atom, Var) else None)
+
+
+def specialise(index: Index) -> Index:
+    """`index` with every `Size` replaced by its value."""
+    return map_atoms(index, lambda atom: as_index(atom.value) if isinstance(atom, Size) else None)
 
 
 def unflatten(flat: Index, shape: Iterable[Index]) -> tuple[Index, ...]:

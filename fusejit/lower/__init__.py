@@ -1,1 +1,1 @@
-"""Passes from a scheduled loop nest to kernel statements. Internal."""
+"""Passes from a scheduled loop nest to kernel statements. `pipeline` lists them. Internal."""

@@ -67,8 +67,6 @@ class _BlockNests:
                 "shares a kernel with a stage that needs it finished first. "
                 "Use compute_root() on each."
             ) from None
-        for nest in nests.values():
-            check_nest(nest)
         target = self.state.target
         return tuple(part for root in order for part in split_grid_reduction(nests[root], target))
 
@@ -125,11 +123,15 @@ class _BlockNests:
             if isinstance(place := self.placement[stage], At)
         ]
         top = Member(root.stage, expanded(joined), loops)
-        # Ranges can decide a `Select`, and so drop the only load of a stage.
-        read = set(top.definition.producers)
-        hosts = {member.site.stage for member in members if member.site}
-        for member in reversed(members):
-            if member.stage in read or member.stage in hosts:
-                read.update(member.definition.producers, [member.stage])
-        used = tuple(member for member in members if member.stage in read)
-        return Nest(top, used, results, tuple(inliner.inlined.values()))
+        nest = Nest(top, tuple(members), results, tuple(inliner.inlined.values()))
+        check_nest(nest)
+        return _without_unread_members(nest)
+
+
+def _without_unread_members(nest: Nest) -> Nest:
+    """Ranges can decide a `Select`, and so drop the only load of a stage."""
+    read = set(nest.root.definition.producers)
+    for member in reversed(nest.members):
+        if member.stage in read:
+            read.update(member.definition.producers)
+    return dataclasses.replace(nest, members=tuple(m for m in nest.members if m.stage in read))

@@ -1,0 +1,199 @@
+"""A lowered kernel as one Python function."""
+
+import ast
+
+import numpy as np
+
+from fusejit import scalars
+from fusejit.emit.code import KernelCode, Parameter, Scratch, TaskBound
+from fusejit.emit.indices import IndexWriter
+from fusejit.emit.names import Names
+from fusejit.emit.nodes import assign, call, name, number
+from fusejit.ir.expr import Apply, Const, Expr, Position, Scalar, Select
+from fusejit.ir.index import ZERO, Size, Var
+from fusejit.ir.ranges import evaluate
+from fusejit.lower.kernel_ir import (
+    SHUFFLE,
+    Barrier,
+    Body,
+    For,
+    If,
+    KernelIR,
+    Let,
+    Read,
+    Statement,
+    Storage,
+    Store,
+    statements,
+)
+from fusejit.lower.limits import bytes_in, storages
+
+# Leaves room for a loop's last step past its stop.
+_MOST_INT32 = 2**31 - 2**12
+
+
+def emit(kernel: KernelIR, function_name: str, fastmath: bool) -> KernelCode:
+    return _Emitter(kernel, fastmath).module(function_name)
+
+
+class _Emitter:
+    def __init__(self, kernel: KernelIR, fastmath: bool) -> None:
+        self.kernel, self.fastmath = kernel, fastmath
+        self.names = Names()
+        self.indices = IndexWriter(self._index_name, self._value)
+        self.used: dict[Var | Size | Scalar, None] = {}
+        self.annotations: list[ast.Name] = []
+        self.storages = storages(kernel.body)
+
+    def module(self, function_name: str) -> KernelCode:
+        kernel, on_gpu = self.kernel, self.kernel.target == "cuda"
+        function_name = self.names.fresh(function_name)
+        memory = [storage for storage in self.storages if storage.memory != "register"]
+        memory.sort(
+            key=lambda storage: (storage.array is None, storage.array and storage.array.slot)
+        )
+        for storage in memory:
+            self._storage_name(storage)
+        declared = [s for s in memory if on_gpu and s.memory in ("shared", "local")]
+        body = self._body(kernel.body)
+        hardware = [
+            self._define(var, name(f"cuda.{axis}"))
+            for var, axis in kernel.hardware.items()
+            if var in self.used
+        ]
+        parameters = self._parameters([storage for storage in memory if storage not in declared])
+        narrow = on_gpu and self.indices.largest <= _MOST_INT32
+        index_type = np.dtype(np.int32 if narrow else np.int64)
+        for annotation in self.annotations:
+            annotation.id = index_type.name
+        (function,) = ast.parse("def kernel(): pass").body
+        assert isinstance(function, ast.FunctionDef)
+        function.name = function_name
+        function.args.args = [ast.arg(parameter.name) for parameter in parameters]
+        function.body = [*map(self._declare, declared), *hardware, *body]
+        return KernelCode(
+            function_name,
+            kernel.target,
+            ast.fix_missing_locations(ast.Module([function], [])),
+            parameters,
+            index_type,
+            kernel.grid,
+            kernel.block,
+            sum(bytes_in(storage) for storage in declared if storage.memory == "shared"),
+            kernel.buffers,
+            kernel.stages,
+            kernel.work,
+            self.fastmath,
+        )
+
+    def _parameters(self, pointers: list[Storage]) -> tuple[Parameter, ...]:
+        kernel = self.kernel
+        inside = list(statements(kernel.body))
+        targets = (t for store in inside if isinstance(store, Store) for t in store.targets)
+        written = {target.storage for target in targets if isinstance(target, Read)}
+        parameters = [
+            Parameter(
+                self._storage_name(storage),
+                storage.array or Scratch(storage.dtype, evaluate(storage.size)),
+                storage in written,
+            )
+            for storage in pointers
+        ]
+        given = [thing for thing in self.used if isinstance(thing, Scalar)]
+        parameters += [Parameter(self.names.of(scalar, ""), scalar) for scalar in given]
+        sizes = sorted((s for s in self.used if isinstance(s, Size)), key=lambda s: s.serial)
+        parameters += [Parameter(self._index_name(size), size.value) for size in sizes]
+        own = {s.var for s in inside if isinstance(s, For | Let)}.union(
+            kernel.hardware, kernel.tasks
+        )
+        counters = [var for var in self.used if isinstance(var, Var) and var not in own]
+        parameters += [Parameter(self._index_name(var), var) for var in counters]
+        for var in kernel.tasks:
+            parameters.append(Parameter(self._index_name(var), TaskBound(var is kernel.tasks[1])))
+        return tuple(parameters)
+
+    def _index_name(self, atom: Var | Size) -> str:
+        self.used[atom] = None
+        return self.names.of(atom, atom.name)
+
+    def _storage_name(self, storage: Storage) -> str:
+        return self.names.of(storage, storage.name or "array")
+
+    def _declare(self, storage: Storage) -> ast.stmt:
+        size, dtype = number(evaluate(storage.size)), name(scalars.type_name(storage.dtype))
+        return assign(
+            self._storage_name(storage), call(f"cuda.{storage.memory}.array", size, dtype)
+        )
+
+    def _define(self, var: Var, value: ast.expr) -> ast.stmt:
+        # The width is known only when every index has been seen.
+        self.annotations.append(ast.Name("", ast.Load()))
+        target = ast.Name(self._index_name(var), ast.Store())
+        return ast.AnnAssign(target, self.annotations[-1], value, simple=1)
+
+    def _body(self, body: Body) -> list[ast.stmt]:
+        return [self._statement(statement) for statement in body] or [ast.Pass()]
+
+    def _statement(self, statement: Statement) -> ast.stmt:
+        match statement:
+            case Let(var, value):
+                spelled = self.indices.index(value)
+                self.indices.define(var, value)
+                return self._define(var, spelled)
+            case For(var, start, stop, body, step=step):
+                bounds = [self.indices.index(start), self.indices.index(stop), number(step)]
+                bounds = bounds if step != 1 else bounds[start is ZERO : 2]
+                self.indices.start_loop(var)
+                target = ast.Name(self._index_name(var), ast.Store())
+                return ast.For(target, call("range", *bounds), self._body(body), [])
+            case If(conditions, then, otherwise):
+                test = self.indices.test(conditions)
+                return ast.If(test, self._body(then), self._body(otherwise) if otherwise else [])
+            case Store(targets, (first, *rest), "vector_load"):
+                lanes = ast.Tuple([self._target(target) for target in targets], ast.Store())
+                vector = call("load_vector", *self._place(first), number(1 + len(rest)))
+                return ast.Assign([lanes], vector)
+            case Store((first, *_), values, "vector_store"):
+                lanes = ast.Tuple([self._value(value) for value in values], ast.Load())
+                return ast.Expr(call("store_vector", *self._place(first), lanes))
+            case Store((target,), (value,)):
+                spelled = self._value(value)
+                return ast.Assign([self._target(target)], spelled)
+            case Barrier():
+                return ast.Expr(call("cuda.syncthreads"))
+        raise AssertionError(f"lowering left {statement}")
+
+    def _place(self, node: Expr) -> tuple[ast.expr, ast.expr]:
+        assert isinstance(node, Read)
+        return name(self._storage_name(node.storage)), self.indices.index(node.address)
+
+    def _target(self, node: Expr) -> ast.expr:
+        target = self._value(node)
+        assert isinstance(target, ast.Name | ast.Subscript)
+        target.ctx = ast.Store()
+        return target
+
+    def _value(self, node: Expr) -> ast.expr:
+        match node:
+            case Const():
+                return scalars.literal(node.value, node.dtype)
+            case Scalar():
+                self.used[node] = None
+                return name(self.names.of(node, node.name or "scalar"))
+            case Position(index):
+                return call("int64", self.indices.index(index))
+            case Read(storage) if storage.memory == "register":
+                return name(self._storage_name(storage))
+            case Read():
+                return ast.Subscript(*self._place(node), ast.Load())
+            case Select(conditions, then, otherwise):
+                test = self.indices.test(conditions)
+                return ast.IfExp(test, self._value(then), self._value(otherwise))
+            case Apply(op, (value, Const() as mask)) if op == SHUFFLE:
+                return call(op, self._value(value), number(int(mask.value)))
+            case Apply(op, args):
+                spelled, dtypes = [self._value(arg) for arg in args], [arg.dtype for arg in args]
+                return scalars.spell(
+                    op, spelled, dtypes, node.dtype, self.kernel.target, self.fastmath
+                )
+        raise AssertionError(f"lowering left {node}")

@@ -1,0 +1,118 @@
+"""Allocation: the storage behind each stage's region, and the address of each position in it."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+from fusejit.ir.index import ONE, ZERO, Index, Var, as_index, dot, product, row_major_strides
+from fusejit.ir.program import VECTOR_BYTES, Stage
+from fusejit.ir.ranges import evaluate
+from fusejit.ir.simplify import modulo, specialise, xor
+from fusejit.lower.halos import Inference, Region
+from fusejit.lower.hardware import WARP
+from fusejit.lower.kernel_ir import Storage
+from fusejit.schedule.nest import BLOCK_AXES, Member, Swizzle
+
+_CACHE_LINE_BYTES = 64
+_MOST_ROTATED_REGISTERS = 128
+
+
+@dataclass(frozen=True)
+class Ring:
+    """An axis that is reused in a circle: its contents move `step` in each iteration of `counter`.
+
+    Registers cannot be indexed by a variable, so a ring of them `rotates` its values instead.
+    """
+
+    counter: Var
+    axis: int
+    step: int
+    rotates: bool
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A double buffer that does not slide has one more axis in front, for its slots."""
+
+    storages: tuple[Storage, ...]
+    sizes: tuple[Index, ...]
+    strides: tuple[Index, ...]
+    base: Index
+    ring: Ring | None
+    swizzle: tuple[Swizzle, int, int] | None
+
+    def address(self, position: tuple[Index, ...]) -> Index:
+        at = [ZERO] * (len(self.sizes) - len(position)) + list(position)
+        if (ring := self.ring) and not ring.rotates:
+            at[ring.axis] = modulo(
+                at[ring.axis] + ring.counter.index * ring.step, self.sizes[ring.axis]
+            )
+        if self.swizzle:
+            kind, row, column = self.swizzle
+            width = self.sizes[column]
+            if kind == "xor":
+                at[column] = xor(at[column], modulo(at[row], _xor_period(width.constant)))
+            else:
+                at[column] = modulo(at[row] + at[column], width)
+        return self.base + dot(at, self.strides)
+
+
+def allocate(inference: Inference) -> dict[Stage, Layout]:
+    return {
+        member.stage: _layout(member, inference.regions[member.stage], inference)
+        for member in inference.nest.members
+    }
+
+
+def _layout(member: Member, region: Region, inference: Inference) -> Layout:
+    hardware = inference.variables.hardware
+    on_gpu = hardware.target == "cuda"
+    sizes = [specialise(size) if on_gpu else size for size in region.sizes]
+    ring = None
+    if (counter := region.slide.counter if region.slide else region.prefetch) is not None:
+        axis, step = (region.slide.axis, region.slide.step) if region.slide else (0, 1)
+        sizes = sizes if region.slide else [ONE, *sizes]
+        sizes[axis] += step * (member.slots - 1)
+        few = math.prod(map(evaluate, sizes)) <= _MOST_ROTATED_REGISTERS
+        ring = Ring(counter, axis, step, on_gpu and member.memory == "local" and few)
+
+    long = [axis for axis, size in enumerate(sizes) if size is not ONE]
+    swizzle = (member.swizzle, *long[-2:]) if member.swizzle and on_gpu and len(long) > 1 else None
+    padded = list(sizes)
+    if swizzle and member.swizzle == "xor":
+        width = sizes[long[-1]].constant
+        padded[long[-1]] = as_index(_round_up(width, _xor_period(width)))
+    elif len(long) > 1 and sizes[long[-1]].is_constant:
+        width = sizes[long[-1]].constant
+        padded[long[-1]] = as_index(_round_up(width, _row_alignment(member, inference, width)))
+
+    order = sorted(range(len(sizes)), key=lambda a: not (ring and ring.rotates and a == ring.axis))
+    by_axis = dict(zip(order, row_major_strides(padded[axis] for axis in order), strict=True))
+    total, base = product(padded), ZERO
+    if on_gpu and member.memory == "global":
+        for block in hardware.variables(BLOCK_AXES).values():
+            base, total = base + total * block, total * block.stop
+    storages = tuple(
+        Storage(member.name, dtype, member.memory, total) for dtype in member.definition.dtypes
+    )
+    strides = tuple(by_axis[axis] for axis in range(len(sizes)))
+    return Layout(storages, tuple(sizes), strides, base, ring, swizzle)  # type: ignore[arg-type]
+
+
+def _row_alignment(member: Member, inference: Inference, width: int) -> int:
+    """Rows start where vector accesses can reach them."""
+    itemsize = member.definition.dtypes[0].itemsize
+    if inference.variables.hardware.target == "cpu":
+        return _CACHE_LINE_BYTES // itemsize if width * itemsize > 2 * _CACHE_LINE_BYTES else 1
+    lanes = VECTOR_BYTES // itemsize
+    vectors = any(frame.loops.vectorized for frame in inference.frames.values())
+    return lanes if vectors and member.memory == "shared" and width > lanes else 1
+
+
+def _xor_period(width: int) -> int:
+    return min(WARP, 1 << (width - 1).bit_length())
+
+
+def _round_up(count: int, multiple: int) -> int:
+    return -(-count // multiple) * multiple

@@ -1,0 +1,54 @@
+"""Index variables that are defined by others.
+
+A defined variable stays a variable for as long as possible, because its own range is tighter
+than its definition's: `i` lies in `range(n)` under its guard, while `8 * ib + it` can pass `n`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from fusejit.ir.index import Index, Var
+from fusejit.ir.simplify import substitute
+
+
+class Definitions:
+    def __init__(self) -> None:
+        self._values: dict[Var, Index] = {}
+        self._roots: dict[Var, frozenset[Var]] = {}
+
+    def __contains__(self, var: Var) -> bool:
+        return var in self._values
+
+    def __getitem__(self, var: Var) -> Index:
+        return self._values[var]
+
+    def add(self, var: Var, value: Index) -> None:
+        self._roots[var] = self.roots(value)
+        self._values[var] = value
+
+    def remove(self, var: Var) -> None:
+        self._values.pop(var, None)
+        self._roots.pop(var, None)
+
+    def copy(self) -> Definitions:
+        other = Definitions()
+        other._values, other._roots = dict(self._values), dict(self._roots)
+        return other
+
+    def roots(self, index: Index) -> frozenset[Var]:
+        """The undefined variables, such as loop counters, that `index` finally depends on."""
+        return frozenset[Var]().union(*map(self.roots_of, index.variables))
+
+    def roots_of(self, var: Var) -> frozenset[Var]:
+        return self._roots.get(var, frozenset([var]))
+
+    def expand(self, index: Index, wanted: Callable[[Var], bool] = lambda var: True) -> Index:
+        """Substitute the definitions of the `wanted` variables until none is left."""
+        while values := {
+            atom: self._values[atom]
+            for atom in index.atoms
+            if isinstance(atom, Var) and atom in self._values and wanted(atom)
+        }:
+            index = substitute(index, values)
+        return index

@@ -1,0 +1,82 @@
+"""Double buffering: a prologue fills the first slots, and each iteration fills one far ahead."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import TypeGuard
+
+from fusejit.ir.expr import Expr
+from fusejit.ir.index import Index, Var, as_index
+from fusejit.ir.program import Stage
+from fusejit.lower.allocation import Layout
+from fusejit.lower.halos import Inference
+from fusejit.lower.kernel_ir import (
+    Body,
+    For,
+    If,
+    Produce,
+    Read,
+    Statement,
+    Store,
+    loop_over,
+    map_bodies,
+    rewrite_stores,
+    substitute,
+    synchronises,
+    transform,
+)
+
+
+def double_buffer(body: Body, inference: Inference, layouts: Mapping[Stage, Layout]) -> Body:
+    for member in inference.nest.members:
+        if member.slots > 1 and layouts[member.stage].ring:
+            body = _prefetch(body, member.stage, member.slots - 1, layouts[member.stage])
+    return body
+
+
+def _prefetch(body: Body, stage: Stage, ahead: int, layout: Layout) -> Body:
+    found: list[Produce] = []
+
+    def shifted(produce: Produce, loop: For, present: Index, by: Index) -> Body:
+        """`produce` for `by` iterations after `present`, if the loop gets that far."""
+        body = substitute(produce.body, {loop.var: present + by})
+        body = _guard_stores(body, loop.stop - (present + by) - 1)
+        if not (ring := layout.ring) or not ring.rotates:
+            return body
+
+        def further(node: Expr) -> Expr:
+            if not (isinstance(node, Read) and node.storage in layout.storages):
+                return node
+            offset = by * ring.step * layout.strides[ring.axis]
+            return Read(node.storage, node.address + offset, node.valid)
+
+        return rewrite_stores(body, further)
+
+    def change(statement: Statement) -> Body:
+        if _makes(statement, stage):
+            found.append(statement)
+        if not (found and isinstance(statement, For)):
+            return (statement,)
+        loop, produce = statement, found.pop()
+        later = Produce(
+            stage, shifted(produce, loop, loop.var.index, as_index(ahead)), layout.storages
+        )
+        slot = Var("slot", as_index(ahead))
+        prologue = loop_over(slot, shifted(produce, loop, loop.start, slot.index), "unroll")
+        steady = transform(loop.body, lambda inner: (later,) if _makes(inner, stage) else (inner,))
+        return Produce(stage, (prologue,)), dataclasses.replace(loop, body=steady)
+
+    return transform(body, change)
+
+
+def _makes(statement: Statement, stage: Stage) -> TypeGuard[Produce]:
+    return isinstance(statement, Produce) and statement.stage is stage
+
+
+def _guard_stores(body: Body, condition: Index) -> Body:
+    """Add `condition` to each store, so that barriers stay outside it."""
+    return tuple(
+        If((condition,), (statement,))
+        if isinstance(statement, Store | If) and not synchronises((statement,))
+        else map_bodies(statement, lambda inner: _guard_stores(inner, condition))
+        for statement in body
+    )

@@ -1,0 +1,131 @@
+"""Hoisting: the part of an address that a loop does not change is computed before the loop."""
+
+import dataclasses
+from collections import Counter
+from collections.abc import Callable
+
+from fusejit.ir.expr import Expr
+from fusejit.ir.index import Index, Monomial, Var, as_index, polynomial
+from fusejit.ir.ranges import UNBOUNDED
+from fusejit.ir.rewrite import rewrite
+from fusejit.lower.kernel_ir import (
+    Body,
+    For,
+    If,
+    Let,
+    Read,
+    Statement,
+    Store,
+    expressions,
+    map_bodies,
+    map_store,
+    statements,
+)
+
+
+def hoist_addresses(body: Body) -> Body:
+    return _Hoister().body(body)
+
+
+def _part(index: Index, wanted: Callable[[frozenset[Var]], bool]) -> Index:
+    """The terms that have variables, all of them wanted, and that do not look up data."""
+
+    def keeps(monomial: Monomial) -> bool:
+        term = polynomial([(monomial, 1)])
+        return bool(term.variables) and not term.lookups and wanted(term.variables)
+
+    return Index(tuple(term for term in index.terms if keeps(term[0])), 0)
+
+
+class _Hoister:
+    def __init__(self) -> None:
+        self.offsets: set[Var] = set()
+
+    def body(self, body: Body) -> Body:
+        result: list[Statement] = []
+        for statement in body:
+            nested = map_bodies(statement, self.body)
+            result += self._from_loop(nested) if isinstance(nested, For) else (nested,)
+        return tuple(result)
+
+    def _from_loop(self, loop: For) -> Body:
+        before: list[Statement] = []
+        varying = {loop.var}
+        inside = []
+        for statement in loop.body:
+            is_offset = isinstance(statement, Let) and statement.var in self.offsets
+            if (
+                is_offset
+                and isinstance(statement, Let)
+                and statement.value.variables.isdisjoint(varying)
+            ):
+                before.append(statement)
+            else:
+                varying.update(s.var for s in statements((statement,)) if isinstance(s, Let | For))
+                inside.append(statement)
+        named: dict[Index, Var] = {}
+
+        def hoist(index: Index, name: str) -> Index:
+            steady = _part(index, varying.isdisjoint)
+            if not steady.terms or isinstance(steady.atom, Var):
+                return index
+            if steady not in named:
+                named[steady] = self._offset(name)
+                before.append(Let(named[steady], steady))
+            return index - steady + named[steady]
+
+        body = self._map_addresses(tuple(inside), hoist)
+        return (*before, dataclasses.replace(loop, body=body))
+
+    def _offset(self, name: str) -> Var:
+        var = Var(name, as_index(UNBOUNDED), as_index(-UNBOUNDED))
+        self.offsets.add(var)
+        return var
+
+    def _map_addresses(self, body: Body, change: Callable[[Index, str], Index]) -> Body:
+        """Apply `change` to the addresses and offsets in `body`, but not in loops inside it."""
+
+        def on_expr(node: Expr) -> Expr:
+            if not isinstance(node, Read) or node.address.is_constant:
+                return node
+            return Read(node.storage, change(node.address, f"{node.storage.name}_row"), ())
+
+        def on_statement(statement: Statement) -> Statement:
+            match statement:
+                case Let(var, value) if var in self.offsets:
+                    return Let(var, change(value, var.name))
+                case Store():
+                    return map_store(statement, lambda roots: rewrite(roots, on_expr))
+                case If():
+                    return map_bodies(statement, lambda inner: tuple(map(on_statement, inner)))
+            return statement
+
+        return tuple(map(on_statement, body))
+
+
+def name_common_offsets(body: Body) -> Body:
+    """Name the variable part of an address once, where neighbouring stores repeat it."""
+    stores = tuple(statement for statement in body if isinstance(statement, Store))
+    reads = [node for node in expressions(stores) if isinstance(node, Read)]
+    parts: dict[Expr, Index] = {node: _part(node.address, bool) for node in reads}
+    repeats = Counter(part for part in parts.values() if part.terms and part.atom is None)
+    named: dict[Index, Var] = {}
+    result: list[Statement] = []
+
+    def shorten(node: Expr) -> Expr:
+        part = parts.get(node)
+        if part is None or repeats[part] < 2:
+            return node
+        assert isinstance(node, Read)
+        if part not in named:
+            named[part] = Var(f"{node.storage.name}_at", as_index(UNBOUNDED), as_index(-UNBOUNDED))
+            result.append(Let(named[part], part))
+        return Read(node.storage, node.address - part + named[part], ())
+
+    for statement in body:
+        if isinstance(statement, Store):
+            shortened = map_store(statement, lambda roots: rewrite(roots, shorten))
+            result.append(shortened)
+        else:
+            result.append(map_bodies(statement, name_common_offsets))
+    return tuple(result)

@@ -1,0 +1,56 @@
+"""Indexing: loads and stores by coordinates become accesses to flat storage."""
+
+from collections.abc import Mapping, Sequence
+
+from fusejit.ir.expr import Expr, Load
+from fusejit.ir.index import Index, Var, dot, within
+from fusejit.ir.program import Array, Stage, Write
+from fusejit.ir.ranges import holds
+from fusejit.ir.simplify import substitute
+from fusejit.lower.allocation import Layout
+from fusejit.lower.halos import Inference
+from fusejit.lower.kernel_ir import Body, Read, Storage, rewrite_stores
+
+
+def index_accesses(
+    body: Body, inference: Inference, layouts: Mapping[Stage, Layout], storage: Sequence[Write]
+) -> Body:
+    homes = {(write.stage, write.component): write for write in reversed(storage)}
+    pointers: dict[Array, Storage] = {}
+
+    def locate(node: Load) -> tuple[Storage, Index]:
+        source, at = node.source, node.at
+        if isinstance(source, Stage) and source in layouts:
+            position = inference.regions[source].position(at)
+            return layouts[source].storages[node.component], layouts[source].address(position)
+        if isinstance(source, Stage):
+            home, point = homes[source, node.component], dict(zip(source.axes, at, strict=True))
+            source, at = home.array, tuple(substitute(index, point) for index in home.at)
+        if source not in pointers:
+            pointers[source] = Storage(source.name, source.dtype, "array", array=source)
+        return pointers[source], dot(at, source.strides)
+
+    def index(node: Expr) -> Expr:
+        if not isinstance(node, Load):
+            return node
+        found, address = locate(node)
+        pairs = zip(node.at, node.source.shape, strict=True)
+        bounds = (bound for at, stop in pairs for bound in within(at, 0, stop))
+        valid = tuple(bound for bound in bounds if not holds(bound, exact=True))
+        return Read(found, _undo_merges(address, inference.variables.merges), valid)
+
+    return rewrite_stores(body, index)
+
+
+def _undo_merges(address: Index, merges: Mapping[Var, tuple[Index, Index]]) -> Index:
+    """Where merged axes are contiguous, address by the merged loop and spare the division.
+
+    With `inner = whole - outer * extent`, `outer` cancels exactly when they are.
+    """
+    for inner, (outer, plain) in merges.items():
+        if inner in address.factors:
+            slope, rest = address.separate(inner)
+            joined = slope * plain + rest
+            if joined.variables.isdisjoint({inner, *outer.variables}):
+                address = joined
+    return address

@@ -1,0 +1,276 @@
+"""The statements of a kernel, and the traversals that the passes share."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from fusejit.ir import rewrite, simplify
+from fusejit.ir.expr import Apply, DType, Expr
+from fusejit.ir.index import ONE, ZERO, Conditions, Index, Var
+from fusejit.ir.program import Array, Stage
+from fusejit.ir.ranges import fails, holds
+from fusejit.lower.buffers import Buffer
+from fusejit.lower.definitions import Definitions
+from fusejit.schedule.nest import Memory, Target
+
+SHUFFLE = "shuffle_xor"
+
+
+@dataclass(frozen=True, eq=False)
+class Storage:
+    """Flat memory: the caller's `array`, a buffer of the kernel's own, or one variable."""
+
+    name: str
+    dtype: DType
+    memory: Memory | Literal["array", "register"]
+    size: Index = ONE
+    array: Array | None = None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Read(Expr):
+    """An element of storage, as a value or as a store's target.
+
+    It exists where `valid` holds, which needs testing only if it is read speculatively.
+    """
+
+    storage: Storage
+    address: Index
+    valid: Conditions
+
+    @property
+    def dtype(self) -> DType:
+        return self.storage.dtype
+
+    @property
+    def indices(self) -> tuple[Index, ...]:
+        return (self.address, *self.valid)
+
+    def rebuilt(self, operands: tuple[Expr, ...], indices: tuple[Index, ...]) -> Expr:
+        return Read(self.storage, indices[0], indices[1:])
+
+    def __repr__(self) -> str:
+        return f"{self.storage.name}[{self.address}]"
+
+
+def register(name: str, dtype: DType) -> Read:
+    """A new scalar variable."""
+    return Read(Storage(name, dtype, "register"), ZERO, ())
+
+
+LoopMode = Literal["serial", "unroll", "vector"]
+
+
+@dataclass(frozen=True)
+class For:
+    """An `ordered` loop carries a sliding or prefetched buffer from one iteration to the next."""
+
+    var: Var
+    start: Index
+    stop: Index
+    body: Body
+    mode: LoopMode = "serial"
+    ordered: bool = False
+    step: int = 1
+
+
+@dataclass(frozen=True)
+class Let:
+    """Names an index for the rest of the body. The variable's range holds only under its guard."""
+
+    var: Var
+    value: Index
+
+
+@dataclass(frozen=True)
+class If:
+    conditions: Conditions
+    then: Body
+    otherwise: Body = ()
+
+
+@dataclass(frozen=True)
+class Store:
+    """Evaluates all values, then stores all. In a vector form, one side is consecutive memory."""
+
+    targets: tuple[Expr, ...]
+    values: tuple[Expr, ...]
+    form: Literal["scalar", "vector_load", "vector_store"] = "scalar"
+
+
+@dataclass(frozen=True)
+class Barrier:
+    pass
+
+
+@dataclass(frozen=True)
+class Produce:
+    """Marks the statements that fill a stage's buffer, until barriers are placed.
+
+    `prefetched` is that buffer, if it is being filled for a later iteration.
+    """
+
+    stage: Stage
+    body: Body
+    prefetched: tuple[Storage, ...] = ()
+
+
+@dataclass(frozen=True)
+class Unswitch:
+    """Marks a body for the unswitch pass. `threads` are bound inside it."""
+
+    body: Body
+    threads: frozenset[Var]
+
+
+Statement = For | Let | If | Store | Barrier | Produce | Unswitch
+Body = tuple[Statement, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class KernelIR:
+    """`hardware` names the variables that are thread and block indices.
+
+    `tasks` holds the two ends of a CPU kernel's outermost loop.
+    """
+
+    target: Target
+    body: Body
+    hardware: Mapping[Var, str]
+    tasks: tuple[Var, ...]
+    grid: tuple[int, int, int]
+    block: tuple[int, int, int]
+    buffers: Mapping[str, Buffer]
+    stages: tuple[str, ...]
+    work: int
+
+
+def loop_over(var: Var, body: Iterable[Statement], mode: LoopMode = "serial") -> For:
+    return For(var, var.start, var.stop, tuple(body), mode)
+
+
+def guarded(conditions: Iterable[Index], then: Body, otherwise: Body = ()) -> Body:
+    """An `If`, without the conditions that ranges decide."""
+    undecided = tuple(dict.fromkeys(c for c in conditions if not holds(c)))
+    if not undecided:
+        return then
+    if any(fails(condition) for condition in undecided):
+        return otherwise
+    return (If(undecided, then, otherwise),) if then or otherwise else ()
+
+
+def bodies(statement: Statement) -> tuple[Body, ...]:
+    match statement:
+        case If(_, then, otherwise):
+            return then, otherwise
+        case For() | Produce() | Unswitch():
+            return (statement.body,)
+    return ()
+
+
+def map_bodies(statement: Statement, change: Callable[[Body], Body]) -> Statement:
+    match statement:
+        case If(conditions, then, otherwise):
+            return If(conditions, change(then), change(otherwise) if otherwise else ())
+        case For() | Produce() | Unswitch():
+            return dataclasses.replace(statement, body=change(statement.body))
+    return statement
+
+
+def statements(body: Body) -> Iterator[Statement]:
+    """Every statement at any depth, in source order."""
+    for statement in body:
+        yield statement
+        for inner in bodies(statement):
+            yield from statements(inner)
+
+
+def transform(body: Body, change: Callable[[Statement], Body]) -> Body:
+    """Replace each statement, innermost first."""
+    return tuple(
+        new
+        for statement in body
+        for new in change(map_bodies(statement, lambda inner: transform(inner, change)))
+    )
+
+
+def transform_in_scope(
+    body: Body,
+    change: Callable[[Statement, Definitions], Body],
+    definitions: Definitions | None = None,
+) -> Body:
+    """As `transform`, and gives `change` the definitions that are in scope."""
+    scope = definitions.copy() if definitions else Definitions()
+    changed: list[Statement] = []
+    for statement in body:
+        if isinstance(statement, Let):
+            scope.add(statement.var, statement.value)
+        nested = map_bodies(statement, lambda inner: transform_in_scope(inner, change, scope))
+        changed += change(nested, scope)
+    return tuple(changed)
+
+
+def expressions(body: Body) -> Iterator[Expr]:
+    """Every distinct subexpression, targets included."""
+    stores = (statement for statement in statements(body) if isinstance(statement, Store))
+    return rewrite.walk(root for store in stores for root in store.targets + store.values)
+
+
+def own_indices(statement: Statement) -> tuple[Index, ...]:
+    """The indices in a statement, but not in those nested in it."""
+    match statement:
+        case For(_, start, stop):
+            return start, stop
+        case Let(_, value):
+            return (value,)
+        case If(conditions):
+            return conditions
+        case Store(targets, values):
+            return tuple(i for node in rewrite.walk(targets + values) for i in node.indices)
+    return ()
+
+
+def map_store(store: Store, change: Callable[[tuple[Expr, ...]], tuple[Expr, ...]]) -> Store:
+    """Rewrite the targets and values together."""
+    changed, count = change(store.targets + store.values), len(store.targets)
+    return Store(changed[:count], changed[count:], store.form)
+
+
+def rewrite_stores(body: Body, on_expr: Callable[[Expr], Expr]) -> Body:
+    def change(statement: Statement) -> Body:
+        if isinstance(statement, Store):
+            return (map_store(statement, lambda roots: rewrite.rewrite(roots, on_expr)),)
+        return (statement,)
+
+    return transform(body, change)
+
+
+def substitute(body: Body, values: Mapping[Var, Index]) -> Body:
+    """Replace free variables, and drop the tests that this decides."""
+
+    def new(index: Index) -> Index:
+        return simplify.substitute(index, values)
+
+    def change(statement: Statement) -> Body:
+        match statement:
+            case For(_, start, stop):
+                return (dataclasses.replace(statement, start=new(start), stop=new(stop)),)
+            case Let(var, value):
+                return (Let(var, new(value)),)
+            case If(conditions, then, otherwise):
+                return guarded(map(new, conditions), then, otherwise)
+            case Store():
+                return (map_store(statement, lambda roots: rewrite.substitute(roots, values)),)
+        return (statement,)
+
+    return transform(body, change)
+
+
+def synchronises(body: Body) -> bool:
+    """Whether all threads must take the same path through `body`."""
+    return any(isinstance(statement, Barrier) for statement in statements(body)) or any(
+        isinstance(node, Apply) and node.op == SHUFFLE for node in expressions(body)
+    )

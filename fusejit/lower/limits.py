@@ -1,0 +1,106 @@
+"""Schedule errors that show only once boxes and extents are known."""
+
+from collections.abc import Mapping
+
+from fusejit.errors import ScheduleError
+from fusejit.ir.index import Var
+from fusejit.ir.program import VECTOR_BYTES, Stage
+from fusejit.ir.ranges import evaluate
+from fusejit.lower.footprints import Halo
+from fusejit.lower.frames import Frame
+from fusejit.lower.halos import Inference
+from fusejit.lower.kernel_ir import Body, For, Read, Storage, bodies, expressions
+from fusejit.schedule.nest import THREAD_AXES, Member, describe
+
+MOST_SHARED_BYTES = 227 * 1024
+MOST_LOCAL_BYTES = 256 * 1024
+MOST_UNROLLED_COPIES = 1024
+# Python compiles no more than 20 nested blocks.
+MOST_NESTED_LOOPS = 18
+
+
+def check_local_stages(inference: Inference, halos: Mapping[Stage, Halo]) -> None:
+    """Local memory is one thread's, so no element of it may be another thread's to read."""
+    for member in inference.nest.members:
+        if member.memory != "local":
+            continue
+        for access in inference.regions[member.stage].accesses:
+            for hardware, roots in _threads_inside(member, access.reader, inference).items():
+                for index, halo in zip(access.at, halos[member.stage], strict=True):
+                    if sum(halo) and roots & inference.variables.definitions.roots(index):
+                        reason = f"reads it across {hardware} with a halo of {sum(halo)}"
+                        raise _not_local(
+                            member, f"{access.reader.member.name!r} {reason}", inference
+                        )
+
+
+def _threads_inside(
+    member: Member, reader: Frame, inference: Inference
+) -> dict[str, frozenset[Var]]:
+    """The variables of the thread-bound loops between the site of `member` and `reader`."""
+    site = member.site
+    assert site is not None
+    found, frame, depth = {}, reader, len(reader.levels)
+    while True:
+        is_host = frame.member.stage is site.stage
+        for level in frame.levels[site.depth if is_host else 0 : depth]:
+            if (hardware := frame.loops.bindings.get(level.axis)) in THREAD_AXES:
+                found[str(hardware)] = inference.variables.definitions.roots(level.value)
+        if is_host or frame.member.site is None:
+            return found
+        frame, depth = inference.frames[frame.member.site.stage], frame.member.site.depth
+
+
+def _not_local(member: Member, reason: str, inference: Inference) -> ScheduleError:
+    assert member.site is not None
+    host = inference.frames[member.site.stage]
+    axis = host.loops.order[member.site.depth - 1] if member.site.depth else None
+    return ScheduleError(
+        f"{describe(member.definition)} is in local memory, but {reason}. "
+        f'Use {member.name}.compute_at({host.member.name}, {axis}, memory="shared").'
+    )
+
+
+def check_loops(body: Body, root: Member, on_gpu: bool, copies: int = 1, depth: int = 0) -> None:
+    for statement in body:
+        more, deeper = copies, depth
+        if isinstance(statement, For):
+            if statement.mode == "unroll" or (on_gpu and statement.mode == "vector"):
+                more *= evaluate(statement.stop - statement.start)
+            else:
+                deeper += 1
+            if more > MOST_UNROLLED_COPIES:
+                raise ScheduleError(
+                    f"{describe(root.definition)} unrolls {more} copies of a statement at loop "
+                    f"{statement.var}, and the limit is {MOST_UNROLLED_COPIES}. "
+                    "Split the loop and unroll its inner part."
+                )
+            if deeper > MOST_NESTED_LOOPS:
+                raise ScheduleError(
+                    f"{describe(root.definition)} nests more than {MOST_NESTED_LOOPS} loops. "
+                    "Merge some, or use compute_root() on a producer."
+                )
+        for inner in bodies(statement):
+            check_loops(inner, root, on_gpu, more, deeper)
+
+
+def storages(body: Body) -> list[Storage]:
+    return list(dict.fromkeys(n.storage for n in expressions(body) if isinstance(n, Read)))
+
+
+def bytes_in(storage: Storage) -> int:
+    """Its size with the padding that aligns the next buffer."""
+    return -(-evaluate(storage.size) * storage.dtype.itemsize // VECTOR_BYTES) * VECTOR_BYTES
+
+
+def check_memory(body: Body, root: Member) -> None:
+    used = storages(body)
+    for memory, most in (("shared", MOST_SHARED_BYTES), ("local", MOST_LOCAL_BYTES)):
+        sizes = {storage: bytes_in(storage) for storage in used if storage.memory == memory}
+        if sum(sizes.values()) > most:
+            largest = max(sizes, key=sizes.__getitem__)
+            raise ScheduleError(
+                f"{describe(root.definition)} needs {sum(sizes.values()):,} bytes of {memory} "
+                f"memory, and the limit is {most:,}. {largest.name!r} takes {sizes[largest]:,}: "
+                "use smaller tiles, or compute it at a loop further in."
+            )

@@ -1,0 +1,164 @@
+"""Loop nests: each stage's loops, with its producers at their sites and its guards on its stores.
+
+Guards sit on the stores and never around a producer, so barriers can go anywhere between them.
+"""
+
+from collections.abc import Callable, Sequence
+
+from fusejit.ir import simplify
+from fusejit.ir.expr import Expr, load
+from fusejit.ir.index import ZERO, Index, Var, dot, product, row_major_strides
+from fusejit.ir.program import Write
+from fusejit.lower.block_reduction import reduce_across_threads
+from fusejit.lower.frames import Frame, Level
+from fusejit.lower.halos import Inference
+from fusejit.lower.kernel_ir import (
+    Body,
+    For,
+    Let,
+    Produce,
+    Read,
+    Storage,
+    Store,
+    Unswitch,
+    guarded,
+    loop_over,
+    register,
+)
+from fusejit.schedule.nest import BLOCK_AXES, THREAD_AXES, Site
+
+
+def build_loops(inference: Inference, storage: Sequence[Write]) -> Body:
+    return _StageLoops(inference, storage, inference.frames[inference.nest.root.stage]).build()
+
+
+class _StageLoops:
+    def __init__(self, inference: Inference, storage: Sequence[Write], frame: Frame) -> None:
+        self.inference, self.storage, self.frame = inference, storage, frame
+        self.member, self.levels = frame.member, frame.levels
+        self.hardware = inference.variables.hardware
+        self.threads = self.hardware.variables(THREAD_AXES)
+        # Along a thread axis that the stage does not use, one thread does its work.
+        used = {level.hardware for level in self.levels}
+        self.guards = frame.guards + self._first_thread_only(lambda axis: axis not in used)
+
+    def _first_thread_only(self, along: Callable[[str], bool]) -> list[Index]:
+        if self.member.memory == "local":
+            return []
+        return [-var.index for axis, var in self.threads.items() if along(axis)]
+
+    def build(self) -> Body:
+        if self.member.definition.reducer is None:
+            store = guarded(self.guards, self._store(self.frame.values))
+            return self._place(0) + self._nest(0, len(self.levels), store)
+        first = next((k for k, lvl in enumerate(self.levels) if lvl.accumulates), len(self.levels))
+        return self._place(0) + self._nest(0, first, self._reduction(first))
+
+    def _nest(self, first: int, stop: int, body: Body) -> Body:
+        """`body` inside levels `first` to `stop`, with all that is placed in them."""
+        for depth in range(stop, first, -1):
+            level, body = self.levels[depth - 1], self._place(depth) + body
+            if level.axis in self.frame.loops.unswitched:
+                outside = {lvl.hardware for lvl in self.levels[:depth]}
+                inside = (var for axis, var in self.threads.items() if axis not in outside)
+                body = (Unswitch(body, frozenset(inside)),)
+            if level.counter is not None:
+                body = (loop_over(level.counter, body, level.mode),)
+        return body
+
+    def _place(self, depth: int) -> Body:
+        """The definitions and producers that come first inside `depth` levels."""
+        here = Site(self.member.stage, depth)
+        guests = [member for member in self.inference.nest.members if member.site == here]
+        frames = (self.inference.frames[guest.stage] for guest in guests)
+        return self._lets(depth) + tuple(
+            Produce(frame.member.stage, _StageLoops(self.inference, self.storage, frame).build())
+            for frame in frames
+        )
+
+    def _lets(self, depth: int, without: frozenset[Var | None] = frozenset()) -> Body:
+        definitions = self.inference.variables.definitions
+
+        def depth_of(var: Var) -> int:
+            roots = definitions.roots_of(var)
+            depths = (k + 1 for k, level in enumerate(self.levels) if level.counter in roots)
+            return max(depths, default=0)
+
+        return tuple(
+            Let(var, definitions[var])
+            for var in self.frame.lets
+            if depth_of(var) == depth and definitions.roots_of(var).isdisjoint(without)
+        )
+
+    def _reduction(self, first: int) -> Body:
+        """Accumulate over the levels from `first` on, with one slot for each element among them."""
+        stage = self.member.definition
+        assert stage.reducer is not None
+        inner = self.levels[first:]
+        counters = [lvl.counter for lvl in inner if lvl.counter and not lvl.accumulates]
+        sizes = [counter.stop for counter in counters]
+        if self.hardware.target == "cuda":
+            sizes = [simplify.specialise(size) for size in sizes]
+        slot = dot(counters, row_major_strides(sizes))
+        total = tuple(
+            Read(Storage(f"{stage.name}_acc", dtype, "local", product(sizes)), slot, ())
+            for dtype in stage.dtypes
+        )
+        across = [lvl.hardware for lvl in inner if lvl.accumulates and lvl.hardware]
+        clear: Body = (Store(total, stage.reducer.identity(stage.dtypes)),)
+        update = Store(total, stage.reducer.combine(total, self.frame.values))
+        finish = guarded(
+            self.guards + self._first_thread_only(across.__contains__), self._store(total)
+        )
+        if across:
+            finish = (
+                reduce_across_threads(stage.name, stage.reducer, total, across, self.hardware)
+                + finish
+            )
+        else:
+            clear = guarded(self.guards, clear)
+        step = guarded(self.guards + self.frame.reduce_guards, (update,))
+        return (
+            *self._each_element(first, clear),
+            *self._nest(first, len(self.levels), step),
+            *self._each_element(first, finish),
+        )
+
+    def _each_element(self, first: int, body: Body) -> Body:
+        """`body` in those levels from `first` on that do not accumulate."""
+        reduced = frozenset(level.counter for level in self.levels if level.accumulates)
+        for depth in range(len(self.levels), first, -1):
+            level: Level = self.levels[depth - 1]
+            if level.counter is not None and not level.accumulates:
+                inside = self._lets(depth, reduced) + body
+                body = (For(level.counter, ZERO, level.counter.stop, inside, level.mode),)
+        return body
+
+    def _store(self, values: tuple[Expr, ...]) -> Body:
+        if self.member.site is None:
+            return self._store_results(values)
+        at = self.frame.coordinates
+        return (Store(tuple(load(self.member.stage, at, k) for k in range(len(values))), values),)
+
+    def _store_results(self, values: tuple[Expr, ...]) -> Body:
+        blocks = (
+            lvl.value for lvl in self.levels if lvl.axis.reduces and lvl.hardware in BLOCK_AXES
+        )
+        at = (*self.frame.coordinates, *blocks)
+        root_point = dict(zip(self.member.definition.axes, at, strict=False))
+        stores = []
+        for result in self.inference.nest.results:
+            point = dict(zip(result.stage.axes, at, strict=True))
+            conditions = tuple(simplify.substitute(c, root_point) for c in result.conditions)
+            for write in self.storage:
+                if write.stage is result.stage and write.component == result.component:
+                    target = load(write.array, (simplify.substitute(i, point) for i in write.at))
+                    stores.append((target, values[result.position], conditions, result.name))
+        if not any(conditions for _, _, conditions, _ in stores):
+            return (Store(tuple(s[0] for s in stores), tuple(s[1] for s in stores)),)
+        # All values come first, because one result may overwrite what another reads.
+        held = tuple(register(f"{name}_value", value.dtype) for _, value, _, name in stores)
+        body: Body = (Store(held, tuple(value for _, value, _, _ in stores)),)
+        for (target, _, conditions, _), value in zip(stores, held, strict=True):
+            body += guarded(conditions, (Store((target,), (value,)),))
+        return body

@@ -1,0 +1,106 @@
+"""Loop bounds in place of tests, so that a CPU's inner loops are plain enough to vectorise."""
+
+import dataclasses
+from collections.abc import Iterable
+from functools import reduce
+
+from fusejit.ir.index import Index, Max, Min, Var, as_index
+from fusejit.ir.ranges import UNBOUNDED
+from fusejit.ir.simplify import ceildiv, floordiv, maximum, minimum
+from fusejit.lower.definitions import Definitions
+from fusejit.lower.interior import find_interior
+from fusejit.lower.kernel_ir import (
+    Body,
+    For,
+    If,
+    Let,
+    Statement,
+    guarded,
+    loop_over,
+    statements,
+    transform_in_scope,
+)
+from fusejit.lower.predicates import simplify_predicates, tightest
+
+
+def peel_borders(body: Body) -> Body:
+    def change(loop: Statement, definitions: Definitions) -> Body:
+        if not isinstance(loop, For) or loop.mode == "unroll":
+            return (loop,)
+        loop = _tighten(loop)
+        inner = (s for s in statements(loop.body) if isinstance(s, For))
+        if loop.ordered or any(other.mode != "unroll" for other in inner):
+            return (loop,)
+        return _peel(loop, definitions)
+
+    return transform_in_scope(body, change)
+
+
+def _constant_slope(condition: Index, var: Var) -> int | None:
+    slope = condition.slope(var)
+    return slope.constant if slope is not None and slope.is_constant else None
+
+
+def _solve(conditions: Iterable[Index], var: Var) -> tuple[list[Index], list[Index]]:
+    """The starts and stops of `var` that these linear conditions amount to."""
+    starts, stops = [], []
+    for condition in conditions:
+        slope, rest = condition.separate(var)
+        # k * v + r >= 0  is  v >= ceil(-r / k) for k > 0, and v <= r // -k for k < 0
+        if slope.constant > 0:
+            starts.append(ceildiv(-rest, slope))
+        elif slope.constant < 0:
+            stops.append(floordiv(rest, -slope) + 1)
+    return starts, stops
+
+
+def _tighten(loop: For) -> For:
+    """Turn the guards around a loop's whole body into its bounds."""
+    match loop.body:
+        case (*lets, If(conditions, then, ())) if all(isinstance(let, Let) for let in lets):
+            inside = Definitions()
+            for let in lets:
+                assert isinstance(let, Let)
+                inside.add(let.var, let.value)
+            expanded = {condition: inside.expand(condition) for condition in conditions}
+            linear = {c: e for c, e in expanded.items() if _constant_slope(e, loop.var)}
+            starts, stops = _solve(tightest(tuple(linear.values())), loop.var)
+            return dataclasses.replace(
+                loop,
+                start=reduce(maximum, starts, loop.start),
+                stop=reduce(minimum, stops, loop.stop),
+                body=(*lets, *guarded((c for c in conditions if c not in linear), then)),
+            )
+    return loop
+
+
+def _peel(loop: For, definitions: Definitions) -> Body:
+    """The interior of `loop` as one loop, then both of its borders as another."""
+    var = loop.var
+    body, tests = find_interior(
+        loop.body, definitions, along=var, accepts=lambda t: _constant_slope(t, var) is not None
+    )
+    interior = dataclasses.replace(loop, body=simplify_predicates(body))
+    steady = [test for test in tests if var not in test.variables]
+    if len(steady) == len(tests):
+        return guarded(steady, (interior,), (loop,))
+    starts, stops = _solve(tests, var)
+    first, last = _unbounded(f"{var.name}_first"), _unbounded(f"{var.name}_last")
+    # A failed test makes its term at most `first`, which leaves the interior empty.
+    stops += [(var.stop - var.start) * (test + 1) + first for test in steady]
+    side = Var("side", as_index(2))
+    borders = dataclasses.replace(
+        loop,
+        start=loop.start + (last.index - loop.start) * side,
+        stop=first.index + (loop.stop - first) * side,
+    )
+    return (
+        Let(first, Min(reduce(maximum, starts, loop.start), loop.stop).index),
+        Let(last, Max(reduce(minimum, stops, loop.stop), first.index).index),
+        dataclasses.replace(interior, start=first.index, stop=last.index),
+        loop_over(side, [borders]),
+    )
+
+
+def _unbounded(name: str) -> Var:
+    return Var(name, as_index(UNBOUNDED), as_index(-UNBOUNDED))

@@ -1,0 +1,106 @@
+"""Last touches for the reader: tests use named coordinates, and definitions sit by their uses."""
+
+import dataclasses
+
+from fusejit.ir.index import Index, Var
+from fusejit.lower.kernel_ir import (
+    Body,
+    For,
+    If,
+    Let,
+    Statement,
+    bodies,
+    map_bodies,
+    own_indices,
+    statements,
+    transform,
+)
+
+
+def name_tested_coordinates(body: Body, lets: tuple[Let, ...] = ()) -> Body:
+    """`8 * ib + it < n` becomes `i < n`. Nothing may simplify the result, or it would vanish."""
+    result: list[Statement] = []
+    for statement in body:
+        if isinstance(statement, Let):
+            lets += (statement,)
+        statement = map_bodies(statement, lambda b, lets=lets: name_tested_coordinates(b, lets))  # type: ignore[misc]
+        if isinstance(statement, If):
+            conditions = tuple(_by_name(condition, lets) for condition in statement.conditions)
+            statement = dataclasses.replace(statement, conditions=conditions)
+        result.append(statement)
+    return tuple(result)
+
+
+def _by_name(condition: Index, lets: tuple[Let, ...]) -> Index:
+    for let in reversed(lets):
+        if let.value.variables == condition.variables:
+            for sign in (1, -1):
+                if not (rest := condition - let.value * sign).variables:
+                    return rest + let.var.index * sign
+    return condition
+
+
+def stride_thread_loops(body: Body) -> Body:
+    """A loop of passes over a thread-bound axis becomes `for i in range(thread, extent, step)`."""
+
+    def change(loop: Statement) -> Body:
+        match loop:
+            case For(count, body=(Let(var, value), *lets, If(tests, then, ())), mode="serial"):
+                step, first = value.separate(count)
+                guard = var.stop - var - 1
+                inner = (*lets, *((If(rest, then),) if (rest := _without(tests, guard)) else then))
+                simple = all(isinstance(let, Let) for let in lets) and count not in _used(inner)
+                if simple and guard in tests and step.is_constant and count.name.endswith("_pass"):
+                    return (For(var, first, var.stop, inner, step=step.constant),)
+        return (loop,)
+
+    return transform(body, change)
+
+
+def _without(tests: tuple[Index, ...], test: Index) -> tuple[Index, ...]:
+    return tuple(other for other in tests if other is not test)
+
+
+def _used(body: Body) -> set[Var]:
+    return {v for s in statements(body) for index in own_indices(s) for v in index.variables}
+
+
+def settle_definitions(body: Body) -> Body:
+    """Drop unused definitions and empty statements, and put the rest before their first use."""
+    return _settle(body)[0]
+
+
+def _settle(body: Body) -> tuple[Body, set[Var]]:
+    """The tidied body, and the variables that it uses but does not define."""
+    pending: dict[Var, Let] = {}
+    result: list[Statement] = []
+    free: set[Var] = set()
+    defined: set[Var] = set()
+
+    def need(variables: set[Var] | frozenset[Var]) -> None:
+        for var in sorted(variables, key=lambda var: var.serial):
+            if let := pending.pop(var, None):
+                need(let.value.variables)
+                result.append(let)
+                defined.add(var)
+            elif var not in defined:
+                free.add(var)
+
+    for statement in body:
+        if isinstance(statement, Let):
+            if statement.var not in defined:
+                pending[statement.var] = statement
+            continue
+        used = {var for index in own_indices(statement) for var in index.variables}
+
+        def settle_inner(inner: Body, used: set[Var] = used) -> Body:
+            settled, inner_free = _settle(inner)
+            used |= inner_free
+            return settled
+
+        statement = map_bodies(statement, settle_inner)
+        if isinstance(statement, For | If) and not any(bodies(statement)):
+            continue
+        need(used - {statement.var} if isinstance(statement, For) else used)
+        result.append(statement)
+    return tuple(result), free

@@ -1,0 +1,78 @@
+"""Unrolling, and scalars in place of the local buffers that it leaves with constant addresses."""
+
+from fusejit.ir import simplify
+from fusejit.ir.expr import Expr, const
+from fusejit.ir.index import ONE, ZERO, Index, Var, as_index
+from fusejit.ir.ranges import evaluate
+from fusejit.lower.kernel_ir import (
+    Body,
+    For,
+    Let,
+    Read,
+    Statement,
+    Storage,
+    Store,
+    expressions,
+    map_bodies,
+    rewrite_stores,
+    statements,
+    substitute,
+    transform,
+)
+
+
+def unroll_loops(body: Body) -> Body:
+    return transform(
+        body, lambda s: unrolled(s) if isinstance(s, For) and s.mode == "unroll" else (s,)
+    )
+
+
+def unrolled(loop: For) -> Body:
+    body = _inline_lets(loop.body, {loop.var: loop.var.index})
+    steps = range(evaluate(loop.start), evaluate(loop.stop))
+    return tuple(s for step in steps for s in substitute(body, {loop.var: as_index(step)}))
+
+
+def _inline_lets(body: Body, varying: dict[Var, Index]) -> Body:
+    """Substitute the definitions that differ between copies, so that copies can share values."""
+    result: list[Statement] = []
+    varying = dict(varying)
+    for statement in body:
+        if isinstance(statement, Let) and not statement.value.variables.isdisjoint(varying):
+            varying[statement.var] = simplify.substitute(statement.value, varying)
+        else:
+            nested = map_bodies(statement, lambda inner: _inline_lets(inner, varying))
+            result += substitute((nested,), varying) if len(varying) > 1 else (nested,)
+    return tuple(result)
+
+
+def use_registers(body: Body) -> Body:
+    accesses = [n for n in expressions(body) if isinstance(n, Read) and n.storage.memory == "local"]
+    indexed = {
+        node.storage
+        for node in accesses
+        if not node.address.is_constant and node.storage.size is not ONE
+    }
+    if all(node.storage in indexed for node in accesses):
+        return body
+
+    def key(node: Read) -> tuple[Storage, int]:
+        return node.storage, 0 if node.storage.size is ONE else node.address.constant
+
+    stores = (statement for statement in statements(body) if isinstance(statement, Store))
+    registers = {}
+    for target in (target for store in stores for target in store.targets):
+        if isinstance(target, Read) and target.storage.memory == "local":
+            storage, address = key(target)
+            name = storage.name if storage.size is ONE else f"{storage.name}_{address}"
+            if storage not in indexed:
+                registers[storage, address] = Storage(name, storage.dtype, "register")
+
+    def replace(node: Expr) -> Expr:
+        if not isinstance(node, Read) or node.storage.memory != "local" or node.storage in indexed:
+            return node
+        # What is never stored lies outside the stage, where nothing uses its value.
+        found = registers.get(key(node))
+        return Read(found, ZERO, node.valid) if found else const(0, node.dtype)
+
+    return rewrite_stores(body, replace)

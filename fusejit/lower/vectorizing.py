@@ -1,0 +1,142 @@
+"""Vectorizing on a GPU: unroll the loop, then join accesses to neighbouring, aligned elements."""
+
+import itertools
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Literal
+
+from fusejit.ir.expr import Expr, Reduce, Select
+from fusejit.ir.index import Index, Var
+from fusejit.ir.program import VECTOR_BYTES
+from fusejit.ir.rewrite import post_order, rewrite, walk
+from fusejit.ir.simplify import modulo, specialise
+from fusejit.lower.definitions import Definitions
+from fusejit.lower.interior import find_interior
+from fusejit.lower.kernel_ir import (
+    Body,
+    For,
+    Let,
+    Read,
+    Statement,
+    Storage,
+    Store,
+    guarded,
+    map_bodies,
+    register,
+    synchronises,
+    transform_in_scope,
+)
+from fusejit.lower.predicates import simplify_predicates
+from fusejit.lower.unrolling import unrolled
+
+_LEAST_VECTOR_BYTES = 4
+
+
+def vectorize_loops(body: Body, threads: frozenset[Var]) -> Body:
+    def change(loop: Statement, definitions: Definitions) -> Body:
+        if not (isinstance(loop, For) and loop.mode == "vector"):
+            return (loop,)
+        # A vector moves all lanes or none, so a tail goes element by element.
+        running = threads if synchronises(loop.body) else ()
+        (whole,), tests = find_interior((loop,), definitions, running)
+        assert isinstance(whole, For)
+        vectors = _join_accesses(simplify_predicates(unrolled(whole)), definitions)
+        return guarded(tests, vectors, unrolled(loop) if tests else ())
+
+    return transform_in_scope(body, change)
+
+
+def _join_accesses(body: Body, definitions: Definitions) -> Body:
+    definitions, joined = definitions.copy(), list[Statement]()
+    for plain, run in itertools.groupby(
+        body, lambda s: isinstance(s, Store) and s.form == "scalar"
+    ):
+        if plain:
+            joined += _join_run([s for s in run if isinstance(s, Store)], definitions)
+            continue
+        for statement in run:
+            if isinstance(statement, Let):
+                definitions.add(statement.var, statement.value)
+            joined.append(map_bodies(statement, lambda inner: _join_accesses(inner, definitions)))
+    return tuple(joined)
+
+
+def _join_run(stores: Sequence[Store], definitions: Definitions) -> Body:
+    """Vector loads, then the stores on registers, then vector stores."""
+    targets = [target for store in stores for target in store.targets]
+    values = [value for store in stores for value in store.values]
+    written = {node.storage for node in targets if isinstance(node, Read)}
+    read = {node.storage for node in walk(values) if isinstance(node, Read)}
+    # Accesses move past each other. An array updated in place never reads its new values.
+    movable = {s for s in read | written if s.memory == "array" or s not in read & written}
+    certain = post_order(values, lambda e: () if isinstance(e, Select | Reduce) else e.operands)
+    loaded: dict[Expr, Expr] = {}
+    stored: dict[Expr, Expr] = {}
+    before = _vectors("vector_load", certain, movable, definitions, loaded)
+    after = _vectors("vector_store", targets, movable, definitions, stored)
+    scalar = (
+        Store(
+            tuple(stored.get(target, target) for target in store.targets),
+            rewrite(store.values, lambda node: loaded.get(node, node)),
+        )
+        for store in stores
+    )
+    return (*before, *scalar, *after)
+
+
+def _vectors(
+    form: Literal["vector_load", "vector_store"],
+    nodes: Iterable[Expr],
+    movable: set[Storage],
+    definitions: Definitions,
+    registers: dict[Expr, Expr],
+) -> Body:
+    """Vector accesses for as many of `nodes` as can be. Notes the register for each one taken."""
+    rows: dict[tuple[Storage, Index], dict[int, list[Read]]] = {}
+    for node in nodes:
+        if isinstance(node, Read) and node.storage in movable and _has_vectors(node):
+            offset = node.address.constant
+            row = rows.setdefault((node.storage, node.address - offset), {})
+            row.setdefault(offset, []).append(node)
+    body: list[Statement] = []
+    for (storage, base), row in rows.items():
+        phase = storage.array.phase // storage.dtype.itemsize if storage.array else 0
+        known = specialise(definitions.expand(base))
+        period = math.gcd(*(k for _, k in known.terms), VECTOR_BYTES // storage.dtype.itemsize)
+        static = period * storage.dtype.itemsize >= _LEAST_VECTOR_BYTES and period > 1
+        alignment = (period, phase + known.constant) if static else None
+        for offsets in _chunks(sorted(row), storage.dtype.itemsize, alignment):
+            memory = tuple(row[offset][0] for offset in offsets)
+            held = tuple(register(f"{storage.name}_v", storage.dtype) for _ in offsets)
+            for offset, lane in zip(offsets, held, strict=True):
+                registers |= dict.fromkeys(row[offset], lane)
+            sides = (held, memory) if form == "vector_load" else (memory, held)
+            misplaced = modulo(base + offsets[0] + phase, len(offsets))
+            test = () if static else (-misplaced,)
+            body += guarded(test, (Store(*sides, form),), (Store(*sides),))
+    return tuple(body)
+
+
+def _has_vectors(node: Read) -> bool:
+    in_memory = node.storage.memory in ("array", "shared")
+    return in_memory and node.dtype.kind != "c" and not node.address.lookups
+
+
+def _chunks(
+    offsets: list[int], itemsize: int, alignment: tuple[int, int] | None
+) -> Iterator[range]:
+    """Runs of offsets that one vector can move.
+
+    `alignment` is `(m, r)` if the address of offset 0 is `r` modulo `m`. Otherwise the kernel
+    tests each vector's alignment as it runs.
+    """
+    most, phase = alignment or (VECTOR_BYTES // itemsize, 0)
+    present, free = set(offsets), offsets[0]
+    for first in offsets:
+        lanes = most
+        while first >= free and lanes > 1 and lanes * itemsize >= _LEAST_VECTOR_BYTES:
+            aligned = alignment is None or (phase + first) % lanes == 0
+            if aligned and present.issuperset(run := range(first, first + lanes)):
+                free = first + lanes
+                yield run
+            lanes //= 2
