@@ -23,8 +23,9 @@ from fusejit.ir.index import (
     Size,
     Var,
     polynomial,
+    within,
 )
-from fusejit.ir.ranges import holds, lower, span
+from fusejit.ir.ranges import UNBOUNDED, holds, lower, span
 from fusejit.lower.definitions import Definitions
 
 _SMALL = 1 << 16
@@ -73,26 +74,28 @@ class IndexWriter:
             varying = tuple(atom for atom in monomial if _varies((atom,)))
             sizes = tuple(atom for atom in monomial if atom not in varying)
             groups.setdefault(varying or monomial, []).append((sizes if varying else (), k))
-        parts = [self._product(atoms, polynomial(terms)) for atoms, terms in groups.items()]
-        parts.sort(key=lambda part: not part[2])
+        products = sorted(
+            ((a, polynomial(terms)) for a, terms in groups.items()), key=_significance
+        )
+        parts = [self._product(atoms, factor) for atoms, factor in products]
         if index.constant or not parts:
-            parts.append((index.constant >= 0, number(abs(index.constant)), False))
+            parts.append((index.constant >= 0, number(abs(index.constant))))
         first = next((part for part in parts if part[0]), parts[0])
         parts.remove(first)
         total = first[1] if first[0] else ast.UnaryOp(ast.USub(), first[1])
-        for positive, node, _ in parts:
+        for positive, node in parts:
             total = ast.BinOp(total, ast.Add() if positive else ast.Sub(), node)
         return total
 
-    def _product(self, atoms: Monomial, factor: Index) -> tuple[bool, ast.expr, bool]:
-        """Whether the term is added, its magnitude, and whether it has variables."""
+    def _product(self, atoms: Monomial, factor: Index) -> tuple[bool, ast.expr]:
+        """Whether the term is added, and its magnitude."""
         positive = (factor.terms[0][1] if factor.terms else factor.constant) > 0
         factor = factor if positive else -factor
         nodes = [self._atom(atom) for atom in atoms]
         if factor is not ONE:
             nodes.insert(0 if factor.is_constant else len(nodes), self._sum(factor))
         node = reduce(lambda a, b: ast.BinOp(a, ast.Mult(), b), nodes)
-        return positive, node, _varies(atoms)
+        return positive, node
 
     def _atom(self, atom: Atom) -> ast.expr:
         match atom:
@@ -112,10 +115,11 @@ class IndexWriter:
         return ast.BinOp(self.index(atom.left), ast.BitXor(), self.index(atom.right))
 
     def _modulo(self, left: Index, right: Index) -> ast.expr:
-        near = holds(left + right, exact=True) and holds(right * 2 - left - 1, exact=True)
+        least = self._least(left)
+        # Exact sizes would make the source depend on them, so they only spare a `floor_mod`.
+        near = all(holds(bound, exact=least < 0) for bound in within(left, -right, right * 2))
         if near and not right.is_constant:
             return call("wrap", self.index(left), self.index(right))
-        least = self._least(left)
         if right.is_constant and -_SMALL < least < 0:
             left, least = left + right * -(least // right.constant), 0
         if least >= 0:
@@ -145,6 +149,14 @@ class IndexWriter:
             case Binary(left, right):
                 return self._magnitude(left) + self._magnitude(right)
         return max(1, *map(abs, span(atom.index, exact=True)))
+
+
+def _significance(term: tuple[Monomial, Index]) -> tuple[int, ...]:
+    """Sorts hoisted offsets first, then longer strides before shorter ones, then sizes."""
+    atoms, factor = term
+    is_offset = factor is ONE and span(atoms[0].index)[0] == -UNBOUNDED
+    degree = max((len(monomial) for monomial, _ in factor.terms), default=0)
+    return not _varies(atoms), not is_offset, -degree, -abs(factor.constant)
 
 
 def _varies(monomial: Monomial) -> bool:

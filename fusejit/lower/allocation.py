@@ -12,7 +12,7 @@ from fusejit.ir.simplify import modulo, specialise, xor
 from fusejit.lower.halos import Inference, Region
 from fusejit.lower.hardware import WARP
 from fusejit.lower.kernel_ir import Storage
-from fusejit.schedule.nest import BLOCK_AXES, Member, Swizzle
+from fusejit.schedule.nest import BLOCK_AXES, Axis, Loops, Member, Split, Swizzle
 
 _CACHE_LINE_BYTES = 64
 _MOST_ROTATED_REGISTERS = 128
@@ -77,7 +77,10 @@ def _layout(member: Member, region: Region, inference: Inference) -> Layout:
         few = math.prod(map(evaluate, sizes)) <= _MOST_ROTATED_REGISTERS
         ring = Ring(counter, axis, step, on_gpu and member.memory == "local" and few)
 
-    long = [axis for axis, size in enumerate(sizes) if size is not ONE]
+    order = _memory_order(inference.frames[member.stage].loops, len(sizes))
+    if ring and ring.rotates:
+        order.sort(key=lambda axis: axis != ring.axis)
+    long = [axis for axis in order if sizes[axis] is not ONE]
     swizzle = (member.swizzle, *long[-2:]) if member.swizzle and on_gpu and len(long) > 1 else None
     padded = list(sizes)
     if swizzle and member.swizzle == "xor":
@@ -87,7 +90,6 @@ def _layout(member: Member, region: Region, inference: Inference) -> Layout:
         width = sizes[long[-1]].constant
         padded[long[-1]] = as_index(_round_up(width, _row_alignment(member, inference, width)))
 
-    order = sorted(range(len(sizes)), key=lambda a: not (ring and ring.rotates and a == ring.axis))
     by_axis = dict(zip(order, row_major_strides(padded[axis] for axis in order), strict=True))
     total, base = product(padded), ZERO
     if on_gpu and member.memory == "global":
@@ -98,6 +100,19 @@ def _layout(member: Member, region: Region, inference: Inference) -> Layout:
     )
     strides = tuple(by_axis[axis] for axis in range(len(sizes)))
     return Layout(storages, tuple(sizes), strides, base, ring, swizzle)  # type: ignore[arg-type]
+
+
+def _memory_order(loops: Loops, rank: int) -> list[int]:
+    """A buffer's axes, outermost first: slots, then as the stage's own loops fill them."""
+    depth: dict[Axis, tuple[int, ...]] = {axis: (k,) for k, axis in enumerate(loops.order)}
+    for step in reversed(loops.history):
+        if isinstance(step, Split):
+            depth[step.whole] = depth[step.inner]
+        else:
+            depth[step.outer], depth[step.inner] = (*depth[step.whole], 0), (*depth[step.whole], 1)
+    slots = rank - len(loops.axes)
+    own = sorted(range(len(loops.axes)), key=lambda axis: depth[loops.axes[axis]])
+    return [*range(slots), *(slots + axis for axis in own)]
 
 
 def _row_alignment(member: Member, inference: Inference, width: int) -> int:

@@ -168,4 +168,7 @@ class Frames:
 
 
 def _name(frame: Frame, axis: Axis | Var) -> str:
-    return axis.name if frame.member.site is None else f"{frame.member.name}_{axis.name}"
+    if frame.member.site is None:
+        return axis.name
+    # A stage's own axis counts from the corner of its box, unlike the coordinate of that name.
+    return f"{frame.member.name}_{'d' * (axis in frame.loops.axes)}{axis.name}"

@@ -5,8 +5,7 @@ from collections import Counter
 from collections.abc import Callable
 
 from fusejit.ir.expr import Expr
-from fusejit.ir.index import Index, Monomial, Var, as_index, polynomial
-from fusejit.ir.ranges import UNBOUNDED
+from fusejit.ir.index import Index, Monomial, Var, polynomial
 from fusejit.ir.rewrite import rewrite
 from fusejit.lower.kernel_ir import (
     Body,
@@ -17,6 +16,7 @@ from fusejit.lower.kernel_ir import (
     Statement,
     Store,
     expressions,
+    free_variable,
     map_bodies,
     map_store,
     statements,
@@ -78,7 +78,7 @@ class _Hoister:
         return (*before, dataclasses.replace(loop, body=body))
 
     def _offset(self, name: str) -> Var:
-        var = Var(name, as_index(UNBOUNDED), as_index(-UNBOUNDED))
+        var = free_variable(name)
         self.offsets.add(var)
         return var
 
@@ -118,7 +118,7 @@ def name_common_offsets(body: Body) -> Body:
             return node
         assert isinstance(node, Read)
         if part not in named:
-            named[part] = Var(f"{node.storage.name}_at", as_index(UNBOUNDED), as_index(-UNBOUNDED))
+            named[part] = free_variable(f"{node.storage.name}_at")
             result.append(Let(named[part], part))
         return Read(node.storage, node.address - part + named[part], ())
 

@@ -9,9 +9,9 @@ from typing import Literal
 
 from fusejit.ir import rewrite, simplify
 from fusejit.ir.expr import Apply, DType, Expr
-from fusejit.ir.index import ONE, ZERO, Conditions, Index, Var
+from fusejit.ir.index import ONE, ZERO, Conditions, Index, Var, as_index
 from fusejit.ir.program import Array, Stage
-from fusejit.ir.ranges import fails, holds
+from fusejit.ir.ranges import UNBOUNDED, fails, holds
 from fusejit.lower.buffers import Buffer
 from fusejit.lower.definitions import Definitions
 from fusejit.schedule.nest import Memory, Target
@@ -146,6 +146,11 @@ class KernelIR:
     buffers: Mapping[str, Buffer]
     stages: tuple[str, ...]
     work: int
+
+
+def free_variable(name: str) -> Var:
+    """An index variable of which nothing is known."""
+    return Var(name, as_index(UNBOUNDED), as_index(-UNBOUNDED))
 
 
 def loop_over(var: Var, body: Iterable[Statement], mode: LoopMode = "serial") -> For:

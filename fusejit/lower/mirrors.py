@@ -59,7 +59,7 @@ def find_mirror(
         if tuple(substitute(index, renamed) for index in at) != template:
             return None
         positions[access.at] = tuple(var.index for var in running)
-    axes = {var: Axis(var.name.rpartition("_")[2]) for var in variables}
+    axes = {var: Axis(var.name.rpartition("_")[2].removeprefix("d")) for var in variables}
     modes = {axes[var]: levels[var].mode for var in variables if var in levels}
     loops = Loops(
         tuple(axes.values()),

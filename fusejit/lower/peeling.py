@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from functools import reduce
 
 from fusejit.ir.index import Index, Max, Min, Var, as_index
-from fusejit.ir.ranges import UNBOUNDED
 from fusejit.ir.simplify import ceildiv, floordiv, maximum, minimum
 from fusejit.lower.definitions import Definitions
 from fusejit.lower.interior import find_interior
@@ -15,6 +14,7 @@ from fusejit.lower.kernel_ir import (
     If,
     Let,
     Statement,
+    free_variable,
     guarded,
     loop_over,
     statements,
@@ -84,23 +84,26 @@ def _peel(loop: For, definitions: Definitions) -> Body:
     steady = [test for test in tests if var not in test.variables]
     if len(steady) == len(tests):
         return guarded(steady, (interior,), (loop,))
+    stop, lets = loop.stop, list[Statement]()
+    if stop.variables:
+        lets.append(Let(end := free_variable(f"{var.name}_stop"), stop))
+        stop = end.index
     starts, stops = _solve(tests, var)
-    first, last = _unbounded(f"{var.name}_first"), _unbounded(f"{var.name}_last")
-    # A failed test makes its term at most `first`, which leaves the interior empty.
-    stops += [(var.stop - var.start) * (test + 1) + first for test in steady]
+    first, last = free_variable(f"{var.name}_first"), free_variable(f"{var.name}_last")
+    if steady:
+        # If a test fails, this is at most `first`, which leaves the interior empty.
+        margin = free_variable("margin")
+        stops.append((var.stop - var.start) * (margin.index + 1) + first)
+        lets.append(Let(margin, reduce(minimum, steady)))
+    lets += [
+        Let(first, Min(reduce(maximum, starts, loop.start), stop).index),
+        Let(last, Max(reduce(minimum, stops, stop), first.index).index),
+    ]
     side = Var("side", as_index(2))
     borders = dataclasses.replace(
         loop,
         start=loop.start + (last.index - loop.start) * side,
-        stop=first.index + (loop.stop - first) * side,
+        stop=first.index + (stop - first) * side,
     )
-    return (
-        Let(first, Min(reduce(maximum, starts, loop.start), loop.stop).index),
-        Let(last, Max(reduce(minimum, stops, loop.stop), first.index).index),
-        dataclasses.replace(interior, start=first.index, stop=last.index),
-        loop_over(side, [borders]),
-    )
-
-
-def _unbounded(name: str) -> Var:
-    return Var(name, as_index(UNBOUNDED), as_index(-UNBOUNDED))
+    middle = dataclasses.replace(interior, start=first.index, stop=last.index)
+    return (*lets, middle, loop_over(side, [borders]))

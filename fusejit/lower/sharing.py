@@ -12,8 +12,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from fusejit.ir.expr import Apply, Const, Expr, Named, Position, Reduce, Scalar, Select, const
-from fusejit.ir.index import Atom, Conditions, Index, Lookup, Var, as_index
-from fusejit.ir.ranges import UNBOUNDED, holds
+from fusejit.ir.index import Atom, Conditions, Index, Lookup, Var
+from fusejit.ir.ranges import holds
 from fusejit.ir.rewrite import post_order, walk
 from fusejit.ir.simplify import map_atoms
 from fusejit.lower.kernel_ir import (
@@ -24,6 +24,7 @@ from fusejit.lower.kernel_ir import (
     Read,
     Statement,
     Store,
+    free_variable,
     loop_over,
     map_bodies,
     register,
@@ -187,7 +188,7 @@ class _Run:
                 read = Read(storage, indices[0], ())
                 return Select(tests, read, const(0, node.dtype)) if tests else read
             case Position() if not isinstance(indices[0].atom, Var):
-                var = Var("position", as_index(UNBOUNDED), as_index(-UNBOUNDED))
+                var = free_variable("position")
                 body.append(Let(var, indices[0]))
                 return Position(var.index)
             case Select():

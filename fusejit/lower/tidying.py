@@ -1,6 +1,7 @@
 """Last touches for the reader: tests use named coordinates, and definitions sit by their uses."""
 
 import dataclasses
+from functools import partial
 
 from fusejit.ir.index import Index, Var
 from fusejit.lower.kernel_ir import (
@@ -23,7 +24,7 @@ def name_tested_coordinates(body: Body, lets: tuple[Let, ...] = ()) -> Body:
     for statement in body:
         if isinstance(statement, Let):
             lets += (statement,)
-        statement = map_bodies(statement, lambda b, lets=lets: name_tested_coordinates(b, lets))  # type: ignore[misc]
+        statement = map_bodies(statement, partial(name_tested_coordinates, lets=lets))
         if isinstance(statement, If):
             conditions = tuple(_by_name(condition, lets) for condition in statement.conditions)
             statement = dataclasses.replace(statement, conditions=conditions)
@@ -32,12 +33,14 @@ def name_tested_coordinates(body: Body, lets: tuple[Let, ...] = ()) -> Body:
 
 
 def _by_name(condition: Index, lets: tuple[Let, ...]) -> Index:
-    for let in reversed(lets):
-        if let.value.variables == condition.variables:
-            for sign in (1, -1):
-                if not (rest := condition - let.value * sign).variables:
-                    return rest + let.var.index * sign
-    return condition
+    named = [
+        rest + let.var.index * sign
+        for let in reversed(lets)
+        if let.value.variables == condition.variables
+        for sign in (1, -1)
+        if not (rest := condition - let.value * sign).variables
+    ]
+    return min(named, key=lambda test: abs(test.constant), default=condition)
 
 
 def stride_thread_loops(body: Body) -> Body:
