@@ -5,7 +5,7 @@ from functools import cache, partial
 from typing import Any
 
 import numpy as np
-from numba import extending, types
+from numba import types
 
 from fusejit.ir.expr import DType
 from fusejit.scalars.dtypes import DTYPES, FLOAT16, part_dtype, storage_dtype, type_name
@@ -26,22 +26,18 @@ def numba_type(dtype: DType) -> Any:
 
 
 @cache
-def compiled_forms(
-    target: str, fastmath: bool, intrinsic: Callable[..., Any] = extending.intrinsic
-) -> Mapping[str, object]:
-    """The globals that a kernel needs to compile. `intrinsic` is the target's own decorator."""
+def compiled_forms(target: str, fastmath: bool, *_: object) -> Mapping[str, object]:
+    """The same names as `python_forms`, each function in the shape that `numba.intrinsic` takes."""
 
-    def define(name: str, arity: int, resolve: Resolver, relaxed: bool) -> object:
+    def define(resolve: Resolver, relaxed: bool) -> object:
         emitter = partial(Emitter, on_gpu=target == "cuda", fastmath=fastmath and relaxed)
-        typer = partial(_type_call, resolve, emitter)
-        return intrinsic(_with_parameters(name, arity, typer))
+        return partial(_type_call, resolve, emitter)
 
-    forms: dict[str, object] = dict(CONSTANTS)
-    for dtype in DTYPES:
-        forms[type_name(dtype)] = define(type_name(dtype), 1, partial(_resolve_cast, dtype), False)
-    for name, op in OPS.items():
-        forms[name] = define(name, op.arity, partial(_resolve_op, op), op.relaxed)
-    return forms
+    return {
+        **CONSTANTS,
+        **{type_name(dtype): define(partial(_resolve_cast, dtype), False) for dtype in DTYPES},
+        **{name: define(partial(_resolve_op, op), op.relaxed) for name, op in OPS.items()},
+    }
 
 
 def _resolve_cast(dtype: DType, _: tuple[DType, ...]) -> tuple[DType, Formula]:
@@ -54,19 +50,9 @@ def _resolve_op(op: Op, dtypes: tuple[DType, ...]) -> tuple[DType, Formula] | No
     return (op.signatures[dtypes], op.formula_for(dtypes)) if dtypes in op.signatures else None
 
 
-def _with_parameters(name: str, arity: int, typer: Callable[..., Any]) -> Callable[..., Any]:
-    """Numba reads an intrinsic's name and parameters from a function, and would pack `*args`."""
-    functions: list[Callable[..., Any]] = [
-        lambda _, a: typer(a),
-        lambda _, a, b: typer(a, b),
-        lambda _, a, b, c: typer(a, b, c),
-    ]
-    function = functions[arity - 1]
-    function.__name__ = function.__qualname__ = name
-    return function
-
-
-def _type_call(resolve: Resolver, make_emitter: Callable[..., Emitter], *arg_types: Any) -> Any:
+def _type_call(
+    resolve: Resolver, make_emitter: Callable[..., Emitter], typing_context: Any, *arg_types: Any
+) -> Any:
     arg_types = tuple(map(types.unliteral, arg_types))
     dtypes = tuple(np.dtype(arg_type.name) for arg_type in arg_types)
     resolved = resolve(dtypes)

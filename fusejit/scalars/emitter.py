@@ -6,12 +6,14 @@ from dataclasses import dataclass, replace
 from llvmlite import ir
 
 from fusejit.ir.expr import BOOL, DType
-from fusejit.scalars.dtypes import FLOAT16, FLOAT32, storage_dtype
+from fusejit.scalars.dtypes import FLOAT32
 from fusejit.scalars.formulas.value import Value, where
 
 # Not `nnan` or `ninf`: NaN and infinity propagate under fastmath too.
 _FASTMATH_FLAGS = ("contract", "reassoc", "arcp")
 
+_INSTRUCTIONS = {"ceil", "copysign", "fabs", "floor", "fma", "rint", "sqrt", "trunc"}
+_PURE = ("nounwind", "readnone", "willreturn")
 _VECTOR_BYTES = (16, 32, 64)
 
 PartialFormula = Callable[..., tuple[Value, Value]]
@@ -28,7 +30,7 @@ class Emitter:
 
     def type_of(self, dtype: DType) -> ir.Type:
         if dtype.kind == "f":
-            element = {2: ir.HalfType, 4: ir.FloatType, 8: ir.DoubleType}[dtype.itemsize]()
+            element = ir.FloatType() if dtype == FLOAT32 else ir.DoubleType()
         else:
             element = ir.IntType(1 if dtype == BOOL else 8 * dtype.itemsize)
         return element if self.lanes == 1 else ir.VectorType(element, self.lanes)
@@ -71,24 +73,33 @@ class Emitter:
         self.builder._insert(frozen)
         return Value(self, frozen, dtype)
 
-    def from_half(self, bits: Value) -> Value:
-        if self.on_gpu:
-            return self._ptx("cvt.f32.f16 $0, $1;", "=f,h", bits, FLOAT32)
-        return self.convert("fpext", bits.view(FLOAT16), FLOAT32)
-
-    def to_half(self, single: Value) -> Value:
-        if self.on_gpu:
-            return self._ptx("cvt.rn.f16.f32 $0, $1;", "=h,f", single, storage_dtype(FLOAT16))
-        return self.convert("fptrunc", single, FLOAT16).bits
+    def ptx(self, instruction: str, constraints: str, x: Value, dtype: DType) -> Value:
+        signature = ir.FunctionType(self.type_of(dtype), [x.llvm.type])
+        text = f"{instruction} $0, $1;"
+        result = self.builder.asm(signature, text, constraints, [x.llvm], side_effect=False)
+        return Value(self, result, dtype)
 
     def intrinsic(self, name: str, *args: Value, flags: Sequence[str] = ()) -> Value:
         return self._call(f"llvm.{name}.{self._suffix(args[0].dtype)}", args, flags)
 
     def standard(self, name: str, *args: Value) -> Value:
         """A function of C's math library: one instruction for some, a call per lane for others."""
+        symbol = name + "f" if args[0].dtype == FLOAT32 else name
         if self.on_gpu:
-            return self._call(f"__nv_{name}{'f' if args[0].dtype == FLOAT32 else ''}", args)
-        return self.instruction("frem", *args) if name == "fmod" else self.intrinsic(name, *args)
+            return self._call(f"__nv_{symbol}", args)
+        if name in _INSTRUCTIONS:
+            return self.intrinsic(name, *args)
+        function = replace(self, lanes=1)._declare(symbol, args[0].dtype, len(args))
+        _add_attributes(function, *_PURE)
+        if self.lanes == 1:
+            return self._call(symbol, args)
+        vector = args[0].llvm
+        for lane in map(ir.IntType(32), range(self.lanes)):
+            elements = [self.builder.extract_element(arg.llvm, lane) for arg in args]
+            vector = self.builder.insert_element(
+                vector, self.builder.call(function, elements), lane
+            )
+        return Value(self, vector, args[0].dtype)
 
     def repeat_until_zero(
         self, step: Callable[..., Sequence[Value]], *start: Value
@@ -108,42 +119,32 @@ class Emitter:
         builder.position_at_end(done)
         return state
 
-    def with_library_fallback(self, name: str, formula: PartialFormula, *args: Value) -> Value:
-        """C's function `name`, by a formula that gives a result and whether it failed.
+    def with_fallback(
+        self, name: str, usual: PartialFormula, rare: Callable[..., Value], *args: Value
+    ) -> Value:
+        """The result of `usual`, which also tells where it fails, or else that of `rare`.
 
-        A branch to the library would stop a loop from vectorising. So the branch is inside a
-        function, which tells the vectoriser of its own vector versions.
+        A branch would stop a CPU loop from vectorising. So there the branch is inside a function,
+        which tells the vectoriser of its own vector versions.
         """
+        if self.on_gpu:
+            return _branch_to_fallback(usual, rare, args)
         dtype, count = args[0].dtype, len(args)
+
+        def define(lanes: int) -> ir.Function:
+            emitter = replace(self, lanes=lanes)
+            function = emitter._declare(f"fusejit.{name}.{emitter._suffix(dtype)}", dtype, count)
+            _define_with_fallback(function, usual, rare, dtype, lanes)
+            return function
+
         symbol = f"fusejit.{name}.{self._suffix(dtype)}"
         if symbol not in self.builder.module.globals:
-            scalar = self._define_with_fallback(name, formula, dtype, count)
-            variants = []
-            for lanes in (size // dtype.itemsize for size in _VECTOR_BYTES):
-                vector = replace(self, lanes=lanes)._define_with_fallback(
-                    name, formula, dtype, count
-                )
-                variants.append(f"_ZGV_LLVM_N{lanes}{'v' * count}_{symbol}({vector.name})")
-            _add_attributes(scalar, f'"vector-function-abi-variant"="{",".join(variants)}"')
+            variants = ",".join(
+                f"_ZGV_LLVM_N{lanes}{'v' * count}_{symbol}({define(lanes).name})"
+                for lanes in (size // dtype.itemsize for size in _VECTOR_BYTES)
+            )
+            _add_attributes(define(1), f'"vector-function-abi-variant"="{variants}"')
         return self._call(symbol, args)
-
-    def _define_with_fallback(
-        self, name: str, formula: PartialFormula, dtype: DType, count: int
-    ) -> ir.Function:
-        function = self._declare(f"fusejit.{name}.{self._suffix(dtype)}", dtype, count)
-        # Nothing calls a vector version until late, and this linkage keeps it until then.
-        function.linkage = "weak_odr"
-        _add_attributes(function, "noinline", "nounwind", "readnone", "speculatable", "willreturn")
-        builder = ir.IRBuilder(function.append_basic_block())
-        inside = Emitter(builder, on_gpu=False, lanes=self.lanes)
-        args = [Value(inside, arg, dtype) for arg in function.args]
-        result, failed = formula(*args)
-        mask = builder.bitcast(failed.llvm, ir.IntType(self.lanes))
-        with builder.if_then(builder.icmp_unsigned("!=", mask, mask.type(0)), likely=False):
-            # Lane by lane, so that a result does not depend on its neighbours.
-            builder.ret(where(failed, inside.standard(name, *args), result).llvm)
-        builder.ret(result.llvm)
-        return function
 
     def _suffix(self, dtype: DType) -> str:
         element = f"{'f' if dtype.kind == 'f' else 'i'}{8 * dtype.itemsize}"
@@ -163,10 +164,35 @@ class Emitter:
             self, self.builder.call(function, [a.llvm for a in args], fastmath=flags), dtype
         )
 
-    def _ptx(self, text: str, constraints: str, x: Value, dtype: DType) -> Value:
-        signature = ir.FunctionType(self.type_of(dtype), [x.llvm.type])
-        result = self.builder.asm(signature, text, constraints, [x.llvm], side_effect=False)
-        return Value(self, result, dtype)
+
+def _define_with_fallback(
+    function: ir.Function,
+    usual: PartialFormula,
+    rare: Callable[..., Value],
+    dtype: DType,
+    lanes: int,
+) -> None:
+    # Nothing calls a vector version until late, and this linkage keeps it until then.
+    function.linkage = "weak_odr"
+    _add_attributes(function, "noinline", "speculatable", *_PURE)
+    builder = ir.IRBuilder(function.append_basic_block())
+    args = [Value(Emitter(builder, on_gpu=False, lanes=lanes), arg, dtype) for arg in function.args]
+    builder.ret(_branch_to_fallback(usual, rare, args).llvm)
+
+
+def _branch_to_fallback(
+    usual: PartialFormula, rare: Callable[..., Value], args: Sequence[Value]
+) -> Value:
+    result, failed = usual(*args)
+    builder, before = result.emitter.builder, result.emitter.builder.block
+    mask = builder.bitcast(failed.llvm, ir.IntType(result.emitter.lanes))
+    with builder.if_then(builder.icmp_unsigned("!=", mask, mask.type(0)), likely=False):
+        # Lane by lane, so that a result does not depend on its neighbours.
+        mended, mended_in = where(failed, rare(*args), result), builder.block
+    merged = builder.phi(result.llvm.type)
+    merged.add_incoming(result.llvm, before)
+    merged.add_incoming(mended.llvm, mended_in)
+    return replace(result, llvm=merged)
 
 
 def _add_attributes(function: ir.Function, *attributes: str) -> None:

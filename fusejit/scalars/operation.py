@@ -48,10 +48,6 @@ class Op:
         )
         return {tuple(types[:-1]): types[-1] for types in typed if set(types) <= set(DTYPES)}
 
-    @property
-    def arity(self) -> int:
-        return len(next(iter(self.signatures)))
-
     def operator_for(self, dtypes: Sequence[DType]) -> ast.AST | None:
         """The Python operator that does this to NumPy scalars of these types, if there is one."""
         if self.infix and dtypes[0].kind in self.infix_kinds and len(set(dtypes)) == 1:

@@ -13,12 +13,15 @@ from fusejit.scalars.table import OPS
 
 CONSTANTS = {"inf": math.inf, "nan": math.nan}
 
-# Exponents whose powers cost a few multiplies and stay within 3 ulp, as the operations to apply.
+# Exponents whose powers cost a few instructions and stay within 3 ulp, as the operations to apply.
 _CHEAP_POWERS: dict[float, tuple[str, ...]] = {
     -2: ("reciprocal", "square"),
+    -1.5: ("rsqrt_cubed",),
     -1: ("reciprocal",),
+    -0.5: ("rsqrt",),
     0.5: ("sqrt",),
     1: (),
+    1.5: ("sqrt_cubed",),
     2: ("square",),
     3: ("cube",),
     4: ("square", "square"),
@@ -117,7 +120,7 @@ def _cheap_power(exponent: ast.expr, dtype: DType) -> tuple[str, ...] | None:
         return None
     text = ast.unparse(exponent)
     for value, steps in _CHEAP_POWERS.items():
-        applies = dtype.kind == "f" or value == 2 or (dtype.kind != "c" and value >= 1)
+        applies = dtype.kind == "f" or value == 2 or (dtype.kind != "c" and value in (1, 3, 4))
         if applies and text == ast.unparse(literal(value, dtype)):
             return steps
     return None

@@ -51,11 +51,18 @@ def _rounding(ufunc: np.ufunc) -> Op:
     return Op(ufunc, integer=_same, real=real, complex=by_parts(real))
 
 
+def _fixed_power(exponent: float, formula: Formula, codes: str, cost: int) -> Op:
+    return Op(lambda x: x**exponent, formula, loops=[f"{t}->{t}" for t in codes], cost=cost)
+
+
 def _python_complex(real: Any, imag: Any) -> Any:
     return np.result_type(real, np.complex64).type(complex(real, imag))
 
 
 def _python_power(base: Any, exponent: Any) -> Any:
+    if exponent.dtype.kind == "f":
+        # The ufunc would take a lone 0.5 for a square root, which differs at -0 and -inf.
+        return base * base if exponent == 2 else base**exponent
     # A kernel never raises. Negative integer exponents are found before it runs.
     return np.power(base, np.maximum(exponent, 0) if exponent.dtype.kind == "i" else exponent)
 
@@ -87,10 +94,8 @@ OPS: dict[str, Op] = {
     "heaviside": Op(np.heaviside, real=floats.heaviside, cost=4),
     "reciprocal": Op(np.reciprocal, integer=integers.reciprocal, real=lambda x: 1 / x,
                      complex=complexes.reciprocal, cost=4, relaxed=True),
-    "square": Op(np.square, lambda x: x * x, complex=lambda z: complexes.multiply(z, z),
-                 relaxed=True),
-    "cube": Op(lambda x: x * x * x, lambda x: x * x * x,
-               loops=[f"{t}->{t}" for t in "bBhHiIqQfd"], cost=2, relaxed=True),
+    "square": Op(lambda x: np.multiply(x, x), lambda x: x * x,
+                 complex=lambda z: complexes.multiply(z, z), loops=np.square.types, relaxed=True),
     "accumulate": Op(np.add, operator.add, boolean=operator.or_, real=floats.accumulate,
                      complex=by_parts(floats.accumulate), relaxed=True),
     "gcd": Op(np.gcd, integer=integers.gcd, cost=100),
@@ -163,6 +168,10 @@ OPS: dict[str, Op] = {
     "hypot": Op(np.hypot, real=floats.hypot, cost=20),
     "power": Op(_python_power, integer=integers.power, real=logs.power, complex=analytic.power,
                 loops=np.power.types, cost=80),
+    "cube": _fixed_power(3, lambda x: x * x * x, "bBhHiIqQfd", cost=2),
+    "rsqrt": _fixed_power(-0.5, logs.rsqrt, "fd", cost=10),
+    "sqrt_cubed": _fixed_power(1.5, logs.sqrt_cubed, "fd", cost=8),
+    "rsqrt_cubed": _fixed_power(-1.5, logs.rsqrt_cubed, "fd", cost=15),
     "float_power": Op(np.float_power, real=logs.power, complex=analytic.power, cost=80),
     "exp": Op(np.exp, real=exps.exp, complex=analytic.exp, cost=18),
     "exp2": Op(np.exp2, real=exps.exp2, complex=analytic.exp2, cost=18),
@@ -195,8 +204,8 @@ OPS: dict[str, Op] = {
 }
 # fmt: on
 
-_OPS_OF_UFUNC: dict[object, tuple[str, ...]] = {
-    **{getattr(np, name, None): (name,) for name in OPS},
+_OPS_OF_UFUNC: dict[np.ufunc, tuple[str, ...]] = {
+    **{f: (name,) for name in OPS if isinstance(f := getattr(np, name, None), np.ufunc)},
     clip_ufunc: ("clip",),
     np.divmod: ("floor_divide", "remainder"),
     np.modf: ("modf_fraction", "trunc"),

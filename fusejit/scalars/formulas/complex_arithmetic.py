@@ -55,9 +55,11 @@ def absolute(z: Complex) -> Value:
 
 def sign(z: Complex) -> Complex:
     length = absolute(z)
-    real_infinite, imag_infinite = floats.isinf(z.real), floats.isinf(z.imag)
-    on_axis = z.map(lambda x: where(floats.isinf(x), copysign(1, x), 0))
-    at_infinity = on_axis.map(lambda x: where(real_infinite & imag_infinite, math.nan, x))
+    along_real = floats.isinf(z.real)
+    on_axis = Complex(
+        where(along_real, copysign(1, z.real), 0), where(along_real, 0, copysign(1, z.imag))
+    )
+    at_infinity = on_axis.map(lambda x: where(along_real & floats.isinf(z.imag), math.nan, x))
     finite = z.map(lambda x: where(length.equals(0), 0, x / length))
     return choose(floats.isinf(length), at_infinity, finite)
 

@@ -1,4 +1,8 @@
-"""Elementary functions of a complex number, with the branch cuts and special values of C99."""
+"""Elementary functions of a complex number, with the branch cuts and special values of C99.
+
+`power`, `log1p`, `expm1` and `tanh` magnify the rounding errors of the real functions that they are
+made from. They stay within a few ulp of NumPy only by calling the same ones, from C's library.
+"""
 
 import math
 
@@ -6,7 +10,7 @@ from fusejit.scalars.formulas import exponentials, logarithms, value
 from fusejit.scalars.formulas.casts import is_nonzero
 from fusejit.scalars.formulas.complex_arithmetic import absolute, choose, divide, isinf
 from fusejit.scalars.formulas.constants import LN2, LN10
-from fusejit.scalars.formulas.floats import isfinite, isnan
+from fusejit.scalars.formulas.floats import exact_product, exact_sum, isfinite, isnan
 from fusejit.scalars.formulas.floats import isinf as is_infinite
 from fusejit.scalars.formulas.trigonometry import arctan2
 from fusejit.scalars.formulas.trigonometry import cos as real_cos
@@ -47,15 +51,29 @@ def sqrt(z: Complex) -> Complex:
 
 
 def _log_of_length(z: Complex) -> Value:
-    scaled, k = _in_range(z)
-    a, b = _larger_and_smaller(z)
-    near_one = 0.5 * logarithms.log1p(fma(b, b, fma(a, a, -1)))
-    elsewhere = fma(logarithms.log(k), 2, logarithms.log(absolute(scaled)))
-    return where((a > 0.5) & (a < 2), near_one, elsewhere)
+    return standard("log", standard("hypot", z.real, z.imag))
+
+
+def _angle(z: Complex) -> Value:
+    return standard("atan2", z.imag, z.real)
+
+
+def _squared_length_minus_one(a: Value, b: Value) -> Value:
+    """a**2 + b**2 - 1, for b <= a and a between 1/2 and 2."""
+    (first, first_error), (second, second_error) = exact_product(a, a), exact_product(b, b)
+    total, error = exact_sum(first, second)
+    cancelling = (total - 1) + (error + (first_error + second_error))
+    return where(a < 1, cancelling, (a - 1) * (a + 1) + second)
 
 
 def log(z: Complex) -> Complex:
-    return Complex(_log_of_length(z), arctan2(z.imag, z.real))
+    scaled, k = _in_range(z)
+    a, b = _larger_and_smaller(z)
+    near_circle = (a < 2) & (b < 1) & (a * a + b * b >= 0.5) | a.equals(1)
+    near = 0.5 * standard("log1p", _squared_length_minus_one(a, b))
+    return Complex(
+        where(near_circle, near, fma(logarithms.log(k), 2, _log_of_length(scaled))), _angle(z)
+    )
 
 
 def log2(z: Complex) -> Complex:
@@ -69,7 +87,7 @@ def log10(z: Complex) -> Complex:
 def log1p(z: Complex) -> Complex:
     """As NumPy has it, with no more accuracy near zero than `log`."""
     shifted = Complex(z.real + 1, z.imag)
-    return Complex(logarithms.log(absolute(shifted)), arctan2(shifted.imag, shifted.real))
+    return Complex(_log_of_length(shifted), _angle(shifted))
 
 
 def _overflow_threshold(x: Value) -> int:
@@ -103,18 +121,17 @@ def exp2(z: Complex) -> Complex:
 
 
 def expm1(z: Complex) -> Complex:
-    half_sine = real_sin(z.imag * 0.5)
-    real = exponentials.expm1(z.real) * real_cos(z.imag) - 2 * half_sine * half_sine
-    return Complex(real, exponentials.exp(z.real) * real_sin(z.imag))
+    half_sine = standard("sin", z.imag * 0.5)
+    real = standard("expm1", z.real) * standard("cos", z.imag) - 2 * half_sine * half_sine
+    return Complex(real, standard("exp", z.real) * standard("sin", z.imag))
 
 
 def _stretched_unit(z: Complex, real: Value, imag: Value) -> Complex:
     """(real cos y, imag sin y), where each factor is sinh x or cosh x."""
     unit = _unit(z.imag)
-    halves = Complex(copysign(0.5, real) * unit.real, copysign(1, imag) * unit.imag)
-    far = _times_exp(Complex(halves.real * 2, halves.imag), abs(z.real) - 1)
-    far = far.map(lambda part: part * (math.e / 2))
     near = Complex(real * unit.real, imag * unit.imag)
+    direction = Complex(copysign(1, real) * unit.real, copysign(1, imag) * unit.imag)
+    far = _times_exp(direction, abs(z.real) - 1).map(lambda part: part * (math.e / 2))
     result = choose(abs(z.real) > _overflow_threshold(z.real), far, near)
     lost = is_infinite(z.real) & ~isfinite(z.imag)
     return Complex(where(lost, math.inf, result.real), result.imag)
@@ -136,10 +153,9 @@ def cosh(z: Complex) -> Complex:
 
 def tanh(z: Complex) -> Complex:
     x, y = z.real, z.imag
-    unit, sine = _unit(y), exponentials.sinh(x)
-    denominator = fma(sine, sine, unit.real * unit.real)
-    real = sine * value.sqrt(fma(sine, sine, 1)) / denominator
-    near = Complex(real, unit.real * unit.imag / denominator)
+    unit, sine = Complex(standard("cos", y), standard("sin", y)), standard("sinh", x)
+    denominator = sine * sine + unit.real * unit.real
+    near = Complex(sine * standard("cosh", x), unit.real * unit.imag).map(lambda n: n / denominator)
     decay = 2 * exponentials.exp(-abs(x))
     far = Complex(copysign(1, x) + 0 * unit.real, unit.real * unit.imag * decay * decay)
     result = choose(abs(x) > x.info.nmant, far, near)
@@ -193,11 +209,13 @@ def arccosh(z: Complex) -> Complex:
 
 def arctanh(z: Complex) -> Complex:
     x, y = abs(z.real), abs(z.imag)
-    gap = 1 - x
-    real = 0.25 * logarithms.log1p(4 * x / fma(gap, gap, y * y))
+    # Squared distances from the poles, with the roundings of NumPy's own formula.
+    left, right = (offset * offset + y * y for offset in (1 + z.real, 1 - z.real))
+    near_left = logarithms.log(left / right)
+    real = 0.25 * where(left < 0.5 * right, near_left, logarithms.log1p(4 * z.real / right))
     at_pole = x.equals(1) & (y < float(x.info.eps))
     real = where(at_pole, 0.5 * (float(LN2) - logarithms.log(y)), real)
-    imag = 0.5 * arctan2(2 * y, fma(gap, 1 + x, -(y * y)))
+    imag = 0.5 * arctan2(2 * y, fma(1 - x, 1 + x, -(y * y)))
     imag = where(at_pole & (y > 0), math.pi / 4, imag)
     half_length = absolute(z.map(lambda part: part * 0.5))
     real = where(_is_far(z), x * 0.25 / half_length / half_length, real)
@@ -212,6 +230,18 @@ def arctan(z: Complex) -> Complex:
 def _product(a: Complex, b: Complex) -> Complex:
     """Unfused, as in NumPy's power."""
     return Complex(a.real * b.real - a.imag * b.imag, a.real * b.imag + a.imag * b.real)
+
+
+def _product_keeping_infinity(a: Complex, b: Complex) -> Complex:
+    """As in C99, where an infinite factor gives an infinite product even beside a NaN."""
+
+    def direction(z: Complex) -> Complex:
+        unit = z.map(lambda part: copysign(where(is_infinite(part), 1, part.like(0)), part))
+        return choose(isinf(z), unit, z.map(lambda part: where(isnan(part), 0, part)))
+
+    plain = _product(a, b)
+    infinite = _product(direction(a), direction(b)).map(lambda part: part * math.inf)
+    return choose(isnan(plain.real) & isnan(plain.imag) & (isinf(a) | isinf(b)), infinite, plain)
 
 
 def _whole_power(z: Complex, n: Value) -> Complex:
@@ -237,6 +267,7 @@ def _whole_power(z: Complex, n: Value) -> Complex:
 def power(z: Complex, exponent: Complex) -> Complex:
     n = exponent.real
     whole = exponent.imag.equals(0) & standard("trunc", n).equals(n) & (abs(n) < _MULTIPLIED_POWERS)
-    result = choose(whole, _whole_power(z, where(whole, n, 0)), exp(_product(exponent, log(z))))
+    general = exp(_product_keeping_infinity(exponent, log(z)))
+    result = choose(whole, _whole_power(z, where(whole, n, 0)), general)
     of_zero = where(n > 0, 0, n.like(math.nan))
     return choose(is_nonzero(z) | ~is_nonzero(exponent), result, Complex(of_zero, of_zero))

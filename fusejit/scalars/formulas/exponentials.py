@@ -103,9 +103,9 @@ def cosh(x: Value) -> Value:
 
 @libdevice("tanh")
 def tanh(x: Value) -> Value:
-    # tanh |x| = (e - 1) / (e + 1) with e = exp(2 |x|) = 2**n (q + 1). It is flat where n is large,
-    # so one part of ln 2 is enough, and is exactly 1 beyond the limit.
+    # tanh |x| = t / (t + 2) with t = expm1(2 |x|). It is flat where n is large, so one part of
+    # ln 2 is enough, and it rounds to 1 before the limit.
     r, field = _reduce(2 * at_most(abs(x), 0.5 * x.info.nmant), x.bias, parts=1)
     power = (field << x.info.nmant).view(x.dtype)
-    q = _expm1_reduced(r)
-    return copysign(fma(power, q, power - 1) / fma(power, q, power + 1), x)
+    t = fma(power, _expm1_reduced(r), power - 1)
+    return copysign(t / (t + 2), x)

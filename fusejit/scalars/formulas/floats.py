@@ -13,6 +13,7 @@ from fusejit.scalars.formulas.value import (
     copysign,
     fma,
     libdevice,
+    or_else_standard,
     sqrt,
     standard,
     where,
@@ -69,6 +70,18 @@ def accumulate(a: Value, b: Value) -> Value:
     return a + b if a.emitter.on_gpu else a.emitter.arithmetic("fadd", a, b, flags=("reassoc",))
 
 
+def exact_product(a: Value, b: Value) -> tuple[Value, Value]:
+    """The rounded product, and its error."""
+    product = a * b
+    return product, fma(a, b, -product)
+
+
+def exact_sum(larger: Value, smaller: Value) -> tuple[Value, Value]:
+    """The rounded sum, and its error."""
+    total = larger + smaller
+    return total, smaller - (total - larger)
+
+
 def degrees(x: Value) -> Value:
     return x * (x.like(180) / math.pi)
 
@@ -86,9 +99,8 @@ def _fmod_of_small_quotient(a: Value, b: Value) -> tuple[Value, Value]:
     return copysign(rest, a), (quotient >= 2.0**a.info.nmant) | isinf(b)
 
 
-@libdevice("fmod")
 def fmod(a: Value, b: Value) -> Value:
-    return a.emitter.with_library_fallback("fmod", _fmod_of_small_quotient, a, b)
+    return or_else_standard("fmod", _fmod_of_small_quotient, a, b)
 
 
 def _has_wrong_sign(rest: Value, b: Value) -> Value:

@@ -1,12 +1,14 @@
 """Logarithms, and the powers and inverse hyperbolic functions made from them."""
 
 import math
+from collections.abc import Callable
 from fractions import Fraction
+from functools import partial
 
 from fusejit.scalars.formulas import coefficients
-from fusejit.scalars.formulas.constants import LN2, LN10, LOG2_E, split
+from fusejit.scalars.formulas.constants import LN2, LN10, split
 from fusejit.scalars.formulas.exponentials import exp, exp2, exp_of_sum
-from fusejit.scalars.formulas.floats import isfinite, isinf, signbit
+from fusejit.scalars.formulas.floats import exact_product, exact_sum, isfinite, isinf, signbit
 from fusejit.scalars.formulas.value import (
     Value,
     copysign,
@@ -17,6 +19,8 @@ from fusejit.scalars.formulas.value import (
     standard,
     where,
 )
+
+Function = Callable[[Value], Value]
 
 
 def _reduce(x: Value, denormals: bool = True) -> tuple[Value, Value]:
@@ -86,14 +90,32 @@ def log1p(x: Value) -> Value:
     return _with_special_values(u, copysign(_natural(e, f, _shortfall(f) - lost), x))
 
 
+def _log_of_sum(a: Value, b: Value, power: Function, log_of_base: Fraction) -> Value:
+    """log(power(a) + power(b)) in the base of `power`, as the larger operand plus a correction."""
+
+    def terms(a: Value, b: Value, power: Function, log1p: Function) -> tuple[Value, Value]:
+        correction = log1p(power(-abs(a - b))) * float(1 / log_of_base)
+        return where(a > b, a, b), where(a.equals(b), float(LN2 / log_of_base), correction)
+
+    def usual(a: Value, b: Value) -> tuple[Value, Value]:
+        larger, correction = terms(a, b, power, log1p)
+        return larger + correction, abs(larger + correction) < correction
+
+    def cancelling(a: Value, b: Value) -> Value:
+        # Only the very functions that NumPy calls leave the same few digits.
+        library = (partial(standard, name) for name in (power.__name__, "log1p"))
+        larger, correction = terms(a, b, *library)
+        return larger + correction
+
+    return a.emitter.with_fallback(f"logadd{power.__name__}", usual, cancelling, a, b)
+
+
 def logaddexp(a: Value, b: Value) -> Value:
-    larger = where(a > b, a, b)
-    return larger + where(a.equals(b), float(LN2), log1p(exp(-abs(a - b))))
+    return _log_of_sum(a, b, exp, Fraction(1))
 
 
 def logaddexp2(a: Value, b: Value) -> Value:
-    larger = where(a > b, a, b)
-    return larger + where(a.equals(b), 1, log1p(exp2(-abs(a - b))) * float(LOG2_E))
+    return _log_of_sum(a, b, exp2, LN2)
 
 
 def _log1p_or_log_of_double(x: Value, argument: Value) -> Value:
@@ -117,9 +139,9 @@ def arccosh(x: Value) -> Value:
 
 @libdevice("atanh")
 def arctanh(x: Value) -> Value:
-    # 2 a / (1 - a), with its leading term kept exact. Beyond 1 it is below -1, which gives NaN.
+    # The argument is 2 a / (1 - a), with its leading term kept exact.
     a = abs(x)
-    return copysign(0.5 * log1p(2 * fma(a, a / (1 - a), a)), x)
+    return where(a > 1, math.nan, copysign(0.5 * log1p(2 * fma(a, a / (1 - a), a)), x))
 
 
 @libdevice("cbrt")
@@ -130,16 +152,6 @@ def cbrt(x: Value) -> Value:
     return where(isfinite(x) & x.differs(0), copysign(root, x), x)
 
 
-def _exact_product(a: Value, b: Value) -> tuple[Value, Value]:
-    product = a * b
-    return product, fma(a, b, -product)
-
-
-def _exact_sum(larger: Value, smaller: Value) -> tuple[Value, Value]:
-    total = larger + smaller
-    return total, smaller - (total - larger)
-
-
 def _log_with_tail(x: Value) -> tuple[Value, Value]:
     """log(x) as a float and its error, together good to about ten more bits."""
     e, f = _reduce(x)
@@ -147,27 +159,26 @@ def _log_with_tail(x: Value) -> tuple[Value, Value]:
     s = f * inverse
     s_tail = fma(-s, f, fma(s, -2, f)) * inverse
     # log(1 + f) = 2 s + s**3 c + s_tail 2 / (1 - z), where z = s**2 and c = 2/3 + z P(z).
-    z, z_tail = _exact_product(s, s)
-    cube, cube_tail = _exact_product(z, s)
+    z, z_tail = exact_product(s, s)
+    cube, cube_tail = exact_product(z, s)
     two_thirds, two_thirds_tail = split(Fraction(2, 3), x.dtype)
     rest = fma(z, polynomial(z, coefficients.LOG_TAIL[x.dtype.name]), two_thirds_tail)
-    c, c_tail = _exact_sum(x.like(two_thirds), rest)
-    term, tail = _exact_product(cube, c)
+    c, c_tail = exact_sum(x.like(two_thirds), rest)
+    term, tail = exact_product(cube, c)
     tail = fma(fma(z_tail, s, cube_tail), c, fma(cube, c_tail, tail))
     tail = fma(s_tail, fma(fma(z, 2, 2), z, 2), tail)
-    of_mantissa, first_error = _exact_sum(s + s, term)
-    # Half of the digits of ln 2, so that its product with any exponent is exact.
-    high = math.ldexp(round(LN2 * 2 ** (x.info.nmant - 11)), 11 - x.info.nmant)
-    total, second_error = _exact_sum(e * high, of_mantissa)
-    tail = fma(e, float(LN2 - Fraction(high)), tail + first_error + second_error)
-    return _exact_sum(total, tail)
+    of_mantissa, first_error = exact_sum(s + s, term)
+    high, low = split(LN2, x.dtype)
+    of_exponent, second_error = exact_product(e, x.like(high))
+    total, third_error = exact_sum(of_exponent, of_mantissa)
+    return total, (tail + first_error) + (fma(e, low, second_error) + third_error)
 
 
 @libdevice("pow")
 def power(x: Value, y: Value) -> Value:
     logarithm, tail = _log_with_tail(abs(x))
     logarithm = where(x.equals(0), -math.inf, where(isfinite(x), logarithm, abs(x)))
-    product, product_tail = _exact_product(logarithm, y)
+    product, product_tail = exact_product(logarithm, y)
     magnitude = exp_of_sum(product, fma(tail, y, product_tail))
     whole = standard("trunc", y).equals(y)
     odd = whole & standard("trunc", y * 0.5).differs(y * 0.5)
@@ -176,3 +187,20 @@ def power(x: Value, y: Value) -> Value:
     result = where((x < 0) & isfinite(x) & ~whole, math.nan, result)
     # A square is exact even when the exponent is not known until the kernel runs.
     return where(y.equals(2), x * x, where(one, 1, result))
+
+
+def _power_of_half(x: Value) -> Value:
+    """As `power` has it. `sqrt` differs at -0 and -inf."""
+    return where(isinf(x), math.inf, abs(sqrt(x)))
+
+
+def rsqrt(x: Value) -> Value:
+    return 1 / _power_of_half(x)
+
+
+def sqrt_cubed(x: Value) -> Value:
+    return abs(x) * _power_of_half(x)
+
+
+def rsqrt_cubed(x: Value) -> Value:
+    return rsqrt(x) / abs(x)

@@ -177,6 +177,12 @@ def polynomial(x: Value, coefficients: Sequence[float]) -> Value:
     return total
 
 
+def or_else_standard(name: str, usual: Callable[..., tuple[Value, Value]], *args: Value) -> Value:
+    """C's function `name`, which the CPU calls only where the quicker `usual` says it fails."""
+    emitter, library = args[0].emitter, functools.partial(standard, name)
+    return library(*args) if emitter.on_gpu else emitter.with_fallback(name, usual, library, *args)
+
+
 def libdevice(name: str) -> Callable[[Callable[..., Value]], Callable[..., Value]]:
     """Marks a formula as the CPU's. A GPU calls the function `name` of CUDA's math library."""
 
