@@ -4,7 +4,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
+INSTALL = $(BIN)/uv pip install --quiet --compile-bytecode --python $(@D)
 
 # Some tests run on other versions of Python: let uv find those that pyenv has installed.
 PYENV_ROOT ?= $(HOME)/.pyenv
@@ -82,5 +82,5 @@ $(VENV)/.has-bench: pyproject.toml | $(BIN)/uv
 
 $(VENV)-newest/.has-dev: pyproject.toml | $(BIN)/uv
 	$(BIN)/uv venv --quiet --clear --python 3.12 $(@D)
-	$(BIN)/uv pip install --quiet --python $(@D) --editable ".[dev]" "numpy==2.5.*"
+	$(INSTALL) --editable ".[dev]" "numpy==2.5.*"
 	@touch $@
