@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any, Literal, Protocol, get_args
 
 from fusejit.emit.code import KernelCode, Launches
-from fusejit.runtime.cuda.probe import gpu_obstacle
+from fusejit.runtime.cuda.probe import gpu_obstacle, require_gpu
 from fusejit.schedule.nest import Target
 
 __all__ = [
@@ -65,6 +65,7 @@ def prepare(launches: Launches, backend: Backend) -> Executable:
 
             return SimulatedExecutable(launches)
         case "cuda":
+            require_gpu()
             from fusejit.runtime.cuda.executable import CudaExecutable
 
             return CudaExecutable(launches)

@@ -18,7 +18,7 @@ Loaded = TypeVar("Loaded")
 # Code that an executable still uses outlives its place here.
 MOST_IN_MEMORY = 512
 
-_in_memory: dict[str, Any] = {}
+_in_memory: dict[tuple[str, object], Any] = {}
 
 # Numba and LLVM compile one thing at a time. A child must not inherit either in mid-compile.
 compiler_lock = threading.RLock()
@@ -29,15 +29,20 @@ on_fork(
 )
 
 
-def compiled(key: str, build: Callable[[], bytes], load: Callable[[bytes], Loaded]) -> Loaded:
-    """`load(build())`. The key covers all that the result depends on, but for fusejit itself."""
-    found: Loaded | None = _in_memory.get(key)
+def compiled(
+    key: str, build: Callable[[], bytes], load: Callable[[bytes], Loaded], where: object = None
+) -> Loaded:
+    """`load(build())`, loaded once for each `where`.
+
+    The key covers all that the built code depends on, apart from fusejit itself.
+    """
+    found: Loaded | None = _in_memory.get((key, where))
     if found is not None:
         return found
     with compiler_lock:
-        found = _in_memory.get(key)
+        found = _in_memory.get((key, where))
         if found is None:
-            found = _in_memory[key] = load(_on_disk(key + _compiler_digest(), build))
+            found = _in_memory[key, where] = load(_on_disk(key + _compiler_digest(), build))
             if len(_in_memory) > MOST_IN_MEMORY:
                 del _in_memory[next(iter(_in_memory))]
         return found

@@ -4,6 +4,9 @@ import ctypes
 import sys
 from functools import cache
 
+from fusejit.errors import FusejitError
+from fusejit.runtime.forking import on_fork
+
 _DRIVER = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
 
 
@@ -16,12 +19,24 @@ def gpu_obstacle() -> str | None:
         return f"no NVIDIA driver is installed ({_DRIVER} cannot be loaded)"
     devices = ctypes.c_int(0)
     if status := driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(devices)):
-        name = ctypes.c_char_p(b"an unknown error")
+        name = ctypes.c_char_p()
         driver.cuGetErrorName(status, ctypes.byref(name))
         return f"the NVIDIA driver answers {(name.value or b'an unknown error').decode()}"
     if not devices.value:
         return "the NVIDIA driver sees no GPU"
     return toolkit_obstacle()
+
+
+# The driver refuses a child whose parent has used it.
+on_fork(after_in_child=gpu_obstacle.cache_clear)
+
+
+def require_gpu() -> None:
+    if obstacle := gpu_obstacle():
+        raise FusejitError(
+            f'backend="cuda" needs a GPU, but {obstacle}. Use backend="cpu", or "checker" to run '
+            "the GPU's kernels without one."
+        )
 
 
 @cache

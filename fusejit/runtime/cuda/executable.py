@@ -1,0 +1,157 @@
+"""The `cuda` backend."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fusejit.emit.code import KernelCode, Launches, Repeat
+from fusejit.ir.index import Var
+from fusejit.ir.program import Array
+from fusejit.runtime import counters
+from fusejit.runtime.compiled import compiled
+from fusejit.runtime.cuda import elements
+from fusejit.runtime.cuda.arguments import FrameLayout
+from fusejit.runtime.cuda.assemble import gpu_key
+from fusejit.runtime.cuda.device import Device, Function, current_device
+from fusejit.runtime.cuda.residency import Residency
+from fusejit.runtime.cuda.shared_memory import shared_layout
+from fusejit.runtime.dialect import parse_kernel, shared_arrays
+from fusejit.runtime.limits import check_launch
+from fusejit.runtime.memory import address_of, plan_workspace
+from fusejit.runtime.steps import Steps, counter_values, kernels, launch_count
+
+# A graph holds about this many launches, and repays its making if it is launched so many times.
+_GRAPH_LAUNCHES = 32
+_LEAST_GRAPH_USES = 4
+
+# A loop waits for the device after this much work, so that Ctrl-C is not stuck behind a long
+# queue. In units of `KernelCode.work`, like the cost of the least launch.
+_WORK_BETWEEN_WAITS = 10**11
+_LAUNCH_WORK = 10**7
+
+
+class CudaExecutable:
+    def __init__(self, launches: Launches) -> None:
+        self._steps = launches.steps
+        self._launches = launch_count(launches.steps)
+        self._workspace = plan_workspace(launches)
+        self._layout = layout = FrameLayout(launches, self._workspace)
+        parameters = [parameter for kernel in layout.tables for parameter in kernel.parameters]
+        written = {p.value for p in parameters if p.written and isinstance(p.value, Array)}
+        self._arrays = [(a.slot, elements.of_array(a), a in written) for a in layout.arrays]
+        self._functions: dict[Device, dict[KernelCode, Function]] = {}
+        self._functions_on(current_device())
+
+    def run(self, buffers: Sequence[Any], scalars: Sequence[Any]) -> None:
+        residency = Residency(current_device())
+        self.run_with(residency, buffers, scalars)
+        residency.close()
+
+    def run_with(
+        self, residency: Residency, buffers: Sequence[Any], scalars: Sequence[Any]
+    ) -> None:
+        """Leaves the results on the device. All memory is found before anything is launched."""
+        device = residency.device
+        functions = self._functions_on(device)
+        arrays = [(buffers[s], shape.at(address_of(buffers[s]))) for s, shape, _ in self._arrays]
+        twins = residency.place(arrays)
+        workspace = residency.allocate(self._workspace.size) if self._workspace.size else None
+        addresses = []
+        for twin, (_, where), (_, _, is_written) in zip(twins, arrays, self._arrays, strict=True):
+            addresses.append(where.address + twin.shift)
+            if is_written:
+                twin.device_is_ahead_in.add(where)
+        frame = self._layout.new_frame(workspace.address if workspace else 0, addresses, scalars)
+        counters.launches.add(self._launches)
+        with device:
+            _Issuer(device, functions, self._layout, frame).issue(self._steps, residency.stream, {})
+
+    def _functions_on(self, device: Device) -> dict[KernelCode, Function]:
+        if device not in self._functions:
+            with device:
+                self._functions[device] = {k: _load(k, device) for k in self._layout.tables}
+        return self._functions[device]
+
+
+def _load(kernel: KernelCode, device: Device) -> Function:
+    shared = shared_layout(shared_arrays(parse_kernel(kernel.source)))
+    check_launch(kernel, shared.size)
+
+    def build() -> bytes:
+        from fusejit.runtime.cuda.compiler import build_cubin
+
+        name, cubin = build_cubin(kernel, device.cc)
+        counters.compiles.add()
+        return name.encode() + b"\n" + cubin
+
+    def load(entry: bytes) -> Function:
+        name, _, cubin = entry.partition(b"\n")
+        return Function(device, cubin, name.decode(), shared.dynamic_bytes)
+
+    return compiled("cubin " + gpu_key(kernel, device.cc), build, load, where=device)
+
+
+class _Issuer:
+    """Queues the launches of one run. The driver copies each one's arguments at once."""
+
+    def __init__(
+        self,
+        device: Device,
+        functions: Mapping[KernelCode, Function],
+        layout: FrameLayout,
+        frame: NDArray[np.int64],
+    ) -> None:
+        self._device, self._functions, self._layout, self._frame = device, functions, layout, frame
+        self._address = address_of(frame)
+        self._queued_work = 0
+
+    def issue(self, steps: Steps, stream: int, values: Mapping[Var, int]) -> None:
+        for step in steps:
+            if isinstance(step, Repeat):
+                self._repeat(step, stream, values)
+            else:
+                self._launch(step, stream, values)
+
+    def _launch(self, kernel: KernelCode, stream: int, values: Mapping[Var, int]) -> None:
+        if all(kernel.grid):
+            self._layout.set_counters(self._frame, kernel, values)
+            table = self._address + self._layout.tables[kernel]
+            self._functions[kernel].launch(kernel.grid + kernel.block, stream, table)
+
+    def _repeat(self, repeat: Repeat, stream: int, values: Mapping[Var, int]) -> None:
+        trips = counter_values(repeat)
+        work = sum((kernel.work + _LAUNCH_WORK) * times for kernel, times in kernels(repeat.body))
+        if batch := self._trips_in_a_graph(repeat, work):
+            batches = len(trips) // batch
+            with self._device.graph(partial(self._unrolled, repeat, batch, values)) as launch:
+                for _ in range(batches):
+                    launch(stream)
+                    self._pace(batch * work, stream)
+            trips = trips[batches * batch :]
+        for trip in trips:
+            self.issue(repeat.body, stream, {**values, repeat.counter: trip})
+            self._pace(work, stream)
+
+    def _trips_in_a_graph(self, repeat: Repeat, work: int) -> int:
+        """Zero unless the loop is long and innermost, and launches the same on every trip."""
+        for step in repeat.body:
+            if isinstance(step, Repeat) or any(
+                repeat.counter in slopes for _, _, slopes in self._layout.counted[step]
+            ):
+                return 0
+        batch = min(
+            -(-_GRAPH_LAUNCHES // max(len(repeat.body), 1)), _WORK_BETWEEN_WAITS // max(work, 1)
+        )
+        return batch if len(counter_values(repeat)) >= _LEAST_GRAPH_USES * batch else 0
+
+    def _unrolled(self, repeat: Repeat, trips: int, values: Mapping[Var, int], stream: int) -> None:
+        self.issue(repeat.body * trips, stream, values)
+
+    def _pace(self, work: int, stream: int) -> None:
+        self._queued_work += work
+        if self._queued_work > _WORK_BETWEEN_WAITS:
+            self._queued_work = 0
+            self._device.wait(stream)

@@ -1,0 +1,92 @@
+"""NumPy arrays that stand for the caller's device arrays during one call.
+
+A mirror has the layout, alignment and overlaps of its device array, so the recorder and its
+guards need to know only NumPy. Its memory is touched only if Python asks for the values.
+"""
+
+import weakref
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fusejit.errors import FusejitError
+from fusejit.ir.program import VECTOR_BYTES
+from fusejit.runtime.cuda.device import Device, current_device, device_holding
+from fusejit.runtime.cuda.elements import byte_range, of_ndarray
+from fusejit.runtime.cuda.foreign import Foreign, make_like
+from fusejit.runtime.cuda.residency import Residency, Twin
+from fusejit.runtime.memory import address_of
+
+
+class Mirrors:
+    """The first array sets the call's stream, and the type of its results."""
+
+    def __init__(self, arrays: Sequence[Foreign]) -> None:
+        self._model = model = arrays[0]
+        self.residency = Residency(_common_device(arrays), model.stream, model.keep)
+        self._other_streams = {array.stream for array in arrays} - {model.stream}
+        self._twins: list[Twin] = []
+        # By the identity of the device array.
+        self.arrays: dict[int, NDArray[Any]] = {}
+        for group in _overlapping_groups(arrays):
+            self._mirror(group)
+        for stream in self._other_streams:
+            self._order(stream, model.stream)
+
+    def export(self, array: NDArray[Any]) -> Any:
+        """A device array of the caller's kind, in place of one that the call has made."""
+        elements = of_ndarray(array)
+        (twin,) = self.residency.place([(array, elements)])
+        on_device = elements.at(elements.address + twin.shift)
+        with self.residency.device:
+            return make_like(self._model, on_device, array.dtype, twin.owner)
+
+    def close(self) -> None:
+        """Lands what the host wrote to the mirrors, and drops them."""
+        for twin in self._twins:
+            self.residency.upload(twin)
+        self.arrays.clear()
+        for stream in self._other_streams:
+            self._order(self._model.stream, stream)
+
+    def _mirror(self, group: list[Foreign]) -> None:
+        start, stop = group[0].elements.start, max(array.elements.stop for array in group)
+        memory = np.empty(stop - start + VECTOR_BYTES, np.uint8)
+        base = address_of(memory)
+        host = base + (start - base) % VECTOR_BYTES
+        for array in group:
+            elements = array.elements
+            offset = host - base + elements.address - start
+            mirror = np.ndarray(elements.shape, array.dtype, memory, offset, elements.strides)
+            mirror.flags.writeable = array.is_writeable
+            self.arrays[id(array.array)] = mirror
+        owners = [array.array for array in group]
+        twin = Twin(host, host + stop - start, start - host, owners, weakref.ref(memory))
+        twin.device_is_ahead_in.add(byte_range(twin.start, twin.stop))
+        self._twins.append(twin)
+        self.residency.adopt(twin)
+
+    def _order(self, first: int, then: int) -> None:
+        with self.residency.device:
+            self.residency.device.order(first, then)
+
+
+def _common_device(arrays: Sequence[Foreign]) -> Device:
+    devices = {device_holding(array.elements.address) for array in arrays if array.elements.high}
+    if len(devices) > 1:
+        numbers = " and ".join(map(str, sorted(device.number for device in devices)))
+        raise FusejitError(f"the arrays of one call are on GPUs {numbers}. Copy them to one GPU.")
+    return devices.pop() if devices else current_device()
+
+
+def _overlapping_groups(arrays: Sequence[Foreign]) -> list[list[Foreign]]:
+    groups: list[list[Foreign]] = []
+    stop = 0
+    for array in sorted(arrays, key=lambda array: array.elements.start):
+        if array.elements.start >= stop:
+            groups.append([])
+        groups[-1].append(array)
+        stop = max(stop, array.elements.stop)
+    return groups
