@@ -95,18 +95,9 @@ class _StageLoops:
         stage = self.member.definition
         assert stage.reducer is not None
         inner = self.levels[first:]
-        counters = [lvl.counter for lvl in inner if lvl.counter and not lvl.accumulates]
-        sizes = [counter.stop for counter in counters]
-        if self.hardware.target == "cuda":
-            sizes = [simplify.specialise(size) for size in sizes]
-        slot = dot(counters, row_major_strides(sizes))
-        total = tuple(
-            Read(Storage(f"{stage.name}_acc", dtype, "local", product(sizes)), slot, ())
-            for dtype in stage.dtypes
-        )
+        total = self._totals(first, f"{stage.name}_acc")
         across = [lvl.hardware for lvl in inner if lvl.accumulates and lvl.hardware]
         clear: Body = (Store(total, stage.reducer.identity(stage.dtypes)),)
-        update = Store(total, stage.reducer.combine(total, self.frame.values))
         finish = guarded(
             self.guards + self._first_thread_only(across.__contains__), self._store(total)
         )
@@ -117,16 +108,63 @@ class _StageLoops:
             )
         else:
             clear = guarded(self.guards, clear)
-        step = guarded(self.guards + self.frame.reduce_guards, (update,))
         return (
             *self._each_element(first, clear),
-            *self._nest(first, len(self.levels), step),
+            *self._accumulate(first, total),
             *self._each_element(first, finish),
+        )
+
+    def _totals(self, first: int, name: str) -> tuple[Expr, ...]:
+        """Accumulators with one slot for each element among the levels from `first` on."""
+        inner = self.levels[first:]
+        counters = [lvl.counter for lvl in inner if lvl.counter and not lvl.accumulates]
+        sizes = [counter.stop for counter in counters]
+        if self.hardware.target == "cuda":
+            sizes = [simplify.specialise(size) for size in sizes]
+        slot = dot(counters, row_major_strides(sizes))
+        return tuple(
+            Read(Storage(name, dtype, "local", product(sizes)), slot, ())
+            for dtype in self.member.definition.dtypes
+        )
+
+    def _accumulate(self, first: int, total: tuple[Expr, ...]) -> Body:
+        """The levels from `first` on, which add their terms to `total`."""
+        stage, stop = self.member.definition, len(self.levels)
+        assert stage.reducer is not None
+        guards = self.guards + self.frame.reduce_guards
+        inner = next((k for k in range(first + 1, stop) if self._has_subtotal(k)), None)
+        if inner is None:
+            update = Store(total, stage.reducer.combine(total, self.frame.values))
+            return self._nest(first, stop, guarded(guards, (update,)))
+        part = self._totals(inner, f"{stage.name}_part")
+        deeper = {level.counter for level in self.levels[inner:] if level.accumulates}
+        roots = self.inference.variables.definitions.roots
+        outer = [guard for guard in guards if roots(guard).isdisjoint(deeper)]
+        clear = guarded(outer, (Store(part, stage.reducer.identity(stage.dtypes)),))
+        add = guarded(outer, (Store(total, stage.reducer.combine(total, part)),))
+        body = (
+            *self._each_element(inner, clear),
+            *self._accumulate(inner, part),
+            *self._each_element(inner, add),
+        )
+        return self._nest(first, inner, body)
+
+    def _has_subtotal(self, depth: int) -> bool:
+        """On the CPU, nested loops of a float sum each keep a total, to bound the rounding."""
+        level, stage = self.levels[depth], self.member.definition
+        return (
+            self.hardware.target == "cpu"
+            and stage.reducer is not None
+            and "sum" in stage.reducer.kinds
+            and any(dtype.kind in "fc" for dtype in stage.dtypes)
+            and level.accumulates
+            and level.counter is not None
+            and level.mode != "unroll"
         )
 
     def _each_element(self, first: int, body: Body) -> Body:
         """`body` in those levels from `first` on that do not accumulate."""
-        reduced = frozenset(level.counter for level in self.levels if level.accumulates)
+        reduced = frozenset(level.counter for level in self.levels[first:] if level.accumulates)
         for depth in range(len(self.levels), first, -1):
             level: Level = self.levels[depth - 1]
             if level.counter is not None and not level.accumulates:

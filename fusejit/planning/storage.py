@@ -15,7 +15,7 @@ from fusejit.planning.hazards import Reads
 from fusejit.planning.liveness import arrays_read, wholly_written
 from fusejit.planning.temporaries import Temporaries
 from fusejit.planning.versions import indices
-from fusejit.schedule.nest import Axis, Merge, Nest, Result
+from fusejit.schedule.nest import Nest, Result
 
 
 @dataclass(frozen=True)
@@ -155,12 +155,4 @@ def _unsafe_writes(nests: Sequence[Nest], own: dict[Nest, list[Write]]) -> set[W
 def _layout(nest: Nest, stage: Stage) -> list[int]:
     """The stage's axes in the order of the kernel's loops, so that its stores are contiguous."""
     loops = nest.root.loops
-    depth: dict[Axis, tuple[int, ...]] = {axis: (at,) for at, axis in enumerate(loops.order)}
-    for step in reversed(loops.history):
-        if isinstance(step, Merge):
-            whole = depth.get(step.whole, ())
-            depth[step.outer], depth[step.inner] = (*whole, 0), (*whole, 1)
-        else:
-            depth[step.whole] = depth.get(step.inner, ())
-    own = sorted(range(len(loops.axes)), key=lambda axis: depth[loops.axes[axis]])
-    return [*range(len(loops.axes), len(stage.axes)), *own]
+    return [*range(len(loops.axes), len(stage.axes)), *loops.memory_order()]

@@ -6,8 +6,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
+from fusejit.ir.expr import Load
 from fusejit.ir.index import Conditions
-from fusejit.ir.program import Stage
+from fusejit.ir.program import Array, Stage
 
 Target = Literal["cuda", "cpu"]
 Memory = Literal["local", "shared", "global"]
@@ -65,6 +66,17 @@ class Loops:
         """The loops bound to any of these hardware axes, outermost first."""
         return tuple(axis for axis in self.order if self.bindings.get(axis) in hardware)
 
+    def memory_order(self) -> list[int]:
+        """Positions of the stage's own axes, outermost first, as these loops fill them."""
+        depth: dict[Axis, tuple[int, ...]] = {axis: (k,) for k, axis in enumerate(self.order)}
+        for step in reversed(self.history):
+            if isinstance(step, Split):
+                depth[step.whole] = depth[step.inner]
+            else:
+                depth[step.outer] = (*depth[step.whole], 0)
+                depth[step.inner] = (*depth[step.whole], 1)
+        return sorted(range(len(self.axes)), key=lambda axis: depth[self.axes[axis]])
+
 
 @dataclass(frozen=True)
 class Site:
@@ -94,6 +106,13 @@ class Member:
     @property
     def name(self) -> str:
         return self.definition.name
+
+    @property
+    def is_copy(self) -> bool:
+        """Whether each element is one of an array in global memory, unchanged."""
+        value = self.definition.body[0]
+        is_load = isinstance(value, Load) and isinstance(value.source, Array)
+        return is_load and self.definition.reducer is None and len(self.definition.body) == 1
 
 
 @dataclass(frozen=True)

@@ -24,13 +24,13 @@ def schedule(s: Schedule, fusion: Fusion, variant: int) -> None:
     elif not fusion.root.profile.is_window:
         schedule_reduction(fusion)
     elif fusion.staged:
-        schedule_strips(fusion)
+        schedule_strips(fusion, variant)
     else:
-        schedule_elementwise(fusion)
+        schedule_elementwise(fusion, variant)
 
 
 def time_steps(loop: TimeLoop, variant: int) -> int:
     return 1
 
 
-SCHEDULER = Scheduler(COSTS, 1, schedule, time_steps)
+SCHEDULER = Scheduler(COSTS, 3, schedule, time_steps)

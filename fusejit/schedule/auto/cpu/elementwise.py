@@ -1,23 +1,57 @@
 """Kernels with no staged values: long contiguous inner loops, in tasks of several rows."""
 
-from fusejit.schedule.auto.cpu.tasks import as_tasks
+import math
+
+from fusejit.ir.ranges import evaluate
+from fusejit.schedule.auto.cpu.tasks import around_vector_loop, as_tasks, tiled
 from fusejit.schedule.auto.footprints import is_short
 from fusejit.schedule.auto.fusion import Fusion, merged
 from fusejit.schedule.nest import Axis
 
-_CHUNK = 16384
-_ROWS = 8
+# Planes, rows and columns. Few rows let the planes of a 3-D stencil stay in the cache.
+_TILES = ((32, 16, 16384), (64, 8, 16384), (16, 32, 2048))
+# A sweep keeps a few steps of its columns in the cache, or else one line of each.
+_SWEPT_COLUMNS = 1024
+_SWEPT_LINES = 8
+_MOST_UNROLLED_NODES = 6000
 
 
-def schedule_elementwise(fusion: Fusion) -> None:
-    root, own = fusion.root.handle, fusion.root.handle.axes
-    long: list[Axis] = []
-    short: list[Axis] = []
-    for run in fusion.runs(fusion.moving_axes):
-        is_long = not all(is_short(fusion.root.shape[axis]) for axis in run)
-        (long if is_long else short).append(merged(root, [own[axis] for axis in run]))
-    tiles = [
-        root.split(axis, size) for axis, size in zip(long[::-1], (_CHUNK, _ROWS), strict=False)
-    ][::-1]
-    tasks = [*long[:-2], *(outer for outer, _ in tiles)]
-    as_tasks(root, tasks, [*(inner for _, inner in tiles), *short, *root.reduce_axes])
+def schedule_elementwise(fusion: Fusion, variant: int) -> None:
+    root = fusion.root.handle
+    runs = fusion.runs(fusion.moving_axes)
+    long = [run for run in runs if not all(is_short(fusion.root.shape[axis]) for axis in run)]
+    short = [axis for run in runs if run not in long for axis in run]
+    unrolled = components(fusion, short)
+    own = root.axes
+    loops = [merged(root, [own[axis] for axis in run]) for run in long]
+    tasks, inside = tiled(root, loops, _tile(fusion, variant))
+    planes: list[Axis] = [own[axis] for axis in short if axis not in unrolled]
+    innermost = around_vector_loop(fusion.root, inside[-1:], [own[axis] for axis in unrolled])
+    as_tasks(root, [*planes, *tasks] if loops else [], [*inside[:-1], *innermost])
+
+
+def components(fusion: Fusion, short: list[int]) -> list[int]:
+    """Those of the root's `short` axes to unroll: the interleaved, and those that share work."""
+    if not fusion.long_axes:
+        return []
+    order, variables = fusion.moving_axes, fusion.root.profile.stage.axes
+    interleaved = order[order.index(fusion.long_axes[-1]) :]
+    own = [access for access in fusion.traffic if access.part is fusion.root]
+    chosen = [
+        axis
+        for axis in short
+        if axis in interleaved
+        or any(variables[axis] in test.variables for test in fusion.tests)
+        or any(variables[axis] not in access.offset.variables for access in own)
+    ]
+    copies = math.prod(evaluate(fusion.root.shape[axis]) for axis in chosen)
+    return chosen if copies * fusion.nodes <= _MOST_UNROLLED_NODES else []
+
+
+def _tile(fusion: Fusion, variant: int) -> tuple[int, ...]:
+    if not (fusion.sweep and fusion.long_axes):
+        return _TILES[variant % len(_TILES)]
+    fastest = fusion.root.profile.stage.axes[fusion.long_axes[-1]]
+    steps = (access.offset.slope(fastest) for access in fusion.traffic if access.is_store)
+    is_contiguous = all(step is not None and is_short(step) for step in steps)
+    return (_SWEPT_COLUMNS if is_contiguous else _SWEPT_LINES,)

@@ -1,26 +1,104 @@
-"""Reductions, in blocks whose sizes do not depend on the number of threads."""
+"""Reductions, in blocks whose sizes do not depend on the number of threads.
 
-from fusejit.schedule.auto.cpu.tasks import as_tasks
-from fusejit.schedule.auto.fusion import Fusion
+Each reduce loop has a running total of its own, so a sum of blocks of blocks is about as accurate
+as a pairwise one.
+"""
 
-_BLOCK = 4096
+import math
+
+from fusejit.schedule.auto.cpu.tasks import around_vector_loop, as_tasks, tiled
+from fusejit.schedule.auto.footprints import is_short
+from fusejit.schedule.auto.fusion import Fusion, Part, arrange, merged
+from fusejit.schedule.nest import Axis
+
+# The terms of one vectorised loop, and how many of its totals the next loop adds.
+_RUN = 2048
+_FAN_IN = 32
+_COLUMNS = 4096
+_COLUMN_ROWS = 16
+_ROWS_A_TASK = 8
+
+# With fewer tasks than this from its elements alone, a large reduction splits its terms too.
+_ENOUGH_TASKS = 16
+_LARGE = 1 << 17
 
 
 def schedule_reduction(fusion: Fusion) -> None:
-    root, profile = fusion.root.handle, fusion.root.profile
-    elements = [root.axes[axis] for axis in profile.order]
-    terms = [root.reduce_axes[axis] for axis in profile.reduce_order]
-    if profile.reduces_innermost:
-        block, term = root.split(terms[-1], _BLOCK)
-        as_tasks(root, [*elements, *([block] if profile.terms > _BLOCK else [])], [term])
+    if fusion.root.profile.reduces_innermost:
+        _along_rows(fusion)
     else:
-        chunk, column = root.split(elements[-1], _BLOCK)
-        as_tasks(root, [*elements[:-1], chunk], [*terms, column])
+        _down_columns(fusion)
+
+
+def _along_rows(fusion: Fusion) -> None:
+    root, profile = fusion.root.handle, fusion.root.profile
+    stage, own = profile.stage, root.axes
+    assert profile.innermost is not None
+    step = profile.strides.get(profile.innermost, 0)
+    channels = [a for a in fusion.moving_axes if 0 < profile.strides.get(stage.axes[a], 0) < step]
+    channels = [axis for axis in channels if is_short(stage.shape[axis])]
+    rows = [own[axis] for axis in fusion.moving_axes if axis not in channels]
+    long, short = _term_loops(fusion)
+    tasks, inside = tiled(root, rows, [_ROWS_A_TASK])
+    runs, terms = root.split(long[-1], _RUN)
+    groups, runs = root.split(runs, _FAN_IN)
+    outer = [*long[:-1], groups]
+    if _needs_more_tasks(fusion, math.prod(fusion.extents) // _ROWS_A_TASK):
+        shares, lines = tiled(root, long[:-1], [_FAN_IN])
+        tasks = [merged(root, loops) for loops in (tasks, [*shares, groups]) if loops]
+        outer = lines
+    unrolled = [*(own[axis] for axis in channels), *short]
+    as_tasks(root, tasks, [*inside, *outer, runs, terms, *unrolled])
+    for axis in unrolled:
+        root.unroll(axis)
+
+
+def _down_columns(fusion: Fusion) -> None:
+    root, own = fusion.root.handle, fusion.root.handle.axes
+    elements = [merged(root, [own[a] for a in run]) for run in fusion.runs(fusion.moving_axes)]
+    long, short = _term_loops(fusion)
+    tasks, columns = tiled(root, elements, [_COLUMNS])
+    blocks, rows = root.split(merged(root, [*long, *short]), _COLUMN_ROWS)
+    groups, blocks = root.split(blocks, _COLUMN_ROWS)
+    inside = [blocks, rows, *columns]
+    if _needs_more_tasks(fusion, math.prod(fusion.extents) // _COLUMNS):
+        as_tasks(root, [*([merged(root, tasks)] if tasks else []), groups], inside)
+    else:
+        as_tasks(root, tasks, [groups, *inside])
+
+
+def _term_loops(fusion: Fusion) -> tuple[list[Axis], list[Axis]]:
+    """The reduce loops, merged where that is free: the long ones, and the short ones after them."""
+    root, stage = fusion.root.handle, fusion.root.profile.stage
+    rank, own = len(stage.axes), root.reduce_axes
+    runs = fusion.runs([rank + axis for axis in fusion.root.profile.reduce_order])
+    loops = [merged(root, [own[axis - rank] for axis in run]) for run in runs]
+    is_long = [not all(is_short(stage.reduce_axes[a - rank].stop) for a in run) for run in runs]
+    count = max((at + 1 for at, long in enumerate(is_long) if long), default=len(loops))
+    return loops[:count], loops[count:]
+
+
+def _needs_more_tasks(fusion: Fusion, tasks: int) -> bool:
+    terms = fusion.root.profile.terms
+    return tasks < _ENOUGH_TASKS and terms > _RUN and terms * math.prod(fusion.extents) >= _LARGE
 
 
 def schedule_rows(fusion: Fusion) -> None:
+    """Each row is reduced, and then used, while it is in the cache."""
     assert fusion.rows is not None
     root, own = fusion.root.handle, fusion.root.handle.axes
-    row = as_tasks(root, [own[axis] for axis in fusion.rows], [])
+    tasks, row = tiled(root, [own[axis] for axis in fusion.rows], [_ROWS_A_TASK])
+    rest = [own[axis] for axis in fusion.moving_axes if axis not in fusion.rows]
+    as_tasks(root, tasks, [*row, *_within_row(fusion.root, rest)])
     for part in fusion.staged:
-        part.handle.compute_at(root, row)
+        part.handle.compute_at(root, row[0] if row else None)
+        axes = [part.handle.axes[axis] for axis in part.profile.order]
+        arrange(part.handle, _within_row(part, axes))
+
+
+def _within_row(part: Part, axes: list[Axis]) -> list[Axis]:
+    if part.profile.is_window:
+        return [*axes[:-1], *around_vector_loop(part, axes[-1:], [])]
+    *outer, last = (part.handle.reduce_axes[axis] for axis in part.profile.reduce_order)
+    runs, terms = part.handle.split(last, _RUN)
+    return [*axes, *outer, *part.handle.split(runs, _FAN_IN), terms]
