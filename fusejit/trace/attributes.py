@@ -1,0 +1,105 @@
+"""The attributes of a recording array that need no values."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from fusejit.trace.array import Recorded, view_of, wrap_given
+from fusejit.trace.dispatch import records
+from fusejit.trace.functions import views
+from fusejit.trace.functions.operands import assign, form_of
+from fusejit.trace.library import Function
+from fusejit.trace.session import Session
+
+
+class Flags:
+    """What `array.flags` gives."""
+
+    def __init__(self, session: Session, array: Recorded) -> None:
+        self._session, self._array = session, array
+        view = view_of(session, array)
+        self.c_contiguous = self.contiguous = view.form.is_c_contiguous
+        self.f_contiguous = self.fortran = view.form.is_f_contiguous
+        self.fnc = self.f_contiguous and not self.c_contiguous
+        self.forc = self.f_contiguous or self.c_contiguous
+        self.owndata = base(session, array) is None
+        self.aligned = array._real is None or array._real.flags.aligned
+        self.writebackifcopy = False
+
+    @property
+    def writeable(self) -> bool:
+        return self._array._writeable
+
+    @writeable.setter
+    def writeable(self, value: bool) -> None:
+        setflags(self._session, self._array, value)
+
+    def __getitem__(self, key: str) -> Any:
+        letters = {
+            "C": "contiguous",
+            "F": "fortran",
+            "W": "writeable",
+            "O": "owndata",
+            "A": "aligned",
+        }
+        return getattr(self, letters.get(key, key.lower()))
+
+    def __setitem__(self, key: str, value: bool) -> None:
+        setattr(self, "writeable" if key == "W" else key.lower(), value)
+
+
+@records(np.ndarray.setflags)
+def setflags(session: Session, array: Recorded, write: bool | None = None) -> None:
+    if write is None:
+        return
+    if array._real is not None and not session.rehearsal:
+        session.transcript = None
+        array._real.flags.writeable = write
+    elif write and array._base is not None and not array._base._writeable:
+        raise ValueError("the base is read-only")
+    array._writeable = bool(write)
+
+
+def base(session: Session, array: Recorded) -> Any:
+    owner = array if array._base is None else array._base
+    outer = getattr(owner._real, "base", None)
+    if outer is None:
+        return array._base
+    return wrap_given(session, outer, "") if session.memory.holds(outer) else outer
+
+
+def _set_shape(session: Session, array: Recorded, shape: Any) -> None:
+    array._view = view_of(session, views.reshape(session, array, shape, copy=False))
+    array._direct = None
+    if array._real is not None and not session.rehearsal:
+        # The buffer keeps the old layout, so it needs an array of its own.
+        session.transcript, buffer = None, array._view.buffer
+        if buffer.storage is array._real:
+            buffer.storage = array._real.view()
+        array._real.shape = array._view.form.shape
+
+
+def _set_imag(session: Session, array: Recorded, value: Any) -> None:
+    assign(session, views.imag(session, array), value)
+
+
+ATTRIBUTES: dict[str, Function] = {
+    "T": views.transpose,
+    "mT": lambda session, array: views.swapaxes(session, array, -1, -2),
+    "real": views.real,
+    "imag": views.imag,
+    "base": base,
+    "flags": Flags,
+    "strides": lambda session, array: form_of(session, array).strides,
+    "itemsize": lambda session, array: array.dtype.itemsize,
+    "nbytes": lambda session, array: array.size * array.dtype.itemsize,
+    "device": lambda session, array: "cpu",
+}
+
+SETTERS: dict[str, Function] = {
+    "shape": _set_shape,
+    "real": lambda session, array, value: assign(session, views.real(session, array), value),
+    "imag": _set_imag,
+}

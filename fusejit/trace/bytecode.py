@@ -1,0 +1,113 @@
+"""Reads from bytecode which variable a result is bound to, and which operands are literals.
+
+This only names stages and picks what to compile in, so a wrong guess cannot change a value.
+"""
+
+import bisect
+import dis
+from collections import defaultdict
+from dataclasses import dataclass
+from types import CodeType
+
+# The position of a value within nested tuples, outermost first.
+Path = tuple[int, ...]
+
+_STORES = ("STORE_FAST", "STORE_DEREF", "STORE_GLOBAL", "STORE_NAME")
+_INERT = ("NOP", "EXTENDED_ARG", "KW_NAMES", "PRECALL", "RESUME", "NOT_TAKEN")
+# An assignment's target follows its value closely, unless the value is one of a long tuple.
+_MAX_DISTANCE = 400
+
+
+@dataclass(frozen=True)
+class Step:
+    """An instruction, and the change that it makes to the depth of the stack."""
+
+    name: str
+    argument: object
+    offset: int
+    effect: int
+
+
+@dataclass(frozen=True)
+class Fate:
+    """Step number `step` takes a value, which is then `depth` from the top and at `path`."""
+
+    step: int
+    depth: int
+    path: Path
+
+
+class Listing:
+    """The instructions of one code object."""
+
+    def __init__(self, code: CodeType) -> None:
+        self.steps = [step for found in dis.get_instructions(code) for step in _steps(found)]
+        self.offsets = [step.offset for step in self.steps]
+        self.literals: dict[int, set[int]] = defaultdict(set)
+        self.returned: dict[object, Path] = {}
+        for number, step in enumerate(self.steps):
+            is_number = isinstance(step.argument, int | float | complex)
+            if step.name in ("LOAD_CONST", "LOAD_SMALL_INT") and is_number:
+                if fate := self._follow(number, ()):
+                    self.literals[fate.step].add(id(step.argument))
+            elif step.name.startswith("LOAD_FAST"):
+                fate = self._follow(number, ())
+                if fate and self.steps[fate.step].name == "RETURN_VALUE":
+                    self.returned[step.argument] = fate.path
+
+    def step_at(self, offset: int) -> int:
+        """The step that is running when a frame's last instruction is at `offset`."""
+        number = bisect.bisect_right(self.offsets, offset) - 1
+        return number + (self.steps[number].name == "PRECALL")
+
+    def destination(self, number: int, path: Path) -> tuple[str, Path | None]:
+        """The variable that gets part `path` of a step's result, and its path when returned."""
+        fate = self._follow(number, path)
+        if fate is None:
+            return "", None
+        step = self.steps[fate.step]
+        if step.name == "RETURN_VALUE":
+            return "", fate.path
+        is_stored = step.name in _STORES or (step.name == "STORE_ATTR" and fate.depth == 1)
+        if is_stored and not fate.path:
+            return str(step.argument), self.returned.get(step.argument)
+        return "", None
+
+    def _follow(self, number: int, path: Path) -> Fate | None:
+        """Track the result of a step on the stack, through tuples, to the step that takes it."""
+        depth = 0
+        for _ in range(_MAX_DISTANCE):
+            number += 1
+            if number >= len(self.steps):
+                break
+            step = self.steps[number]
+            count = step.argument if isinstance(step.argument, int) else 0
+            if step.name in _INERT:
+                continue
+            if step.name == "JUMP_FORWARD":
+                number = bisect.bisect_left(self.offsets, count) - 1
+            elif step.name == "SWAP":
+                depth = {0: count - 1, count - 1: 0}.get(depth, depth)
+            elif step.name == "BUILD_TUPLE" and depth < count:
+                depth, path = 0, (count - 1 - depth, *path)
+            elif step.name == "UNPACK_SEQUENCE" and depth == 0 and path:
+                depth, path = path[0], path[1:]
+            elif depth + step.effect < (0 if step.name.startswith(("STORE", "POP")) else 1):
+                return Fate(number, depth, path)
+            else:
+                depth += step.effect
+        return None
+
+
+def _steps(found: dis.Instruction) -> list[Step]:
+    name, argument, offset = found.opname, found.argval, found.offset
+    # Python 3.13 packs two loads or stores of variables into one instruction.
+    if name.count("_FAST") == 2:
+        first = "STORE_FAST" if name.startswith("STORE") else "LOAD_FAST"
+        second = "STORE_FAST" if name.endswith("STORE_FAST") else "LOAD_FAST"
+        halves = zip((first, second), argument, strict=True)
+        return [Step(half, of, offset, 1 if half == "LOAD_FAST" else -1) for half, of in halves]
+    # Python 3.11 counts a call's arguments against PRECALL.
+    if name == "CALL":
+        return [Step(name, argument, offset, -1 - argument)]
+    return [Step(name, argument, offset, dis.stack_effect(found.opcode, found.arg, jump=False))]

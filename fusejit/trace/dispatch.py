@@ -1,0 +1,103 @@
+"""Routes each NumPy call to the function that records it, or else to NumPy."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from types import FrameType
+from typing import Any, TypeVar
+
+from fusejit.trace.array import Recorded, Unrecordable
+from fusejit.trace.library import Function, call_library, call_plainly
+from fusejit.trace.session import THREAD, Session
+from fusejit.trace.sites import Site, site_of, variable_name
+from fusejit.trace.tape import Alias, View
+
+Handler = TypeVar("Handler", bound=Function)
+
+# A handler takes the session and then its function's arguments. Before it writes to any of them
+# it may raise one of `_REFUSALS`: NumPy then does the call, or raises its own error.
+HANDLERS: dict[object, Function] = {}
+# The functions whose handlers also take calls that have no recording array in them.
+CREATORS: set[object] = set()
+
+_REFUSALS = (Unrecordable, TypeError, ValueError, IndexError, OverflowError)
+NO_KERNEL = "there is no kernel for it"
+
+
+def records(*functions: object, creates: bool = False) -> Callable[[Handler], Handler]:
+    """Register a handler for NumPy functions, operators and methods of `np.ndarray`."""
+
+    def register(handler: Handler) -> Handler:
+        HANDLERS.update(dict.fromkeys(functions, handler))
+        if creates:
+            CREATORS.update(functions)
+        return handler
+
+    return register
+
+
+def dispatch(
+    frame: FrameType,
+    handler: Function | None,
+    function: Function,
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
+) -> Any:
+    """Record, or failing that make, the call of `function` that `frame` is making."""
+    session = THREAD.session
+    if session is None:
+        return call_plainly(function, args, kwargs)
+    site = site_of(frame)
+    is_users = site.package is None or site.package == session.package
+    if is_users:
+        if session.gave_up:
+            session.retire()
+            return call_plainly(function, args, kwargs)
+        session.line, session.literals = site.line, site.literals
+    reason = None if handler else NO_KERNEL
+    if handler:
+        try:
+            result = handler(session, *args, **kwargs)
+        except _REFUSALS as refusal:
+            if session.failed:
+                raise
+            is_ours = isinstance(refusal, Unrecordable)
+            reason = str(refusal) if is_ours else "there is no kernel for these arguments"
+    if reason is not None:
+        result = call_library(session, function, args, kwargs, reason)
+    if is_users and (site.name or site.is_returned or type(result) in (tuple, list)):
+        _name_result(session, frame, site, result)
+    return result
+
+
+def enter_nearest_line(session: Session, frame: FrameType | None) -> None:
+    """Note the user's line that led to `frame`, which may be deep in a library."""
+    while frame is not None:
+        site = site_of(frame)
+        if site.package is None or site.package == session.package:
+            session.line = site.line
+            return
+        frame = frame.f_back
+
+
+def _name_result(session: Session, frame: FrameType, site: Site, result: Any) -> None:
+    if type(result) in (tuple, list):
+        for position, item in enumerate(result[:8]):
+            _name(session, item, variable_name(frame, (position,), session.entry))
+    elif site.code is session.entry and site.name:
+        _name(session, result, site.name)
+    else:
+        _name(session, result, variable_name(frame, (), session.entry))
+
+
+def _name(session: Session, array: Any, name: str) -> None:
+    if not (name and issubclass(type(array), Recorded) and array._session is session):
+        return
+    view = array._view
+    if view is None:
+        return
+    if array._base is None or (view.is_whole and not view.buffer.name):
+        if not view.buffer.given:
+            view.buffer.name = name
+    elif view.form.size:
+        array._view = View(view.buffer, view.form, view.offset, Alias(name, view.form, view.offset))

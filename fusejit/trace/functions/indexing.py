@@ -1,0 +1,214 @@
+"""Reading and writing `array[key]`, by slices, masks and arrays of integers."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from fusejit.trace.array import (
+    Recorded,
+    RecordedScalar,
+    Unrecordable,
+    kind_for,
+    new_array,
+    new_view,
+    view_of,
+)
+from fusejit.trace.deduction import MAX_DEDUCED, contents, is_deducible
+from fusejit.trace.dispatch import records
+from fusejit.trace.forms import Form, common_order, dense
+from fusejit.trace.functions.elementwise import assign_where
+from fusejit.trace.functions.index_ranges import index_range
+from fusejit.trace.functions.joining import deliver
+from fusejit.trace.functions.keys import Fancy, basic_key, sliced, split_key
+from fusejit.trace.functions.operands import (
+    as_array,
+    assign,
+    copy_of,
+    form_of,
+    from_sequence,
+    is_number,
+    kernel_dtype,
+    readable,
+    writable,
+)
+from fusejit.trace.functions.views import broadcast_to, ravel, reinterpreted
+from fusejit.trace.operations import COPY, Take
+from fusejit.trace.selection import Mask, Selection, is_unresolved, spread_out
+from fusejit.trace.session import Session
+from fusejit.trace.tape import Varying
+
+# An assignment through this many known indices is done as one write for each.
+_MAX_LISTED_WRITES = 16
+
+
+@records(operator.getitem)
+def getitem(session: Session, array: Recorded, key: Any) -> Any:
+    basic = basic_key(key)
+    if basic is None:
+        return _field(session, array, key) if type(key) is str else _get_fancy(session, array, key)
+    view = view_of(session, array)
+    form, offset, is_element = sliced(view.form, basic)
+    part = new_view(session, array, form, offset)
+    if not is_element:
+        return part
+    element = readable(session, part)
+    if view.buffer.known is not None:
+        return contents(session, element)[()]
+    return new_array(session, COPY, dense((), kernel_dtype(form.dtype)), [element], RecordedScalar)
+
+
+@records(operator.setitem)
+def setitem(session: Session, array: Recorded, key: Any, value: Any) -> None:
+    if type(array) is RecordedScalar:
+        raise TypeError("a scalar cannot be written")
+    basic = basic_key(key)
+    if basic is not None:
+        form, offset, is_element = sliced(form_of(session, array), basic)
+        if is_element and not is_number(value) and np.ndim(value):
+            raise Unrecordable("an element is set from a sequence")
+        assign(session, new_view(session, array, form, offset), value)
+    elif type(key) is str:
+        assign(session, _field(session, array, key), value)
+    else:
+        fancy = split_key(session, array, key)
+        (_set_masked if fancy.is_mask else _set_listed)(session, fancy, value)
+
+
+def _field(session: Session, array: Recorded, name: str) -> Recorded:
+    form = form_of(session, array)
+    if name not in (form.dtype.names or ()):
+        raise ValueError("no such field")
+    dtype, offset = form.dtype.fields[name][:2]  # type: ignore[index]
+    inner = dense(dtype.shape, dtype.base)
+    field = Form(form.shape + inner.shape, form.strides + inner.strides, inner.dtype)
+    return reinterpreted(session, array, field, offset)
+
+
+def _get_fancy(session: Session, array: Recorded, key: Any) -> Recorded:
+    fancy = split_key(session, array, key)
+    if fancy.is_mask:
+        return Selection(session, copy_of(session, fancy.array), _mask(session, fancy))
+    source = readable(session, fancy.array)
+    first, stop = fancy.first, fancy.first + len(fancy.indices)
+    looked_up = np.broadcast_shapes(*(index.shape for index in fancy.indices))
+    extents = source.form.shape[first:stop]
+    pairs = zip(fancy.indices, extents, strict=True)
+    indices = [_checked(session, index, extent) for index, extent in pairs]
+    shape = (*source.form.shape[:first], *looked_up, *source.form.shape[stop:])
+    # NumPy puts the indexed axes outermost in memory, and keeps the order of the others.
+    grown = len(looked_up) - len(indices)
+    others = common_order([source.form], source.form.shape)
+    others = [axis + grown * (axis >= stop) for axis in others if not first <= axis < stop]
+    outer = range(len(looked_up))
+    if not others:
+        outer = common_order([form_of(session, index) for index in fancy.indices], looked_up)  # type: ignore[assignment]
+    form = dense(shape, source.form.dtype, [*(first + axis for axis in outer), *others])
+    operands = [source, *(readable(session, index) for index in indices)]
+    return new_array(session, Take(first), form, operands, kind_for(shape))
+
+
+def _mask(session: Session, fancy: Fancy) -> Mask:
+    (mask,) = fancy.indices
+    return Mask(session, mask, fancy.first, fancy.array.ndim - fancy.first - mask.ndim)
+
+
+def _checked(session: Session, index: Any, extent: int) -> Any:
+    """`index` counted from the start. An error must come now, before any later write lands."""
+    if not index.size:
+        return index
+    least, most = index_range(session, view_of(session, index))
+    if least < -extent or most >= extent:
+        view = view_of(session, index)
+        is_ready = not session.pending.is_waiting(view.buffer)
+        if is_ready or (index.size <= MAX_DEDUCED and is_deducible(session, view)):
+            values = contents(session, view)
+            least, most = int(values.min()), int(values.max())
+        else:
+            least, most = map(int, (index.min(), index.max()))
+        if least < -extent or most >= extent:
+            raise IndexError("an index is out of range")
+    if least >= 0:
+        return index
+    index = index.astype(np.int64, copy=False)
+    return np.where(index < 0, index + extent, index)
+
+
+def _set_masked(session: Session, fancy: Fancy, value: Any) -> None:
+    mask = _mask(session, fancy)
+    if type(value) in (list, tuple):
+        value = from_sequence(session, value, fancy.array.dtype)
+    if not is_number(value) and not is_unresolved(value) and np.shape(value) == (1,):
+        value = as_array(session, value)[0]
+    spread = spread_out(session, [value], mask)
+    if spread is None:
+        raise Unrecordable("the values are not selected by the same mask")
+    assign_where(session, fancy.array, spread[0], mask.spread)
+
+
+def _set_listed(session: Session, fancy: Fancy, value: Any) -> None:
+    """`array[..., [i, j], ...] = value`, as one write for each listed index in turn."""
+    shape = np.broadcast_shapes(*(index.shape for index in fancy.indices))
+    views = [view_of(session, index) for index in fancy.indices]
+    is_short = len(shape) == 1 and shape[0] <= _MAX_LISTED_WRITES
+    if not is_short or not all(is_deducible(session, view) for view in views):
+        raise Unrecordable("there is no kernel for a scatter")
+    array, lead = fancy.array, (slice(None),) * fancy.first
+    columns = [np.broadcast_to(contents(session, view), shape).tolist() for view in views]
+    targets = [array[(*lead, *point, ...)] for point in zip(*columns, strict=True)]
+    writable(session, array)
+    if not is_number(value):
+        if type(value) in (list, tuple):
+            value = from_sequence(session, value, array.dtype)
+        full = (*array.shape[: fancy.first], *shape, *array.shape[fancy.first + len(views) :])
+        value = broadcast_to(session, copy_of(session, as_array(session, value)), full)
+    for position, target in enumerate(targets):
+        assign(session, target, value if is_number(value) else value[(*lead, position, ...)])
+
+
+@records(np.take, np.ndarray.take)
+def take(
+    session: Session, a: Any, indices: Any, axis: Any = None, out: Any = None, mode: str = "raise"
+) -> Any:
+    a, indices = as_array(session, a), as_array(session, indices)
+    if axis is None:
+        a, axis = ravel(session, a), 0
+    axis = normalize_axis_index(axis, a.ndim)
+    if indices.dtype.kind not in "iu" or mode not in ("raise", "wrap", "clip") or not a.size:
+        raise Unrecordable("there is no kernel for these arguments")
+    if mode != "raise":
+        indices, extent = indices.astype(np.int64, copy=False), a.shape[axis]
+        indices = indices % extent if mode == "wrap" else indices.clip(0, extent - 1)
+    taken = a[(*[slice(None)] * axis, indices)]
+    return deliver(session, taken.astype(taken.dtype, order="C", copy=not indices.ndim), out)
+
+
+@records(np.copyto)
+def copyto(
+    session: Session, dst: Any, src: Any, casting: Any = "same_kind", where: Any = True
+) -> None:
+    if not isinstance(dst, np.ndarray):
+        raise TypeError("the target is not an array")
+    if is_number(src):
+        np.copyto(np.empty((), dst.dtype), src.value if isinstance(src, Varying) else src, casting)
+    elif not np.can_cast((src := as_array(session, src)).dtype, dst.dtype, casting):
+        raise TypeError("the cast is not allowed")
+    assign_where(session, as_array(session, dst), src, where)
+
+
+@records(np.putmask)
+def putmask(session: Session, a: Any, mask: Any, values: Any) -> None:
+    if np.shape(mask) != a.shape or np.shape(values) not in ((), a.shape):
+        raise Unrecordable("there is no kernel for values that repeat")
+    flags = as_array(session, mask).astype(bool, copy=False)
+    copyto(session, a, values, "unsafe" if is_number(values) else "safe", flags)
+
+
+@records(np.ndarray.fill)
+def fill(session: Session, a: Recorded, value: Any) -> None:
+    if not is_number(value) and np.ndim(value):
+        raise ValueError("the fill is not a scalar")
+    assign(session, a, value)

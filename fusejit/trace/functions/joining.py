@@ -1,0 +1,98 @@
+"""Concatenation, on which NumPy's own `stack` and its relatives are built."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from fusejit.trace.array import Recorded, Unrecordable, new_array
+from fusejit.trace.dispatch import records
+from fusejit.trace.forms import Form, dense
+from fusejit.trace.functions.operands import as_array, assign, is_number, kernel_dtype, readable
+from fusejit.trace.functions.views import ravel
+from fusejit.trace.operations import UNSET, Concatenation
+from fusejit.trace.session import Session
+
+# More pieces than this are written one by one, since a choice among them would be slow.
+_MAX_CHOICES = 16
+
+
+@records(np.concatenate)
+def concatenate(
+    session: Session,
+    arrays: Any,
+    axis: Any = 0,
+    out: Any = None,
+    *,
+    dtype: Any = None,
+    casting: Any = "same_kind",
+) -> Any:
+    if not isinstance(arrays, list | tuple | np.ndarray) or (out is not None and dtype is not None):
+        raise TypeError("bad arguments")
+    pieces = [as_array(session, piece) for piece in arrays]
+    if axis is None:
+        pieces, axis = [ravel(session, piece) for piece in pieces], 0
+    views = [readable(session, piece) for piece in pieces]
+    if dtype is None:
+        dtype = np.result_type(*(view.form.dtype for view in views)) if out is None else out.dtype
+    if not all(np.can_cast(view.form.dtype, dtype, casting) for view in views):
+        raise TypeError("the cast is not allowed")
+    axis = normalize_axis_index(axis, pieces[0].ndim)
+    form = _joined([view.form for view in views], axis, kernel_dtype(dtype))
+    views = [view for view in views if view.form.size]
+    if len(views) <= _MAX_CHOICES:
+        result = new_array(session, Concatenation(axis, form.dtype), form, views)
+    else:
+        result, start = new_array(session, UNSET, form, []), 0
+        for piece in pieces:
+            stop = start + piece.shape[axis]
+            assign(session, result[(*[slice(None)] * axis, slice(start, stop))], piece)
+            start = stop
+    return deliver(session, result, out)
+
+
+def _joined(forms: list[Form], axis: int, dtype: Any) -> Form:
+    others = {(*form.shape[:axis], 1, *form.shape[axis + 1 :]) for form in forms}
+    if len(others) != 1 or len({len(form.shape) for form in forms}) != 1:
+        raise ValueError("the shapes do not match")
+    shape = list(others.pop())
+    shape[axis] = sum(form.shape[axis] for form in forms)
+    return dense(tuple(shape), dtype, _agreed_order(forms))
+
+
+def _agreed_order(forms: list[Form]) -> list[int]:
+    """The pieces' axis order where they agree, and otherwise C's."""
+    order: list[int] = []
+    for axis in range(len(forms[0].shape)):
+        place = len(order)
+        for position, other in reversed(list(enumerate(order))):
+            long = [f.strides for f in forms if f.shape[axis] != 1 and f.shape[other] != 1]
+            if not all(abs(strides[axis]) > abs(strides[other]) for strides in long):
+                break
+            if long:
+                place = position
+        order.insert(place, axis)
+    return order
+
+
+def deliver(session: Session, result: Recorded, out: Any) -> Any:
+    """`result`, or `out` with the result in it."""
+    if out is None:
+        return result
+    if not isinstance(out, np.ndarray) or out.shape != result.shape:
+        raise ValueError("out= has the wrong shape")
+    assign(session, as_array(session, out), result)
+    return out
+
+
+@records(np.r_)
+def join_rows(session: Session, key: Any) -> Any:
+    items = key if type(key) is tuple else (key,)
+    if any(isinstance(item, str | slice) for item in items):
+        raise Unrecordable("there is no kernel for ranges and directives among its pieces")
+    pieces = [item if is_number(item) else as_array(session, item) for item in items]
+    dtype = np.result_type(*pieces)
+    arrays = [as_array(session, piece).astype(dtype, copy=False) for piece in pieces]
+    return concatenate(session, [a if a.ndim else a[None] for a in arrays])

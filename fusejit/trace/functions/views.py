@@ -1,0 +1,312 @@
+"""Functions that give views, copies and facts about an array's layout."""
+
+from __future__ import annotations
+
+import math
+import operator
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+from numpy.lib.stride_tricks import as_strided, sliding_window_view
+
+from fusejit.trace.array import Recorded, RecordedScalar, Unrecordable, new_array, new_view, view_of
+from fusejit.trace.dispatch import records
+from fusejit.trace.forms import Form, Shape, dense, order_like
+from fusejit.trace.functions.operands import (
+    as_array,
+    as_shape,
+    copy_of,
+    form_of,
+    is_recorded,
+    python_value,
+    readable,
+)
+from fusejit.trace.library import plain
+from fusejit.trace.nesting import map_leaves
+from fusejit.trace.operations import COPY
+from fusejit.trace.selection import Selection, is_unresolved
+from fusejit.trace.session import Session
+from fusejit.trace.tape import Number, Varying
+
+
+@records(np.transpose, np.ndarray.transpose)
+def transpose(session: Session, a: Recorded, *order: Any, axes: Any = None) -> Recorded:
+    form = form_of(session, a)
+    rank = len(form.shape)
+    if order:
+        axes = order[0] if len(order) == 1 else order
+    if type(a) is RecordedScalar:
+        return a
+    axes = (
+        range(rank)[::-1] if axes is None else normalize_axis_tuple(as_shape(session, axes), rank)
+    )
+    if len(axes) != rank:
+        raise ValueError("the axes do not match the array")
+    return new_view(session, a, form.permuted(axes))
+
+
+@records(np.swapaxes, np.ndarray.swapaxes)
+def swapaxes(session: Session, a: Recorded, axis1: int, axis2: int) -> Recorded:
+    axes = list(range(a.ndim))
+    axes[axis1], axes[axis2] = axes[axis2], axes[axis1]
+    return transpose(session, a, axes)
+
+
+@records(np.ndarray.reshape)
+def reshape_method(session: Session, a: Recorded, *shape: Any, **options: Any) -> Recorded:
+    return reshape(session, a, shape[0] if len(shape) == 1 else shape, **options)
+
+
+@records(np.reshape)
+def reshape(
+    session: Session, a: Any, shape: Any, order: str = "C", *, copy: bool | None = None
+) -> Recorded:
+    a = as_array(session, a)
+    form = form_of(session, a)
+    shape = _completed(as_shape(session, shape), form.size)
+    if order == "F" or (order == "A" and form.is_f_contiguous and not form.is_c_contiguous):
+        return transpose(session, reshape(session, transpose(session, a), shape[::-1], copy=copy))
+    if order not in ("C", "A", None):
+        raise ValueError("unknown order")
+    reshaped = None if copy else form if shape == form.shape else form.reshaped(shape)
+    if reshaped is None:
+        if copy is False:
+            raise ValueError("the reshape needs a copy")
+        a, reshaped = copy_of(session, a, order="C"), dense(shape, form.dtype)
+    return new_view(session, a, reshaped)
+
+
+def _completed(shape: Shape, size: int) -> Shape:
+    """`shape` with the extent that -1 stands for."""
+    known = math.prod(extent for extent in shape if extent >= 0)
+    if sum(extent < 0 for extent in shape) == 1 and known:
+        shape = tuple(size // known if extent < 0 else extent for extent in shape)
+    if math.prod(shape) != size or min(shape, default=0) < 0:
+        raise ValueError("the sizes differ")
+    return shape
+
+
+@records(np.ravel, np.ndarray.ravel)
+def ravel(session: Session, a: Any, order: str = "C") -> Recorded:
+    a = as_array(session, a)
+    ordered = transpose(session, a, order_like(form_of(session, a), order or "C"))
+    is_packed = form_of(session, ordered).is_c_contiguous
+    return reshape(session, ordered, -1 if a.size else 0, copy=None if is_packed else True)
+
+
+@records(np.ndarray.flatten)
+def flatten(session: Session, a: Recorded, order: str = "C") -> Recorded:
+    ordered = transpose(session, a, order_like(form_of(session, a), order or "C"))
+    return reshape(session, ordered, a.size, copy=True)
+
+
+@records(np.squeeze, np.ndarray.squeeze)
+def squeeze(session: Session, a: Recorded, axis: Any = None) -> Recorded:
+    form = form_of(session, a)
+    ones = [position for position, extent in enumerate(form.shape) if extent == 1]
+    dropped = ones if axis is None else normalize_axis_tuple(axis, a.ndim)
+    if not set(dropped) <= set(ones):
+        raise ValueError("an axis is longer than 1")
+    kept = [position for position in range(a.ndim) if position not in dropped]
+    return new_view(session, a, form.permuted(kept)) if dropped else a
+
+
+@records(np.broadcast_to)
+def broadcast_to(session: Session, array: Any, shape: Any, subok: bool = False) -> Recorded:
+    array = as_array(session, array)
+    form = form_of(session, array).broadcast(as_shape(session, shape))
+    return new_view(session, array, form, writeable=False)
+
+
+@records(np.broadcast_arrays)
+def broadcast_arrays(session: Session, *args: Any, subok: bool = False) -> tuple[Recorded, ...]:
+    arrays = [as_array(session, arg) for arg in args]
+    shape = np.broadcast_shapes(*(array.shape for array in arrays))
+    return tuple(
+        a if a.shape == shape else new_view(session, a, form_of(session, a).broadcast(shape))
+        for a in arrays
+    )
+
+
+@records(sliding_window_view)
+def windows(
+    session: Session,
+    x: Recorded,
+    window_shape: Any,
+    axis: Any = None,
+    *,
+    subok: bool = False,
+    writeable: bool = False,
+) -> Recorded:
+    form, window = form_of(session, x), as_shape(session, window_shape)
+    axes = range(x.ndim) if axis is None else normalize_axis_tuple(axis, x.ndim, None, True)
+    shape = list(form.shape)
+    for position, extent in zip(axes, window, strict=True):
+        if not 0 <= extent <= shape[position]:
+            raise ValueError("the window does not fit")
+        shape[position] -= extent - 1
+    strides = form.strides + tuple(form.strides[position] for position in axes)
+    return new_view(session, x, Form((*shape, *window), strides, form.dtype), 0, writeable)
+
+
+@records(as_strided)
+def strided(
+    session: Session,
+    x: Recorded,
+    shape: Any = None,
+    strides: Any = None,
+    subok: bool = False,
+    writeable: bool = True,
+) -> Recorded:
+    view = view_of(session, x)
+    shape = view.form.shape if shape is None else as_shape(session, shape)
+    form = Form(shape, as_shape(session, strides), view.form.dtype)
+    whole = view.buffer.form
+    start, stop = (view.offset + end for end in form.span)
+    is_packed = whole.is_c_contiguous or whole.is_f_contiguous
+    if not (is_packed and form.is_native and whole.span[0] <= start and stop <= whole.span[1]):
+        raise Unrecordable("the view may leave the array")
+    return new_view(session, x, form, 0, writeable)
+
+
+@records(np.diagonal, np.ndarray.diagonal)
+def diagonal(
+    session: Session, a: Recorded, offset: int = 0, axis1: int = 0, axis2: int = 1
+) -> Recorded:
+    form, offset = form_of(session, a), operator.index(python_value(session, offset))
+    row, column = normalize_axis_tuple((axis1, axis2), a.ndim)
+    rest = form.permuted([axis for axis in range(a.ndim) if axis not in (row, column)])
+    down, across = max(-offset, 0), max(offset, 0)
+    length = max(0, min(form.shape[row] - down, form.shape[column] - across))
+    stride = form.strides[row] + form.strides[column]
+    start = (down * form.strides[row] + across * form.strides[column]) if length else 0
+    line = Form((*rest.shape, length), (*rest.strides, stride), form.dtype)
+    return new_view(session, a, line, start, writeable=False)
+
+
+@records(np.ndarray.view)
+def view_as(session: Session, a: Recorded, dtype: Any = None) -> Recorded:
+    form, dtype = form_of(session, a), plain(dtype)
+    if dtype is None or dtype is np.ndarray:
+        return new_view(session, a, form)
+    if (isinstance(dtype, type) and issubclass(dtype, np.ndarray)) or type(a) is RecordedScalar:
+        raise Unrecordable("kernels do not take subclasses of ndarray")
+    dtype = np.dtype(dtype)
+    old, new = form.dtype.itemsize, dtype.itemsize
+    shape, strides = form.shape, form.strides
+    if old != new:
+        if (shape[-1] > 1 and strides[-1] != old) or shape[-1] * old % new:
+            raise ValueError("the last axis cannot be divided so")
+        shape, strides = (*shape[:-1], shape[-1] * old // new), (*strides[:-1], new)
+    return reinterpreted(session, a, Form(shape, strides, dtype), 0)
+
+
+def reinterpreted(session: Session, a: Recorded, form: Form, offset: int) -> Recorded:
+    """A view with another dtype, whose elements may not be aligned."""
+    if not session.memory.holds(np.empty(0, form.dtype)):
+        raise Unrecordable(f"kernels do not take dtype {form.dtype}")
+    view = view_of(session, a)
+    if not form.is_native or view.buffer.form.dtype.itemsize % form.dtype.itemsize:
+        view.buffer.ordinary = False
+    return new_view(session, a, form, offset)
+
+
+@records(np.real)
+def real(session: Session, val: Recorded) -> Recorded:
+    return _part(session, val, 0) if val.dtype.kind == "c" else val
+
+
+@records(np.imag)
+def imag(session: Session, val: Recorded) -> Recorded:
+    if val.dtype.kind == "c":
+        return _part(session, val, 1)
+    form = readable(session, val).form
+    zero = Number(form.dtype.type(0), True)
+    kind = RecordedScalar if type(val) is RecordedScalar else Recorded
+    zeros = new_array(session, COPY, dense(form.shape, form.dtype), [zero], kind)
+    zeros._writeable = False
+    return zeros
+
+
+def _part(session: Session, a: Recorded, which: int) -> Recorded:
+    if is_unresolved(a):
+        return Selection(session, _part(session, a._values, which), a._mask)
+    form = form_of(session, a)
+    dtype = np.empty(0, form.dtype).real.dtype
+    part = reinterpreted(session, a, Form(form.shape, form.strides, dtype), which * dtype.itemsize)
+    scalar: Recorded = part[()] if type(a) is RecordedScalar else part
+    return scalar
+
+
+@records(np.ndarray.copy)
+def copy_method(session: Session, a: Recorded, order: str = "C") -> Recorded:
+    return astype(session, a, a.dtype, order or "C")
+
+
+@records(np.astype, np.ndarray.astype)
+def astype(
+    session: Session,
+    a: Recorded,
+    dtype: Any,
+    order: str = "K",
+    casting: Any = "unsafe",
+    subok: bool = True,
+    copy: bool = True,
+) -> Recorded:
+    dtype = np.dtype(plain(dtype))
+    if not np.can_cast(a.dtype, dtype, casting):
+        raise TypeError("the cast is not allowed")
+    if is_unresolved(a):
+        return Selection(session, copy_of(session, a._values, dtype), a._mask)
+    if not copy and dtype == a.dtype and has_order(form_of(session, a), order):
+        return a
+    result = copy_of(session, a, dtype, order)
+    scalar: Recorded = result[()] if type(a) is RecordedScalar else result
+    return scalar
+
+
+def has_order(form: Form, order: str | None) -> bool:
+    either = form.is_c_contiguous or form.is_f_contiguous
+    met = {"C": form.is_c_contiguous, "F": form.is_f_contiguous, "A": either}
+    return met.get((order or "K").upper(), True)
+
+
+@records(np.shape, creates=True)
+def shape_of(session: Session, a: Any) -> Shape:
+    return a.shape if is_recorded(a) else np.shape(_hollow(a))
+
+
+@records(np.ndim, creates=True)
+def rank_of(session: Session, a: Any) -> int:
+    return a.ndim if is_recorded(a) else np.ndim(_hollow(a))  # type: ignore[no-any-return]
+
+
+@records(np.size, creates=True)
+def size_of(session: Session, a: Any, axis: Any = None) -> int:
+    shape = shape_of(session, a)
+    return math.prod(shape) if axis is None else shape[normalize_axis_index(axis, len(shape))]
+
+
+def _hollow(value: Any) -> Any:
+    """The same shapes and dtypes, with nothing to compute."""
+
+    def hollow(leaf: Any) -> Any:
+        if not is_recorded(leaf):
+            return leaf.value if issubclass(type(leaf), Varying) else plain(leaf)
+        zero = np.zeros((), leaf.dtype)
+        return zero[()] if type(leaf) is RecordedScalar else np.broadcast_to(zero, leaf.shape)
+
+    return map_leaves(value, hollow)
+
+
+def _ask_about_types(function: Any) -> None:
+    @records(function, creates=True)
+    def ask(session: Session, *args: Any, **kwargs: Any) -> Any:
+        return function(*_hollow(args), **_hollow(kwargs))
+
+
+for _question in (np.result_type, np.can_cast, np.common_type, np.isscalar, np.iterable):
+    _ask_about_types(_question)
+for _question in (np.iscomplexobj, np.isrealobj, np.issubdtype):
+    _ask_about_types(_question)

@@ -1,0 +1,202 @@
+"""Calls that run outside kernels, on real arrays."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from fusejit.trace.array import Recorded, RecordedScalar, new_array
+from fusejit.trace.memory import HOST
+from fusejit.trace.nesting import leaves, map_leaves
+from fusejit.trace.operations import COPY
+from fusejit.trace.session import THREAD, Session
+from fusejit.trace.sites import package_of
+from fusejit.trace.tape import Varying
+
+Function = Callable[..., Any]
+
+# NumPy's functions give the same array for the same Python values, except for these.
+_READERS = {"load", "loadtxt", "genfromtxt", "fromfile", "fromregex", "memmap", "open_memmap"}
+_PLAIN_VALUES = (int, float, complex, str, slice, range, type, type(None), np.generic, np.dtype)
+
+
+class StandIn:
+    """Base of the objects other than arrays that take `_target`'s place during a recording."""
+
+    __slots__ = ()
+    _target: Any
+
+
+def plain(value: Any) -> Any:
+    """The real object behind anything that the recorder may have put in its place."""
+    kind = type(value)
+    if issubclass(kind, Recorded):
+        return value._plain()
+    if issubclass(kind, StandIn):
+        return value._target
+    return value.fix() if issubclass(kind, Varying) else value
+
+
+def call_plainly(function: Function, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    """Call `function` from a thread that is not recording."""
+    return function(*map_leaves(args, plain), **map_leaves(kwargs, plain))
+
+
+def call_library(
+    session: Session,
+    function: Function,
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
+    reason: str,
+) -> Any:
+    """Run what is pending, call `function` unrecorded, and take up the arrays that it returns."""
+    inputs = list(leaves((args, kwargs)))
+    is_numpy = _is_numpy(function)
+    is_pure = is_numpy and _name(function) not in _READERS and all(map(_is_plain_value, inputs))
+    sizes = [_work(value) for value in inputs]
+    if not is_numpy:
+        session.transcript = None
+        session.flush()
+    if any(sizes):
+        if session.options.strict and is_numpy:
+            _raise_numpys_error(function, args, kwargs)
+        session.note_library_call(qualified_name(function), reason)
+    lent: dict[int, tuple[Any, Recorded]] = {}
+    result = _call_unrecorded(function, args, kwargs, lent)
+    if is_pure:
+        return map_leaves(result, lambda value: _as_constant(session, value))
+    sizes += [_work(value) for value in leaves(result)]
+    if any(sizes):
+        if not any(sizes[: len(inputs)]):
+            session.note_library_call(qualified_name(function), reason)
+            session.flush()
+        session.count_work(1, max(sizes))
+    elif _name(function) in _READERS:
+        session.transcript = None
+    others = [v for v in inputs if hasattr(type(v), "__array__") and not _is_ours(v)]
+    return map_leaves(result, lambda value: _take_up(session, value, lent, others))
+
+
+def qualified_name(function: Function) -> str:
+    module, name = _module(function), _name(function)
+    if package_of(module) in ("fusejit", "_operator", "builtins", "None"):
+        return name
+    public = [part for part in module.split(".") if not part.startswith("_")]
+    return ".".join([*(public[:2] if public[1:2] != ["core"] else public[:1]), name])
+
+
+def _name(function: Function) -> str:
+    return str(getattr(function, "__name__", type(function).__name__))
+
+
+def _module(function: Function) -> str:
+    owner = getattr(function, "__self__", None)
+    fallback = type(function if owner is None else owner).__module__
+    return str(getattr(function, "__module__", None) or fallback)
+
+
+def _is_numpy(function: Function) -> bool:
+    """Whether a function is NumPy's or an array's own, and so keeps no state."""
+    module = _module(function)
+    is_own = package_of(module) in ("numpy", "fusejit", "_operator")
+    return is_own and not module.startswith("numpy.random")
+
+
+def _is_plain_value(value: Any) -> bool:
+    kind = type(value)
+    return issubclass(kind, (*_PLAIN_VALUES, Varying, RecordedScalar)) or value is Ellipsis
+
+
+def _is_ours(value: Any) -> bool:
+    return issubclass(type(value), Recorded | np.generic)
+
+
+def _work(value: Any) -> int:
+    """The elements of an array, or 0 for anything that counts as a scalar."""
+    kind = type(value)
+    if issubclass(kind, Recorded):
+        return int(value._elements())
+    return int(value.size) if issubclass(kind, np.ndarray) and value.ndim else 0
+
+
+def _call_unrecorded(
+    function: Function,
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
+    lent: dict[int, tuple[Any, Recorded]],
+) -> Any:
+    arrays: dict[int, Any] = {}
+
+    def unwrap(value: Any) -> Any:
+        if not issubclass(type(value), Recorded) or type(value) is RecordedScalar:
+            return plain(value)
+        if id(value) not in arrays:
+            array = arrays[id(value)] = value._plain()
+            lent[id(array)] = array, value
+        return arrays[id(value)]
+
+    args, kwargs = map_leaves(args, unwrap), map_leaves(kwargs, unwrap)
+    session, THREAD.session = THREAD.session, None
+    try:
+        return function(*args, **kwargs)
+    finally:
+        THREAD.session = session
+
+
+def _raise_numpys_error(function: Function, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
+    """Try a call on copies, so that a mistake is reported as such, not as a failure to fuse."""
+
+    def copied(value: Any) -> Any:
+        value = plain(value)
+        if not isinstance(value, np.ndarray):
+            return value
+        copy = value.copy("K")
+        copy.flags.writeable = value.flags.writeable
+        return copy
+
+    if not _name(function).startswith(("save", "tofile", "dump")):
+        _call_unrecorded(function, map_leaves(args, copied), map_leaves(kwargs, copied), {})
+
+
+def _as_constant(session: Session, value: Any) -> Any:
+    return constant_array(session, value) if _is_trackable(value) else value
+
+
+def constant_array(session: Session, array: Any) -> Recorded:
+    """A recorded copy of an array made from Python values. Its contents stay known until written."""
+    source = session.constant(array if array.flags.forc else array.copy("K"))
+    copy = new_array(session, COPY, source.form, [source])
+    copy._resolved().buffer.known = source.buffer.known[...]
+    return copy
+
+
+def _is_trackable(value: Any) -> bool:
+    return type(value) is np.ndarray and HOST.holds(value)
+
+
+def _take_up(
+    session: Session, value: Any, lent: Mapping[int, tuple[Any, Recorded]], others: Sequence[Any]
+) -> Any:
+    """A result as a recording array, unless plain NumPy may have another way to its memory."""
+    if id(value) in lent:
+        return lent[id(value)][1]
+    if type(value) is np.memmap or not session.memory.holds(value):
+        return value
+    root = session.memory.root(value)
+    owners = (array for array, _ in lent.values() if np.may_share_memory(array, value))
+    owner = next(owners, None)
+    if owner is None and (
+        getattr(root, "base", None) is not None
+        or any(not isinstance(v, np.ndarray) or session.memory.root(v) is root for v in others)
+    ):
+        return value
+    view, is_new = session.registry.adopt(value)
+    base = None if owner is None else lent[id(owner)][1]
+    array = Recorded(session, view, base, value.flags.writeable)
+    if is_new:
+        view.buffer.holder = weakref.ref(array)
+    session.survivors[id(array)] = array
+    return array

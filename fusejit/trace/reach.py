@@ -1,0 +1,170 @@
+"""Walks everything that a function can reach, replacing values in place as it goes."""
+
+from __future__ import annotations
+
+import functools
+from collections import deque
+from collections.abc import Callable
+from functools import lru_cache
+from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
+from typing import Any
+
+from fusejit.trace.containers import ENDS, entries, put, slots_of
+from fusejit.trace.nesting import retupled
+from fusejit.trace.sites import is_installed, is_library, package_of
+
+# A walk stops spreading after this many containers. What lies beyond is left to plain NumPy.
+_MAX_CONTAINERS = 2000
+_ATOMS = frozenset({str, bytes, bool, type(None), range, slice})
+
+
+class Walk:
+    """`replace(value, name)` gives a value's replacement, or the value itself to look inside it.
+
+    `containers` maps the identity of each container met to it and, for a namespace, to the names
+    that code uses in it. `changes` lists (container, key, old value, new value).
+    """
+
+    def __init__(self, replace: Callable[[Any, str], Any], package: str) -> None:
+        self.replace, self.package = replace, package
+        self.containers: dict[int, tuple[Any, set[str] | None]] = {}
+        self.changes: list[tuple[Any, Any, Any, Any]] = []
+        self.seen: dict[int, Any] = {}
+        # By identity: each tuple that has been rebuilt, and the tuple that it replaces.
+        self.tuples: dict[int, tuple[Any, Any]] = {}
+        self.whole = False
+        self._queue: deque[tuple[Any, set[str] | None, str]] = deque()
+        self._modules: list[ModuleType] = []
+        self._names: set[str] = set()
+
+    def value(self, value: Any, name: str = "") -> Any:
+        """A value's replacement. The containers in it wait for `finish`."""
+        kind = type(value)
+        if kind in _ATOMS:
+            return value
+        new = self.replace(value, name)
+        if new is not value:
+            return new
+        if issubclass(kind, tuple):
+            return self._tuple(value, name)
+        if id(value) not in self.seen and kind not in (int, float):
+            self.seen[id(value)] = value
+            self._enter(value, name)
+        return value
+
+    def add(self, container: Any, keys: set[str] | None = None, name: str = "") -> None:
+        """Queue a container, or the part of a namespace that has not been queued."""
+        if id(container) not in self.containers:
+            if self.whole or len(self.containers) < _MAX_CONTAINERS:
+                self.containers[id(container)] = container, None if keys is None else set(keys)
+                self._queue.append((container, keys, name))
+            return
+        known = self.containers[id(container)][1]
+        if known is not None and keys is not None and (fresh := keys - known):
+            known |= fresh
+            self._queue.append((container, fresh, name))
+
+    def finish(self) -> None:
+        while self._queue:
+            container, keys, name = self._queue.popleft()
+            for key, old in entries(container, keys and sorted(keys), self.whole):
+                new = self.value(old, key if isinstance(key, str) else _item_name(name, key))
+                if new is not old:
+                    put(container, key, new)
+                    self.changes.append((container, key, old, new))
+            if not self._queue:
+                # Code reads a module's attributes by names that may turn up anywhere in it.
+                for module in self._modules:
+                    self.add(vars(module), self._names)
+
+    def _tuple(self, value: tuple[Any, ...], name: str) -> tuple[Any, ...]:
+        if len(value) > 2 * ENDS and not self.whole and type(value[0]) in (int, float):
+            return value
+        names = getattr(type(value), "_fields", None)
+        names = names or [_item_name(name, at) for at in range(len(value))]
+        items = [self.value(item, label) for item, label in zip(value, names, strict=True)]
+        self.value(type(value))
+        if all(new is old for new, old in zip(items, value, strict=True)):
+            return value
+        rebuilt = retupled(value, items)
+        self.tuples[id(rebuilt)] = rebuilt, value
+        return rebuilt
+
+    def _enter(self, value: Any, name: str) -> None:
+        kind = type(value)
+        if issubclass(kind, dict | list | deque):
+            self.add(value, name=name)
+        if kind is FunctionType:
+            self._enter_function(value)
+        elif issubclass(kind, ModuleType):
+            if self._is_users(value.__name__):
+                self._modules.append(value)
+                self.add(vars(value), self._names)
+        elif issubclass(kind, type):
+            for base in value.__mro__:
+                if self._is_users(base.__module__):
+                    self.add(base)
+        elif kind is SimpleNamespace or self._is_users(kind.__module__):
+            self._enter_instance(value)
+        else:
+            for part in _parts(value):
+                self.value(part)
+
+    def _enter_function(self, function: FunctionType) -> None:
+        code = function.__code__
+        if is_installed(code.co_filename) and package_of(function.__module__) != self.package:
+            self.value(vars(function).get("__wrapped__"))
+            return
+        names = _names_in(code)
+        self._names |= names
+        self.add(function.__globals__, set(names))
+        for cell, name in zip(function.__closure__ or (), code.co_freevars, strict=True):
+            self.add(cell, name=name)
+        if function.__defaults__:
+            self.add(function)
+        for namespace in (function.__kwdefaults__, vars(function)):
+            if namespace:
+                self.add(namespace)
+
+    def _enter_instance(self, instance: Any) -> None:
+        kind = type(instance)
+        if kind.__dictoffset__:
+            self.add(object.__getattribute__(instance, "__dict__"))
+        if slots_of(kind):
+            self.add(instance)
+        self.value(kind)
+
+    def _is_users(self, module: Any) -> bool:
+        if not isinstance(module, str):
+            return False
+        return not is_library(module) or package_of(module) == self.package
+
+
+def _parts(value: Any) -> tuple[Any, ...]:
+    """What a wrapper from the standard library, or a fused function, holds and cannot replace."""
+    kind = type(value)
+    if kind is MethodType:
+        return value.__self__, value.__func__
+    if kind in (staticmethod, classmethod):
+        return (value.__func__,)
+    if kind is property:
+        return value.fget, value.fset
+    if kind is functools.partial:
+        return value.func, value.keywords, *value.args
+    if kind is functools.cached_property:
+        return (value.func,)
+    if issubclass(kind, BaseException):
+        return (vars(value),)
+    if package_of(kind.__module__) == "fusejit" and callable(value):
+        return (getattr(value, "__wrapped__", None),)
+    return (vars(value),) if kind.__module__ == "argparse" else ()
+
+
+@lru_cache(maxsize=4096)
+def _names_in(code: CodeType) -> frozenset[str]:
+    inner = (_names_in(found) for found in code.co_consts if isinstance(found, CodeType))
+    return frozenset(code.co_names).union(*inner)
+
+
+def _item_name(name: str, key: Any) -> str:
+    return f"{name}_{key}" if name and type(key) is int else name

@@ -1,0 +1,207 @@
+"""Rolls the repeating stretches of a tape into loops."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+
+from fusejit.trace.forms import Form, dense
+from fusejit.trace.operations import COPY, Copy, Elementwise
+from fusejit.trace.periods import Run, runs
+from fusejit.trace.tape import Buffer, Entry, Number, Op, Operand, Repeat, Varying, View
+from fusejit.trace.trips import Column, Flow, Lifetimes, Trips
+
+MIN_TRIPS = 4
+# A loop over filter taps or channels fuses best unrolled, up to this many operations in all.
+MAX_UNROLLED = 400
+# A sweep whose trips depend on each other is unrolled only when it is shorter than this.
+MIN_SWEEP = 10
+# Buffers that swap roles come back to their own after this many periods.
+_ROTATIONS = (1, 2, 3, 4, 6)
+# The first trips may differ from the rest in where their values come from.
+_MAX_PEELED = 2
+
+
+def lifetimes(ops: Sequence[Op], is_wanted: Callable[[Buffer], bool]) -> Lifetimes:
+    """Buffers that are wanted after the last op end beyond the reach of any trip."""
+    births: dict[Buffer, int] = {}
+    ends: dict[Buffer, int] = {}
+    for position, op in enumerate(ops):
+        for operand in op.operands:
+            if type(operand) is View:
+                ends[operand.buffer] = position
+        buffer = op.target.buffer
+        if buffer not in ends and not buffer.settled:
+            births[buffer] = position
+        ends[buffer] = position
+    ends.update((buffer, 3 * len(ops)) for buffer in births if is_wanted(buffer))
+    return Lifetimes(births, ends)
+
+
+def find_loops(ops: Sequence[Op], lives: Lifetimes) -> list[Trips]:
+    """The outermost loops worth rolling, in order."""
+    numbers: dict[object, int] = {}
+    keys = [(op.operation, id(op.line), op.target.form, len(op.operands)) for op in ops]
+    tokens = np.array([numbers.setdefault(key, len(numbers)) for key in keys], np.int64)
+    loops: list[Trips] = []
+    stretches = [(0, len(ops))] if len(ops) - len(numbers) >= MIN_TRIPS - 1 else []
+    while stretches:
+        start, stop = stretches.pop()
+        for run in runs(tokens[start:stop], MIN_TRIPS):
+            shifted = Run(start + run.start, start + run.stop, run.period)
+            if found := list(_loops_in(ops, lives, shifted)):
+                loops += found
+                stretches += [(start, found[0].start), (found[-1].stop, stop)]
+                break
+    return sorted(loops, key=lambda loop: loop.start)
+
+
+def roll(ops: Sequence[Op], loops: Sequence[Trips], depth: int = 0) -> list[Entry]:
+    """`ops` with `loops`, and the loops inside those, rolled."""
+    entries: list[Entry] = []
+    position = 0
+    for trips in loops:
+        entries += ops[position : trips.start]
+        entries += _Roller(trips, depth).entries()
+        position = trips.stop
+    return [*entries, *ops[position:]]
+
+
+def _loops_in(ops: Sequence[Op], lives: Lifetimes, run: Run) -> Iterator[Trips]:
+    """Loops that cover a run. There are several if something interrupts it, like a snapshot."""
+    start = run.start
+    while (trips := _first_loop(ops, lives, Run(start, run.stop, run.period))) is not None:
+        if not _is_worth_rolling(trips):
+            return
+        yield trips
+        start = trips.stop
+
+
+def _first_loop(ops: Sequence[Op], lives: Lifetimes, run: Run) -> Trips | None:
+    for peeled in range(_MAX_PEELED + 1):
+        for rotation in _ROTATIONS:
+            start, period = run.start + peeled * run.period, rotation * run.period
+            count = (run.stop - start) // period
+            # A few trips show most failures at a fraction of the cost.
+            if count >= MIN_TRIPS and Trips(ops, lives, start, period, MIN_TRIPS).analyse(2):
+                trips = Trips(ops, lives, start, period, count)
+                if trips.analyse(MIN_TRIPS):
+                    return trips
+    return None
+
+
+def _is_worth_rolling(trips: Trips) -> bool:
+    if trips.count * trips.period > MAX_UNROLLED:
+        return True
+    columns = [column for row in trips.columns for column in row]
+    if any(column.step for column in columns):
+        return trips.count >= MIN_SWEEP and _is_recurrence(trips)
+    # Unrolled, a loop that never looks at a neighbour keeps its values in registers.
+    views = [view for column in columns if isinstance(view := column.operands[0], View)]
+    ops = trips.ops[trips.start : trips.start + trips.period]
+    return any(view.form is not view.buffer.form for view in views) or not all(
+        isinstance(op.operation, Elementwise | Copy) for op in ops
+    )
+
+
+def _is_recurrence(trips: Trips) -> bool:
+    """Whether a trip writes a moving part of a buffer, and depends on the trip before."""
+    written: dict[Buffer, set[int]] = {}
+    for target, *_ in trips.columns:
+        if target.step and isinstance(view := target.operands[0], View):
+            written.setdefault(view.buffer, set()).add(view.offset + target.step)
+    return bool(written and trips.initial) or any(
+        isinstance(view := column.operands[0], View)
+        and view.offset + 2 * column.step in written.get(view.buffer, ())
+        for row in trips.columns
+        for column in row[1:]
+    )
+
+
+class _Roller:
+    """Writes one loop, with the copies that take values into it, round it and out of it."""
+
+    def __init__(self, trips: Trips, depth: int) -> None:
+        self.trips, self.depth = trips, depth
+        self.locals: dict[int, Buffer] = {}
+        # What follows the loop finds each carried value in the last trip's buffer.
+        self.carriers = {
+            maker: self._twin(maker) if maker in trips.collected else self._last(maker)
+            for maker in trips.initial
+        }
+
+    def entries(self) -> list[Entry]:
+        trips = self.trips
+        body = []
+        for op, row in zip(trips.ops[trips.start : trips.stop], trips.columns, strict=False):
+            target, *operands = map(self._operand, row)
+            assert isinstance(target, View)
+            body.append(Op(op.operation, op.line, target, operands))
+        body += [self._copy(maker, self._stack(maker)) for maker in trips.collected]
+        body += [self._copy(maker, carrier.whole) for maker, carrier in self.carriers.items()]
+        entry = [
+            Op(COPY, body[maker].line, carrier.whole, [trips.initial[maker].whole])
+            for maker, carrier in self.carriers.items()
+        ]
+        return [*entry, Repeat(trips.count, self._with_inner_loops(body))]
+
+    def _with_inner_loops(self, body: list[Op]) -> list[Entry]:
+        lives = lifetimes(body, lambda buffer: False)
+        own = set(self.locals.values())
+        births = {buffer: at for buffer, at in lives.births.items() if buffer in own}
+        return roll(body, find_loops(body, Lifetimes(births, lives.ends)), self.depth + 1)
+
+    def _last(self, maker: int) -> Buffer:
+        return self.trips.made(maker, self.trips.count - 1)
+
+    def _twin(self, maker: int) -> Buffer:
+        twin = Buffer(self._last(maker).form)
+        twin.name = self._last(maker).name
+        return twin
+
+    def _copy(self, maker: int, target: View) -> Op:
+        line = self.trips.ops[self.trips.start + maker].line
+        return Op(COPY, line, target, [self.locals[maker].whole])
+
+    def _stack(self, maker: int) -> View:
+        """This trip's row of a new buffer that houses what `maker` makes on every trip."""
+        form, count = self._last(maker).form, self.trips.count
+        step = form.size * form.dtype.itemsize
+        stack = Buffer(Form((count, *form.shape), (step, *form.strides), form.dtype))
+        stack.name, stack.is_pinned = self._last(maker).name, True
+        for trip in range(count):
+            self.trips.made(maker, trip).home = View(stack, form, trip * step)
+        return View(stack, form, steps=((self.depth, step),))
+
+    def _operand(self, column: Column) -> Operand:
+        first, second = column.operands[:2]
+        if isinstance(first, Number):
+            return first if first.is_literal else self._number(column)
+        buffer = first.buffer
+        if column.flow is Flow.CARRIED:
+            buffer = self.carriers[column.maker]
+        elif column.flow is Flow.LOCAL:
+            if column.maker not in self.locals:
+                self.locals[column.maker] = self._twin(column.maker)
+            buffer = self.locals[column.maker]
+        if column.step:
+            steps = (*first.steps, (self.depth, column.step))
+            return View(buffer, first.form, first.offset, None, steps)
+        assert isinstance(second, View)
+        alias = first.alias if first.alias == second.alias else None
+        return View(buffer, first.form, first.offset, alias, first.steps)
+
+    def _number(self, column: Column) -> Operand:
+        """The number if every trip has the same, and otherwise this trip's entry of a table."""
+        numbers = [n for n in column.operands[: self.trips.count] if isinstance(n, Number)]
+        origins = tuple([number.origin for number in numbers])
+        if all(origin is origins[0] for origin in origins):
+            return numbers[0]
+        values = np.array([number.value for number in numbers])
+        is_followed = any(issubclass(type(origin), Varying) for origin in origins)
+        if not is_followed and values.tobytes() == numbers[0].value.tobytes() * len(values):
+            return numbers[0]
+        table = Buffer.holding(dense(values.shape, values.dtype), values)
+        table.name, table.known, table.origins = "table", values, origins
+        return View(table, dense((), values.dtype), steps=((self.depth, values.itemsize),))

@@ -1,0 +1,131 @@
+"""`a[mask]`, kept at the shape of `a` for as long as nobody needs to know its own."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from fusejit.ir.expr import DType
+from fusejit.trace.adoption import is_exposed
+from fusejit.trace.array import Recorded, new_array, view_of
+from fusejit.trace.forms import dense
+from fusejit.trace.library import call_library
+from fusejit.trace.operations import COPY, UNSET
+from fusejit.trace.session import THREAD, Session
+from fusejit.trace.tape import Number, Operand, Varying, View
+
+_MAX_DEPTH = 8
+
+
+class Mask:
+    """A boolean index as it was when used, with `before` and `after` axes on its two sides."""
+
+    def __init__(self, session: Session, array: Recorded, before: int, after: int) -> None:
+        view = view_of(session, array)
+        self.before, self.after = before, after
+        self.array = new_array(session, COPY, dense(view.form.shape, view.form.dtype), [view])
+        self._stamp: object = None
+        if not is_exposed(view.buffer):
+            buffer = view.buffer
+            self._stamp = (buffer, view.form, view.offset, buffer.written, session.exposures)
+
+    @property
+    def spread(self) -> Any:
+        """The mask, shaped to broadcast against the array that it indexes."""
+        return self.array[(..., *[None] * self.after)]
+
+    def equals(self, session: Session, other: Mask) -> bool:
+        """Whether two masks are sure to be the same, as in `a[a < 0] = -a[a < 0]`."""
+        if (self.before, self.after) != (other.before, other.after):
+            return False
+        if self is other or (self._stamp is not None and self._stamp == other._stamp):
+            return True
+        return _same(session, self.array._resolved(), other.array._resolved(), 0, 0, 0)
+
+
+class Selection(Recorded):
+    """The `values` where `mask` is true. Asking for its view makes it an ordinary array."""
+
+    __slots__ = ("_mask", "_values")
+
+    def __init__(self, session: Session, values: Recorded, mask: Mask) -> None:
+        super().__init__(session, None)
+        self._values, self._mask = values, mask
+        session.selections[id(self)] = self
+
+    @property
+    def dtype(self) -> DType:
+        return self._values.dtype if self._view is None else self._view.form.dtype
+
+    @property
+    def ndim(self) -> int:
+        return self._mask.before + 1 + self._mask.after if self._view is None else len(self.shape)
+
+    def _elements(self) -> int:
+        return self._values.size if self._view is None else self.size
+
+    def _resolved(self) -> View:
+        if self._view is None:
+            session, key = self._session, (*[slice(None)] * self._mask.before, self._mask.array)
+            reason = "the shape of a selection by a mask depends on the data"
+            picked = call_library(session, operator.getitem, (self._values, key), {}, reason)
+            self._view, self._base = view_of(session, picked), picked
+            del self._values, self._mask
+        return self._view
+
+
+def is_unresolved(value: Any) -> bool:
+    return type(value) is Selection and value._view is None and value._session is THREAD.session
+
+
+def spread_out(session: Session, values: Sequence[Any], mask: Mask) -> list[Any] | None:
+    """Operands that give at full shape what `values` give under `mask`, if there are such."""
+    spread = []
+    for value in values:
+        if is_unresolved(value):
+            if not mask.equals(session, value._mask):
+                return None
+            value = value._values
+        elif _rank(value) > mask.after:
+            return None
+        spread.append(value)
+    return spread
+
+
+def resolve_selections(session: Session) -> None:
+    """Give an ordinary array's storage to each selection that outlives the function."""
+    for selection in list(session.selections.values()):
+        selection._resolved()
+
+
+def _rank(value: Any) -> int:
+    return 0 if issubclass(type(value), Varying) else int(np.ndim(value))
+
+
+def _same(session: Session, a: Operand, b: Operand, a_time: int, b_time: int, depth: int) -> bool:
+    """Whether `a` as read at `a_time` is sure to equal `b` at `b_time`. Time 0 is now."""
+    if isinstance(a, Number) or isinstance(b, Number):
+        return isinstance(a, Number) and isinstance(b, Number) and _same_number(a, b)
+    if a.form is not b.form or a.offset != b.offset:
+        return False
+    if a.buffer is b.buffer:
+        return a.buffer.written < min(a_time, b_time)
+    first, second = session.pending.maker(a.buffer), session.pending.maker(b.buffer)
+    if first is None or second is None or depth > _MAX_DEPTH or a.buffer.form is not b.buffer.form:
+        return False
+    if first.operation is not second.operation or first.operation is UNSET:
+        return False
+    return len(first.operands) == len(second.operands) and all(
+        _same(session, x, y, a.buffer.born, b.buffer.born, depth + 1)
+        for x, y in zip(first.operands, second.operands, strict=True)
+    )
+
+
+def _same_number(a: Number, b: Number) -> bool:
+    for origin in (a.origin, b.origin):
+        if a.origin is not b.origin and issubclass(type(origin), Varying):
+            origin.fix()
+    return type(a.value) is type(b.value) and bool(a.value.tobytes() == b.value.tobytes())

@@ -1,0 +1,315 @@
+"""One recording: operations go on its tape, and run when somebody needs a value."""
+
+from __future__ import annotations
+
+import threading
+import weakref
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from types import CodeType
+from typing import Any
+
+from fusejit.errors import NotFusible
+from fusejit.ir.program import Line
+from fusejit.trace.adoption import Registry, is_addressable, is_exposed, share
+from fusejit.trace.forms import dense
+from fusejit.trace.memory import Loan
+from fusejit.trace.operations import COPY, Operation
+from fusejit.trace.options import LibraryCall, Options
+from fusejit.trace.pending import MAX_PENDING, Pending
+from fusejit.trace.rehearsal import Rehearsal
+from fusejit.trace.segment import Segment
+from fusejit.trace.tape import Buffer, Op, Operand, View
+from fusejit.trace.transcript import Transcript
+
+# Past this many segments, a transcript would itself grow with the step count.
+_MAX_LAUNCHES = 4096
+# An array that plain NumPy can change is copied for pending work, unless it is larger than this.
+_MAX_SNAPSHOT_BYTES = 1 << 24
+# Each copy is a new buffer, which stops a loop from rolling: so a line gets few between flushes.
+_MAX_SNAPSHOTS = 2
+_MAX_CONSTANTS = 10
+# Recording loses to NumPy on operations smaller than this, unless they are rolled.
+_BREAK_EVEN_ELEMENTS = 8192
+# How many unrolled operations and library calls are watched before that is judged.
+_TRIAL = 400
+# After this many operations in a row on single elements, NumPy does the next ones directly.
+MAX_STREAK = 100
+
+
+class _Thread(threading.local):
+    session: Session | None = None
+
+
+THREAD = _Thread()
+
+
+class Session:
+    def __init__(self, name: str, options: Options, entry: CodeType | None, package: str) -> None:
+        self.options, self.memory = options, options.memory
+        # The fused function's code, and the package whose code counts as the user's.
+        self.entry, self.package = entry, package
+        # Where the user's code last called NumPy, and the identities of that call's literals.
+        self.line: Line | None = None
+        self.literals: frozenset[int] = frozenset()
+        self.pending = Pending(name, self.memory)
+        self.registry = Registry(self.memory)
+        self.rehearsal = Rehearsal() if options.explain else None
+        self.transcript: Transcript | None = None if options.explain else Transcript()
+        self.library_calls: dict[LibraryCall, None] = {}
+        # Threads that the function starts may flush.
+        self.lock = threading.RLock()
+        # Operations on single elements since the last on an array.
+        self.streak = 0
+        # Counts the chances that Python has had to write storage behind the tape's back.
+        self.exposures = 0
+        self.gave_up = self.failed = self.finished = False
+        # Real arrays that were there before the call, and their views once they have been used.
+        self.given: dict[int, tuple[Any, str]] = {}
+        self._given_views: dict[int, View] = {}
+        # The recording arrays that hold storage, and so might still be somewhere at the end.
+        self.survivors: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+        self.selections: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+        self._copies: dict[object, Buffer] = {}
+        self._copies_by_line: Counter[Line | None] = Counter()
+        self._calls = self._elements = 0
+
+    def add(self, operation: Operation, target: View, operands: Sequence[Operand]) -> None:
+        """Record an operation. Recording arrays must hold its buffers, in case it flushes."""
+        if not target.form.size:
+            return
+        for operand in operands:
+            if type(operand) is View and not operand.buffer.ordinary:
+                return self._add_carefully(operation, target, operands)
+        if not target.buffer.ordinary:
+            return self._add_carefully(operation, target, operands)
+        return self._append(operation, target, operands)
+
+    def _append(self, operation: Operation, target: View, operands: Sequence[Operand]) -> None:
+        buffer, pending = target.buffer, self.pending
+        with self.lock:
+            pending.ops.append(Op(operation, self.line, target, operands))
+            buffer.written = now = pending.flushed + len(pending.ops)
+            if buffer.born or buffer.settled:
+                buffer.known = None
+                for peer in buffer.peers:
+                    peer.written = now
+            else:
+                buffer.born = now
+            self.streak = 0 if target.form.shape else self.streak + 1
+            if len(pending.ops) >= MAX_PENDING:
+                self._run(pending.take_some())
+
+    def _add_carefully(self, operation: Operation, target: View, args: Sequence[Operand]) -> None:
+        """Record an operation on memory that kernels cannot address, or that plain NumPy can."""
+        views = [view for view in args if isinstance(view, View)]
+        is_urgent = is_exposed(target.buffer) or any(
+            is_exposed(view.buffer)
+            and view.form.size * view.form.dtype.itemsize > _MAX_SNAPSHOT_BYTES
+            for view in views
+        )
+        operands = [
+            self._snapshot(view)
+            if isinstance(view, View)
+            and (not is_addressable(view) or (is_exposed(view.buffer) and not is_urgent))
+            else view
+            for view in args
+        ]
+        if is_addressable(target):
+            self._append(operation, target, operands)
+            if is_urgent:
+                self.transcript = None
+                self.catch_up()
+            return
+        staged = Buffer(dense(target.form.shape, target.form.dtype.newbyteorder("="))).whole
+        staged.buffer.is_pinned = True
+        self._append(operation, staged, operands)
+        self.catch_up()
+        target.buffer.settled = True
+        self._note_survivors([target.buffer])
+        COPY.evaluate(self.expose(target), staged.array(self.memory))
+
+    def _snapshot(self, view: View) -> View:
+        """A private native copy of a view. The last one is used again while it is still true."""
+        form = view.form
+        repeats = tuple(slice(None) if stride else slice(1) for stride in form.strides)
+        array = self.observe(view)[(*repeats, ...)]
+        key = (view.buffer.address + view.offset, form)
+        dtype = form.dtype.newbyteorder("=")
+        earlier = self._copies.get(key)
+        if earlier is None or not _same_bytes(earlier.storage, array.astype(dtype, copy=False)):
+            self._admit_copy(_MAX_SNAPSHOTS)
+            copy = array.astype(dtype)
+            earlier = self._copies[key] = Buffer.holding(self.memory.form_of(copy), copy)
+            earlier.name = view.buffer.name
+        if earlier.form.shape == form.shape:
+            return earlier.whole
+        return View(earlier, earlier.form.broadcast(form.shape))
+
+    def constant(self, array: Any) -> View:
+        """A buffer that nothing will write, for a new array made from Python values."""
+        form = self.memory.form_of(array)
+        key = (array.tobytes(), form) if array.nbytes <= _MAX_SNAPSHOT_BYTES else id(array)
+        if key not in self._copies:
+            self._admit_copy(_MAX_CONSTANTS)
+            buffer = self._copies[key] = Buffer.holding(form, array)
+            buffer.known, buffer.ordinary = array, form.is_native
+        return self._copies[key].whole
+
+    def _admit_copy(self, limit: int) -> None:
+        self._copies_by_line[self.line] += 1
+        if self._copies_by_line[self.line] > limit:
+            self.flush()
+
+    def view_of_given(self, array: Any) -> View:
+        """The view that an array from before the call is, or one from another recording."""
+        if id(array) not in self._given_views:
+            _, name = self.given.setdefault(id(array), (array, ""))
+            # Adopting the base first lets a view of it be an index map.
+            base = getattr(array, "base", None)
+            if base is not None and id(base) in self.given:
+                self.view_of_given(base)
+            view, is_new = self.registry.adopt(self._private(array))
+            if is_new:
+                view.buffer.given, view.buffer.name = True, name
+            self._given_views[id(array)] = view
+        return self._given_views[id(array)]
+
+    def view_of_plain(self, array: Any) -> View:
+        """The view that an array is, which the function can also reach without the recorder."""
+        self.transcript = None
+        is_given = id(self.memory.root(array)) in self.given
+        view = self.view_of_given(array) if is_given else self.registry.adopt(array)[0]
+        if not is_exposed(view.buffer):
+            share(view.buffer)
+            if self.pending.is_waiting(view.buffer):
+                self.catch_up()
+        return view
+
+    def _private(self, array: Any) -> Any:
+        return self.rehearsal.stand_in(array) if self.rehearsal else array
+
+    def flush(self, returned: Iterable[View] = ()) -> None:
+        """Hand over all pending work."""
+        with self.lock:
+            if self.pending.ops:
+                self._run(self.pending.take(len(self.pending.ops), returned))
+            self._copies_by_line.clear()
+
+    def catch_up(self) -> None:
+        """Make all storage current."""
+        self.flush()
+        if self.rehearsal:
+            self.rehearsal.catch_up()
+
+    def leave_elements_to_numpy(self) -> None:
+        """Make all storage current, without compiling the element accesses that end the tape."""
+        with self.lock:
+            self.transcript = None
+            ops = self.pending.ops
+            count = len(ops)
+            while count and _is_scalar(ops[count - 1]):
+                count -= 1
+            if count:
+                self._run(self.pending.take(count))
+            if self.rehearsal:
+                self.rehearsal.catch_up()
+            if ops:
+                self._run(self.pending.take(len(ops)), by_numpy=True)
+
+    def _run(self, segment: Segment, by_numpy: bool = False) -> None:
+        self._copies.clear()
+        self._copies_by_line.clear()
+        self._note_survivors(segment.made)
+        if not segment.key.written:
+            return
+        outer, THREAD.session = THREAD.session, None
+        try:
+            if by_numpy:
+                segment.evaluate()
+            else:
+                self.options.run(segment)
+        except BaseException:
+            self.failed = True
+            raise
+        finally:
+            THREAD.session = outer
+        if self.rehearsal and not by_numpy:
+            self.rehearsal.defer(segment)
+        if self.transcript is not None:
+            self.transcript.add_launch(segment)
+            if len(self.transcript.launches) > _MAX_LAUNCHES:
+                self.transcript = None
+        self.count_work(segment.statements, segment.elements)
+
+    def _note_survivors(self, buffers: Iterable[Buffer]) -> None:
+        for buffer in buffers:
+            if buffer.holder and (array := buffer.holder()) is not None:
+                self.survivors[id(array)] = array
+
+    def count_work(self, calls: int, elements: int) -> None:
+        """Note work that was dispatched call by call, and give up if it is all too small."""
+        self._calls += calls
+        self._elements += elements
+        is_small = self._calls > _TRIAL and self._elements < self._calls * _BREAK_EVEN_ELEMENTS
+        if is_small and self.options.may_give_up and self.transcript is None:
+            self.gave_up = True
+
+    def observe(self, view: View) -> Any:
+        """The current contents of a view, to be read at once and not kept."""
+        self.transcript = None
+        if self.pending.is_waiting(view.buffer):
+            self.flush()
+        if self.rehearsal:
+            self.rehearsal.catch_up()
+        return view.array(self.memory)
+
+    def expose(self, view: View) -> Any:
+        """The array behind a view, with nothing pending, to be used at once and not kept."""
+        self.transcript = None
+        self.catch_up()
+        self.exposures += 1
+        view.buffer.known = None
+        return view.array(self.memory)
+
+    def lend(self, view: View) -> Any:
+        """The array behind a view, for code that may keep it. It is exposed while it is kept."""
+        array, buffer = self.expose(view), view.buffer
+        if not buffer.address:
+            self.registry.register(buffer)
+        loan = Loan(array, buffer.address + view.offset, view.form)
+        for member in (buffer, *buffer.peers):
+            is_exposed(member)
+            member.loans, member.ordinary = (*member.loans, weakref.ref(loan)), False
+        return loan.array()
+
+    def note_library_call(self, name: str, reason: str) -> None:
+        call = LibraryCall(name, self.line, reason)
+        if self.options.strict:
+            raise NotFusible(
+                f"{call}. Move it out of the fused function, or drop strict=True to run it "
+                "between kernels."
+            )
+        self.transcript = None
+        self.library_calls[call] = None
+        if self.options.on_library_call:
+            self.options.on_library_call(call)
+
+    def retire(self) -> None:
+        """Leave the rest of the call to NumPy."""
+        self.catch_up()
+        self.finished, THREAD.session = True, None
+
+    def close(self) -> None:
+        self.finished = True
+        self.registry.release()
+        for table in (self.given, self._given_views, self._copies, self.pending.ops):
+            table.clear()
+
+
+def _is_scalar(op: Op) -> bool:
+    return not any(view.form.shape for view in (op.target, *op.operands) if isinstance(view, View))
+
+
+def _same_bytes(a: Any, b: Any) -> bool:
+    return bool(a.tobytes("A") == b.tobytes("F" if a.flags.fnc else "C"))

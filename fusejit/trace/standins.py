@@ -1,0 +1,170 @@
+"""Stand-ins for library modules and functions, which catch calls that NumPy's protocols do not.
+
+`np.zeros(shape)` never sees a recording array, and compiled code cannot take one.
+"""
+
+from __future__ import annotations
+
+import enum
+import importlib
+import sys
+from functools import lru_cache
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from fusejit.trace.array import Recorded
+from fusejit.trace.dispatch import CREATORS, HANDLERS, dispatch
+from fusejit.trace.library import StandIn, plain
+from fusejit.trace.nesting import leaves
+from fusejit.trace.session import THREAD
+from fusejit.trace.sites import is_library, package_of
+
+# The standard library works on recording arrays as on any object, but for these, which read bytes.
+_BYTE_READERS = frozenset(
+    ["array", "base64", "binascii", "bz2", "ctypes", "gzip", "hashlib", "_hashlib", "json", "lzma", "struct", "_struct", "zlib"]
+)
+# What a class may define and still be nothing but a bag of methods.
+_BOOKKEEPING = frozenset(
+    f"__{name}__"
+    for name in ["init", "new", "repr", "str", "doc", "module", "class", "dict", "weakref", "getattribute", "setattr", "delattr", "reduce", "reduce_ex", "getstate", "setstate", "reduce_cython", "setstate_cython", "pyx_vtable", "class_getitem", "slotnames"]
+)
+
+
+class _Forwarder(StandIn):
+    """Acts as its target. On a recording thread, its attributes are stand-ins in turn."""
+
+    __slots__ = ("__weakref__", "_target")
+
+    def __init__(self, target: Any) -> None:
+        object.__setattr__(self, "_target", target)
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:  # type: ignore[override]
+        return type(self._target)
+
+    def __getattr__(self, name: str) -> Any:
+        found = getattr(self._target, name)
+        return found if THREAD.session is None or name.startswith("__") else stand_in(found)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        setattr(self._target, name, plain(value))
+
+    def __eq__(self, other: object) -> bool:
+        return bool(self._target == plain(other))
+
+    def __hash__(self) -> int:
+        return hash(self._target)
+
+    def __repr__(self) -> str:
+        return repr(self._target)
+
+    def __dir__(self) -> list[str]:
+        return dir(self._target)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if isinstance(self._target, ModuleType):
+            return importlib.import_module, (self._target.__name__,)
+        return plain, (self._target,)
+
+
+class _Function(_Forwarder):
+    __slots__ = ()
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        function = self._target
+        handler = HANDLERS.get(function) if type(function).__hash__ else None
+        if handler and function not in CREATORS and not _has_recorded((args, kwargs)):
+            handler = None
+        return dispatch(sys._getframe(1), handler, function, args, kwargs)
+
+
+class _Class(_Function):
+    __slots__ = ()
+
+    def __instancecheck__(self, instance: object) -> bool:
+        return isinstance(instance, self._target)
+
+    def __subclasscheck__(self, subclass: type) -> bool:
+        return issubclass(plain(subclass), self._target)
+
+    def __mro_entries__(self, bases: tuple[Any, ...]) -> tuple[type]:
+        return (self._target,)
+
+    def __getitem__(self, parameters: Any) -> Any:
+        return self._target[parameters]
+
+    def __or__(self, other: Any) -> Any:
+        return self._target | plain(other)
+
+    def __ror__(self, other: Any) -> Any:
+        return plain(other) | self._target
+
+
+class _Indexer(_Forwarder):
+    """`np.mgrid`, `np.r_` and their like."""
+
+    __slots__ = ()
+
+    def __getitem__(self, key: Any) -> Any:
+        handler = HANDLERS.get(self._target)
+        return dispatch(sys._getframe(1), handler, self._target.__getitem__, (key,), {})
+
+
+def stand_in(value: Any) -> Any:
+    """The stand-in for a library's module, class, function or compiled object; else `value`."""
+    kind = _kind_of_stand_in(value)
+    return value if kind is None else kind(value)
+
+
+def _kind_of_stand_in(value: Any) -> type[_Forwarder] | None:
+    kind = type(value)
+    if issubclass(kind, ModuleType):
+        return _Forwarder if _needs_stand_ins(value.__name__) else None
+    if issubclass(kind, type):
+        is_kept = issubclass(value, BaseException | enum.Enum | np.dtype | np.generic)
+        is_kept |= value in (np.finfo, np.iinfo, np.errstate)
+        return _Class if not is_kept and _needs_stand_ins(value.__module__) else None
+    if issubclass(kind, StandIn | Recorded | np.ufunc | np.ndarray | np.generic | np.dtype):
+        return None
+    if kind in _INDEXERS:
+        return _Indexer
+    if kind.__module__ == "builtins" or kind in _FUNCTION_WRAPPERS or _is_compiled_function(kind):
+        if not callable(value):
+            return None
+        owner = getattr(value, "__self__", None)
+        is_method = owner is not None and not isinstance(owner, ModuleType)
+        module = type(owner).__module__ if is_method else getattr(value, "__module__", None)
+        return _Function if kind in _FUNCTION_WRAPPERS or _needs_stand_ins(module) else None
+    return _Forwarder if _is_bag_of_methods(kind) else None
+
+
+_INDEXERS = {type(indexer) for indexer in (np.mgrid, np.ogrid, np.r_, np.c_)}
+_FUNCTION_WRAPPERS = {type(np.sum), type(lru_cache(len)), np.vectorize}
+
+
+def _is_compiled_function(kind: type) -> bool:
+    """Cython, f2py and Numba each have a type of their own."""
+    return kind.__name__ in ("cython_function_or_method", "fused_cython_function", "fortran") or (
+        package_of(kind.__module__) == "numba" and "__call__" in dir(kind)
+    )
+
+
+@lru_cache(maxsize=1024)
+def _is_bag_of_methods(kind: type) -> bool:
+    """Whether instances are compiled objects with no operators, like a random generator."""
+    names = {name for base in kind.__mro__[:-1] for name in vars(base) if name.startswith("__")}
+    return not kind.__dictoffset__ and names <= _BOOKKEEPING and _needs_stand_ins(kind.__module__)
+
+
+@lru_cache(maxsize=4096)
+def _needs_stand_ins(module: str | None) -> bool:
+    package = package_of(module)
+    if package in sys.stdlib_module_names:
+        return package in _BYTE_READERS
+    return module is not None and package != "fusejit" and is_library(module)
+
+
+def _has_recorded(values: Any) -> bool:
+    return any(issubclass(type(value), Recorded) for value in leaves(values))
