@@ -17,7 +17,7 @@ from fusejit.emit.code import KernelCode, Scratch
 from fusejit.ir.expr import Scalar
 from fusejit.ir.program import Array
 from fusejit.runtime.dialect import KernelRewriter, call_at, code_of, constant_at, dotted_name
-from fusejit.runtime.expressions import Definition, Evaluator
+from fusejit.runtime.expressions import Evaluator
 from fusejit.runtime.intrinsics.indices import index_forms
 from fusejit.runtime.intrinsics.pointers import POINTER_FORMS
 from fusejit.scalars import operator_as_call
@@ -101,13 +101,9 @@ def _fold(function: str, operands: list[ast.expr], place: ast.AST) -> ast.expr:
     return result
 
 
-def _unregistered(definition: Definition) -> Definition:
-    return definition
-
-
 def common_forms(kernel: KernelCode) -> dict[str, Any]:
     return {
-        **compiled_forms(kernel.target, kernel.fastmath, _unregistered),
+        **compiled_forms(kernel.target, kernel.fastmath),
         **index_forms(kernel.index_type),
         **POINTER_FORMS,
     }
