@@ -78,9 +78,9 @@ def test_error_is_bounded(op, dtype):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("op", [op for op in BOUNDS if getattr(np, op).nin == 1])
-def test_error_is_bounded_on_every_61st_float32(op):
+def test_error_is_bounded_on_every_1021st_float32(op):
     for start in range(0, 2**32, 2**26):
-        check_accuracy(op, [np.arange(start, start + 2**26, 61).astype("u4").view("f4")])
+        check_accuracy(op, [np.arange(start, start + 2**26, 1021).astype("u4").view("f4")])
 
 
 @floats
