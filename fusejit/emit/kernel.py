@@ -14,6 +14,7 @@ from fusejit.ir.index import ZERO, Size, Var
 from fusejit.ir.ranges import evaluate
 from fusejit.lower.kernel_ir import (
     SHUFFLE,
+    AwaitCopies,
     Barrier,
     Body,
     For,
@@ -132,7 +133,12 @@ class _Emitter:
         return ast.AnnAssign(target, self.annotations[-1], value, simple=1)
 
     def _body(self, body: Body) -> list[ast.stmt]:
-        return [self._statement(statement) for statement in body] or [ast.Pass()]
+        nodes: list[ast.stmt] = []
+        for statement in body:
+            if isinstance(statement, AwaitCopies):
+                nodes.append(ast.Expr(call("commit_copies")))
+            nodes.append(self._statement(statement))
+        return nodes or [ast.Pass()]
 
     def _statement(self, statement: Statement) -> ast.stmt:
         match statement:
@@ -156,6 +162,11 @@ class _Emitter:
             case Store((first, *_), values, "vector_store"):
                 lanes = ast.Tuple([self._value(value) for value in values], ast.Load())
                 return ast.Expr(call("store_vector", *self._place(first), lanes))
+            case Store((target, *rest), (source, *_), "async"):
+                places = (*self._place(target), *self._place(source))
+                return ast.Expr(call("copy_async", *places, number(1 + len(rest))))
+            case AwaitCopies(pending):
+                return ast.Expr(call("wait_copies", number(pending)))
             case Store((target,), (value,)):
                 spelled = self._value(value)
                 return ast.Assign([self._target(target)], spelled)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 
 from fusejit.ir.index import ONE, ZERO, Index, Var, as_index, dot, product, row_major_strides
 from fusejit.ir.program import VECTOR_BYTES, Stage
@@ -12,10 +13,12 @@ from fusejit.ir.simplify import modulo, specialise, xor
 from fusejit.lower.halos import Inference, Region
 from fusejit.lower.hardware import WARP
 from fusejit.lower.kernel_ir import Storage
-from fusejit.schedule.nest import BLOCK_AXES, Axis, Loops, Member, Split, Swizzle
+from fusejit.schedule.nest import BLOCK_AXES, Loops, Member, Nest, Swizzle
 
 _CACHE_LINE_BYTES = 64
 _MOST_ROTATED_REGISTERS = 128
+# Below this, each tile keeps memory of its own, and so its own name in the kernel.
+_ROOMY_SHARED_BYTES = 24 * 1024
 
 
 @dataclass(frozen=True)
@@ -59,10 +62,48 @@ class Layout:
 
 
 def allocate(inference: Inference) -> dict[Stage, Layout]:
-    return {
+    layouts = {
         member.stage: _layout(member, inference.regions[member.stage], inference)
         for member in inference.nest.members
     }
+    shared = [s for layout in layouts.values() for s in layout.storages if s.memory == "shared"]
+    is_tight = sum(evaluate(s.size) * s.dtype.itemsize for s in shared) > _ROOMY_SHARED_BYTES
+    if is_tight and inference.variables.hardware.target == "cuda":
+        layouts |= _reuse_shared(inference.nest, layouts)
+    return layouts
+
+
+def _reuse_shared(nest: Nest, layouts: Mapping[Stage, Layout]) -> dict[Stage, Layout]:
+    """Give a tile the memory of an earlier one at its site, once all readers of that have run."""
+    last_read = {
+        source: position
+        for position, reader in enumerate((*nest.members, nest.root))
+        for source in reader.definition.producers
+    }
+    chains: list[list[Member]] = []
+    for position, member in enumerate(nest.members):
+        layout = layouts[member.stage]
+        if member.memory != "shared" or layout.ring or len(layout.storages) > 1:
+            continue
+        for chain in chains:
+            before = chain[-1]
+            alike = before.site == member.site and before.stage.dtypes == member.stage.dtypes
+            # Only members at this site are sure to run in the order of the list.
+            done = nest.members[: position + 1]
+            if (
+                alike
+                and last_read[before.stage] < position
+                and all(m.site == member.site for m in done)
+            ):
+                chain.append(member)
+                break
+        else:
+            chains.append([member])
+    reused = {}
+    for chain in chains:
+        largest = max((layouts[m.stage].storages[0] for m in chain), key=lambda s: s.size.constant)
+        reused |= {m.stage: replace(layouts[m.stage], storages=(largest,)) for m in chain}
+    return reused
 
 
 def _layout(member: Member, region: Region, inference: Inference) -> Layout:
@@ -104,15 +145,8 @@ def _layout(member: Member, region: Region, inference: Inference) -> Layout:
 
 def _memory_order(loops: Loops, rank: int) -> list[int]:
     """A buffer's axes, outermost first: slots, then as the stage's own loops fill them."""
-    depth: dict[Axis, tuple[int, ...]] = {axis: (k,) for k, axis in enumerate(loops.order)}
-    for step in reversed(loops.history):
-        if isinstance(step, Split):
-            depth[step.whole] = depth[step.inner]
-        else:
-            depth[step.outer], depth[step.inner] = (*depth[step.whole], 0), (*depth[step.whole], 1)
     slots = rank - len(loops.axes)
-    own = sorted(range(len(loops.axes)), key=lambda axis: depth[loops.axes[axis]])
-    return [*range(slots), *(slots + axis for axis in own)]
+    return [*range(slots), *(slots + axis for axis in loops.memory_order())]
 
 
 def _row_alignment(member: Member, inference: Inference, width: int) -> int:

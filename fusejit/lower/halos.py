@@ -15,16 +15,26 @@ from fusejit.lower.boxes import Access, Slide, View, find_slide, infer_extent, u
 from fusejit.lower.frames import EARLIEST_START, Extent, Frame, Frames
 from fusejit.lower.hardware import Hardware
 from fusejit.lower.mirrors import Mirror, find_mirror
-from fusejit.schedule.nest import BLOCK_AXES, THREAD_AXES, Axis, Member, Nest, Target, describe
+from fusejit.schedule.nest import (
+    BLOCK_AXES,
+    THREAD_AXES,
+    Axis,
+    Member,
+    Nest,
+    Split,
+    Target,
+    describe,
+)
 
 
 @dataclass(frozen=True)
 class Region:
     """What a stage keeps. `position` finds an element's place in `sizes` from its coordinates.
 
-    `prefetch` is the counter of the loop that a double-buffered stage runs ahead in.
+    `sizes` may round `needed` up. `prefetch` is the counter of the loop that a double-buffered stage runs ahead in.
     """
 
+    needed: tuple[Index, ...]
     sizes: tuple[Index, ...]
     position: Callable[[tuple[Index, ...]], tuple[Index, ...]]
     accesses: tuple[Access, ...]
@@ -116,7 +126,10 @@ class _Inferrer:
 
         if not slide and (mirror := self._mirror(member, accesses, box, view)):
             sizes, position = self._open_mirror(frame, mirror)
-            return Region(sizes, position, tuple(accesses), None, prefetch)
+            return Region(sizes, sizes, position, tuple(accesses), None, prefetch)
+        needed = tuple(extent.size for extent in box)
+        if member.memory == "shared" and self.hardware.target == "cuda":
+            box = _in_whole_vectors(box, member, slide)
         self._open(frame, _fresh_part(box, slide))
 
         def place(at: tuple[Index, ...]) -> tuple[Index, ...]:
@@ -125,7 +138,7 @@ class _Inferrer:
                 for index, stop, extent in zip(at, shape, box, strict=True)
             )
 
-        return Region(tuple(e.size for e in box), place, tuple(accesses), slide, prefetch)
+        return Region(needed, tuple(e.size for e in box), place, tuple(accesses), slide, prefetch)
 
     def _view(
         self, frame: Frame, host: Frame, accesses: Sequence[Access], shifted: Var | None
@@ -240,6 +253,26 @@ class _Inferrer:
         self._note_accesses(frame)
         positions = {**mirror.positions, frame.coordinates: tuple(own)}
         return sizes, positions.__getitem__
+
+
+def _in_whole_vectors(box: Sequence[Extent], member: Member, slide: Slide | None) -> list[Extent]:
+    """Widen a haloed axis that is vectorized, so that no vector is cut short inside the array."""
+    widened, loops = list(box), member.loops
+    for step in loops.history:
+        if isinstance(step, Split) and step.inner in loops.vectorized and step.whole in loops.axes:
+            axis, lanes = loops.axes.index(step.whole), step.count
+            extent = box[axis]
+            is_tile = extent.origin.variables and not (slide and slide.axis == axis)
+            if is_tile and not step.by_parts:
+                # A copy starts where its source is aligned. Others would only pass the cost on.
+                before = extent.origin.constant % lanes if member.is_copy else 0
+                size = as_index(-(-(extent.size.constant + before) // lanes) * lanes)
+                ends = extent.unwrapped and (
+                    extent.unwrapped[0] - before,
+                    extent.unwrapped[1] + lanes,
+                )
+                widened[axis] = Extent(extent.origin - before, size, ends)
+    return widened
 
 
 def _fresh_part(box: Sequence[Extent], slide: Slide | None) -> list[Extent]:

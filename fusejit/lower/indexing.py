@@ -1,6 +1,7 @@
 """Indexing: loads and stores by coordinates become accesses to flat storage."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 from fusejit.ir.expr import Expr, Load
 from fusejit.ir.index import Index, Var, dot, within
@@ -8,6 +9,8 @@ from fusejit.ir.program import Array, Stage, Write
 from fusejit.ir.ranges import holds
 from fusejit.ir.simplify import substitute
 from fusejit.lower.allocation import Layout
+from fusejit.lower.definitions import Definitions
+from fusejit.lower.frames import Frames
 from fusejit.lower.halos import Inference
 from fusejit.lower.kernel_ir import Body, Read, Storage, rewrite_stores
 
@@ -37,20 +40,29 @@ def index_accesses(
         pairs = zip(node.at, node.source.shape, strict=True)
         bounds = (bound for at, stop in pairs for bound in within(at, 0, stop))
         valid = tuple(bound for bound in bounds if not holds(bound, exact=True))
-        return Read(found, _undo_merges(address, inference.variables.merges), valid)
+        return Read(found, _undo_merges(address, inference.variables), valid)
 
     return rewrite_stores(body, index)
 
 
-def _undo_merges(address: Index, merges: Mapping[Var, tuple[Index, Index]]) -> Index:
+def _undo_merges(address: Index, variables: Frames) -> Index:
     """Where merged axes are contiguous, address by the merged loop and spare the division.
 
     With `inner = whole - outer * extent`, `outer` cancels exactly when they are.
     """
-    for inner, (outer, plain) in merges.items():
-        if inner in address.factors:
-            slope, rest = address.separate(inner)
-            joined = slope * plain + rest
-            if joined.variables.isdisjoint({inner, *outer.variables}):
+    definitions = variables.definitions
+    for inner, (outer, plain) in variables.merges.items():
+        parts = {inner, *outer.variables}
+        spelled = definitions.expand(address, partial(_is_built_from, parts, definitions))
+        if inner in spelled.factors:
+            slope, rest = spelled.separate(inner)
+            if (joined := slope * plain + rest).variables.isdisjoint(parts):
                 address = joined
     return address
+
+
+def _is_built_from(parts: set[Var], definitions: Definitions, var: Var) -> bool:
+    return var in definitions and any(
+        used in parts or _is_built_from(parts, definitions, used)
+        for used in definitions[var].variables
+    )

@@ -94,16 +94,26 @@ class If:
 
 @dataclass(frozen=True)
 class Store:
-    """Evaluates all values, then stores all. In a vector form, one side is consecutive memory."""
+    """Evaluates all values, then stores all. In a vector form, one side is consecutive memory.
+
+    In the async form both sides are, and the stores land only by the next `AwaitCopies`.
+    """
 
     targets: tuple[Expr, ...]
     values: tuple[Expr, ...]
-    form: Literal["scalar", "vector_load", "vector_store"] = "scalar"
+    form: Literal["scalar", "vector_load", "vector_store", "async"] = "scalar"
 
 
 @dataclass(frozen=True)
 class Barrier:
     pass
+
+
+@dataclass(frozen=True)
+class AwaitCopies:
+    """Closes a group of async stores, and waits until only the last `pending` are unfinished."""
+
+    pending: int
 
 
 @dataclass(frozen=True)
@@ -126,7 +136,7 @@ class Unswitch:
     threads: frozenset[Var]
 
 
-Statement = For | Let | If | Store | Barrier | Produce | Unswitch
+Statement = For | Let | If | Store | Barrier | AwaitCopies | Produce | Unswitch
 Body = tuple[Statement, ...]
 
 

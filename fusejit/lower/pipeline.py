@@ -11,6 +11,7 @@ from fusejit.ir.ranges import evaluate
 from fusejit.ir.rewrite import walk
 from fusejit.ir.simplify import unflatten
 from fusejit.lower.allocation import allocate
+from fusejit.lower.async_copies import copy_asynchronously, drop_narrow_copies
 from fusejit.lower.barriers import place_barriers
 from fusejit.lower.buffers import Buffer
 from fusejit.lower.double_buffering import double_buffer
@@ -47,6 +48,7 @@ def lower(nest: Nest, storage: Sequence[Write], target: Target) -> KernelIR:
     body = index_accesses(body, inference, layouts, storage)
     body = slide_buffers(body, inference, layouts)
     body = double_buffer(body, inference, layouts)
+    body = copy_asynchronously(body, inference, layouts) if on_gpu else body
     check_loops(body, nest.root, on_gpu)
     body = place_barriers(body, threads)
     body = unswitch(body, threads)
@@ -56,7 +58,7 @@ def lower(nest: Nest, storage: Sequence[Write], target: Target) -> KernelIR:
     body = use_registers(body)
     if on_gpu:
         check_memory(body, nest.root)
-    body = share_values(body)
+    body = share_values(drop_narrow_copies(body))
     body = name_tested_coordinates(body)
     body = stride_thread_loops(body)
     body = name_common_offsets(hoist_addresses(body))
@@ -89,7 +91,7 @@ def _loop_over_tasks(body: Body, hardware: Hardware) -> tuple[Body, tuple[Var, .
 def _describe_buffers(inference: Inference, halos: Mapping[Stage, Halo]) -> dict[str, Buffer]:
     buffers = {}
     for member in inference.nest.members:
-        shape = tuple(map(evaluate, inference.regions[member.stage].sizes))
+        shape = tuple(map(evaluate, inference.regions[member.stage].needed))
         halo = (
             halos[member.stage] if len(shape) == len(member.stage.axes) else ((0, 0),) * len(shape)
         )

@@ -1,5 +1,7 @@
 """Unrolling, and scalars in place of the local buffers that it leaves with constant addresses."""
 
+import dataclasses
+
 from fusejit.ir import simplify
 from fusejit.ir.expr import Expr, const
 from fusejit.ir.index import ONE, ZERO, Index, Var, as_index
@@ -25,6 +27,15 @@ def unroll_loops(body: Body) -> Body:
     return transform(
         body, lambda s: unrolled(s) if isinstance(s, For) and s.mode == "unroll" else (s,)
     )
+
+
+def rolled(loop: For) -> For:
+    """A loop on a rare path stays a loop, unless that would put registers in memory."""
+    local = (
+        n for n in expressions(loop.body) if isinstance(n, Read) and n.storage.memory == "local"
+    )
+    needs_copies = any(node.storage.size is not ONE for node in local)
+    return dataclasses.replace(loop, mode="unroll" if needs_copies else "serial")
 
 
 def unrolled(loop: For) -> Body:

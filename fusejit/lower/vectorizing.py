@@ -27,7 +27,7 @@ from fusejit.lower.kernel_ir import (
     transform_in_scope,
 )
 from fusejit.lower.predicates import simplify_predicates
-from fusejit.lower.unrolling import unrolled
+from fusejit.lower.unrolling import rolled, unrolled
 
 _LEAST_VECTOR_BYTES = 4
 
@@ -41,18 +41,17 @@ def vectorize_loops(body: Body, threads: frozenset[Var]) -> Body:
         (whole,), tests = find_interior((loop,), definitions, running)
         assert isinstance(whole, For)
         vectors = _join_accesses(simplify_predicates(unrolled(whole)), definitions)
-        return guarded(tests, vectors, unrolled(loop) if tests else ())
+        return guarded(tests, vectors, (rolled(loop),) if tests else ())
 
     return transform_in_scope(body, change)
 
 
 def _join_accesses(body: Body, definitions: Definitions) -> Body:
     definitions, joined = definitions.copy(), list[Statement]()
-    for plain, run in itertools.groupby(
-        body, lambda s: isinstance(s, Store) and s.form == "scalar"
-    ):
-        if plain:
-            joined += _join_run([s for s in run if isinstance(s, Store)], definitions)
+    for form, run in itertools.groupby(body, lambda s: isinstance(s, Store) and s.form):
+        if form in ("scalar", "async"):
+            join = _join_run if form == "scalar" else _join_copies
+            joined += join([s for s in run if isinstance(s, Store)], definitions)
             continue
         for statement in run:
             if isinstance(statement, Let):
@@ -84,6 +83,42 @@ def _join_run(stores: Sequence[Store], definitions: Definitions) -> Body:
     return (*before, *scalar, *after)
 
 
+def _join_copies(stores: Sequence[Store], definitions: Definitions) -> Body:
+    """Async copies of as many neighbours at once as both sides' alignment allows."""
+    joined: list[Statement] = []
+    while stores:
+        lanes = VECTOR_BYTES // stores[0].targets[0].dtype.itemsize
+        while True:
+            targets = tuple(target for store in stores[:lanes] for target in store.targets)
+            values = tuple(value for store in stores[:lanes] for value in store.values)
+            if lanes == 1 or all(_is_vector(s, lanes, definitions) for s in (targets, values)):
+                break
+            lanes //= 2
+        joined.append(Store(targets, values, "async"))
+        stores = stores[lanes:]
+    return tuple(joined)
+
+
+def _is_vector(nodes: Sequence[Expr], lanes: int, definitions: Definitions) -> bool:
+    first = nodes[0]
+    assert isinstance(first, Read)
+    wanted = [(first.storage, first.address + lane) for lane in range(lanes)]
+    period, phase = _alignment(first.storage, first.address, definitions)
+    found = [(node.storage, node.address) for node in nodes if isinstance(node, Read)]
+    return found == wanted and period % lanes == phase % lanes == 0
+
+
+def _alignment(storage: Storage, address: Index, definitions: Definitions) -> tuple[int, int]:
+    """`(m, r)` such that the element lies `r` past a multiple of `m` elements in memory."""
+    known = specialise(definitions.expand(address))
+    period = math.gcd(*(k for _, k in known.terms), VECTOR_BYTES // storage.dtype.itemsize)
+    return period, _phase(storage) + known.constant
+
+
+def _phase(storage: Storage) -> int:
+    return storage.array.phase // storage.dtype.itemsize if storage.array else 0
+
+
 def _vectors(
     form: Literal["vector_load", "vector_store"],
     nodes: Iterable[Expr],
@@ -100,18 +135,16 @@ def _vectors(
             row.setdefault(offset, []).append(node)
     body: list[Statement] = []
     for (storage, base), row in rows.items():
-        phase = storage.array.phase // storage.dtype.itemsize if storage.array else 0
-        known = specialise(definitions.expand(base))
-        period = math.gcd(*(k for _, k in known.terms), VECTOR_BYTES // storage.dtype.itemsize)
+        period, phase = _alignment(storage, base, definitions)
         static = period * storage.dtype.itemsize >= _LEAST_VECTOR_BYTES and period > 1
-        alignment = (period, phase + known.constant) if static else None
+        alignment = (period, phase) if static else None
         for offsets in _chunks(sorted(row), storage.dtype.itemsize, alignment):
             memory = tuple(row[offset][0] for offset in offsets)
             held = tuple(register(f"{storage.name}_v", storage.dtype) for _ in offsets)
             for offset, lane in zip(offsets, held, strict=True):
                 registers |= dict.fromkeys(row[offset], lane)
             sides = (held, memory) if form == "vector_load" else (memory, held)
-            misplaced = modulo(base + offsets[0] + phase, len(offsets))
+            misplaced = modulo(base + offsets[0] + _phase(storage), len(offsets))
             test = () if static else (-misplaced,)
             body += guarded(test, (Store(*sides, form),), (Store(*sides),))
     return tuple(body)

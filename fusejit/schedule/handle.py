@@ -264,8 +264,7 @@ class StageHandle:
                 f"cannot share a kernel with {consumer.name!r}: a loop or a write lies between "
                 "them. Use compute_root()."
             )
-        consumer._introduce()
-        return consumer._stage
+        return consumer._introduce()
 
     def _edit(self, **changes: Any) -> None:
         self._stage.loops = dataclasses.replace(self._stage.loops, **changes)
@@ -280,7 +279,7 @@ class StageHandle:
             lambda point: dataclasses.replace(point, axis=new[-1]) if point.axis in old else point
         )
 
-    def _introduce(self) -> None:
+    def _introduce(self) -> StageState:
         """Give the stage and its loops variables in the script."""
         log, stage = self._schedule.log, self._stage
         if stage not in log:
@@ -289,6 +288,7 @@ class StageHandle:
             if axes and axes[0] not in log:
                 named = [(axis, axis.name) for axis in axes]
                 log.assign(named, f"{log.variable(stage)}.{kind}", unpack=True, if_used=True)
+        return stage
 
     def _call(self, primitive: str, *args: object, **options: object) -> str:
         self._introduce()

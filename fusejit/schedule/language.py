@@ -7,7 +7,7 @@ from fusejit.schedule import restructure
 from fusejit.schedule.handle import StageHandle, positive_count
 from fusejit.schedule.nest import Target
 from fusejit.schedule.siblings import adopt_siblings
-from fusejit.schedule.state import ScheduleState, StageState
+from fusejit.schedule.state import ScheduleState
 
 
 class Schedule:
@@ -39,21 +39,23 @@ class Schedule:
         known = dict.fromkeys([*restructure.input_arrays(self._state), *named])
         raise ScheduleError(f"there is no stage {name!r}. Use one of: {', '.join(known)}.")
 
-    def cache(self, name: str) -> StageHandle:
-        """A copy of the input `name`, which all its readers read instead. Place it to stage it."""
+    def cache(self, name: str, consumer: StageHandle | None = None) -> StageHandle:
+        """A copy of the input `name`. The kernel that it is placed in reads it instead.
+
+        Where several kernels read the input, name a `consumer` to get a copy for each.
+        """
         state = self._state
-        if name not in state.caches:
-            inputs = restructure.input_arrays(state)
+        near = consumer and consumer._introduce()
+        if (name, near) not in state.caches:
+            inputs = restructure.input_arrays(state, near)
             if name not in inputs:
                 raise ScheduleError(
                     f"cache: there is no input {name!r}. Use one of: {', '.join(inputs)}."
                 )
-            state.caches[name] = self._introduce(restructure.cache(state, *inputs[name]), name)
-        return StageHandle(state, state.caches[name])
-
-    def _introduce(self, copy: StageState, name: str) -> StageState:
-        self._state.log.assign([(copy, name)], f"s.cache({name!r})", unpack=False)
-        return copy
+            copy = state.caches[name, near] = restructure.cache(state, *inputs[name])
+            given = f"{name!r}, {state.log.variable(near)}" if near else repr(name)
+            state.log.assign([(copy, name)], f"s.cache({given})", unpack=False)
+        return StageHandle(state, state.caches[name, near])
 
     def time_tile(self, steps: int) -> None:
         """Unroll each rolled loop by `steps` into one chain of stages. Call this first."""

@@ -89,7 +89,11 @@ class _BlockNests:
         def definition_of(source: Stage) -> Stage | None:
             stage = self.state.find(self.block, source)
             # A sibling is still being written, so its readers compute it again.
-            return stage.definition if stage not in self.kernel or stage in group else None
+            if stage not in self.kernel or stage in group:
+                return stage.definition
+            # A cache serves the kernel that it is placed in. Others read the array.
+            is_placed_cache = stage.is_cache and isinstance(self.placement[stage], At)
+            return stage.definition if is_placed_cache and self.kernel[stage] is not root else None
 
         inliner = Inliner(definition_of)
 

@@ -6,18 +6,21 @@ from collections.abc import Sequence
 from fusejit.ir.expr import Expr, Load, load, select
 from fusejit.ir.index import Index, Var
 from fusejit.ir.program import Array, Stage, new_axes
-from fusejit.ir.rewrite import rewrite, substitute
+from fusejit.ir.rewrite import post_order, rewrite, substitute
 from fusejit.schedule.domain import axis_extents, axis_values
 from fusejit.schedule.nest import Axis, Loops, Merge, Split
 from fusejit.schedule.state import At, ScheduleState, StageState
 
 
-def input_arrays(state: ScheduleState) -> dict[str, tuple[Array, StageState]]:
-    """Each named array that is loaded, with a reader. The first output's block is preferred."""
-    first = state.output_stages()[0].block if state.stages else None
+def input_arrays(
+    state: ScheduleState, near: StageState | None = None
+) -> dict[str, tuple[Array, StageState]]:
+    """Each named array that is loaded, with a reader: best, one that feeds `near` or the output."""
+    near = near or state.output_stages()[0]
+    feeding = set(post_order([near], state.producers))
     return {
         source.name: (source, reader)
-        for reader in sorted(state.stages, key=lambda reader: reader.block is first)
+        for reader in sorted(state.stages, key=feeding.__contains__)
         for source in reader.definition.sources
         if isinstance(source, Array) and source.name
     }
@@ -40,7 +43,9 @@ def cache(state: ScheduleState, array: Array, near: StageState) -> StageState:
     for reader in readers:
         redirected = rewrite(reader.definition.body, redirect)
         reader.definition = dataclasses.replace(reader.definition, body=redirected)
-    return state.add(copy, before=readers[0])
+    added = state.add(copy, before=readers[0])
+    added.is_cache = True
+    return added
 
 
 def rfactor(state: ScheduleState, total: StageState, factored: Sequence[Axis]) -> StageState:

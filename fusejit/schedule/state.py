@@ -56,6 +56,7 @@ class StageState:
     slots: int = 1
     swizzle: Swizzle | None = None
     touched: bool = False
+    is_cache: bool = False
     factored_from: StageState | None = None
 
     @property
@@ -100,7 +101,7 @@ class ScheduleState:
         self.blocks = tuple(blocks)
         self.stages: list[StageState] = []
         self.by_name: dict[str, StageState] = {}
-        self.caches: dict[str, StageState] = {}
+        self.caches: dict[tuple[str, StageState | None], StageState] = {}
         self._by_stage: dict[tuple[Block, Stage], StageState] = {}
         self._suffixes: dict[str, int] = {}
         for block in self.blocks:

@@ -1,54 +1,120 @@
-"""Kernels whose threads share reductions: along rows, down columns, or over everything."""
+"""Kernels that reduce: along rows, down columns, or over everything."""
 
 import math
 
-from fusejit.schedule.auto.cuda.elementwise import THREADS, WARP
+from fusejit.ir.index import Var
+from fusejit.ir.ranges import evaluate
+from fusejit.schedule.auto.cuda.shapes import (
+    MOST_LANES,
+    WARP,
+    Tuning,
+    affordable,
+    power_of_two,
+    split_unrolled,
+    split_vector,
+    vector_lanes,
+)
 from fusejit.schedule.auto.fusion import Fusion, Part, arrange, merged
 from fusejit.schedule.nest import Axis
 
-_TERMS_PER_THREAD = 64
-_ENOUGH_BLOCKS = 256
+# A thread adds no more vectors than this, which keeps sums as accurate as pairwise ones.
+_MOST_STEPS = 64
+_FEWEST_STEPS = 16
+_ENOUGH_BLOCKS = 1024
 
 
-def schedule_reduction(fusion: Fusion) -> None:
-    root, profile = fusion.root.handle, fusion.root.profile
-    elements = [root.axes[axis] for axis in profile.order]
-    bindings: dict[Axis, str] = {}
-    lanes, blocks = THREADS, math.prod(fusion.extents)
-    if profile.reduces_innermost and elements:
-        bindings[merged(root, elements)] = "blockIdx.x"
-    elif elements:
-        block, thread = root.split(merged(root, elements), WARP)
-        bindings = {block: "blockIdx.x", thread: "threadIdx.x"}
-        lanes, blocks = THREADS // WARP, blocks // WARP
-    steps, lane = root.split(_all_terms(fusion.root), lanes)
-    if blocks < _ENOUGH_BLOCKS and profile.terms > lanes * _TERMS_PER_THREAD:
-        share, steps = root.split(steps, _TERMS_PER_THREAD)
-        bindings[share] = "blockIdx.y" if elements else "blockIdx.x"
-    bindings[lane] = "threadIdx.x" if lanes == THREADS else "threadIdx.y"
-    arrange(root, [*sorted(bindings, key=bindings.__getitem__), steps])
-    root.bind(bindings)
+def schedule_reduction(fusion: Fusion, tuning: Tuning) -> None:
+    profile = fusion.root.profile
+    moving = [var for var, stride in profile.strides.items() if stride and evaluate(var.stop) > 1]
+    fastest = min(moving, key=profile.strides.__getitem__, default=None)
+    if fastest in profile.stage.axes:
+        _down_columns(fusion, tuning)
+    else:
+        _along_rows(fusion, tuning)
 
 
-def schedule_rows(fusion: Fusion) -> None:
-    """A block for each row."""
-    assert fusion.rows is not None
-    root, own = fusion.root.handle, fusion.root.handle.axes
-    rest = [own[axis] for axis in fusion.root.profile.order if axis not in fusion.rows]
-    row = merged(root, [own[axis] for axis in fusion.rows]) if fusion.rows else None
-    inside = _all_terms(fusion.root) if not fusion.root.profile.is_window else None
-    if inside is None and rest:
-        inside = merged(root, rest)
-    if row is not None:
-        arrange(root, [row, *(axis for axis in root.axes if axis is not row)])
-        root.bind({row: "blockIdx.x"})
-    if inside is not None:
-        root.bind({root.split(inside, THREADS)[1]: "threadIdx.x"})
-    for part in fusion.staged:
-        part.handle.compute_at(root, row, memory="shared")
-        part.handle.bind({part.handle.split(_all_terms(part), THREADS)[1]: "threadIdx.x"})
-
-
-def _all_terms(part: Part) -> Axis:
+def all_terms(part: Part) -> Axis:
     axes = part.handle.reduce_axes
     return merged(part.handle, [axes[axis] for axis in part.profile.reduce_order])
+
+
+def term_lanes(fusion: Fusion, part: Part) -> int:
+    """The vector width along the merged reduce axes of `part`."""
+    stage = part.profile.stage
+    variables = [stage.reduce_axes[axis] for axis in part.profile.reduce_order]
+    return contiguous_lanes(fusion, part, variables)
+
+
+def contiguous_lanes(fusion: Fusion, part: Part, variables: list[Var]) -> int:
+    """The vector width along one loop over `variables`, if no access needs them apart."""
+    variables = [var for var in variables if evaluate(var.stop) > 1]
+    accesses = [a for a in fusion.traffic if a.part is part and set(variables) & a.offset.variables]
+    for slow, fast in zip(variables, variables[1:], strict=False):
+        for access in accesses:
+            along = access.offset.slope(fast)
+            if along is None or access.offset.slope(slow) is not along * fast.stop:
+                return 1
+    lanes = vector_lanes(accesses, variables, 1) if variables and accesses else 1
+    return affordable(min(lanes, 2 * MOST_LANES), fusion.nodes)
+
+
+def _along_rows(fusion: Fusion, tuning: Tuning) -> None:
+    root, profile = fusion.root.handle, fusion.root.profile
+    lanes = term_lanes(fusion, fusion.root)
+    across = power_of_two(profile.terms / lanes / tuning.rows, tuning.threads)
+    blocks: dict[Axis, str] = {}
+    threads: dict[Axis, str] = {}
+    count = math.prod(fusion.extents)
+    if count > 1:
+        rows = merged(root, [root.axes[axis] for axis in profile.order])
+        if across < tuning.threads:
+            rows, y = root.split(rows, tuning.threads // across)
+            threads[y] = "threadIdx.y"
+        blocks[rows] = "blockIdx.x"
+    vectors, lane = split_vector(root, all_terms(fusion.root), lanes)
+    steps, x = root.split(vectors, across)
+    threads[x] = "threadIdx.x"
+    busy = count * across // tuning.threads
+    _share_steps(fusion, steps, profile.terms / lanes / across, busy, blocks, threads, lane, tuning)
+
+
+def _down_columns(fusion: Fusion, tuning: Tuning) -> None:
+    root, profile = fusion.root.handle, fusion.root.profile
+    *slow, fast = fusion.runs(fusion.moving_axes)
+    own, width = root.axes, math.prod(fusion.extents[axis] for axis in fast)
+    lanes = min(
+        MOST_LANES, contiguous_lanes(fusion, fusion.root, [profile.stage.axes[a] for a in fast])
+    )
+    across = power_of_two(width / lanes, WARP)
+    vectors, lane = split_vector(root, merged(root, [own[axis] for axis in fast]), lanes)
+    columns, x = root.split(vectors, across)
+    down = power_of_two(profile.terms / tuning.rows, tuning.threads // across)
+    steps, y = root.split(all_terms(fusion.root), down)
+    blocks = {
+        merged(root, [*(own[axis] for group in slow for axis in group), columns]): "blockIdx.x"
+    }
+    busy = math.prod(fusion.extents) // (across * lanes)
+    threads = {y: "threadIdx.y", x: "threadIdx.x"}
+    _share_steps(fusion, steps, profile.terms / down, busy, blocks, threads, lane, tuning)
+
+
+def _share_steps(
+    fusion: Fusion,
+    steps: Axis,
+    count: float,
+    busy: int,
+    blocks: dict[Axis, str],
+    threads: dict[Axis, str],
+    lane: list[Axis],
+    tuning: Tuning,
+) -> None:
+    """Finish the loops. The `count` steps go to further blocks if many, or if few are `busy`."""
+    root = fusion.root.handle
+    each = _MOST_STEPS if busy * count >= _MOST_STEPS * _ENOUGH_BLOCKS else _FEWEST_STEPS
+    if count > (4 * _MOST_STEPS if busy >= _ENOUGH_BLOCKS else 2 * each):
+        share, steps = root.split(steps, each)
+        blocks = {share: "blockIdx.y" if blocks else "blockIdx.x"} | blocks
+    steps, repeats = split_unrolled(root, steps, affordable(tuning.rows, fusion.nodes * 16))
+    arrange(root, [*blocks, *threads, steps, *repeats, *lane])
+    root.bind(blocks | threads)
+    root.unswitch(steps)

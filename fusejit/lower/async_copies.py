@@ -1,0 +1,80 @@
+"""Tiles that only copy an array go straight from global to shared memory, with `cp.async`."""
+
+import dataclasses
+from collections.abc import Mapping
+
+from fusejit.ir.program import Stage
+from fusejit.lower.allocation import Layout
+from fusejit.lower.halos import Inference
+from fusejit.lower.kernel_ir import (
+    AwaitCopies,
+    Body,
+    For,
+    Produce,
+    Read,
+    Statement,
+    Store,
+    Unswitch,
+    transform,
+)
+
+_LEAST_COPY_BYTES = 4
+
+
+def copy_asynchronously(body: Body, inference: Inference, layouts: Mapping[Stage, Layout]) -> Body:
+    """This pays where a thread has several copies in flight: buffered tiles, and vectors."""
+    copies = {
+        member.stage: member
+        for member in inference.nest.members
+        if member.memory == "shared"
+        and member.is_copy
+        and (member.slots > 1 or member.loops.vectorized)
+    }
+
+    def change(statement: Statement) -> Body:
+        match statement:
+            case Produce(stage, inner, prefetched) if stage in copies:
+                marked = dataclasses.replace(statement, body=transform(inner, _mark))
+                return (marked,) if prefetched else (marked, AwaitCopies(0))
+            case For(body=inner):
+                ahead = [copies[stage].slots - 1 for stage in _prefetches(inner) if stage in copies]
+                if ahead:
+                    # The oldest copy in flight is the next iteration's.
+                    wait = AwaitCopies(min(ahead) - 1)
+                    return (dataclasses.replace(statement, body=(*inner, wait)),)
+        return (statement,)
+
+    return transform(body, change) if copies else body
+
+
+def _mark(statement: Statement) -> Body:
+    match statement:
+        case Store((Read(target),), (Read(source),)):
+            if (target.memory, source.memory) == ("shared", "array"):
+                return (dataclasses.replace(statement, form="async"),)
+    return (statement,)
+
+
+def _prefetches(body: Body) -> list[Stage]:
+    """The stages that the loop with this body fills ahead of time."""
+    direct = [s.stage for s in body if isinstance(s, Produce) and s.prefetched]
+    return direct + [
+        stage for s in body if isinstance(s, Unswitch) for stage in _prefetches(s.body)
+    ]
+
+
+def drop_narrow_copies(body: Body) -> Body:
+    """Make plain stores of the copies that stayed too narrow, or that compute their address."""
+
+    def change(statement: Statement) -> Body:
+        if not (isinstance(statement, Store) and statement.form == "async"):
+            return (statement,)
+        source = statement.values[0]
+        is_wide = len(statement.values) * source.dtype.itemsize >= _LEAST_COPY_BYTES
+        return (
+            statement
+            if is_wide and not source.children
+            else Store(statement.targets, statement.values),
+        )
+
+    return transform(body, change)

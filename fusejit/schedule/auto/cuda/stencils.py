@@ -1,0 +1,275 @@
+"""Kernels that share work through tiles in shared memory: stencils and transposes.
+
+A block computes one tile, and each thread a few rows of one vector, so that neighbouring points
+share their loads in registers. With a halo along a third axis, the block streams along that axis
+and keeps a sliding window of planes.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from fusejit.ir.program import VECTOR_BYTES, Array
+from fusejit.ir.ranges import evaluate
+from fusejit.schedule.auto.cuda.pointwise import components
+from fusejit.schedule.auto.cuda.shapes import (
+    MOST_LANES,
+    WARP,
+    Tuning,
+    affordable,
+    over_threads,
+    split_unrolled,
+    split_vector,
+    traffic_of,
+    vector_lanes,
+)
+from fusejit.schedule.auto.cuda.windows import own_loops
+from fusejit.schedule.auto.footprints import Footprint, is_short
+from fusejit.schedule.auto.fusion import Fusion, Part, arrange, merged
+from fusejit.schedule.handle import StageHandle
+from fusejit.schedule.language import Schedule
+from fusejit.schedule.nest import Axis
+
+# Every GPU has the first. Streaming needs more to keep its halos thin, and all since 2017 but
+# Turing have the second.
+_TILE_BYTES = 48 * 1024
+_STREAM_BYTES = 96 * 1024
+_PLANES_PER_BLOCK = 128
+_WIDEST_HALO = 32
+_MOST_COMPONENTS = 32
+
+
+@dataclass(frozen=True)
+class _Tile:
+    """`sizes` gives the extent along each tiled axis of the root, the fastest last."""
+
+    sizes: Mapping[int, int]
+    stream: int | None
+    threads: int
+
+    def box(self, footprint: Footprint) -> list[int]:
+        return [
+            math.ceil(span.slope * (self.sizes.get(span.axis, 1) - 1)) + span.halo + 1
+            if span.axis is not None
+            else span.halo + 1
+            for span in footprint
+        ]
+
+
+def needs_tiles(fusion: Fusion) -> bool:
+    return bool(fusion.staged or _worth_caching(fusion))
+
+
+def _fastest_axis(array: Array) -> int | None:
+    long = [axis for axis, extent in enumerate(array.shape) if not is_short(extent)]
+    return min(long, key=lambda a: abs(evaluate(array.strides[a])) or math.inf, default=None)
+
+
+def _crossing_axis(fusion: Fusion, array: Array) -> int | None:
+    """The root's axis along which `array` is contiguous, if it is read across its rows."""
+    fastest, followed = _fastest_axis(array), [span.axis for span in fusion.inputs[array]]
+    if fastest is None or not fusion.long_axes or fusion.long_axes[-1] not in followed:
+        return None
+    is_spread = evaluate(array.strides[followed.index(fusion.long_axes[-1])]) != 0
+    return followed[fastest] if is_spread and followed[fastest] in fusion.long_axes[:-1] else None
+
+
+def _worth_caching(fusion: Fusion) -> list[Array]:
+    """The inputs that several threads read, or that a warp would read with a stride."""
+    names = [array.name for array in fusion.inputs]
+    written = {access.name for access in fusion.traffic if access.is_store}
+    found = []
+    for array, footprint in fusion.inputs.items():
+        moving = [span for span in footprint if span.axis in fusion.long_axes]
+        fixed = math.prod(span.halo + 1 for span in footprint if span not in moving)
+        has_halo = any(span.halo for span in moving)
+        fits = (
+            sorted(span.axis or 0 for span in moving) == sorted(fusion.long_axes) != []
+            and fixed <= _MOST_COMPONENTS
+            and all(span.halo <= _WIDEST_HALO and 1 <= span.slope <= 4 for span in moving)
+            and names.count(array.name) == 1
+        )
+        crosses = _crossing_axis(fusion, array) is not None and array.name not in written
+        if array.name and fits and not fusion.sweep and (has_halo or crosses):
+            found.append(array)
+    return found
+
+
+def schedule_stencil(s: Schedule, fusion: Fusion, tuning: Tuning) -> None:
+    cached = _worth_caching(fusion)
+    crossing = [axis for array in cached if (axis := _crossing_axis(fusion, array)) is not None]
+    cached = cached if tuning.caches or crossing else []
+    tile = _choose_tile(fusion, cached, crossing[:1], tuning)
+    while _bytes(fusion, cached, tile) > _STREAM_BYTES and cached:
+        cached = cached[:-1]
+    direct = {array.name for array in fusion.inputs} - {array.name for array in cached} | {""}
+    block, site = _schedule_root(fusion, tile, direct, bool(crossing), tuning)
+    root = fusion.root.handle
+
+    def place(stage: StageHandle) -> None:
+        stage.compute_at(root, site, memory="shared")
+        if tile.stream is not None:
+            stage.store_at(root, block)
+
+    for part in fusion.staged:
+        place(part.handle)
+        _schedule_part(fusion, part, tile, direct, bool(crossing), tuning)
+    for array in cached:
+        place(copy := s.cache(array.name, root))
+        _schedule_copy(copy, array, fusion.inputs[array], tile, bool(crossing))
+        if tile.stream is not None:
+            copy.double_buffer()
+    root.unswitch(site)
+
+
+def _choose_tile(fusion: Fusion, cached: list[Array], crossing: list[int], tuning: Tuning) -> _Tile:
+    """The largest tile, up to a share for each thread, whose buffers fit."""
+    *slow, fast = fusion.long_axes
+    row = (crossing or slow)[-1:]
+    footprints = [part.footprint for part in fusion.staged] + [fusion.inputs[a] for a in cached]
+    haloed = {span.axis for footprint in footprints for span in footprint if span.halo}
+    stream = next((axis for axis in reversed(slow) if axis in haloed and axis not in row), None)
+    budget = _TILE_BYTES if stream is None else _STREAM_BYTES
+    points = tuning.threads * tuning.rows * MOST_LANES
+    width = points if not row else 2 * WARP if crossing else WARP * MOST_LANES
+    height = points // width
+    while True:
+        threads = max(WARP, min(tuning.threads, width * height // (2 * MOST_LANES)))
+        tile = _Tile(dict.fromkeys(row, height) | {fast: width}, stream, threads)
+        if _bytes(fusion, cached, tile) <= budget or width * height <= WARP:
+            return tile
+        if width > WARP and (width >= 2 * height or height == 1):
+            width //= 2
+        else:
+            height //= 2
+
+
+def _bytes(fusion: Fusion, cached: list[Array], tile: _Tile) -> int:
+    """The shared memory in use at once: a tile's is free again when its readers are done."""
+
+    def size(footprint: Footprint, itemsize: int, ahead: int) -> int:
+        box = tile.box(footprint)
+        for axis, span in enumerate(footprint):
+            if span.axis is not None and span.axis == tile.stream:
+                box[axis] += ahead
+            elif span.axis == fusion.long_axes[-1] and span.halo:
+                box[axis] += span.halo + VECTOR_BYTES // itemsize
+        return math.prod(box) * itemsize
+
+    sizes = [size(part.footprint, part.itemsize, 0) for part in fusion.staged]
+    sizes += [size(fusion.inputs[array], array.dtype.itemsize, 1) for array in cached]
+    halos = {max(span.halo for span in part.footprint) for part in fusion.staged}
+    is_chain = tile.stream is None and len(cached) <= 1 and len(halos) == len(fusion.staged)
+    return min(sum(sizes), 3 * max(sizes, default=0)) if is_chain else sum(sizes)
+
+
+def _lanes(fusion: Fusion, part: Part, columns: list[int], direct: set[str], crossed: bool) -> int:
+    """Swizzled tiles have no vectors, and a strided read fills one with fewer points."""
+    accesses = [a for a in traffic_of(fusion, part) if a.is_store or a.name in direct]
+    variables = [part.profile.stage.axes[axis] for axis in columns]
+    slopes = (span.slope for spans in fusion.inputs.values() for span in spans)
+    most = 1 if crossed else MOST_LANES // (2 if max(slopes, default=1) > 1 else 1)
+    return affordable(min(most, vector_lanes(accesses, variables, part.itemsize)), _nodes(fusion))
+
+
+def _nodes(fusion: Fusion) -> float:
+    """Roughly the size of one stage's code for one point."""
+    return fusion.nodes / (1 + len(fusion.staged))
+
+
+def _schedule_root(
+    fusion: Fusion, tile: _Tile, direct: set[str], crossed: bool, tuning: Tuning
+) -> tuple[Axis, Axis]:
+    """Returns the innermost block loop, and the loop that tiles are computed in."""
+    root, own = fusion.root.handle, fusion.root.handle.axes
+    short = components(fusion)
+    *row, fast = tile.sizes
+    channels = [
+        a for a in fusion.moving_axes[fusion.moving_axes.index(fast) + 1 :] if a not in short
+    ]
+    batch = [own[a] for a in fusion.long_axes if a not in tile.sizes and a != tile.stream]
+    short += [a for a in fusion.moving_axes if a not in (*fusion.long_axes, *short, *channels)]
+    planes: list[Axis] = []
+    if tile.stream is not None:
+        chunk, plane = root.split(own[tile.stream], _PLANES_PER_BLOCK)
+        batch, planes = [*batch, chunk], [plane]
+    blocks = {merged(root, batch): "blockIdx.z"} if batch else {}
+
+    lanes = _lanes(fusion, fusion.root, [fast, *channels], direct, crossed)
+    width = tile.sizes[fast] * math.prod(fusion.extents[axis] for axis in channels)
+    block_x, x = root.split(own[fast], tile.sizes[fast])
+    x, lane = split_vector(root, merged(root, [x, *(own[axis] for axis in channels)]), lanes)
+    across = min(width // lanes, tile.threads) if row and not channels else tile.threads
+    spread, repeats = [x], list[Axis]()
+    if across < width // lanes and not row:
+        step, x = root.split(x, across)
+        spread, repeats = [x], [step]
+    if row:
+        block_y, y = root.split(own[row[0]], tile.sizes[row[0]])
+        blocks[block_y] = "blockIdx.y"
+        if channels:
+            step, x = root.split(x, tile.sizes[fast] // lanes)
+            across, repeats = tile.sizes[fast] // lanes, [step]
+        share = max(1, tile.sizes[row[0]] * across // tile.threads)
+        y, down = root.split(y, share)
+        steps, unrolled = split_unrolled(
+            root, down, affordable(min(share, 8), _nodes(fusion) * lanes)
+        )
+        spread, repeats = [y, x], [*repeats, steps, *unrolled]
+    blocks[block_x] = "blockIdx.x"
+    threads = merged(root, spread)
+    counts = [(own[axis], fusion.extents[axis]) for axis in short]
+    rolled, unrolled = (repeats[:-1], repeats[-1:]) if row and unrolled else (repeats, [])
+    inside = own_loops(fusion.root, unrolled, counts, lane)
+    arrange(root, [*blocks, *planes, threads, *rolled, *inside])
+    root.bind(blocks | {threads: "threadIdx.x"})
+    return block_x, (planes or [block_x])[0]
+
+
+def _schedule_part(
+    fusion: Fusion, part: Part, tile: _Tile, direct: set[str], crossed: bool, tuning: Tuning
+) -> None:
+    stage, own, box = part.handle, part.handle.axes, tile.box(part.footprint)
+    *row, fast = tile.sizes
+    followed = [span.axis for span in part.footprint]
+    column = followed.index(fast)
+    order = list(part.profile.order)
+    tested = {var for test in part.profile.tests for var in test.variables}
+    fixed = [a for a in order if followed[a] not in fusion.long_axes]
+    channels = [
+        a for a in fixed
+        if order.index(a) > order.index(column) and part.profile.stage.axes[a] not in tested
+    ]  # fmt: skip
+    lanes = _lanes(fusion, part, [column, *channels], direct, crossed)
+    x, lane = split_vector(stage, merged(stage, [own[a] for a in (column, *channels)]), lanes)
+    spread = [own[a] for a in order if a not in fixed and followed[a] not in tile.sizes]
+    rows: list[Axis] = []
+    if row:
+        height, most = box[followed.index(row[0])], affordable(tuning.rows, _nodes(fusion) * lanes)
+        copies = max(count for count in range(1, most + 1) if height % count == 0)
+        y, rows = split_unrolled(stage, own[followed.index(row[0])], copies)
+        spread.append(y)
+    counts = [(own[axis], box[axis]) for axis in fixed if axis not in channels]
+    over_threads(stage, [*spread, x], own_loops(part, rows, counts, lane))
+
+
+def _schedule_copy(
+    copy: StageHandle, array: Array, footprint: Footprint, tile: _Tile, crossed: bool
+) -> None:
+    strides = [abs(evaluate(stride)) for stride in array.strides]
+    order = sorted(range(len(strides)), key=lambda axis: -(strides[axis] or math.inf))
+    *slow, fast = (copy.axes[axis] for axis in order)
+    contiguous = evaluate(array.strides[order[-1]]) == 1 and not is_short(array.shape[order[-1]])
+    lanes = math.gcd(VECTOR_BYTES // array.dtype.itemsize, *(strides[a] for a in order[:-1]))
+    vectors, lane = split_vector(copy, fast, lanes if contiguous and not crossed else 1)
+    if not crossed:
+        over_threads(copy, [*slow, vectors], lane)
+        return
+    # Plain loads must be unrolled to be in flight together.
+    passes, threads = copy.split(merged(copy, [*slow, vectors]), tile.threads)
+    copy.bind({threads: "threadIdx.x"})
+    if math.prod(tile.box(footprint)) <= WARP * tile.threads:
+        copy.unroll(passes)
+    copy.swizzle("xor")
