@@ -6,15 +6,13 @@ made from. They stay within a few ulp of NumPy only by calling the same ones, fr
 
 import math
 
-from fusejit.scalars.formulas import exponentials, logarithms, value
+from fusejit.scalars.formulas import complex_arithmetic as complexes
+from fusejit.scalars.formulas import exponentials, logarithms, trigonometry, value
 from fusejit.scalars.formulas.casts import is_nonzero
-from fusejit.scalars.formulas.complex_arithmetic import absolute, choose, divide, isinf
+from fusejit.scalars.formulas.complex_arithmetic import absolute, choose, divide
 from fusejit.scalars.formulas.constants import LN2, LN10
-from fusejit.scalars.formulas.floats import exact_product, exact_sum, isfinite, isnan
-from fusejit.scalars.formulas.floats import isinf as is_infinite
+from fusejit.scalars.formulas.floats import exact_product, exact_sum, isfinite, isinf, isnan
 from fusejit.scalars.formulas.trigonometry import arctan2
-from fusejit.scalars.formulas.trigonometry import cos as real_cos
-from fusejit.scalars.formulas.trigonometry import sin as real_sin
 from fusejit.scalars.formulas.value import Complex, Value, copysign, fma, standard, where
 
 # NumPy raises to whole powers below this by multiplying.
@@ -46,7 +44,7 @@ def sqrt(z: Complex) -> Complex:
     major = value.sqrt((abs(scaled.real) + absolute(scaled)) * 0.5) * k
     minor = where(major.equals(0), 0, abs(z.imag) / (2 * major))
     root = choose(z.real < 0, Complex(minor, major), Complex(major, minor))
-    root = root.map(lambda part: where(is_infinite(z.imag), math.inf, part))
+    root = root.map(lambda part: where(isinf(z.imag), math.inf, part))
     return Complex(root.real, copysign(root.imag, z.imag))
 
 
@@ -105,14 +103,14 @@ def _times_exp(z: Complex, x: Value) -> Complex:
 
 
 def _unit(angle: Value) -> Complex:
-    return Complex(real_cos(angle), real_sin(angle))
+    return Complex(trigonometry.cos(angle), trigonometry.sin(angle))
 
 
 def exp(z: Complex) -> Complex:
     x, y = z.real, z.imag
     result = _times_exp(_unit(y), x)
     no_direction = Complex(where(x > 0, x, 0), where(x > 0, math.nan, copysign(0, y)))
-    result = choose(is_infinite(x) & ~isfinite(y), no_direction, result)
+    result = choose(isinf(x) & ~isfinite(y), no_direction, result)
     return Complex(result.real, where(y.equals(0), y, result.imag))
 
 
@@ -133,7 +131,7 @@ def _stretched_unit(z: Complex, real: Value, imag: Value) -> Complex:
     direction = Complex(copysign(1, real) * unit.real, copysign(1, imag) * unit.imag)
     far = _times_exp(direction, abs(z.real) - 1).map(lambda part: part * (math.e / 2))
     result = choose(abs(z.real) > _overflow_threshold(z.real), far, near)
-    lost = is_infinite(z.real) & ~isfinite(z.imag)
+    lost = isinf(z.real) & ~isfinite(z.imag)
     return Complex(where(lost, math.inf, result.real), result.imag)
 
 
@@ -159,7 +157,7 @@ def tanh(z: Complex) -> Complex:
     decay = 2 * exponentials.exp(-abs(x))
     far = Complex(copysign(1, x) + 0 * unit.real, unit.real * unit.imag * decay * decay)
     result = choose(abs(x) > x.info.nmant, far, near)
-    lost = is_infinite(x) & ~isfinite(y)
+    lost = isinf(x) & ~isfinite(y)
     result = choose(lost, Complex(copysign(1, x), copysign(0, y)), result)
     return Complex(where(x.equals(0), x, result.real), where(y.equals(0), y, result.imag))
 
@@ -219,8 +217,10 @@ def arctanh(z: Complex) -> Complex:
     imag = where(at_pole & (y > 0), math.pi / 4, imag)
     half_length = absolute(z.map(lambda part: part * 0.5))
     real = where(_is_far(z), x * 0.25 / half_length / half_length, real)
-    imag = where(_is_far(z) & ~isnan(y) & (~isnan(x) | is_infinite(y)), math.pi / 2, imag)
-    return Complex(copysign(where(isinf(z) | x.equals(0), 0, real), z.real), copysign(imag, z.imag))
+    imag = where(_is_far(z) & ~isnan(y) & (~isnan(x) | isinf(y)), math.pi / 2, imag)
+    return Complex(
+        copysign(where(complexes.isinf(z) | x.equals(0), 0, real), z.real), copysign(imag, z.imag)
+    )
 
 
 def arctan(z: Complex) -> Complex:
@@ -236,12 +236,16 @@ def _product_keeping_infinity(a: Complex, b: Complex) -> Complex:
     """As in C99, where an infinite factor gives an infinite product even beside a NaN."""
 
     def direction(z: Complex) -> Complex:
-        unit = z.map(lambda part: copysign(where(is_infinite(part), 1, part.like(0)), part))
-        return choose(isinf(z), unit, z.map(lambda part: where(isnan(part), 0, part)))
+        unit = z.map(lambda part: copysign(where(isinf(part), 1, part.like(0)), part))
+        return choose(complexes.isinf(z), unit, z.map(lambda part: where(isnan(part), 0, part)))
 
     plain = _product(a, b)
     infinite = _product(direction(a), direction(b)).map(lambda part: part * math.inf)
-    return choose(isnan(plain.real) & isnan(plain.imag) & (isinf(a) | isinf(b)), infinite, plain)
+    return choose(
+        isnan(plain.real) & isnan(plain.imag) & (complexes.isinf(a) | complexes.isinf(b)),
+        infinite,
+        plain,
+    )
 
 
 def _whole_power(z: Complex, n: Value) -> Complex:

@@ -50,7 +50,7 @@ def _expm1_reduced(r: Value) -> Value:
 
 
 def exp_of_sum(x: Value, tail: Value | None = None, doublings: int = 0) -> Value:
-    """`2**doublings * exp(x + tail)`, where `tail` is below the rounding error of `x`."""
+    """`2**doublings * exp(x + tail)`, where `tail` is about the rounding error of `x`."""
     limit = _exponent_limit(x) * float(LN2)
     r, fields = _reduce(at_least(at_most(x, limit), -limit), 2 * x.bias + doublings)
     if tail is not None:
