@@ -31,9 +31,11 @@ from fusejit.schedule.nest import (
 class Region:
     """What a stage keeps. `position` finds an element's place in `sizes` from its coordinates.
 
-    `sizes` may round `needed` up. `prefetch` is the counter of the loop that a double-buffered stage runs ahead in.
+    `box` holds all that is read. `needed` is smaller if the stage mirrors its readers' loops, and
+    `sizes` may round that up. `prefetch` is the counter of the loop that it runs ahead in.
     """
 
+    box: tuple[Index, ...]
     needed: tuple[Index, ...]
     sizes: tuple[Index, ...]
     position: Callable[[tuple[Index, ...]], tuple[Index, ...]]
@@ -124,10 +126,10 @@ class _Inferrer:
         } | ({slide.counter: slide.early} if slide else {})
         frame.guards += [var.index + early for var, early in frame.early.items()]
 
+        whole = tuple(extent.size for extent in box)
         if not slide and (mirror := self._mirror(member, accesses, box, view)):
             sizes, position = self._open_mirror(frame, mirror)
-            return Region(sizes, sizes, position, tuple(accesses), None, prefetch)
-        needed = tuple(extent.size for extent in box)
+            return Region(whole, sizes, sizes, position, tuple(accesses), None, prefetch)
         if member.memory == "shared" and self.hardware.target == "cuda":
             box = _in_whole_vectors(box, member, slide)
         self._open(frame, _fresh_part(box, slide))
@@ -138,7 +140,8 @@ class _Inferrer:
                 for index, stop, extent in zip(at, shape, box, strict=True)
             )
 
-        return Region(needed, tuple(e.size for e in box), place, tuple(accesses), slide, prefetch)
+        sizes = tuple(extent.size for extent in box)
+        return Region(whole, whole, sizes, place, tuple(accesses), slide, prefetch)
 
     def _view(
         self, frame: Frame, host: Frame, accesses: Sequence[Access], shifted: Var | None

@@ -22,16 +22,19 @@ MOST_NESTED_LOOPS = 18
 def check_local_stages(inference: Inference, halos: Mapping[Stage, Halo]) -> None:
     """Local memory is one thread's, so no element of it may be another thread's to read."""
     for member in inference.nest.members:
-        if member.memory != "local":
-            continue
-        for access in inference.regions[member.stage].accesses:
-            for hardware, roots in _threads_inside(member, access.reader, inference).items():
-                for index, halo in zip(access.at, halos[member.stage], strict=True):
-                    if sum(halo) and roots & inference.variables.definitions.roots(index):
-                        reason = f"reads it across {hardware} with a halo of {sum(halo)}"
-                        raise _not_local(
-                            member, f"{access.reader.member.name!r} {reason}", inference
-                        )
+        if member.memory == "local" and (reason := crossing_threads(member, inference, halos)):
+            raise _not_local(member, reason, inference)
+
+
+def crossing_threads(member: Member, inference: Inference, halos: Mapping[Stage, Halo]) -> str:
+    """How neighbouring threads come to read the same element of `member`, or "" if they do not."""
+    for access in inference.regions[member.stage].accesses:
+        for hardware, roots in _threads_inside(member, access.reader, inference).items():
+            for index, halo in zip(access.at, halos[member.stage], strict=True):
+                if sum(halo) and roots & inference.variables.definitions.roots(index):
+                    reader = access.reader.member.name
+                    return f"{reader!r} reads it across {hardware} with a halo of {sum(halo)}"
+    return ""
 
 
 def _threads_inside(

@@ -36,6 +36,22 @@ class PlannedProgram:
     variants: int
 
 
+class Draft:
+    """A program gathered into blocks, ready to be scheduled. `time_tile` gathers `steps` anew."""
+
+    def __init__(self, program: Program, target: Target) -> None:
+        self._program = program = with_symbols(program)
+        self.temporaries = Temporaries(arrays_in(program.steps))
+        self.steps = gather_blocks(program.steps, self.temporaries)
+        self.state = ScheduleState(list(_blocks(self.steps)), target, program.outputs, self._retile)
+
+    def _retile(self, factor: int) -> list[Block]:
+        tiles: set[Loop] = set()
+        steps = unrolled(self._program.steps, factor, tiles)
+        self.steps = gather_blocks(steps, self.temporaries, tiles)
+        return list(_blocks(self.steps))
+
+
 def plan_program(
     program: Program,
     target: Target,
@@ -43,25 +59,17 @@ def plan_program(
     fastmath: bool = False,
     variant: int = 0,
 ) -> PlannedProgram:
-    program = with_symbols(program)
-    temporaries = Temporaries(arrays_in(program.steps))
-    steps = gather_blocks(program.steps, temporaries)
-
-    def retile(factor: int) -> list[Block]:
-        nonlocal steps
-        tiles: set[Loop] = set()
-        steps = gather_blocks(unrolled(program.steps, factor, tiles), temporaries, tiles)
-        return list(_blocks(steps))
-
-    state = ScheduleState(list(_blocks(steps)), target, program.outputs, retile)
+    draft = Draft(program, target)
+    state = draft.state
     if schedule is not None and state.blocks:
         apply_schedule(state, schedule)
-    elif (factor := best_factor(steps, target, variant)) > 1:
+    elif (factor := best_factor(draft.steps, target, variant)) > 1:
         Schedule(state).time_tile(factor)
+    steps = draft.steps
     sweeps = dict(find_sweeps(steps))
     complete_schedule(state, variant, {block: sweep.trips for block, sweep in sweeps.items()})
 
-    storage = Storage(temporaries, unshared(arrays_in(steps)))
+    storage = Storage(draft.temporaries, unshared(arrays_in(steps)))
     writer = KernelWriter(program.name, target, fastmath, storage)
     nests = zip(state.blocks, build_nests(state), strict=True)
     code = {block: writer.write(block, own, sweeps.get(block)) for block, own in nests}

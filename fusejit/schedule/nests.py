@@ -21,6 +21,13 @@ def build_nests(state: ScheduleState) -> tuple[tuple[Nest, ...], ...]:
     return tuple(_BlockNests(state, block, stages[block]).build() for block in state.blocks)
 
 
+def nest_around(state: ScheduleState, stage: StageState) -> Nest:
+    """The kernel that computes `stage`, under the decisions made so far."""
+    nests = _BlockNests(state, stage.block, [s for s in state.stages if s.block is stage.block])
+    root = nests.kernel[stage]
+    return nests.nest(root, [other for other, home in nests.kernel.items() if home is root])
+
+
 def hosts_among(stages: Sequence[StageState]) -> set[StageState]:
     """The stages that have others placed in their loops."""
     hosts = {s.placement.host for s in stages if isinstance(s.placement, At)}
@@ -58,7 +65,7 @@ class _BlockNests:
         contents: dict[StageState, list[StageState]] = {}
         for stage, root in self.kernel.items():
             contents.setdefault(root, []).append(stage)
-        nests = {root: self._nest(root, contents[root]) for root in contents}
+        nests = {root: self.nest(root, contents[root]) for root in contents}
         needs = {root: self._needs(root, nest) for root, nest in nests.items()}
         try:
             order = list(graphlib.TopologicalSorter(needs).static_order())
@@ -83,7 +90,7 @@ class _BlockNests:
                 needs.append(home)
         return needs
 
-    def _nest(self, root: StageState, stages: list[StageState]) -> Nest:
+    def nest(self, root: StageState, stages: list[StageState]) -> Nest:
         group = [root, *(s for s in stages if isinstance(self.placement[s], With))]
 
         def definition_of(source: Stage) -> Stage | None:

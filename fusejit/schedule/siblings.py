@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
+from functools import reduce
 from typing import Any
 
 from fusejit.ir.expr import Expr, const, select
@@ -45,7 +46,7 @@ def _can_follow(follower: StageState, leader: StageState) -> bool:
     unscheduled = _outline(Loops(follower.loops.axes, (), follower.loops.axes))
     if mine not in (theirs, unscheduled):
         return False
-    return _reduce_alike(follower, leader) or _reduces_plainly(follower)
+    return reduce_alike(follower, leader) or reduces_plainly(follower)
 
 
 def _outline(loops: Loops) -> tuple[Any, ...]:
@@ -58,12 +59,12 @@ def _outline(loops: Loops) -> tuple[Any, ...]:
     return steps, [number[axis] for axis in loops.order if not axis.reduces]
 
 
-def _reduce_alike(a: StageState, b: StageState) -> bool:
+def reduce_alike(a: StageState, b: StageState) -> bool:
     first, second = ([evaluate(r.stop) for r in s.definition.reduce_axes] for s in (a, b))
     return first == second
 
 
-def _reduces_plainly(stage: StageState) -> bool:
+def reduces_plainly(stage: StageState) -> bool:
     """Whether the reduce loops are innermost and serial, as they would be if inlined."""
     loops = stage.loops
     kinds = [axis.reduces for axis in loops.order]
@@ -80,9 +81,9 @@ def join(group: Sequence[StageState]) -> tuple[Stage, Loops, tuple[Result, ...]]
                 "Give both the same splits, merges and order, or leave this one alone."
             )
     own, loops = leader.definition, leader.loops
-    shares_reduction = own.reducer is not None and all(_reduce_alike(s, leader) for s in followers)
+    shares_reduction = own.reducer is not None and all(reduce_alike(s, leader) for s in followers)
     if own.reducer is not None and not shares_reduction:
-        if not _reduces_plainly(leader):
+        if not reduces_plainly(leader):
             raise leader.error(
                 "has scheduled reduce loops that its siblings lack. Use compute_root() on them."
             )
@@ -97,13 +98,10 @@ def join(group: Sequence[StageState]) -> tuple[Stage, Loops, tuple[Result, ...]]
         axes = tuple(Var(axis.name, max(extents, key=evaluate)) for axis, extents in pairs)
     at = tuple(axis.index for axis in axes)
     body: list[Expr] = []
-    kinds: list[str] = []
-    results = []
+    results: list[Result] = []
     for stage in group:
         definition = stage.definition
         if shares_reduction:
-            assert definition.reducer is not None
-            kinds += definition.reducer.kinds
             values = at + tuple(axis.index for axis in own.reduce_axes)
             point = dict(zip(definition.axes + definition.reduce_axes, values, strict=True))
             components = substitute(definition.body, point)
@@ -111,11 +109,11 @@ def join(group: Sequence[StageState]) -> tuple[Stage, Loops, tuple[Result, ...]]
             components = element(definition, at)
         bounds = (extent - i - 1 for i, extent in zip(at, definition.shape, strict=True))
         inside = tuple(bound for bound in bounds if not holds(bound, exact=True))
-        for component, value in enumerate(components):
-            results.append(Result(stage.stage, stage.name, component, len(body), inside))
-            body.append(select(inside, value, const(0, value.dtype)))
+        body += (select(inside, value, const(0, value.dtype)) for value in components)
+        for component in range(len(stage.stage.body)):
+            results.append(Result(stage.stage, stage.name, component, len(results), inside))
     joined = Stage(own.name, axes, tuple(body), own.line)
     if shares_reduction:
-        reducer = Reducer(tuple(kinds))
+        reducer = reduce(Reducer.beside, filter(None, (s.definition.reducer for s in group)))
         joined = dataclasses.replace(joined, reduce_axes=own.reduce_axes, reducer=reducer)
     return joined, loops, tuple(results)
