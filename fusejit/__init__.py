@@ -1,7 +1,24 @@
 """A fusing JIT for NumPy code. Only the names in `__all__` and `fusejit.testing` are public."""
 
+from fusejit.driver.decorator import fuse
 from fusejit.errors import FusejitError, KernelError, NotFusible, ScheduleError
+from fusejit.explain.plan import Kernel, Plan
+from fusejit.lower.buffers import Buffer
+from fusejit.runtime.counters import stats
+from fusejit.trace.windows import gather, shift
 
 __version__ = "0.1.0"
 
-__all__ = ["FusejitError", "KernelError", "NotFusible", "ScheduleError"]
+__all__ = [
+    "Buffer",
+    "FusejitError",
+    "Kernel",
+    "KernelError",
+    "NotFusible",
+    "Plan",
+    "ScheduleError",
+    "fuse",
+    "gather",
+    "shift",
+    "stats",
+]

@@ -1,0 +1,1 @@
+"""The decorator, and what joins the recorder to planning and the runtime."""

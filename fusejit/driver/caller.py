@@ -1,0 +1,63 @@
+"""One call of a fused function: a replay if one fits, else a recording."""
+
+from collections.abc import Callable
+from typing import Any
+
+from fusejit import trace
+from fusejit.driver import plans
+from fusejit.driver.options import Options
+from fusejit.driver.pace import Pace, Tally, call_plain
+from fusejit.runtime.backends import Backend
+from fusejit.runtime.counters import count_library_call
+from fusejit.trace.replay import MISS, Replays
+
+
+class Caller:
+    """What one fused function has learnt on one backend."""
+
+    def __init__(self, backend: Backend, options: Options) -> None:
+        self._backend = backend
+        self._options = options
+        self._replays = Replays()
+        self._pace = Pace() if backend == "cpu" and not options.insists_on_kernels else None
+
+    def call(self, fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        result = self._replays.run(fn, args, kwargs)
+        if result is not MISS:
+            return result
+        if self._pace and (spell := self._pace.plain_spell(args)):
+            return call_plain(spell, fn, args, kwargs)
+        return self._record(fn, args, kwargs)
+
+    def _record(self, fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        pace, tally = self._pace, Tally()
+        if pace and self._replays.misses == 0:
+            pace.restore_trust()
+        capture = self._replays.capture(fn, args, kwargs)
+
+        def run(segment: trace.Segment) -> None:
+            executable = plans.find(segment, self._backend, self._options)
+            if executable is None and (pace is None or pace.should_plan(segment)):
+                with capture.tripwires.paused(), tally.planning():
+                    executable = plans.build(segment, self._backend, self._options)
+            tally.add_segment(segment, in_kernels=executable is not None)
+            if executable is None:
+                segment.evaluate()
+            else:
+                capture.runners[segment.key] = executable.run
+                executable.run(segment.arrays(), segment.scalars)
+
+        def on_library_call(_: object) -> None:
+            count_library_call()
+            tally.add_library_call()
+
+        options = trace.Options(
+            run, self._options.strict, may_give_up=pace is not None, on_library_call=on_library_call
+        )
+        with capture.tripwires:
+            call = trace.record(fn, args, kwargs, options)
+        expects_replay = self._replays.learn(capture, call)
+        if pace and not expects_replay and (call.gave_up or tally.cost > tally.saving):
+            pace.begin_plain_spell(args, tally)
+            self._replays.renew_patience()
+        return call.result

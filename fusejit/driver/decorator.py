@@ -1,0 +1,151 @@
+"""`fuse`, and the callable that it makes."""
+
+from __future__ import annotations
+
+import functools
+import os
+import sys
+from collections.abc import Callable
+from types import FunctionType, MethodType
+from typing import Any, Concatenate, Generic, ParamSpec, Self, TypedDict, TypeVar, Unpack, overload
+
+from fusejit.driver.caller import Caller
+from fusejit.driver.explaining import explain
+from fusejit.driver.options import Options, ScheduleFunction
+from fusejit.explain.plan import Plan
+from fusejit.runtime.backends import Backend, choose_backend
+from fusejit.trace import is_recording
+from fusejit.trace.replay import Transparent
+
+P = ParamSpec("P")
+Rest = ParamSpec("Rest")
+R = TypeVar("R")
+
+_NOT_GIVEN: Any = object()
+
+
+class Fused(Transparent, Generic[P, R]):
+    """A function that runs as generated kernels. The plain one is `__wrapped__`."""
+
+    # Kept out of `__dict__`, which `functools.wraps` copies to other wrappers.
+    __slots__ = ("_callers", "_options")
+    __name__: str
+    __qualname__: str
+
+    def __init__(self, fn: Callable[P, R], options: Options) -> None:
+        functools.update_wrapper(self, fn, updated=())
+        self._options = options
+        self._callers: dict[Backend, Caller] = {}
+
+    def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        result: R
+        if is_recording() or os.environ.get("FUSEJIT_DISABLE", "0") not in ("0", ""):
+            result = self.__wrapped__(*args, **kwargs)
+        else:
+            backend = choose_backend(self._options.backend)
+            if backend not in self._callers:
+                self._callers.setdefault(backend, Caller(backend, self._options))
+            result = self._callers[backend].call(self.__wrapped__, args, kwargs)
+        return result
+
+    def explain(self, /, *args: P.args, **kwargs: P.kwargs) -> Plan:
+        """Lower a call without compiling it or changing its arguments."""
+        return explain(self.__wrapped__, args, kwargs, self._options)
+
+    @overload
+    def __get__(self, instance: None, owner: type | None = None) -> Self: ...
+    @overload
+    def __get__(
+        self: Fused[Concatenate[Any, Rest], R], instance: object, owner: type | None = None
+    ) -> FusedMethod[Rest, R]: ...
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        binds = instance is not None and isinstance(self.__wrapped__, FunctionType)
+        return FusedMethod(self, instance) if binds else self
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        """By name, like a function, where the name leads here; else as a function and options."""
+        found: object = sys.modules.get(self.__module__)
+        for name in getattr(self, "__qualname__", "").split("."):
+            found = getattr(found, name, None)
+        return self.__qualname__ if found is self else (Fused, (self.__wrapped__, self._options))
+
+    def __repr__(self) -> str:
+        return f"<fused {self.__wrapped__!r}>"
+
+
+class FusedMethod(Transparent, Generic[P, R]):
+    """A fused function bound to an object. Python's own methods would not bind `explain`."""
+
+    def __init__(self, function: Fused[..., R], instance: object) -> None:
+        self.__func__, self.__self__ = function, instance
+        self.__name__, self.__doc__ = function.__name__, function.__doc__
+        self.__wrapped__ = MethodType(function, instance)
+
+    def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        return self.__func__(self.__self__, *args, **kwargs)
+
+    def explain(self, /, *args: P.args, **kwargs: P.kwargs) -> Plan:
+        """Lower a call without compiling it or changing its arguments."""
+        return self.__func__.explain(self.__self__, *args, **kwargs)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, FusedMethod) and self.__wrapped__ == other.__wrapped__
+
+    def __hash__(self) -> int:
+        return hash(self.__wrapped__)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return FusedMethod, (self.__func__, self.__self__)
+
+    def __repr__(self) -> str:
+        return repr(self.__wrapped__)
+
+
+class _Keywords(TypedDict, total=False):
+    backend: str | None
+    schedule: ScheduleFunction | None
+    strict: bool
+    fastmath: bool
+    autotune: bool
+
+
+@overload
+def fuse(fn: Callable[P, R], **options: Unpack[_Keywords]) -> Fused[P, R]: ...
+@overload
+def fuse(**options: Unpack[_Keywords]) -> Callable[[Callable[P, R]], Fused[P, R]]: ...
+def fuse(
+    fn: Any = _NOT_GIVEN,
+    *,
+    backend: str | None = None,
+    schedule: ScheduleFunction | None = None,
+    strict: bool = False,
+    fastmath: bool = False,
+    autotune: bool = False,
+) -> Any:
+    """Run a NumPy function as fused kernels, with the same results and effects.
+
+    Use it as `@fuse`, as `@fuse(...)` or as `fuse(fn, ...)`.
+
+    backend: "cuda", "cpu", "simulator" or "checker". The default is `FUSEJIT_BACKEND` if that is
+        set, else CUDA if a GPU answers, else the CPU.
+    schedule: A function that places stages and shapes their loops. It changes only speed.
+    strict: Raise `NotFusible` instead of running array work outside a kernel.
+    fastmath: Allow fused multiply-add, reassociation and reciprocals.
+    autotune: Time several schedules at the first call, and keep the fastest in the disk cache.
+    """
+    options = Options(backend, schedule, strict, fastmath, autotune)
+
+    def decorate(fn: Callable[P, R]) -> Fused[P, R]:
+        if not callable(fn):
+            raise TypeError(f"fuse takes a function, not {_misuse(fn)}")
+        return Fused(fn.__wrapped__ if isinstance(fn, Fused) else fn, options)
+
+    return decorate if fn is _NOT_GIVEN else decorate(fn)
+
+
+def _misuse(value: object) -> str:
+    if isinstance(value, str):
+        return f"{value!r}. Give options by keyword, as in fuse(backend='cpu')"
+    if isinstance(value, classmethod | property):
+        return f"a {type(value).__name__}. Put @fuse below @{type(value).__name__}"
+    return f"an object of type {type(value).__name__}"

@@ -1,0 +1,39 @@
+"""The decorator's options, checked when it is applied."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fusejit.ir.program import Program
+from fusejit.planning import PlannedProgram, plan_program
+from fusejit.runtime.backends import Backend, choose_backend, target_of
+
+ScheduleFunction = Callable[[Any], object]
+
+
+@dataclass(frozen=True, eq=False)
+class Options:
+    backend: str | None = None
+    schedule: ScheduleFunction | None = None
+    strict: bool = False
+    fastmath: bool = False
+    autotune: bool = False
+
+    def __post_init__(self) -> None:
+        if self.backend is not None:
+            choose_backend(self.backend)
+        if self.schedule is not None and not callable(self.schedule):
+            raise TypeError(f"schedule must be a function of one argument, not {self.schedule!r}")
+        for name in ("strict", "fastmath", "autotune"):
+            if not isinstance(value := getattr(self, name), bool | np.bool_):
+                raise TypeError(f"{name} must be True or False, not {value!r}")
+
+    @property
+    def insists_on_kernels(self) -> bool:
+        """Whether fusible work runs in kernels even where NumPy would be faster."""
+        return bool(self.backend or self.schedule or self.strict or self.autotune)
+
+    def plan(self, program: Program, backend: Backend, variant: int = 0) -> PlannedProgram:
+        return plan_program(program, target_of(backend), self.schedule, self.fastmath, variant)

@@ -1,0 +1,57 @@
+"""Turns recorded segments into executables, and keeps the ones used most recently."""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Hashable
+
+from fusejit.driver import autotune
+from fusejit.driver.options import Options
+from fusejit.runtime.backends import Backend, Executable, prepare
+from fusejit.runtime.forking import on_fork
+from fusejit.trace import Segment
+
+MOST_PLANS = 256
+
+
+class _RecentlyUsed:
+    def __init__(self) -> None:
+        self._entries: OrderedDict[Hashable, Executable] = OrderedDict()
+        self._renew_lock()
+        on_fork(after_in_child=self._renew_lock)
+
+    def _renew_lock(self) -> None:
+        self._lock = threading.RLock()
+
+    def get(self, key: Hashable) -> Executable | None:
+        with self._lock:
+            if key in self._entries:
+                self._entries.move_to_end(key)
+            return self._entries.get(key)
+
+    def add(self, key: Hashable, executable: Executable) -> None:
+        with self._lock:
+            self._entries[key] = executable
+            if len(self._entries) > MOST_PLANS:
+                self._entries.popitem(last=False)
+
+
+_executables = _RecentlyUsed()
+
+
+def find(segment: Segment, backend: Backend, options: Options) -> Executable | None:
+    return _executables.get(_key(segment, backend, options))
+
+
+def build(segment: Segment, backend: Backend, options: Options) -> Executable:
+    if options.autotune:
+        executable = autotune.fastest(segment, backend, options)
+    else:
+        executable = prepare(options.plan(segment.program, backend).launches, backend)
+    _executables.add(_key(segment, backend, options), executable)
+    return executable
+
+
+def _key(segment: Segment, backend: Backend, options: Options) -> Hashable:
+    # A schedule function may depend on anything, so each use of the decorator asks it anew.
+    choices = options if options.schedule else (options.fastmath, options.autotune)
+    return segment.key, backend, choices

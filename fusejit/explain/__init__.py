@@ -1,0 +1,1 @@
+"""What `explain` returns, and its forms as text and as a web page."""

@@ -1,0 +1,51 @@
+"""How the text and the page word a plan's figures."""
+
+from collections.abc import Iterable
+
+from fusejit.explain.report import KernelUse, Report
+from fusejit.lower.buffers import Buffer
+
+
+def counted(count: int, noun: str) -> str:
+    plural = noun + ("es" if noun.endswith("ch") else "s")
+    return f"{count:,} {noun if count == 1 else plural}" if count else f"no {plural}"
+
+
+def byte_count(count: float) -> str:
+    for unit in ("bytes", "KiB", "MiB", "GiB", "TiB"):
+        if count < 1024 or unit == "TiB":
+            break
+        count /= 1024
+    return f"{count:.0f} {unit}" if unit == "bytes" else f"{count:.1f} {unit}"
+
+
+def box(extents: Iterable[int]) -> str:
+    return " x ".join(map(str, extents)) or "scalar"
+
+
+def halo(buffer: Buffer) -> str:
+    if not any(before or after for before, after in buffer.halo):
+        return ""
+    return "halo " + ", ".join(f"{before}+{after}" for before, after in buffer.halo)
+
+
+def headline(report: Report) -> str:
+    kernels = counted(len(report.kernels), "kernel")
+    return f"{kernels}, {counted(len(report.library_calls), 'library call')}"
+
+
+def traffic(report: Report) -> str:
+    fused, unfused = report.fused_bytes, report.numpy_bytes
+    saved = f" ({unfused / fused:.1f}x less)" if unfused > fused > 0 else ""
+    return f"{byte_count(fused)}, against {byte_count(unfused)} in NumPy{saved}"
+
+
+def launch(use: KernelUse) -> str:
+    code = use.code
+    if code.target == "cpu":
+        parts = [counted(code.grid[0], "task")]
+    else:
+        parts = [f"grid {box(code.grid)}", f"block {box(code.block)}"]
+        if code.shared_bytes:
+            parts.append(f"{byte_count(code.shared_bytes)} shared")
+    return ", ".join([*parts, counted(use.launches, "launch")])

@@ -1,0 +1,12 @@
+"""Repeats a recorded call without running its Python, when guards prove that it would be the same.
+
+`reach` finds all that a call could touch, `tripwires` checks that the recorded run stayed within
+it, and `guards`, `layouts` and `actions` write one function that tests the reach and repeats the
+run. `dry_run` and `varying` let numbers change between calls. `replays` puts these together.
+"""
+
+from fusejit.trace.replay.reach import Transparent
+from fusejit.trace.replay.replays import Replays
+from fusejit.trace.replay.source import MISS
+
+__all__ = ["MISS", "Replays", "Transparent"]

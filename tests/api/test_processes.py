@@ -1,0 +1,68 @@
+"""What shows only in a fresh process."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+HARRIS = """
+import numpy as np, fusejit
+from benchmarks.programs.core import harris
+fused = fusejit.fuse(harris, strict=True)
+for shape in {shapes}:
+    image = np.random.default_rng(0).random(shape, np.float32)
+    assert np.array_equal(fused(image), harris(image))
+print(fusejit.stats().compiles, str(fused.explain(image)).split(":")[0])
+"""
+
+
+@pytest.fixture
+def python(tmp_path):
+    def run(*args, check=True, **variables):
+        environment = os.environ | {"FUSEJIT_CACHE_DIR": str(tmp_path / "cache")} | variables
+        done = subprocess.run(
+            [sys.executable, *args], cwd=ROOT, env=environment, capture_output=True, text=True
+        )
+        assert (done.returncode == 0) == check, done.stderr
+        return done.stdout if check else done.stderr
+
+    return run
+
+
+def test_importing_and_explaining_load_nothing_heavy(python):
+    script = """
+import sys, numpy, fusejit
+str(fusejit.fuse(lambda a: a + 1, backend="cpu").explain(numpy.ones(3)))
+print(sorted({"numba", "llvmlite", "jinja2", "dask", "hypothesis"} & sys.modules.keys()))
+"""
+    assert python("-c", script) == "[]\n"
+
+
+def test_a_second_process_compiles_nothing_until_the_cache_is_cleared(python, tmp_path):
+    script = HARRIS.format(shapes=[(50 + 37 * n, 700 - 31 * n) for n in range(20)])
+    compiles = [int(python("-c", script, FUSEJIT_BACKEND="cpu").split()[0]) for _ in range(2)]
+    assert 1 <= compiles[0] <= 4
+    assert compiles[1] == 0
+    assert "holds no files" not in python("-m", "fusejit")
+    assert "holds no files" in python("-m", "fusejit", "--clear-cache")
+    assert not any((tmp_path / "cache").iterdir())
+
+
+def test_numbas_simulator_switch(python):
+    output = python("-c", HARRIS.format(shapes=[(13, 21)]), NUMBA_ENABLE_CUDASIM="1")
+    assert output.endswith("harris on simulator\n")
+
+
+def test_the_report(python, tmp_path):
+    report = python("-m", "fusejit", CUDA_VISIBLE_DEVICES="")
+    for fact in ("no GPU is used: ", "available (default)", "numba-cuda", str(tmp_path)):
+        assert fact in report
+
+
+def test_the_report_names_a_bad_setting(python):
+    message = python("-m", "fusejit", check=False, FUSEJIT_BACKEND="tpu")
+    assert message.startswith("error: unknown FUSEJIT_BACKEND 'tpu'")
+    assert message.count("\n") == 1

@@ -1,0 +1,20 @@
+import sys
+
+import pytest
+
+import fusejit.trace
+
+
+@pytest.fixture
+def recordings(monkeypatch):
+    """A list that gains an entry for each call that is recorded and not replayed."""
+    if sys.gettrace() is not None:
+        pytest.skip("a debugger or coverage tool holds the hook that tripwires need")
+    calls, record = [], fusejit.trace.record
+
+    def counted(fn, *rest):
+        calls.append(fn)
+        return record(fn, *rest)
+
+    monkeypatch.setattr(fusejit.trace, "record", counted)
+    return calls
