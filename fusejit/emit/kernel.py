@@ -204,7 +204,5 @@ class _Emitter:
                 return call(op, self._value(value), number(int(mask.value)))
             case Apply(op, args):
                 spelled, dtypes = [self._value(arg) for arg in args], [arg.dtype for arg in args]
-                return scalars.spell(
-                    op, spelled, dtypes, node.dtype, self.kernel.target, self.fastmath
-                )
+                return scalars.spell(op, spelled, dtypes, node.dtype)
         raise AssertionError(f"lowering left {node}")

@@ -1,5 +1,6 @@
 """Kernels that reduce: along rows, down columns, or over everything."""
 
+import itertools
 import math
 
 from fusejit.ir.index import Var
@@ -49,7 +50,7 @@ def contiguous_lanes(fusion: Fusion, part: Part, variables: list[Var]) -> int:
     """The vector width along one loop over `variables`, if no access needs them apart."""
     variables = [var for var in variables if evaluate(var.stop) > 1]
     accesses = [a for a in fusion.traffic if a.part is part and set(variables) & a.offset.variables]
-    for slow, fast in zip(variables, variables[1:], strict=False):
+    for slow, fast in itertools.pairwise(variables):
         for access in accesses:
             along = access.offset.slope(fast)
             if along is None or access.offset.slope(slow) is not along * fast.stop:

@@ -84,7 +84,9 @@ def _worth_caching(fusion: Fusion) -> list[Array]:
     for array, footprint in fusion.inputs.items():
         moving = [span for span in footprint if span.axis in fusion.long_axes]
         fixed = math.prod(span.halo + 1 for span in footprint if span not in moving)
-        has_halo = any(span.halo for span in moving)
+        reads = [a for a in fusion.traffic if a.name == array.name and not a.is_store]
+        is_reread = len(reads) > 1 or any(a.part.profile.terms > 1 for a in reads)
+        has_halo = is_reread and any(span.halo for span in moving)
         fits = (
             sorted(span.axis or 0 for span in moving) == sorted(fusion.long_axes) != []
             and fixed <= _MOST_COMPONENTS
@@ -136,7 +138,9 @@ def _choose_tile(fusion: Fusion, cached: list[Array], crossing: list[int], tunin
     width = points if not row else 2 * WARP if crossing else WARP * MOST_LANES
     height = points // width
     while True:
-        threads = max(WARP, min(tuning.threads, width * height // (2 * MOST_LANES)))
+        # A streaming block has a multiprocessor nearly to itself, so it needs all its threads.
+        least_share = 2 * MOST_LANES if stream is None else 2
+        threads = max(WARP, min(tuning.threads, width * height // least_share))
         tile = _Tile(dict.fromkeys(row, height) | {fast: width}, stream, threads)
         if _bytes(fusion, cached, tile) <= budget or width * height <= WARP:
             return tile

@@ -1,0 +1,98 @@
+"""A launch's memory requests, estimated from a sample of its blocks on the checker."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fusejit.emit.code import Launches
+from fusejit.ir.expr import Scalar
+from fusejit.ir.index import Index, Var, as_index
+from fusejit.ir.program import VECTOR_BYTES, Array
+from fusejit.ir.ranges import evaluate
+from fusejit.runtime.checker.requests import record_requests
+
+SAMPLED_BLOCKS = 4
+SECTOR_BYTES, BANKS, BANK_BYTES = 32, 32, 4
+# An array this small, such as a row of biases, stays in cache. It counts once.
+CACHED_BYTES = 1 << 20
+
+
+@dataclass(frozen=True)
+class Accesses:
+    """`sector_use` is the share of the touched sectors' bytes that the warps asked for.
+
+    `bank_passes` is the passes that shared requests take, over those they would take with no
+    conflict. `global_bytes` is all that the launch's warps ask for, however often.
+    """
+
+    sectors_per_request: float
+    sector_use: float
+    bank_passes: float
+    global_bytes: float
+
+
+def array_bytes(array: Array) -> int:
+    return math.prod(map(evaluate, array.shape)) * array.dtype.itemsize
+
+
+def measure(kernel) -> Accesses:
+    requests = record_requests(*_first_launch(kernel), most_blocks=SAMPLED_BLOCKS)
+    sizes = {p.name: array_bytes(p.value) for p in kernel.parameters if isinstance(p.value, Array)}
+    cached = {name for name, size in sizes.items() if size <= CACHED_BYTES}
+    in_global = [request for request in requests if request.memory != "shared"]
+    large = [request for request in in_global if request.buffer not in cached]
+    judged = large or in_global
+    sectors = sum(len({a // SECTOR_BYTES for a in r.addresses.values()}) for r in judged)
+    passes = [count for r in requests if r.memory == "shared" for count in _bank_passes(r)]
+    blocks = math.prod(kernel.grid)
+    return Accesses(
+        sectors / max(len(judged), 1),
+        _bytes(judged) / max(sectors * SECTOR_BYTES, 1),
+        sum(passes) / len(passes) if passes else 1,
+        _bytes(large) * blocks / min(blocks, SAMPLED_BLOCKS) + sum(sizes[n] for n in cached),
+    )
+
+
+def _bytes(requests) -> int:
+    return sum(len(set(request.addresses.values())) * request.width for request in requests)
+
+
+def _bank_passes(request) -> list[int]:
+    """A warp is served in groups of lanes that fill the banks once. The passes of each group."""
+    lanes = BANKS * BANK_BYTES // max(request.width, BANK_BYTES)
+    groups: dict[int, set[int]] = {}
+    for lane, address in request.addresses.items():
+        words = range(address // BANK_BYTES, (address + request.width - 1) // BANK_BYTES + 1)
+        groups.setdefault(lane // lanes, set()).update(words)
+    return [max(Counter(word % BANKS for word in words).values()) for words in groups.values()]
+
+
+def _first_launch(kernel):
+    """The kernel alone, on zeros, with every loop counter at its start."""
+    buffers, scalars, parameters = [], {}, []
+    for parameter in kernel.parameters:
+        value = parameter.value
+        if isinstance(value, Array):
+            value = replace(value, slot=len(buffers), memory=len(buffers), temporary=False)
+            buffers.append(_zeros(value))
+        elif isinstance(value, Scalar):
+            scalars[value.slot] = 1
+        elif isinstance(value, Var | Index):
+            index = as_index(value)
+            value = evaluate(index, {var: evaluate(var.start) for var in index.variables})
+        parameters.append(replace(parameter, value=value))
+    launches = Launches((replace(kernel, parameters=tuple(parameters)),))
+    return launches, buffers, scalars
+
+
+def _zeros(array: Array) -> np.ndarray:
+    shape = [evaluate(extent) for extent in array.shape]
+    strides = [evaluate(stride) * array.dtype.itemsize for stride in array.strides]
+    reaches = [(extent - 1) * stride for extent, stride in zip(shape, strides, strict=True)]
+    memory = np.zeros(sum(map(abs, reaches)) + 16 * VECTOR_BYTES, np.uint8)
+    first = -sum(reach for reach in reaches if reach < 0)
+    # Allocations on a GPU start on a sector.
+    first += -(memory.ctypes.data + first) % SECTOR_BYTES + array.phase
+    return np.ndarray(shape, array.dtype, memory, first, strides)
