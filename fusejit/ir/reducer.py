@@ -17,9 +17,28 @@ class Reducer:
     `sum`, `prod`, `min`, `max`, `any` and `all` take one. `argmin` and `argmax` take a value and
     its int64 position. `moments` takes a count, a mean and a sum of squared deviations, all of
     one real type; an element `x` enters as `(1, x, 0)`.
+
+    `finish` turns the components of a complete reduction into the stage's values.
     """
 
     kinds: tuple[str, ...]
+    finish: Callable[[Values], Values] = tuple
+
+    @property
+    def unfinished(self) -> "Reducer":
+        """The reducer of partial results."""
+        return Reducer(self.kinds)
+
+    def then(self, step: Callable[[Values], Values]) -> "Reducer":
+        return Reducer(self.kinds, lambda total: step(self.finish(total)))
+
+    def beside(self, other: "Reducer") -> "Reducer":
+        """Both reductions in one, with the components of this one first."""
+        width = sum(_KINDS[kind].width for kind in self.kinds)
+        return Reducer(
+            self.kinds + other.kinds,
+            lambda total: self.finish(total[:width]) + other.finish(total[width:]),
+        )
 
     def identity(self, dtypes: Sequence[DType]) -> Values:
         return tuple(
@@ -48,7 +67,7 @@ class _Kind:
     combine: Callable[[Values, Values], Values]
 
 
-def _arithmetic(op: str, *args: Expr) -> Expr:
+def arithmetic(op: str, *args: Expr) -> Expr:
     return Apply(op, args, args[0].dtype)
 
 
@@ -66,7 +85,7 @@ def _extreme(dtype: DType, greatest: bool) -> complex:
 
 
 def _simple(op: str, identity: Callable[[DType], complex]) -> _Kind:
-    return _Kind(1, lambda dtype: (identity(dtype),), lambda a, b: (_arithmetic(op, *a, *b),))
+    return _Kind(1, lambda dtype: (identity(dtype),), lambda a, b: (arithmetic(op, *a, *b),))
 
 
 def _first_extreme(better: str) -> _Kind:
@@ -87,14 +106,14 @@ def _first_extreme(better: str) -> _Kind:
 
 def _combine_moments(a: Values, b: Values) -> Values:
     (count_a, mean_a, spread_a), (count_b, mean_b, spread_b) = a, b
-    count = _arithmetic("add", count_a, count_b)
-    share = _arithmetic("divide", count_b, _arithmetic("maximum", count, const(1, count.dtype)))
-    delta = _arithmetic("subtract", mean_b, mean_a)
-    step = _arithmetic("multiply", delta, share)
+    count = arithmetic("add", count_a, count_b)
+    share = arithmetic("divide", count_b, arithmetic("maximum", count, const(1, count.dtype)))
+    delta = arithmetic("subtract", mean_b, mean_a)
+    step = arithmetic("multiply", delta, share)
     # In this order an empty side gives 0 even where delta squared would overflow.
-    between = _arithmetic("multiply", _arithmetic("multiply", step, count_a), delta)
-    spread = _arithmetic("add", _arithmetic("add", spread_a, spread_b), between)
-    return count, _arithmetic("add", mean_a, step), spread
+    between = arithmetic("multiply", arithmetic("multiply", step, count_a), delta)
+    spread = arithmetic("add", arithmetic("add", spread_a, spread_b), between)
+    return count, arithmetic("add", mean_a, step), spread
 
 
 _KINDS = {

@@ -137,7 +137,7 @@ def _layout(member: Member, region: Region, inference: Inference) -> Layout:
         for block in hardware.variables(BLOCK_AXES).values():
             base, total = base + total * block, total * block.stop
     storages = tuple(
-        Storage(member.name, dtype, member.memory, total) for dtype in member.definition.dtypes
+        Storage(member.name, dtype, member.memory, total) for dtype in member.stage.dtypes
     )
     strides = tuple(by_axis[axis] for axis in range(len(sizes)))
     return Layout(storages, tuple(sizes), strides, base, ring, swizzle)  # type: ignore[arg-type]
@@ -151,7 +151,7 @@ def _memory_order(loops: Loops, rank: int) -> list[int]:
 
 def _row_alignment(member: Member, inference: Inference, width: int) -> int:
     """Rows start where vector accesses can reach them."""
-    itemsize = member.definition.dtypes[0].itemsize
+    itemsize = member.stage.dtypes[0].itemsize
     if inference.variables.hardware.target == "cpu":
         return _CACHE_LINE_BYTES // itemsize if width * itemsize > 2 * _CACHE_LINE_BYTES else 1
     lanes = VECTOR_BYTES // itemsize

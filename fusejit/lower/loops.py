@@ -98,9 +98,8 @@ class _StageLoops:
         total = self._totals(first, f"{stage.name}_acc")
         across = [lvl.hardware for lvl in inner if lvl.accumulates and lvl.hardware]
         clear: Body = (Store(total, stage.reducer.identity(stage.dtypes)),)
-        finish = guarded(
-            self.guards + self._first_thread_only(across.__contains__), self._store(total)
-        )
+        store = self._store(stage.reducer.finish(total))
+        finish = guarded(self.guards + self._first_thread_only(across.__contains__), store)
         if across:
             finish = (
                 reduce_across_threads(stage.name, stage.reducer, total, across, self.hardware)

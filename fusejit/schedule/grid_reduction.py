@@ -44,8 +44,12 @@ def split_grid_reduction(nest: Nest, target: Target) -> tuple[Nest, ...]:
     name = f"{own.name}_blocks"
     partial = Stage(name, new_axes(own.shape) + blocks, own.body, own.line)
     components = range(len(own.body))
+    assert own.reducer is not None
+    unfinished = dataclasses.replace(own, reducer=own.reducer.unfinished)
     first = dataclasses.replace(
-        nest, results=tuple(Result(partial, name, k, k) for k in components)
+        nest,
+        root=dataclasses.replace(root, definition=unfinished),
+        results=tuple(Result(partial, name, k, k) for k in components),
     )
     at = [var.index for var in own.axes + blocks]
     body = tuple(load(partial, at, k) for k in components)

@@ -12,6 +12,7 @@ from fusejit.ir.ranges import evaluate
 from fusejit.schedule import restructure
 from fusejit.schedule.nest import BLOCK_AXES, THREAD_AXES, Axis, Memory, Merge, Split, Swizzle
 from fusejit.schedule.state import At, Inline, Root, ScheduleState, StageState, With
+from fusejit.schedule.statistics import absorb_reduction
 
 MOST_SLOTS = 16
 
@@ -54,6 +55,11 @@ class StageHandle:
     @property
     def reduce_axes(self) -> tuple[Axis, ...]:
         """The present loops that are reduced, outermost first."""
+        if self._schedule.is_users_turn and self._schedule.is_current(self._stage):
+            absorb_reduction(self._schedule, self._stage)
+        return self._reduced_loops()
+
+    def _reduced_loops(self) -> tuple[Axis, ...]:
         return tuple(axis for axis in self._stage.loops.order if axis.reduces)
 
     def split(
@@ -284,7 +290,7 @@ class StageHandle:
         log, stage = self._schedule.log, self._stage
         if stage not in log:
             log.assign([(stage, stage.name)], f"s[{stage.name!r}]", unpack=False)
-        for kind, axes in (("axes", self.axes), ("reduce_axes", self.reduce_axes)):
+        for kind, axes in (("axes", self.axes), ("reduce_axes", self._reduced_loops())):
             if axes and axes[0] not in log:
                 named = [(axis, axis.name) for axis in axes]
                 log.assign(named, f"{log.variable(stage)}.{kind}", unpack=True, if_used=True)

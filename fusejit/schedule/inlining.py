@@ -88,8 +88,9 @@ def element(stage: Stage, at: tuple[Index, ...]) -> tuple[Expr, ...]:
             fixed = dict(zip(stage.reduce_axes, map(as_index, step), strict=True))
             term = substitute(stage.body, point | fixed)
             total = stage.reducer.combine(total, term)
-        return total
+        return stage.reducer.finish(total)
     axes = tuple(Var(axis.name, axis.stop) for axis in stage.reduce_axes)
     renamed = {old: new.index for old, new in zip(stage.reduce_axes, axes, strict=True)}
     values = substitute(stage.body, point | renamed)
-    return tuple(Reduce(stage.reducer, axes, values, k) for k in range(len(values)))
+    totals = (Reduce(stage.reducer.unfinished, axes, values, k) for k in range(len(values)))
+    return stage.reducer.finish(tuple(totals))

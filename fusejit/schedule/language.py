@@ -70,5 +70,7 @@ class Schedule:
 
 def apply_schedule(state: ScheduleState, schedule: Callable[[Schedule], object]) -> None:
     """Run a user's schedule function."""
+    state.is_users_turn = True
     schedule(Schedule(state))
+    state.is_users_turn = False
     adopt_siblings(state)

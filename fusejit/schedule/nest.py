@@ -119,7 +119,7 @@ class Member:
 class Result:
     """Component `component` of `stage`, which the kernel leaves in global memory.
 
-    It is value number `position` of the root's body, and exists where `conditions` hold. The
+    It is value number `position` of the root, and exists where `conditions` hold. The
     root's axes stand for the stage's own, in order. Any further axes of the stage are the root's
     reduce loops that are bound to blocks: each block leaves its own partial result.
     """

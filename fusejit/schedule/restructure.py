@@ -76,7 +76,7 @@ def rfactor(state: ScheduleState, total: StageState, factored: Sequence[Axis]) -
             tuple(select(guards, value, identity) for value, identity in pairs),
             stage.line,
             tuple(leaves[axis] for axis in moved),
-            stage.reducer,
+            stage.reducer.unfinished,
         ),
         before=total,
     )
@@ -87,7 +87,10 @@ def rfactor(state: ScheduleState, total: StageState, factored: Sequence[Axis]) -
     at = [var.index for var in stage.axes + remaining]
     body = tuple(load(partial.stage, at, component) for component in range(len(stage.body)))
     total.definition = dataclasses.replace(
-        stage, body=body, reduce_axes=remaining, reducer=stage.reducer if kept else None
+        stage,
+        body=body if kept else stage.reducer.finish(body),
+        reduce_axes=remaining,
+        reducer=stage.reducer if kept else None,
     )
     order = tuple(axis for axis in loops.order if axis not in factored)
     total.loops = _only(loops, Loops(loops.axes, kept, order, spatial_history(loops)))

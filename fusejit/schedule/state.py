@@ -94,6 +94,7 @@ class ScheduleState:
         self.outputs = tuple(outputs)
         self.retile = retile
         self.log = Script()
+        self.is_users_turn = False
         self.start_from(blocks)
 
     def start_from(self, blocks: Sequence[Block]) -> None:
