@@ -13,7 +13,7 @@ from fusejit.trace.placement import place
 from fusejit.trace.tape import Buffer, View
 
 # Effort that NumPy may spend on proving that two interleaved arrays share no byte.
-_MAX_OVERLAP_WORK = 1000
+_MAX_OVERLAP_WORK: Any = 1000
 
 
 class Registry:

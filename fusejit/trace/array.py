@@ -45,7 +45,7 @@ class Recorded:
         self._direct: Any = None
 
     @property  # type: ignore[misc]
-    def __class__(self) -> type:  # type: ignore[override]
+    def __class__(self) -> type:
         return np.ndarray if self._real is None else type(self._real)
 
     @property
@@ -84,6 +84,8 @@ class Recorded:
         """What takes this array's place when the recording is over."""
         if self._real is None:
             array = self._resolved().array(self._session.memory)
+            if self._base is not None and self._resolved().is_whole:
+                array = array.view()
             self._real = array if self._writeable else read_only(array)
         return self._real
 
@@ -109,12 +111,13 @@ class RecordedScalar(Recorded):
     __slots__ = ()
 
     @property  # type: ignore[misc]
-    def __class__(self) -> type:  # type: ignore[override]
+    def __class__(self) -> type:
         return self.dtype.type
 
     def _settled(self) -> Any:
         if self._real is None:
-            self._real = self._resolved().array(self._session.memory)[()]
+            memory = self._session.memory
+            self._real = memory.readable(self._resolved().array(memory))[()]
         return self._real
 
     def _plain(self) -> Any:

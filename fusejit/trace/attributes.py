@@ -81,6 +81,11 @@ def _set_shape(session: Session, array: Recorded, shape: Any) -> None:
         array._real.shape = array._view.form.shape
 
 
+@records(np.ndarray.resize)
+def resize(session: Session, array: Recorded, *shape: Any, refcheck: bool = True) -> None:
+    _set_shape(session, array, shape[0] if len(shape) == 1 else shape)
+
+
 def _set_imag(session: Session, array: Recorded, value: Any) -> None:
     assign(session, views.imag(session, array), value)
 

@@ -73,6 +73,16 @@ class Listing:
             return str(step.argument), self.returned.get(step.argument)
         return "", None
 
+    def use(self, number: int) -> str:
+        """What is done with the attribute that a step loads: "call", "attribute" or ""."""
+        if self.steps[number].effect > 0:
+            return "call"
+        fate = self._follow(number, ())
+        step = self.steps[fate.step if fate else number]
+        if fate and step.name.startswith("CALL") and fate.depth + step.effect >= -1:
+            return "call"
+        return "attribute" if fate and step.name in ("LOAD_ATTR", "LOAD_METHOD") else ""
+
     def _follow(self, number: int, path: Path) -> Fate | None:
         """Track the result of a step on the stack, through tuples, to the step that takes it."""
         depth = 0
@@ -84,6 +94,8 @@ class Listing:
             count = step.argument if isinstance(step.argument, int) else 0
             if step.name in _INERT:
                 continue
+            if step.name in ("LOAD_ATTR", "LOAD_METHOD") and depth == 0:
+                return Fate(number, depth, path)
             if step.name == "JUMP_FORWARD":
                 number = bisect.bisect_left(self.offsets, count) - 1
             elif step.name == "SWAP":

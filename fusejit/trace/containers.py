@@ -39,8 +39,10 @@ def put(container: Any, key: Any, value: Any) -> None:
     """Store a value without running any of the container's own code."""
     if isinstance(container, dict):
         dict.__setitem__(container, key, value)
-    elif isinstance(container, list | deque):
-        (list if isinstance(container, list) else deque).__setitem__(container, key, value)
+    elif isinstance(container, list):
+        list.__setitem__(container, key, value)
+    elif isinstance(container, deque):
+        deque.__setitem__(container, key, value)
     elif isinstance(container, CellType):
         container.cell_contents = value
     elif isinstance(container, type):
@@ -61,7 +63,8 @@ def slots_of(kind: type) -> tuple[MemberDescriptorType, ...]:
 
 
 def _slot_entries(instance: Any) -> Iterator[tuple[str, Any]]:
-    for member in slots_of(type(instance)):
+    kind: type = type(instance)
+    for member in slots_of(kind):
         try:
             yield member.__name__, member.__get__(instance)
         except AttributeError:

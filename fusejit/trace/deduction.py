@@ -14,6 +14,7 @@ from fusejit.trace.session import Session
 from fusejit.trace.tape import Number, Op, Varying, View
 
 MAX_DEDUCED = 1 << 16
+_MAX_CONSTANT = 1024
 _MAX_DEPTH = 12
 
 
@@ -43,6 +44,20 @@ def is_deducible(session: Session, view: View, depth: int = 0) -> bool:
         source.buffer.written < buffer.born and is_deducible(session, source, depth + len(views))
         for source in views.values()
     )
+
+
+def is_constant(session: Session, view: View, depth: int = 0) -> bool:
+    """Whether a small view follows from Python values alone."""
+    if view.buffer.known is not None:
+        return True
+    op = session.pending.maker(view.buffer)
+    if (
+        op is None
+        or view.buffer.form.size > _MAX_CONSTANT
+        or not is_deducible(session, view, depth)
+    ):
+        return False
+    return all(is_constant(session, v, depth + 1) for v in op.operands if isinstance(v, View))
 
 
 def _deduce(session: Session, view: View) -> Any:

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import partial
 from types import FrameType
 from typing import Any, TypeVar
+
+import numpy as np
 
 from fusejit.trace.array import Recorded, Unrecordable
 from fusejit.trace.library import Function, call_library, call_plainly
@@ -34,6 +37,16 @@ def records(*functions: object, creates: bool = False) -> Callable[[Handler], Ha
         return handler
 
     return register
+
+
+def handler_of(function: Any) -> Function | None:
+    """The handler for a function, a ufunc or a ufunc's method."""
+    if isinstance(function, np.ufunc):
+        return partial(HANDLERS[np.ufunc.__call__], function)
+    if isinstance(ufunc := getattr(function, "__self__", None), np.ufunc):
+        handler = HANDLERS.get(getattr(np.ufunc, function.__name__, None))
+        return handler and partial(handler, ufunc)
+    return HANDLERS.get(function) if isinstance(function, Hashable) else None
 
 
 def dispatch(

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
-from fusejit.trace.array import Recorded, RecordedScalar, new_array
+from fusejit.trace.array import Recorded, RecordedScalar, new_array, read_only, view_of
+from fusejit.trace.deduction import contents, is_constant
 from fusejit.trace.memory import HOST
 from fusejit.trace.nesting import leaves, map_leaves
 from fusejit.trace.operations import COPY
@@ -19,7 +21,10 @@ from fusejit.trace.tape import Varying
 Function = Callable[..., Any]
 
 # NumPy's functions give the same array for the same Python values, except for these.
-_READERS = {"load", "loadtxt", "genfromtxt", "fromfile", "fromregex", "memmap", "open_memmap"}
+_FILE_FUNCTIONS = {
+    *("load", "loadtxt", "genfromtxt", "fromfile", "fromregex", "memmap", "open_memmap"),
+    *("save", "savez", "savez_compressed", "savetxt", "ndarray.tofile", "ndarray.dump"),
+}
 _PLAIN_VALUES = (int, float, complex, str, slice, range, type, type(None), np.generic, np.dtype)
 
 
@@ -54,30 +59,68 @@ def call_library(
 ) -> Any:
     """Run what is pending, call `function` unrecorded, and take up the arrays that it returns."""
     inputs = list(leaves((args, kwargs)))
-    is_numpy = _is_numpy(function)
-    is_pure = is_numpy and _name(function) not in _READERS and all(map(_is_plain_value, inputs))
-    sizes = [_work(value) for value in inputs]
-    if not is_numpy:
+    is_stateless = _is_numpy(function) and _name(function) not in _FILE_FUNCTIONS
+    # A ufunc's `at` writes even to a read-only array.
+    if (
+        is_stateless
+        and _name(function) != "at"
+        and all(_is_plain_value(session, value) for value in inputs)
+    ):
+        with suppress(_NeedsStorage):
+            return _fold(session, function, args, kwargs)
+    work = max(map(_work, inputs), default=0)
+    if not is_stateless:
         session.transcript = None
         session.flush()
-    if any(sizes):
-        if session.options.strict and is_numpy:
+    if work:
+        if session.options.strict and is_stateless:
             _raise_numpys_error(function, args, kwargs)
         session.note_library_call(qualified_name(function), reason)
     lent: dict[int, tuple[Any, Recorded]] = {}
     result = _call_unrecorded(function, args, kwargs, lent)
-    if is_pure:
-        return map_leaves(result, lambda value: _as_constant(session, value))
-    sizes += [_work(value) for value in leaves(result)]
-    if any(sizes):
-        if not any(sizes[: len(inputs)]):
-            session.note_library_call(qualified_name(function), reason)
-            session.flush()
-        session.count_work(1, max(sizes))
-    elif _name(function) in _READERS:
-        session.transcript = None
+    made = max(map(_work, leaves(result)), default=0)
+    if made and not work:
+        session.note_library_call(qualified_name(function), reason)
+    if made or work:
+        session.flush()
+        session.count_work(1, max(made, work))
     others = [v for v in inputs if hasattr(type(v), "__array__") and not _is_ours(v)]
     return map_leaves(result, lambda value: _take_up(session, value, lent, others))
+
+
+class _NeedsStorage(Exception):
+    """A call writes to an argument, or returns a view of one."""
+
+
+def _fold(
+    session: Session, function: Function, args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> Any:
+    """Call NumPy on values that Python made, which gives a constant and is no array work."""
+    arrays = []
+
+    def frozen(value: Any) -> Any:
+        if type(value) is not Recorded:
+            return plain(value)
+        arrays.append(read_only(contents(session, view_of(session, value))))
+        return arrays[-1]
+
+    try:
+        result = _call_unrecorded(
+            function, map_leaves(args, frozen), map_leaves(kwargs, frozen), {}
+        )
+    except ValueError:
+        if arrays:
+            raise _NeedsStorage from None
+        raise
+    if arrays and not all(_is_own_value(value, arrays) for value in leaves(result)):
+        raise _NeedsStorage
+    return map_leaves(result, lambda value: _as_constant(session, value))
+
+
+def _is_own_value(value: Any, arguments: Sequence[Any]) -> bool:
+    if isinstance(value, np.ndarray):
+        return not any(np.may_share_memory(value, argument) for argument in arguments)
+    return isinstance(value, int | float | complex | str | np.number | np.bool_)
 
 
 def qualified_name(function: Function) -> str:
@@ -105,8 +148,10 @@ def _is_numpy(function: Function) -> bool:
     return is_own and not module.startswith("numpy.random")
 
 
-def _is_plain_value(value: Any) -> bool:
+def _is_plain_value(session: Session, value: Any) -> bool:
     kind = type(value)
+    if kind is Recorded:
+        return is_constant(session, view_of(session, value))
     return issubclass(kind, (*_PLAIN_VALUES, Varying, RecordedScalar)) or value is Ellipsis
 
 
@@ -157,8 +202,7 @@ def _raise_numpys_error(function: Function, args: Sequence[Any], kwargs: Mapping
         copy.flags.writeable = value.flags.writeable
         return copy
 
-    if not _name(function).startswith(("save", "tofile", "dump")):
-        _call_unrecorded(function, map_leaves(args, copied), map_leaves(kwargs, copied), {})
+    _call_unrecorded(function, map_leaves(args, copied), map_leaves(kwargs, copied), {})
 
 
 def _as_constant(session: Session, value: Any) -> Any:
@@ -166,7 +210,7 @@ def _as_constant(session: Session, value: Any) -> Any:
 
 
 def constant_array(session: Session, array: Any) -> Recorded:
-    """A recorded copy of an array made from Python values. Its contents stay known until written."""
+    """A recorded copy of an array made from Python values, whose contents are known."""
     source = session.constant(array if array.flags.forc else array.copy("K"))
     copy = new_array(session, COPY, source.form, [source])
     copy._resolved().buffer.known = source.buffer.known[...]

@@ -39,6 +39,14 @@ class Memory:
     def allocate(self, form: Form) -> Any:
         return np.ndarray(form.shape, form.dtype, strides=form.strides)
 
+    def readable(self, array: Any) -> Any:
+        """`array`, with its current values, to be read by Python at once."""
+        return array
+
+    def writable(self, array: Any) -> Any:
+        """`array`, for Python to read and write from now on."""
+        return array
+
     def view(self, array: Any, form: Form, offset: int) -> Any:
         """The array of `form` that starts `offset` bytes after the first element of `array`."""
         root = self.root(array)

@@ -16,9 +16,8 @@ import numpy as np
 from fusejit.trace.array import Recorded, RecordedScalar, Unrecordable, view_of
 from fusejit.trace.attributes import ATTRIBUTES, SETTERS
 from fusejit.trace.deduction import contents, is_deducible
-from fusejit.trace.dispatch import HANDLERS, dispatch, enter_nearest_line
+from fusejit.trace.dispatch import HANDLERS, dispatch, enter_nearest_line, handler_of
 from fusejit.trace.elements import read_element, write_element
-from fusejit.trace.functions.composite import ufunc_handler
 from fusejit.trace.functions.elementwise import ARITHMETIC, COMPARISONS, UNARY
 from fusejit.trace.functions.indexing import getitem, setitem
 from fusejit.trace.functions.views import astype
@@ -58,10 +57,7 @@ def _setitem(self: Recorded, key: Any, value: Any) -> None:
 
 def _array_ufunc(self: Recorded, ufunc: Any, method: str, *args: Any, **kwargs: Any) -> Any:
     function = ufunc if method == "__call__" else getattr(ufunc, method)
-    return dispatch(sys._getframe(1), _ufunc_handler(ufunc, method), function, args, kwargs)
-
-
-_ufunc_handler = cache(ufunc_handler)
+    return dispatch(sys._getframe(1), handler_of(function), function, args, kwargs)
 
 
 def _array_function(self: Recorded, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
@@ -216,6 +212,7 @@ def _array_methods() -> dict[str, Any]:
         "hash": None,
         "divmod": _operator(divmod),
         "rdivmod": _operator(divmod, is_reflected=True),
+        "bytes": _method("tobytes"),
         "dlpack": _method("__dlpack__"),
         "dlpack_device": lambda self: np.empty(0).__dlpack_device__(),
         "array_namespace": lambda self, **options: stand_in(np),

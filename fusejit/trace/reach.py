@@ -127,7 +127,7 @@ class Walk:
                 self.add(namespace)
 
     def _enter_instance(self, instance: Any) -> None:
-        kind = type(instance)
+        kind: type = type(instance)
         if kind.__dictoffset__:
             self.add(object.__getattribute__(instance, "__dict__"))
         if slots_of(kind):

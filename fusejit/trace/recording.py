@@ -45,7 +45,7 @@ def record(
         keywords = zip(kwargs, values[len(args) :], strict=True)
         outcome.append(function(*values[: len(args)], **dict(keywords)))
     except KeyboardInterrupt:
-        # Pending work could take minutes, so it is dropped: arrays stay as they were some steps ago.
+        # Pending work could take minutes, so it is dropped: arrays stay as they were.
         session.failed = True
         raise
     except BaseException as error:

@@ -70,7 +70,7 @@ key_of = lru_cache(maxsize=256)(Key)
 
 @dataclass(frozen=True, eq=False)
 class Segment:
-    """An outline with its buffers and numbers. `made` is what the tape made before it was rolled."""
+    """An outline with its buffers and numbers. `made` is what the unrolled tape made."""
 
     key: Key
     buffers: Sequence[Buffer]
@@ -131,4 +131,5 @@ class Segment:
 
     def _array(self, access: Access, counters: Sequence[int]) -> Any:
         offset = access.offset + sum([counters[depth] * step for depth, step in access.steps])
-        return View(self.buffers[access.slot], access.form, offset).array(self.memory)
+        view = View(self.buffers[access.slot], access.form, offset)
+        return self.memory.writable(view.array(self.memory))

@@ -127,7 +127,7 @@ class Session:
         self.catch_up()
         target.buffer.settled = True
         self._note_survivors([target.buffer])
-        COPY.evaluate(self.expose(target), staged.array(self.memory))
+        COPY.evaluate(self.expose(target), self.memory.readable(staged.array(self.memory)))
 
     def _snapshot(self, view: View) -> View:
         """A private native copy of a view. The last one is used again while it is still true."""
@@ -178,7 +178,7 @@ class Session:
     def view_of_plain(self, array: Any) -> View:
         """The view that an array is, which the function can also reach without the recorder."""
         self.transcript = None
-        is_given = id(self.memory.root(array)) in self.given
+        is_given = id(self.memory.writable(self.memory.root(array))) in self.given
         view = self.view_of_given(array) if is_given else self.registry.adopt(array)[0]
         if not is_exposed(view.buffer):
             share(view.buffer)
@@ -262,7 +262,7 @@ class Session:
             self.flush()
         if self.rehearsal:
             self.rehearsal.catch_up()
-        return view.array(self.memory)
+        return self.memory.readable(view.array(self.memory))
 
     def expose(self, view: View) -> Any:
         """The array behind a view, with nothing pending, to be used at once and not kept."""
@@ -270,7 +270,7 @@ class Session:
         self.catch_up()
         self.exposures += 1
         view.buffer.known = None
-        return view.array(self.memory)
+        return self.memory.writable(view.array(self.memory))
 
     def lend(self, view: View) -> Any:
         """The array behind a view, for code that may keep it. It is exposed while it is kept."""
@@ -302,6 +302,8 @@ class Session:
 
     def close(self) -> None:
         self.finished = True
+        if self.transcript:
+            self.transcript.wrapped = frozenset(self.given)
         self.registry.release()
         for table in (self.given, self._given_views, self._copies, self.pending.ops):
             table.clear()

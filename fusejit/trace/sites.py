@@ -54,15 +54,13 @@ class Site:
         installed = is_installed(code.co_filename)
         self.package = package_of(frame.f_globals.get("__name__")) if installed else None
         self.line = _line(code.co_filename, frame.f_lineno)
-        self.literals: frozenset[int] = frozenset()
-        self.name, self.is_returned = "", False
-        if self.package not in ("numpy", "fusejit"):
-            self.listing = _listing(id(code), code)
-            self.step = self.listing.step_at(frame.f_lasti)
-            self.literals = frozenset(self.listing.literals.get(self.step, ()))
-            self.destinations: dict[Path, tuple[str, Path | None]] = {}
-            self.name, returned = self.destination(())
-            self.is_returned = returned is not None
+        self.listing = _listing(id(code), code)
+        self.step = self.listing.step_at(frame.f_lasti)
+        self.literals = frozenset(self.listing.literals.get(self.step, ()))
+        self.use = self.listing.use(self.step)
+        self.destinations: dict[Path, tuple[str, Path | None]] = {}
+        self.name, returned = self.destination(())
+        self.is_returned = returned is not None
 
     def destination(self, path: Path) -> tuple[str, Path | None]:
         if path not in self.destinations:

@@ -15,38 +15,54 @@ from typing import Any
 import numpy as np
 
 from fusejit.trace.array import Recorded
-from fusejit.trace.dispatch import CREATORS, HANDLERS, dispatch
+from fusejit.trace.dispatch import CREATORS, HANDLERS, dispatch, handler_of
 from fusejit.trace.library import StandIn, plain
 from fusejit.trace.nesting import leaves
 from fusejit.trace.session import THREAD
-from fusejit.trace.sites import is_library, package_of
+from fusejit.trace.sites import is_library, package_of, site_of
 
 # The standard library works on recording arrays as on any object, but for these, which read bytes.
-_BYTE_READERS = frozenset(
-    ["array", "base64", "binascii", "bz2", "ctypes", "gzip", "hashlib", "_hashlib", "json", "lzma", "struct", "_struct", "zlib"]
-)
-# What a class may define and still be nothing but a bag of methods.
-_BOOKKEEPING = frozenset(
-    f"__{name}__"
-    for name in ["init", "new", "repr", "str", "doc", "module", "class", "dict", "weakref", "getattribute", "setattr", "delattr", "reduce", "reduce_ex", "getstate", "setstate", "reduce_cython", "setstate_cython", "pyx_vtable", "class_getitem", "slotnames"]
-)
+_BYTE_READERS = {
+    *("array", "base64", "binascii", "bz2", "ctypes", "gzip", "hashlib", "_hashlib"),
+    *("json", "lzma", "struct", "_struct", "zlib"),
+}
+# A class that has none of these is only a bag of methods, which a stand-in can pass for.
+_OPERATORS = {
+    *("__add__", "__mul__", "__matmul__", "__or__", "__lt__", "__bool__", "__float__", "__index__"),
+    *("__len__", "__iter__", "__next__", "__getitem__", "__contains__", "__enter__", "__call__"),
+    *("__array__", "__get__", "__fspath__"),
+}
+_PLAIN_CLASSES = (BaseException, enum.Enum, np.finfo, np.iinfo, np.errstate)
 
 
 class _Forwarder(StandIn):
     """Acts as its target. On a recording thread, its attributes are stand-ins in turn."""
 
-    __slots__ = ("__weakref__", "_target")
+    __slots__ = ("__weakref__", "_attributes", "_target")
 
     def __init__(self, target: Any) -> None:
         object.__setattr__(self, "_target", target)
+        object.__setattr__(self, "_attributes", {})
 
     @property  # type: ignore[misc]
-    def __class__(self) -> type:  # type: ignore[override]
+    def __class__(self) -> type:
         return type(self._target)
 
     def __getattr__(self, name: str) -> Any:
         found = getattr(self._target, name)
-        return found if THREAD.session is None or name.startswith("__") else stand_in(found)
+        if THREAD.session is None or name.startswith("__"):
+            return found
+        # Classes and ufuncs are often compared or passed on, and then must be themselves.
+        if isinstance(found, type):
+            is_called = site_of(sys._getframe(1)).use == "call"
+            return _Class(found) if is_called and not issubclass(found, _PLAIN_CLASSES) else found
+        if isinstance(found, np.ufunc):
+            return _Forwarder(found) if site_of(sys._getframe(1)).use == "attribute" else found
+        earlier, replacement = self._attributes.get(name, (self, None))
+        if earlier is not found:
+            replacement = stand_in(found)
+            self._attributes[name] = found, replacement
+        return replacement
 
     def __setattr__(self, name: str, value: Any) -> None:
         setattr(self._target, name, plain(value))
@@ -74,10 +90,12 @@ class _Function(_Forwarder):
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         function = self._target
-        handler = HANDLERS.get(function) if type(function).__hash__ else None
+        handler = handler_of(function)
         if handler and function not in CREATORS and not _has_recorded((args, kwargs)):
             handler = None
-        return dispatch(sys._getframe(1), handler, function, args, kwargs)
+        result = dispatch(sys._getframe(1), handler, function, args, kwargs)
+        # A factorisation or a random generator will be given arrays in its turn.
+        return result if handler or THREAD.session is None else stand_in(result)
 
 
 class _Class(_Function):
@@ -102,6 +120,21 @@ class _Class(_Function):
         return plain(other) | self._target
 
 
+class _Type(_Class):
+    """The builtin `type`, so that `type(a) is np.ndarray` holds."""
+
+    __slots__ = ()
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if len(args) == 1 and issubclass(type(args[0]), Recorded | StandIn):
+            return args[0].__class__
+        return type(*args, **kwargs)
+
+
+# Builtins that do not ask an object what it passes for. They are shadowed where code names them.
+BUILTINS = {"type": _Type(type), "memoryview": _Class(memoryview), "bytearray": _Class(bytearray)}
+
+
 class _Indexer(_Forwarder):
     """`np.mgrid`, `np.r_` and their like."""
 
@@ -115,16 +148,20 @@ class _Indexer(_Forwarder):
 def stand_in(value: Any) -> Any:
     """The stand-in for a library's module, class, function or compiled object; else `value`."""
     kind = _kind_of_stand_in(value)
-    return value if kind is None else kind(value)
+    if kind is None:
+        return value
+    return _module_stand_in(value) if isinstance(value, ModuleType) else kind(value)
+
+
+_module_stand_in = lru_cache(maxsize=256)(_Forwarder)
 
 
 def _kind_of_stand_in(value: Any) -> type[_Forwarder] | None:
-    kind = type(value)
+    kind: type = type(value)
     if issubclass(kind, ModuleType):
         return _Forwarder if _needs_stand_ins(value.__name__) else None
     if issubclass(kind, type):
-        is_kept = issubclass(value, BaseException | enum.Enum | np.dtype | np.generic)
-        is_kept |= value in (np.finfo, np.iinfo, np.errstate)
+        is_kept = issubclass(value, (*_PLAIN_CLASSES, np.generic, np.dtype))
         return _Class if not is_kept and _needs_stand_ins(value.__module__) else None
     if issubclass(kind, StandIn | Recorded | np.ufunc | np.ndarray | np.generic | np.dtype):
         return None
@@ -154,8 +191,9 @@ def _is_compiled_function(kind: type) -> bool:
 @lru_cache(maxsize=1024)
 def _is_bag_of_methods(kind: type) -> bool:
     """Whether instances are compiled objects with no operators, like a random generator."""
-    names = {name for base in kind.__mro__[:-1] for name in vars(base) if name.startswith("__")}
-    return not kind.__dictoffset__ and names <= _BOOKKEEPING and _needs_stand_ins(kind.__module__)
+    if kind.__dictoffset__ or not _OPERATORS.isdisjoint(dir(kind)):
+        return False
+    return _needs_stand_ins(kind.__module__)
 
 
 @lru_cache(maxsize=4096)

@@ -83,6 +83,8 @@ class Transcript:
     assumptions: list[tuple[Place, Any]] = field(default_factory=list)
     outputs: dict[int, Output] = field(default_factory=dict)
     stores: list[tuple[Any, Any, Any]] = field(default_factory=list)
+    # The identities of the arrays from before the call that were replaced by recording ones.
+    wrapped: frozenset[int] = frozenset()
     _assumed: set[Place] = field(default_factory=set)
 
     def place(self, view: View) -> Place:

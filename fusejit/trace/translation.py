@@ -1,4 +1,4 @@
-"""Turns an outline into a program: a stage for each statement, and writes where memory needs them."""
+"""Turns an outline into a program: a stage for each statement, and the writes that it needs."""
 
 from __future__ import annotations
 
@@ -170,7 +170,7 @@ class _Translator:
         return Reader(access.form.shape, element)
 
     def _named_reader(self, access: Access, line: Line | None) -> Reader | None:
-        """Reads through a stage for the view that the user has named, so that it can be scheduled."""
+        """Reads a view that the user has named through a stage, so that it can be scheduled."""
         alias = access.alias
         if alias is None or access.steps or alias.form.dtype != access.form.dtype:
             return None

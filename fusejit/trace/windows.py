@@ -58,9 +58,9 @@ def gather(
         return dispatch(sys._getframe(1), _record_gather, gather, args, {})  # type: ignore[no-any-return]
     array = np.asarray(x)
     widths = pad_widths(None, pad, array.ndim)
-    extents, steps = _window_geometry(array.shape, window, widths, strides)
+    extents, key = _window_geometry(array.shape, window, widths, strides)
     padded = np.pad(array, widths, constant_values=fill) if array.ndim else array
-    return sliding_window_view(padded, extents)[(*steps, ...)].copy()
+    return sliding_window_view(padded, extents)[key].copy()
 
 
 def _record_shift(session: Session, x: Any, offsets: Any, fill: Any) -> Recorded:
@@ -74,15 +74,15 @@ def _record_gather(
 ) -> Any:
     widths = pad_widths(session, pad_width, x.ndim)
     window, strides = python_value(session, (window, strides))
-    extents, steps = _window_geometry(x.shape, window, widths, strides)
+    extents, key = _window_geometry(x.shape, window, widths, strides)
     padded = pad(session, x, widths, constant_values=fill) if np.any(widths) else x
-    return windows(session, padded, extents)[(*steps, ...)].copy()
+    return windows(session, padded, extents)[key].copy()
 
 
 def _window_geometry(
     shape: Sequence[int], window: PerAxis, widths: Sequence[Sequence[int]], strides: PerAxis
-) -> tuple[tuple[int, ...], list[slice]]:
-    """The window's extents, and the slices that pick its positions."""
+) -> tuple[tuple[int, ...], tuple[Any, ...]]:
+    """The window's extents, and the key that picks its positions."""
     extents, steps = (
         _per_axis("window", window, len(shape)),
         _per_axis("strides", strides, len(shape)),
@@ -92,7 +92,7 @@ def _window_geometry(
     padded = tuple(extent + sum(pair) for extent, pair in zip(shape, widths, strict=True))
     if any(map(operator.gt, extents, padded)):
         raise ValueError(f"a window of {extents} does not fit in the padded shape {padded}")
-    return extents, [slice(None, None, step) for step in steps]
+    return extents, (*(slice(None, None, step) for step in steps), ...)
 
 
 def _per_axis(name: str, value: Any, rank: int) -> tuple[int, ...]:

@@ -37,9 +37,15 @@ class _Globals(dict[str, Any]):
 
     def __missing__(self, name: str) -> Any:
         value = self._real[name]
+        if value is np.broadcast:
+            return _broadcast_shapes_only
         is_helper = type(value) is FunctionType and value.__name__.startswith("_")
         found = self[name] = _rebound(value) if is_helper else stand_in(value)
         return found
+
+
+def _broadcast_shapes_only(*arrays: Any) -> Any:
+    return np.broadcast(*(np.broadcast_to(0, np.shape(array)) for array in arrays))
 
 
 @cache

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import operator
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from fusejit.trace.functions.elementwise import call_ufunc
 from fusejit.trace.functions.joining import deliver
 from fusejit.trace.functions.operands import as_array, is_number, python_value
 from fusejit.trace.functions.reductions import UFUNCS, reduce
-from fusejit.trace.library import Function, plain
+from fusejit.trace.library import plain
 from fusejit.trace.session import Session
 
 _CLIP = np._core.umath.clip  # type: ignore[attr-defined]
@@ -22,25 +21,20 @@ _CLIP = np._core.umath.clip  # type: ignore[attr-defined]
 _MAX_DECIMALS = 22
 
 
-def ufunc_handler(ufunc: Any, method: str) -> Function | None:
-    """The handler for `getattr(ufunc, method)`."""
-    if method == "__call__":
-        return partial(call_ufunc, ufunc)
-    if method == "outer":
-        return partial(_outer, ufunc)
-    kinds = [kind for kind, found in UFUNCS.items() if found is ufunc]
-    return partial(_reduce, kinds[0]) if method == "reduce" and kinds else None
-
-
+@records(np.ufunc.outer)
 def _outer(ufunc: Any, session: Session, a: Any, b: Any, **options: Any) -> Any:
     a, b = as_array(session, a), as_array(session, b)
     return call_ufunc(ufunc, session, a[(..., *[None] * b.ndim)], b, **options)
 
 
+@records(np.ufunc.reduce)
 def _reduce(
-    kind: str, session: Session, a: Any, axis: Any = 0, out: Any = (None,), **kw: Any
+    ufunc: Any, session: Session, a: Any, axis: Any = 0, *, out: Any = None, **options: Any
 ) -> Any:
-    return reduce(kind, session, a, axis, out=out[0], **kw)
+    kinds = [kind for kind, found in UFUNCS.items() if found is ufunc]
+    if not kinds:
+        raise Unrecordable(NO_KERNEL)
+    return reduce(kinds[0], session, a, axis, out=out[0] if type(out) is tuple else out, **options)
 
 
 @records(np.ndarray.clip)
@@ -77,7 +71,7 @@ def round_(session: Session, a: Any, decimals: Any = 0, out: Any = None) -> Any:
     if kind == "c":
         result = np.empty_like(a)
         result.real, result.imag = (round_(session, part, decimals) for part in (a.real, a.imag))
-        return deliver(session, result if a.ndim else result[()], out)  # type: ignore[arg-type]
+        return deliver(session, result if a.ndim else result[()], out)
     if kind in "iu" and decimals >= 0:
         return deliver(session, np.positive(a), out)
     if decimals == 0:
@@ -122,6 +116,20 @@ def select(session: Session, condlist: Any, choicelist: Any, default: Any = 0) -
     for condition, choice in reversed(list(zip(conditions, typed, strict=True))):
         result = np.where(condition, choice, result)
     return result.astype(dtype, order="C", copy=False)
+
+
+@records(np.trace, np.ndarray.trace)
+def trace(
+    session: Session, a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None
+) -> Any:
+    return as_array(session, a).diagonal(offset, axis1, axis2).sum(-1, dtype)
+
+
+@records(np.diag)
+def diag(session: Session, v: Any, k: int = 0) -> Any:
+    if np.ndim(v) != 2:
+        raise Unrecordable("there is no kernel that builds a diagonal matrix")
+    return as_array(session, v).diagonal(k)
 
 
 @records(np.dot, np.ndarray.dot, np.inner)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from fusejit.ir.expr import INT64
+from fusejit.scalars import DTYPES
 from fusejit.trace.array import Recorded, RecordedScalar, Unrecordable, new_array
 from fusejit.trace.dispatch import records
 from fusejit.trace.forms import Form, dense, order_like
@@ -49,10 +50,7 @@ def _form(session: Session, shape: Any, dtype: Any, order: str | None) -> Form:
 
 
 def _form_like(session: Session, model: Any, dtype: Any, order: str, shape: Any) -> Form:
-    if HOST.holds(model):
-        like = HOST.form_of(model)
-    else:
-        like = form_of(session, as_array(session, model))
+    like = HOST.form_of(model) if HOST.holds(model) else form_of(session, as_array(session, model))
     form = _form(session, like.shape if shape is None else shape, dtype or like.dtype, "C")
     if len(form.shape) != len(like.shape):
         return _form(session, form.shape, form.dtype, "F" if order == "F" else "C")
@@ -166,6 +164,16 @@ def copy(session: Session, a: Any, order: str = "K", subok: bool = False) -> Any
     return array(session, a, order=order)
 
 
+def _convert(dtype: Any, session: Session, value: Any) -> Any:
+    """`np.float32(value)` and its like."""
+    converted = copy_of(session, as_array(session, value), dtype)
+    return converted if converted.ndim else converted[()]
+
+
+for _dtype in DTYPES:
+    records(_dtype.type)(partial(_convert, _dtype))
+
+
 def _count(session: Session, length: int) -> Any:
     return new_array(session, Count(), dense((length,), INT64), [])
 
@@ -232,7 +240,7 @@ def _grid(is_sparse: bool, session: Session, key: Any) -> Any:
         raise Unrecordable("NumPy makes a short range itself")
     parts = [python_value(session, (part.start, part.stop, part.step)) for part in key]
     axes = [_constant(session, axis) for axis in np.ogrid[tuple(slice(*part) for part in parts)]]
-    return tuple(axes) if is_sparse else np.stack(np.broadcast_arrays(*axes)).copy()  # type: ignore[arg-type]
+    return tuple(axes) if is_sparse else np.stack(np.broadcast_arrays(*axes)).copy()
 
 
 records(np.mgrid)(partial(_grid, False))

@@ -38,6 +38,7 @@ _COMPARISONS = (np.less, np.less_equal, np.greater, np.greater_equal, np.equal, 
 # Exponents for which NumPy, or a kernel, does something other than call `pow`.
 _SPECIAL_EXPONENTS = (-1, 0, 0.5, 1, 2)
 _MAX_LITERAL_EXPONENT = 8
+_REPETITIONS = ({RecordedScalar, list}, {RecordedScalar, tuple})
 
 
 @dataclass(frozen=True)
@@ -144,7 +145,7 @@ def _plan(function: Any, options: tuple[Any, str, str], target: Form | None, *ki
         dense(shape, BOOL).broadcast(target.shape)
     types = [kind.dtype if isinstance(kind, Form) else kind for kind in kinds]
     types = [kind if isinstance(kind, type) else kernel_dtype(kind) for kind in types]
-    names, loop = _loop(function, types, target and target.dtype, dtype, casting)
+    names, loop = _loop(function, types, target.dtype if target else None, dtype, casting)
     arg_dtypes, results = loop[: len(kinds)], loop[len(kinds) :]
     if not names or not all(supports(name, arg_dtypes) for name in names):
         raise Unrecordable(NO_KERNEL if not names else f"there is no kernel for {arg_dtypes[0]}")
@@ -189,6 +190,7 @@ def _exponent(session: Session, exponent: Operand, dtype: DType) -> Operand:
     return Number(exponent.value, is_literal, value)
 
 
+@records(np.ufunc.__call__)
 def call_ufunc(
     ufunc: Any,
     session: Session,
@@ -202,8 +204,8 @@ def call_ufunc(
 ) -> Any:
     options = (None if dtype is None else kernel_dtype(dtype), casting, order or "K")
     if out is None:
-        if where is not True:
-            raise Unrecordable("where= without out= leaves the result partly undefined")
+        if where is not True and (_can_fail(ufunc, args) or np.shape(where) != np.shape(args[0])):
+            raise Unrecordable("there is no kernel for this where= without out=")
         return compute(session, ufunc, args, None, options)
     outs = out if type(out) is tuple else (out,)
     targets = [None if given is None else _as_target(session, given) for given in outs]
@@ -264,9 +266,8 @@ def where(session: Session, *args: Any) -> Any:
 
 
 def _operate(ufunc: Any, session: Session, *args: Any) -> Any:
-    if len(args) == 2 and not (type(args[0]) is Recorded or type(args[1]) is Recorded):
-        if any(type(arg) in (list, tuple) for arg in args):
-            raise Unrecordable("a scalar times a list repeats the list")
+    if ufunc is np.multiply and {type(args[0]), type(args[1])} in _REPETITIONS:
+        raise Unrecordable("a scalar times a list repeats the list")
     return compute(session, *_simplified(ufunc, args))
 
 

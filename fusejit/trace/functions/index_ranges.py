@@ -42,23 +42,23 @@ def _dtype_range(dtype: DType) -> Range:
 
 
 def _combined(name: str, ranges: Sequence[Range]) -> Range | None:
-    match name, *ranges:
-        case "copy", same:
+    match name, ranges:
+        case "copy", [same]:
             return same
-        case "add", (a, b), (c, d):
+        case "add", [(a, b), (c, d)]:
             return a + c, b + d
-        case "subtract", (a, b), (c, d):
+        case "subtract", [(a, b), (c, d)]:
             return a - d, b - c
-        case "minimum", (a, b), (c, d):
+        case "minimum", [(a, b), (c, d)]:
             return min(a, c), min(b, d)
-        case "maximum", (a, b), (c, d):
+        case "maximum", [(a, b), (c, d)]:
             return max(a, c), max(b, d)
-        case "clip", (a, b), (c, d), (e, f):
+        case "clip", [(a, b), (c, d), (e, f)]:
             return min(max(a, c), e), min(max(b, d), f)
-        case "remainder", _, (c, d) if c > 0:
+        case "remainder", [_, (c, d)] if c > 0:
             return 0, d - 1
-        case "bitwise_and", _, (c, d) if c >= 0:
+        case "bitwise_and", [_, (c, d)] if c >= 0:
             return 0, d
-        case "where", _, (a, b), (c, d):
+        case "where", [_, (a, b), (c, d)]:
             return min(a, c), max(b, d)
     return None

@@ -207,6 +207,13 @@ def putmask(session: Session, a: Any, mask: Any, values: Any) -> None:
     copyto(session, a, values, "unsafe" if is_number(values) else "safe", flags)
 
 
+@records(np.fill_diagonal)
+def fill_diagonal(session: Session, a: Recorded, val: Any) -> None:
+    if a.ndim != 2 or np.shape(val) not in ((), (min(a.shape),)):
+        raise Unrecordable("there is no kernel for these arguments")
+    assign(session, new_view(session, a, form_of(session, a.diagonal())), val)
+
+
 @records(np.ndarray.fill)
 def fill(session: Session, a: Recorded, value: Any) -> None:
     if not is_number(value) and np.ndim(value):

@@ -96,3 +96,11 @@ def join_rows(session: Session, key: Any) -> Any:
     dtype = np.result_type(*pieces)
     arrays = [as_array(session, piece).astype(dtype, copy=False) for piece in pieces]
     return concatenate(session, [a if a.ndim else a[None] for a in arrays])
+
+
+@records(np.c_)
+def join_columns(session: Session, key: Any) -> Any:
+    items = key if type(key) is tuple else (key,)
+    if not all(isinstance(item, np.ndarray) and item.ndim in (1, 2) for item in items):
+        raise Unrecordable("there is no kernel for pieces other than vectors and matrices")
+    return np.column_stack(items)

@@ -112,7 +112,7 @@ def split_key(session: Session, array: Recorded, key: Any) -> Fancy:
 
 
 def _as_index(session: Session, part: Any) -> Recorded:
-    index = as_array(session, part)
+    index = as_array(session, np.empty(0, np.intp) if type(part) is list and not part else part)
     if index.dtype.kind not in "biu" or (index.dtype.kind == "b" and not index.ndim):
         raise Unrecordable("there is no kernel for this kind of index")
     return index

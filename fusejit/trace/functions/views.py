@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -274,12 +275,12 @@ def has_order(form: Form, order: str | None) -> bool:
 
 @records(np.shape, creates=True)
 def shape_of(session: Session, a: Any) -> Shape:
-    return a.shape if is_recorded(a) else np.shape(_hollow(a))
+    return tuple(a.shape) if is_recorded(a) else np.shape(_hollow(a))
 
 
 @records(np.ndim, creates=True)
 def rank_of(session: Session, a: Any) -> int:
-    return a.ndim if is_recorded(a) else np.ndim(_hollow(a))  # type: ignore[no-any-return]
+    return int(a.ndim) if is_recorded(a) else np.ndim(_hollow(a))
 
 
 @records(np.size, creates=True)
@@ -300,13 +301,12 @@ def _hollow(value: Any) -> Any:
     return map_leaves(value, hollow)
 
 
-def _ask_about_types(function: Any) -> None:
-    @records(function, creates=True)
-    def ask(session: Session, *args: Any, **kwargs: Any) -> Any:
-        return function(*_hollow(args), **_hollow(kwargs))
+def _ask(question: Any, session: Session, *args: Any, **kwargs: Any) -> Any:
+    return question(*_hollow(args), **_hollow(kwargs))
 
 
-for _question in (np.result_type, np.can_cast, np.common_type, np.isscalar, np.iterable):
-    _ask_about_types(_question)
-for _question in (np.iscomplexobj, np.isrealobj, np.issubdtype):
-    _ask_about_types(_question)
+for _question in (
+    *(np.result_type, np.can_cast, np.common_type, np.issubdtype),
+    *(np.isscalar, np.iterable, np.iscomplexobj, np.isrealobj),
+):
+    records(_question, creates=True)(partial(_ask, _question))
