@@ -1,4 +1,4 @@
-"""The table's compiled forms as Numba intrinsics."""
+"""The table's compiled forms, as definitions of Numba intrinsics."""
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
@@ -26,8 +26,8 @@ def numba_type(dtype: DType) -> Any:
 
 
 @cache
-def compiled_forms(target: str, fastmath: bool, *_: object) -> Mapping[str, object]:
-    """The same names as `python_forms`, each function in the shape that `numba.intrinsic` takes."""
+def compiled_forms(target: str, fastmath: bool) -> Mapping[str, object]:
+    """The same names as `python_forms`, each function in the shape that `@intrinsic` takes."""
 
     def define(resolve: Resolver, relaxed: bool) -> object:
         emitter = partial(Emitter, on_gpu=target == "cuda", fastmath=fastmath and relaxed)

@@ -40,9 +40,7 @@ def python_forms() -> Mapping[str, object]:
 RESERVED_NAMES = frozenset(python_forms())
 
 
-def spell(
-    op: str, args: Sequence[ast.expr], arg_dtypes: Sequence[DType], dtype: DType, *_: object
-) -> ast.expr:
+def spell(op: str, args: Sequence[ast.expr], arg_dtypes: Sequence[DType], dtype: DType) -> ast.expr:
     """`op` applied to `args`, giving a `dtype`. Each argument's node appears at most once."""
     if op == "cast":
         return _cast(args[0], arg_dtypes[0], dtype)
