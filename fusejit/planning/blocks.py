@@ -6,7 +6,7 @@ from dataclasses import replace
 from fusejit.ir.expr import Expr, Load, load
 from fusejit.ir.program import Array, Block, Loop, Stage, Step, Write
 from fusejit.ir.rewrite import loads, post_order, rewrite, walk
-from fusejit.planning.hazards import reads_own_neighbours
+from fusejit.planning.hazards import position, reads_own_neighbours
 from fusejit.planning.liveness import arrays_in, arrays_read, leaves, unshared, without_dead_work
 from fusejit.planning.regions import Region, is_thin
 from fusejit.planning.temporaries import Temporaries
@@ -84,7 +84,8 @@ class _Gatherer:
         region = Region.of(write)
         if self._must_wait(write, region):
             self._close()
-        resolved = replace(write, stage=self._values[write.stage])
+        stage = self._values[write.stage]
+        resolved = Write(write.array, position(write, stage), stage, write.component)
         if region is None:
             self._close([resolved])
         elif not _changes_nothing(resolved):

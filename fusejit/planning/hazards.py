@@ -60,11 +60,9 @@ class Reads:
         )
 
 
-def position(write: Write, stage: Stage) -> tuple[Index, ...] | None:
+def position(write: Write, stage: Stage) -> tuple[Index, ...]:
     """Where `write` lands when the axes of `stage` stand for those of its own stage."""
-    if len(stage.axes) != len(write.stage.axes):
-        return None
-    renaming = dict(zip(write.stage.axes, indices(stage.axes), strict=True))
+    renaming = dict(zip(write.stage.axes, indices(stage.axes), strict=False))
     return tuple(substitute(index, renaming) for index in write.at)
 
 

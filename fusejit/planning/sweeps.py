@@ -67,9 +67,9 @@ def _has_independent_columns(block: Block) -> bool:
 
 def _in_column(at: tuple[Index, ...], write: Write, stage: Stage) -> bool:
     """Whether only this point of `stage`, taken for the write's own, can write to `at`."""
-    landing = position(write, stage)
-    if landing is None:
+    if len(stage.axes) != len(write.stage.axes):
         return False
+    landing = position(write, stage)
     across = [(a, b) for a, b in zip(at, landing, strict=True) if b.variables & set(stage.axes)]
     return all(a is b and len(b.variables) == 1 for a, b in across)
 
