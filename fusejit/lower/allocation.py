@@ -18,7 +18,7 @@ from fusejit.schedule.nest import BLOCK_AXES, Loops, Member, Nest, Swizzle
 _CACHE_LINE_BYTES = 64
 _MOST_ROTATED_REGISTERS = 128
 # Below this, each tile keeps memory of its own, and so its own name in the kernel.
-_ROOMY_SHARED_BYTES = 24 * 1024
+_ROOMY_SHARED_BYTES = 40 * 1024
 
 
 @dataclass(frozen=True)

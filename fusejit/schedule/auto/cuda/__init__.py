@@ -9,7 +9,7 @@ from fusejit.schedule.auto.fusion import Costs, Fusion, Scheduler, TimeLoop
 from fusejit.schedule.language import Schedule
 
 COSTS = Costs(
-    staging=10,
+    staging=17,
     cutting=48,
     widest_halo=12,
     most_staged=8,

@@ -37,6 +37,7 @@ from fusejit.schedule.nest import Axis
 _TILE_BYTES = 48 * 1024
 _STREAM_BYTES = 96 * 1024
 _PLANES_PER_BLOCK = 128
+_FEWEST_THREADS = 128
 _WIDEST_HALO = 32
 _MOST_COMPONENTS = 32
 
@@ -139,8 +140,9 @@ def _choose_tile(fusion: Fusion, cached: list[Array], crossing: list[int], tunin
     height = points // width
     while True:
         # A streaming block has a multiprocessor nearly to itself, so it needs all its threads.
-        least_share = 2 * MOST_LANES if stream is None else 2
-        threads = max(WARP, min(tuning.threads, width * height // least_share))
+        least_share = tuning.rows * MOST_LANES if stream is None else 2
+        threads = min(tuning.threads, max(width * height // least_share, _FEWEST_THREADS))
+        threads = min(threads, max(WARP, width * height // 2))
         tile = _Tile(dict.fromkeys(row, height) | {fast: width}, stream, threads)
         if _bytes(fusion, cached, tile) <= budget or width * height <= WARP:
             return tile
