@@ -7,18 +7,22 @@ from fusejit import trace
 from fusejit.driver import plans
 from fusejit.driver.options import Options
 from fusejit.driver.pace import Pace, Tally, call_plain
-from fusejit.runtime.backends import Backend
+from fusejit.runtime.backends import Backend, Executable
 from fusejit.runtime.counters import count_library_call
 from fusejit.trace.replay import MISS, Replays
+from fusejit.trace.replay.actions import Runner
 
 
 class Caller:
     """What one fused function has learnt on one backend."""
 
-    def __init__(self, backend: Backend, options: Options) -> None:
+    def __init__(
+        self, backend: Backend, options: Options, memory: trace.Memory = trace.HOST
+    ) -> None:
         self._backend = backend
         self._options = options
-        self._replays = Replays()
+        self._memory = memory
+        self._replays = Replays(memory)
         self._pace = Pace() if backend == "cpu" and not options.insists_on_kernels else None
 
     def call(self, fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -27,9 +31,18 @@ class Caller:
             return result
         if self._pace and (spell := self._pace.plain_spell(args)):
             return call_plain(spell, fn, args, kwargs)
-        return self._record(fn, args, kwargs)
+        return self._record(fn, args, kwargs, self._memory)
 
-    def _record(self, fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def _runner(self, executable: Executable, memory: trace.Memory) -> Runner:
+        return executable.run
+
+    def _record(
+        self,
+        fn: Callable[..., Any],
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+        memory: trace.Memory,
+    ) -> Any:
         pace, tally = self._pace, Tally()
         if pace and self._replays.misses == 0:
             pace.restore_trust()
@@ -44,15 +57,19 @@ class Caller:
             if executable is None:
                 segment.evaluate()
             else:
-                capture.runners[segment.key] = executable.run
-                executable.run(segment.arrays(), segment.scalars)
+                capture.runners[segment.key] = self._runner(executable, self._memory)
+                self._runner(executable, memory)(segment.arrays(), segment.scalars)
 
         def on_library_call(_: object) -> None:
             count_library_call()
             tally.add_library_call()
 
         options = trace.Options(
-            run, self._options.strict, may_give_up=pace is not None, on_library_call=on_library_call
+            run,
+            self._options.strict,
+            may_give_up=pace is not None,
+            on_library_call=on_library_call,
+            memory=memory,
         )
         with capture.tripwires:
             call = trace.record(fn, args, kwargs, options)

@@ -13,7 +13,7 @@ from fusejit.driver.caller import Caller
 from fusejit.driver.explaining import explain
 from fusejit.driver.options import Options, ScheduleFunction
 from fusejit.explain.plan import Plan
-from fusejit.runtime.backends import Backend, choose_backend
+from fusejit.runtime.backends import Backend, choose_backend, gpu_obstacle
 from fusejit.trace import is_recording
 from fusejit.trace.replay import Transparent
 
@@ -44,13 +44,18 @@ class Fused(Transparent, Generic[P, R]):
         else:
             backend = choose_backend(self._options.backend)
             if backend not in self._callers:
-                self._callers.setdefault(backend, Caller(backend, self._options))
+                self._callers.setdefault(backend, _new_caller(backend, self._options))
             result = self._callers[backend].call(self.__wrapped__, args, kwargs)
         return result
 
     def explain(self, /, *args: P.args, **kwargs: P.kwargs) -> Plan:
         """Lower a call without compiling it or changing its arguments."""
-        return explain(self.__wrapped__, args, kwargs, self._options)
+        action = functools.partial(explain, options=self._options)
+        if choose_backend(self._options.backend) != "cuda" or gpu_obstacle():
+            return action(self.__wrapped__, args, kwargs)
+        from fusejit.driver.gpu import on_host_copies
+
+        return on_host_copies(action, self.__wrapped__, args, kwargs)
 
     @overload
     def __get__(self, instance: None, owner: type | None = None) -> Self: ...
@@ -71,6 +76,14 @@ class Fused(Transparent, Generic[P, R]):
 
     def __repr__(self) -> str:
         return f"<fused {self.__wrapped__!r}>"
+
+
+def _new_caller(backend: Backend, options: Options) -> Caller:
+    if backend != "cuda" or gpu_obstacle():
+        return Caller(backend, options)
+    from fusejit.driver.gpu import GpuCaller
+
+    return GpuCaller(options)
 
 
 class FusedMethod(Transparent, Generic[P, R]):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fusejit.ir.program import VECTOR_BYTES, Loop, Stage, Step
-from fusejit.runtime.backends import Executable
+from fusejit.runtime.backends import Executable, SelfTiming
 from fusejit.trace import Segment
 from fusejit.trace.memory import HOST
 from fusejit.trace.replay.layouts import clusters
@@ -17,7 +17,7 @@ class Trial:
     """The first executable that is checked gives the results that the others must agree with."""
 
     def __init__(self, segment: Segment, is_exact: bool) -> None:
-        self._originals = segment.arrays()
+        self._originals = [segment.memory.readable(array) for array in segment.arrays()]
         self._copies = _twins(self._originals)
         self._scalars = segment.scalars
         self._written = [array.slot for array in segment.program.outputs]
@@ -29,6 +29,8 @@ class Trial:
     def seconds(self, executable: Executable) -> float:
         for slot in self._written:
             self._copies[slot][...] = self._originals[slot]
+        if isinstance(executable, SelfTiming):
+            return executable.seconds(self._copies, self._scalars)
         start = time.perf_counter()
         executable.run(self._copies, self._scalars)
         return time.perf_counter() - start

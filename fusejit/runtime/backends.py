@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from typing import Any, Literal, Protocol, get_args
+from typing import Any, Literal, Protocol, get_args, runtime_checkable
 
 from fusejit.emit.code import KernelCode, Launches
 from fusejit.runtime.cuda.probe import gpu_obstacle, require_gpu
@@ -12,6 +12,7 @@ __all__ = [
     "BACKENDS",
     "Backend",
     "Executable",
+    "SelfTiming",
     "choose_backend",
     "gpu_obstacle",
     "prepare",
@@ -29,6 +30,12 @@ class Executable(Protocol):
 
         Any number of threads may call this at once.
         """
+
+
+@runtime_checkable
+class SelfTiming(Protocol):
+    def seconds(self, buffers: Sequence[Any], scalars: Sequence[Any]) -> float:
+        """Runs, and gives the time of the kernels without that of any copies."""
 
 
 def choose_backend(name: str | None) -> Backend:

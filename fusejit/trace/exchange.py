@@ -1,0 +1,189 @@
+"""Puts stand-ins where a function will find them, and afterwards takes every one of them out."""
+
+from __future__ import annotations
+
+import gc
+import threading
+from collections import Counter, deque
+from types import CellType, FrameType, FunctionType
+from typing import Any
+
+import numpy as np
+
+from fusejit.trace.adoption import share
+from fusejit.trace.array import Recorded, RecordedScalar, wrap_given
+from fusejit.trace.containers import entries, put, slots_of
+from fusejit.trace.library import StandIn
+from fusejit.trace.reach import Walk
+from fusejit.trace.session import Session
+from fusejit.trace.sites import package_of
+from fusejit.trace.standins import BUILTINS, stand_in
+from fusejit.trace.tape import Varying
+from fusejit.trace.transcript import Output
+
+# Calls on other threads may share containers, and the last to finish puts the originals back.
+_lock = threading.RLock()
+_users: Counter[int] = Counter()
+
+
+class Exchange:
+    def __init__(self, session: Session) -> None:
+        self.session = session
+        self.inward = Walk(self._stand_in_for, session.package)
+        self._wrapped: dict[int, Any] = {}
+        self._originals: dict[tuple[int, Any], Any] = {}
+        self._returning: Walk | None = None
+        self._keep_shared = False
+
+    def enter(self, function: Any, named: list[tuple[str, Any]]) -> tuple[Any, list[Any]]:
+        """Replacements for a function and its arguments."""
+        with _lock:
+            values = [self.inward.value(value, name) for name, value in named]
+            function = self.inward.value(function)
+            self.inward.finish()
+            for namespace, names in self.inward.containers.values():
+                for name in BUILTINS.keys() & (names or ()):
+                    namespace.setdefault(name, BUILTINS[name])
+            _users.update(self.inward.containers.keys())
+        self._originals = {(id(box), key): old for box, key, old, _ in self.inward.changes}
+        self.inward.changes.clear()
+        self._wrapped.clear()
+        # With the largest first, an argument that is part of another becomes a view of it.
+        arrays = [value for _, value in named if id(value) in self.session.given]
+        for array in sorted(arrays, key=lambda array: -int(array.size)):
+            self.session.view_of_given(array)
+        return function, values
+
+    def _stand_in_for(self, value: Any, name: str) -> Any:
+        session, kind = self.session, type(value)
+        if kind is float or kind is int or issubclass(kind, np.generic | Varying):
+            # A small int is one object wherever it appears, so its name would mislead.
+            if name and not (kind is int and abs(value) <= 256):
+                session.pending.scalar_names.setdefault(id(value), name)
+            return value
+        if id(value) in self._wrapped:
+            return self._wrapped[id(value)]
+        if session.memory.holds(value):
+            self._wrapped[id(value)] = wrap_given(session, value, name)
+            return self._wrapped[id(value)]
+        if issubclass(kind, np.ndarray) and value.dtype.kind in "biufc":
+            self._share(value)
+        if kind is FunctionType and package_of(value.__module__) == session.package:
+            return value
+        return stand_in(value)
+
+    def _share(self, array: Any) -> None:
+        """An array that stays as it is may be a way to memory that is also recorded."""
+        if not self.session.rehearsal:
+            self.session.transcript = None
+            self.session.memory.writable(self.session.memory.root(array))
+            share(self.session.view_of_given(np.asarray(array)).buffer)
+
+    def leave(self, result: list[Any]) -> None:
+        """Put real values in `result` and wherever else a stand-in is."""
+        walk = self._returning = Walk(self._real_for, self.session.package)
+        with _lock:
+            _users.subtract(self.inward.containers.keys())
+            shared = {number for number in self.inward.containers if _users[number]}
+            for number in self.inward.containers.keys() - shared:
+                del _users[number]
+            walk.seen = self.inward.seen
+            walk.add(result)
+            for number, (container, keys) in self.inward.containers.items():
+                self._restore(walk, container, keys, number in shared)
+            walk.finish()
+            self.inward.tuples.clear()
+            walk.tuples.clear()
+            walk.changes.clear()
+            if self._strays(bool(shared)):
+                self.session.transcript = None
+                self._hunt(walk, bool(shared))
+        # The walks refer back to this object, and that cycle would keep the call's arrays alive.
+        del self.inward, self._returning
+
+    def _restore(self, walk: Walk, container: Any, keys: set[str] | None, is_shared: bool) -> None:
+        session = self.session
+        walk.containers[id(container)] = container, keys
+        for key, value in entries(container, keys):
+            original = self._originals.get((id(container), key))
+            if is_shared and _is_lent(value):
+                continue
+            if keys and value is BUILTINS.get(key, self):
+                del container[key]
+                continue
+            if (session.rehearsal or session.failed) and session.memory.holds(original):
+                real = original
+            else:
+                real = walk.value(value)
+            if real is not value:
+                put(container, key, real)
+
+    def _real_for(self, value: Any, name: str) -> Any:
+        kind = type(value)
+        if issubclass(kind, StandIn):
+            return value._target
+        if id(value) in self.inward.tuples:
+            original = self.inward.tuples[id(value)][1]
+            assert self._returning
+            self._returning.value(original)
+            return original
+        if not issubclass(kind, Recorded):
+            return value
+        session = self.session
+        if value._real is not None or value._session is not session:
+            return value if value._real is None else value._real
+        if session.rehearsal:
+            session.rehearsal.catch_up()
+        real = value._settled()
+        if session.transcript:
+            place = session.transcript.place(value._resolved())
+            output = Output(real, place, kind is RecordedScalar, value._writeable)
+            session.transcript.outputs[id(real)] = output
+        return real
+
+    def _strays(self, is_shared: bool) -> list[Recorded]:
+        """The recording arrays that something still holds."""
+        given = self.session.given
+        alive = self.session.survivors.values()
+        return [array for array in alive if not (is_shared and id(array._real) in given)]
+
+    def _hunt(self, walk: Walk, is_shared: bool) -> None:
+        """Ask the collector who holds the strays. It is slow, and seldom needed."""
+        walk.whole = True
+        wanted: list[Any] = self._strays(is_shared)
+        known = {id(wanted)}
+        while wanted:
+            holders = [found for found in gc.get_referrers(*wanted) if id(found) not in known]
+            known.update(map(id, holders), [id(holders)])
+            wanted.clear()
+            for holder in holders:
+                if issubclass(type(holder), Recorded | tuple):
+                    wanted.append(holder)
+                else:
+                    self._mend(walk, holder)
+            del holders
+
+    def _mend(self, walk: Walk, holder: Any) -> None:
+        kind: type = type(holder)
+        boxes = (
+            [holder] if issubclass(kind, dict | list | deque | CellType) or slots_of(kind) else []
+        )
+        if kind.__dictoffset__ and not issubclass(kind, type | FrameType):
+            boxes.append(vars(holder))
+        if issubclass(kind, BaseException):
+            holder.args = walk.value(holder.args)
+        for box in boxes:
+            for key, value in entries(box, None, whole=True):
+                if (
+                    issubclass(type(value), Recorded | tuple)
+                    and (new := walk.value(value)) is not value
+                ):
+                    put(box, key, new)
+
+
+def _is_lent(value: Any) -> bool:
+    """Whether a value stands for something from before the call, which any thread can use."""
+    kind = type(value)
+    if issubclass(kind, Recorded):
+        return id(value._real) in value._session.given
+    return issubclass(kind, StandIn)

@@ -1,5 +1,6 @@
 """The `cuda` backend."""
 
+import time
 from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -56,7 +57,7 @@ class CudaExecutable:
         """Leaves the results on the device. All memory is found before anything is launched."""
         device = residency.device
         functions = self._functions_on(device)
-        arrays = [(buffers[s], shape.at(address_of(buffers[s]))) for s, shape, _ in self._arrays]
+        arrays = self._places(buffers)
         twins = residency.place(arrays)
         workspace = residency.allocate(self._workspace.size) if self._workspace.size else None
         addresses = []
@@ -68,6 +69,21 @@ class CudaExecutable:
         counters.launches.add(self._launches)
         with device:
             _Issuer(device, functions, self._layout, frame).issue(self._steps, residency.stream, {})
+        residency.return_loans(twins)
+
+    def seconds(self, buffers: Sequence[Any], scalars: Sequence[Any]) -> float:
+        residency = Residency(current_device())
+        residency.place(self._places(buffers))
+        start = time.perf_counter()
+        self.run_with(residency, buffers, scalars)
+        with residency.device:
+            residency.device.wait(residency.stream)
+        seconds = time.perf_counter() - start
+        residency.close()
+        return seconds
+
+    def _places(self, buffers: Sequence[Any]) -> list[tuple[Any, elements.Elements]]:
+        return [(buffers[s], shape.at(address_of(buffers[s]))) for s, shape, _ in self._arrays]
 
     def _functions_on(self, device: Device) -> dict[KernelCode, Function]:
         if device not in self._functions:

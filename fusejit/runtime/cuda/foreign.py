@@ -11,6 +11,8 @@ from fusejit.ir.expr import DType
 from fusejit.runtime.cuda.device import DEFAULT_STREAM
 from fusejit.runtime.cuda.elements import Elements, strided
 
+_INTERFACE = "__cuda_array_interface__"
+
 
 @dataclass(frozen=True)
 class Foreign:
@@ -27,7 +29,8 @@ class Foreign:
 
 def describe(value: Any) -> Foreign | None:
     """None unless `value` is an array on a GPU."""
-    interface = getattr(value, "__cuda_array_interface__", None)
+    # PyTorch's class has the attribute, but its tensors on the CPU have not.
+    interface = hasattr(type(value), _INTERFACE) and getattr(value, _INTERFACE, None)
     if not isinstance(interface, dict):
         return None
     dtype, shape = np.dtype(interface["typestr"]), tuple(interface["shape"])
@@ -66,8 +69,12 @@ def _row_major(shape: tuple[int, ...], step: int) -> list[int]:
 class DeviceArray:
     """Device memory that any library can take with no copy. It lives as long as this does."""
 
-    __cuda_array_interface__: dict[str, Any]
+    interface: dict[str, Any]
     owner: object
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        return self.interface
 
 
 def make_like(model: Foreign, elements: Elements, dtype: DType, owner: object) -> Any:

@@ -7,7 +7,7 @@ copied back, since the bytes between them may be another thread's.
 
 import threading
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -43,6 +43,7 @@ class Residency:
     def __init__(self, device: Device, stream: int = DEFAULT_STREAM, keep: object = None) -> None:
         self.device, self.stream, self._keep = device, stream, keep
         self._twins: list[Twin] = []
+        self._lent: dict[tuple[int, int], Callable[[], object]] = {}
         self._lock = threading.RLock()
 
     def allocate(self, size: int) -> Allocation:
@@ -70,19 +71,38 @@ class Residency:
                 self.upload(twin)
         return twins
 
-    def fetch(self, array: NDArray[Any], will_write: bool) -> None:
+    def fetch(self, array: NDArray[Any]) -> None:
         """Makes the host's array current."""
         with self._lock:
             for twin in self._overlapping(of_ndarray(array)):
                 self._download(twin)
-                twin.host_is_ahead |= will_write
+
+    def fetch_all(self) -> None:
+        with self._lock:
+            for twin in self._twins:
+                self._download(twin)
+
+    def lend(self, array: NDArray[Any]) -> None:
+        """Keeps the host's array current from now on, for code that may read or write it."""
+        elements = of_ndarray(array)
+        with self._lock:
+            self._lent[elements.start, elements.stop] = _anchor(array)
+            self.return_loans(self._overlapping(elements))
+
+    def return_loans(self, twins: Iterable[Twin]) -> None:
+        """Hands the host whichever of these twins it has been lent."""
+        with self._lock:
+            self._lent = {span: host for span, host in self._lent.items() if host() is not None}
+            for twin in twins if self._lent else ():
+                if any(start < twin.stop and twin.start < stop for start, stop in self._lent):
+                    self._download(twin)
+                    twin.host_is_ahead = True
 
     def close(self) -> None:
         """Makes all host memory that is still in use current, and lets go of the device's."""
         with self._lock:
-            self._drop_the_dead()
-            while self._twins:
-                self._download(self._twins.pop())
+            self.fetch_all()
+            self._twins, self._lent = [], {}
 
     def upload(self, twin: Twin) -> None:
         if twin.host_is_ahead and (size := twin.stop - twin.start):

@@ -23,12 +23,10 @@ def replaceable_numbers(reach: Reach) -> list[Node]:
     holders = {node: slot for slot, node in reach.slots.items()}
 
     def is_replaceable(node: Node) -> bool:
-        if node in reach.roots:
-            return True
-        owner = holders[node].owner
-        if isinstance(owner.value, tuple):
-            return is_replaceable(owner)
-        return _is_writable(holders[node])
+        # Recursion would make this closure a cycle, and keep the call's arrays alive.
+        while node not in reach.roots and isinstance(holders[node].owner.value, tuple):
+            node = holders[node].owner
+        return node in reach.roots or _is_writable(holders[node])
 
     return [node for node in holders if type(node.value) in REAL_TYPES and is_replaceable(node)]
 

@@ -1,0 +1,107 @@
+"""Puts NumPy mirrors in place of the device arrays that a call can reach, and takes them out."""
+
+import threading
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from fusejit.runtime.cuda.device import current_device
+from fusejit.runtime.cuda.foreign import Foreign, describe
+from fusejit.runtime.cuda.mirrors import Mirrors
+from fusejit.runtime.cuda.residency import Residency
+from fusejit.runtime.forking import on_fork
+from fusejit.scalars import DTYPES
+from fusejit.trace.memory import HOST
+from fusejit.trace.reach import Walk
+from fusejit.trace.sites import package_of
+
+# What to do with mirrors in place: given the function, its arguments and where arrays reside.
+Action = Callable[[Callable[..., Any], tuple[Any, ...], dict[str, Any], Residency], Any]
+
+# A mirror is good only for its own call, so calls that put them in shared objects take turns.
+_sharing = threading.RLock()
+on_fork(before=_sharing.acquire, after_in_parent=_sharing.release, after_in_child=_sharing.release)
+
+
+class Survey:
+    """The arrays among a call's arguments or, if it is `deep`, in all that the call can reach."""
+
+    def __init__(self, fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any], deep: bool) -> None:
+        self._fn, self._args, self._kwargs, self._deep = fn, args, kwargs, deep
+        self._package = package_of(getattr(fn, "__module__", None))
+        self._on_device: dict[int, Foreign] = {}
+        self._on_host: dict[int, Any] = {}
+        if deep:
+            with _sharing:
+                self._walk(self._note, [fn, args, dict(kwargs)])
+        else:
+            for value in (*args, *kwargs.values()):
+                self._note(value, "")
+
+    @property
+    def has_device_arrays(self) -> bool:
+        return bool(self._on_device)
+
+    @property
+    def has_indirect_ones(self) -> bool:
+        return not self._on_device.keys() <= set(map(id, (*self._args, *self._kwargs.values())))
+
+    def run(self, action: Action) -> Any:
+        """The action's result, in which new arrays are device arrays if any given one is."""
+        if not self._on_device:
+            residency = Residency(current_device())
+            try:
+                return action(self._fn, self._args, self._kwargs, residency)
+            finally:
+                residency.close()
+        if not self.has_indirect_ones:
+            return self._run_on_mirrors(action, [])
+        with _sharing:
+            return self._run_on_mirrors(action, [self._fn])
+
+    def _note(self, value: Any, name: str) -> Any:
+        if isinstance(value, np.ndarray):
+            root = HOST.root(value)
+            self._on_host[id(root)] = root
+        elif id(value) not in self._on_device and (found := describe(value)):
+            self._on_device[id(value)] = found
+        return value
+
+    def _walk(self, replace: Callable[[Any, str], Any], values: Iterable[Any]) -> list[Any]:
+        walk = Walk(replace, self._package)
+        replaced = [walk.value(value) for value in values]
+        walk.finish()
+        return replaced
+
+    def _run_on_mirrors(self, action: Action, roots: list[Any]) -> Any:
+        """The arrays that only the call held are gone by the end, so they are not copied back."""
+        mirrors = Mirrors(list(self._on_device.values()))
+        outcome: list[Any] = []
+        try:
+            inward = [self._args, dict(self._kwargs), *roots]
+            args, kwargs, *_ = self._walk(lambda v, _: mirrors.arrays.get(id(v), v), inward)
+            try:
+                outcome.append(action(self._fn, args, kwargs, mirrors.residency))
+            finally:
+                reach = [args, kwargs, self._fn] if self._deep else []
+                self._walk(self._restorer(mirrors), [outcome, *reach])
+                del args, kwargs, reach, inward
+                mirrors.close()
+        finally:
+            mirrors.residency.close()
+        return outcome[0]
+
+    def _restorer(self, mirrors: Mirrors) -> Callable[[Any, str], Any]:
+        # Each array is kept with its counterpart, so that its identity is not reused.
+        known = {id(m): (m, self._on_device[key].array) for key, m in mirrors.arrays.items()}
+
+        def restore(value: Any, name: str) -> Any:
+            if type(value) is not np.ndarray or value.dtype not in DTYPES:
+                return value
+            if id(value) not in known:
+                is_new = id(HOST.root(value)) not in self._on_host
+                known[id(value)] = value, mirrors.export(value) if is_new else value
+            return known[id(value)][1]
+
+        return restore
