@@ -45,6 +45,7 @@ class _Emitter:
         self.used: dict[Var | Size | Scalar, None] = {}
         self.annotations: list[ast.Name] = []
         self.storages = storages(kernel.body)
+        self.array_names = {storage.name for storage in self.storages if storage.array}
 
     def module(self, function_name: str) -> KernelCode:
         kernel, on_gpu = self.kernel, self.kernel.target == "cuda"
@@ -118,6 +119,8 @@ class _Emitter:
         return self.names.of(atom, atom.name)
 
     def _storage_name(self, storage: Storage) -> str:
+        if storage.memory in ("shared", "local", "global") and storage.name in self.array_names:
+            return self.names.of(storage, f"{storage.name}_tile")
         return self.names.of(storage, storage.name or "array")
 
     def _declare(self, storage: Storage) -> ast.stmt:

@@ -20,6 +20,7 @@ from fusejit.lower.kernel_ir import (
     loop_over,
     map_bodies,
     rewrite_stores,
+    statements,
     substitute,
     synchronises,
     transform,
@@ -54,7 +55,8 @@ def _prefetch(body: Body, stage: Stage, ahead: int, layout: Layout) -> Body:
     def change(statement: Statement) -> Body:
         if _makes(statement, stage):
             found.append(statement)
-        if not (found and isinstance(statement, For)):
+        # The loop to run ahead in is the innermost around the stage, not one that follows it.
+        if not (found and isinstance(statement, For) and _holds(statement, stage)):
             return (statement,)
         loop, produce = statement, found.pop()
         later = Produce(
@@ -70,6 +72,10 @@ def _prefetch(body: Body, stage: Stage, ahead: int, layout: Layout) -> Body:
 
 def _makes(statement: Statement, stage: Stage) -> TypeGuard[Produce]:
     return isinstance(statement, Produce) and statement.stage is stage
+
+
+def _holds(loop: For, stage: Stage) -> bool:
+    return any(_makes(statement, stage) for statement in statements(loop.body))
 
 
 def _guard_stores(body: Body, condition: Index) -> Body:

@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 
 from fusejit.ir.expr import Expr, Load
-from fusejit.ir.index import Index, Var, dot, within
+from fusejit.ir.index import Index, Mod, Var, dot, within
 from fusejit.ir.program import Array, Stage, Write
 from fusejit.ir.ranges import holds
-from fusejit.ir.simplify import substitute
+from fusejit.ir.simplify import floordiv, substitute
 from fusejit.lower.allocation import Layout
 from fusejit.lower.definitions import Definitions
 from fusejit.lower.frames import Frames
@@ -40,7 +40,7 @@ def index_accesses(
         pairs = zip(node.at, node.source.shape, strict=True)
         bounds = (bound for at, stop in pairs for bound in within(at, 0, stop))
         valid = tuple(bound for bound in bounds if not holds(bound, exact=True))
-        return Read(found, _undo_merges(address, inference.variables), valid)
+        return Read(found, _undo_divisions(_undo_merges(address, inference.variables)), valid)
 
     return rewrite_stores(body, index)
 
@@ -58,6 +58,18 @@ def _undo_merges(address: Index, variables: Frames) -> Index:
             slope, rest = spelled.separate(inner)
             if (joined := slope * plain + rest).variables.isdisjoint(parts):
                 address = joined
+    return address
+
+
+def _undo_divisions(address: Index) -> Index:
+    """`x // d * d + x % d` is `x`. This serves the merges that `rfactor` has made part of a body."""
+    for atom in reversed(address.factors):
+        if isinstance(atom, Mod) and atom in address.factors:
+            quotient = floordiv(atom.left, atom.right)
+            slope, rest = address.separate(atom)
+            joined = slope * (atom.left - quotient * atom.right) + rest
+            if set(quotient.factors).isdisjoint(joined.factors):
+                return _undo_divisions(joined)
     return address
 
 

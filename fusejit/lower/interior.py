@@ -3,10 +3,11 @@
 from collections.abc import Callable, Iterable
 
 from fusejit.ir.expr import Expr, Reduce, Select, select
-from fusejit.ir.index import Conditions, Index, Var
-from fusejit.ir.intervals import Interval, interval, whole_range
+from fusejit.ir.index import Atom, Conditions, Index, Mod, Var
+from fusejit.ir.intervals import Interval, Running, interval, whole_range
 from fusejit.ir.ranges import UNBOUNDED, evaluate, fails, holds, lower, upper
 from fusejit.ir.rewrite import rewrite
+from fusejit.ir.simplify import map_atoms, modulo
 from fusejit.lower.centre import at_centre, straighten
 from fusejit.lower.definitions import Definitions
 from fusejit.lower.kernel_ir import (
@@ -25,6 +26,7 @@ from fusejit.lower.kernel_ir import (
 from fusejit.lower.predicates import tightest
 
 _WIDEST_BORDER = 64
+_LEAST_RUNS_IN_A_ROW = 2
 
 
 def find_interior(
@@ -129,14 +131,36 @@ class _Finder:
         def running(var: Var) -> Interval | None:
             return whole_range(var) if runs(var) else None
 
-        test = interval(definitions.expand(condition, is_mixed), running)[0]
-        if not test.variables:
-            return evaluate(test) >= 0
-        if fails(test) or not self.accepts(test):
+        unwrapped, no_wraps = _without_wraps(definitions.expand(condition, is_mixed), running)
+        tests = [interval(unwrapped, running)[0], *no_wraps]
+        if any(evaluate(test) < 0 for test in tests if not test.variables):
             return False
-        if not holds(test):
-            self.tests.append(test)
+        tests = [test for test in tests if test.variables]
+        if any(fails(test) or not self.accepts(test) for test in tests):
+            return False
+        self.tests += (test for test in tests if not holds(test))
         return True
+
+
+def _without_wraps(condition: Index, running: Running) -> tuple[Index, list[Index]]:
+    """`condition` for a short run of a merged loop that stays in one row, and the tests for that.
+
+    If `low % d + (high - low) < d`, then `x % d == low % d + (x - low)` from `low` to `high`.
+    """
+    tests = []
+
+    def replace(atom: Atom) -> Index | None:
+        if not isinstance(atom, Mod) or atom.right.variables:
+            return None
+        low, high = interval(atom.left, running)
+        run = high - low
+        if not (run.is_constant and 0 < run.constant * _LEAST_RUNS_IN_A_ROW < evaluate(atom.right)):
+            return None
+        first = modulo(low, atom.right)
+        tests.append(atom.right - first - run - 1)
+        return first + atom.left - low
+
+    return map_atoms(condition, replace), tests
 
 
 def _choose(node: Expr, assume: Callable[[Index], bool]) -> Expr:

@@ -10,7 +10,7 @@ from fusejit.lower.footprints import Halo
 from fusejit.lower.frames import Frame
 from fusejit.lower.halos import Inference
 from fusejit.lower.kernel_ir import Body, For, Read, Storage, bodies, expressions
-from fusejit.schedule.nest import THREAD_AXES, Member, describe
+from fusejit.schedule.nest import THREAD_AXES, Member, Nest, describe
 
 MOST_SHARED_BYTES = 227 * 1024
 MOST_LOCAL_BYTES = 256 * 1024
@@ -96,14 +96,15 @@ def bytes_in(storage: Storage) -> int:
     return -(-evaluate(storage.size) * storage.dtype.itemsize // VECTOR_BYTES) * VECTOR_BYTES
 
 
-def check_memory(body: Body, root: Member) -> None:
+def check_memory(body: Body, nest: Nest) -> None:
     used = storages(body)
     for memory, most in (("shared", MOST_SHARED_BYTES), ("local", MOST_LOCAL_BYTES)):
         sizes = {storage: bytes_in(storage) for storage in used if storage.memory == memory}
         if sum(sizes.values()) > most:
             largest = max(sizes, key=sizes.__getitem__)
+            owner = next((m for m in nest.members if m.name == largest.name), nest.root)
             raise ScheduleError(
-                f"{describe(root.definition)} needs {sum(sizes.values()):,} bytes of {memory} "
-                f"memory, and the limit is {most:,}. {largest.name!r} takes {sizes[largest]:,}: "
-                "use smaller tiles, or compute it at a loop further in."
+                f"{describe(owner.definition)} takes {sizes[largest]:,} bytes of {memory} memory. "
+                f"Its kernel needs {sum(sizes.values()):,} in all, and the limit is {most:,}. "
+                "Use smaller tiles, or compute it at a loop further in."
             )

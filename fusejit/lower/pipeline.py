@@ -57,7 +57,7 @@ def lower(nest: Nest, storage: Sequence[Write], target: Target) -> KernelIR:
     body = simplify_predicates(unroll_loops(body))
     body = use_registers(body)
     if on_gpu:
-        check_memory(body, nest.root)
+        check_memory(body, nest)
     body = share_values(drop_narrow_copies(body))
     body = name_tested_coordinates(body)
     body = stride_thread_loops(body)

@@ -33,6 +33,9 @@ def name_tested_coordinates(body: Body, lets: tuple[Let, ...] = ()) -> Body:
 
 
 def _by_name(condition: Index, lets: tuple[Let, ...]) -> Index:
+    if (-condition).atom:
+        # This picks the first thread, whatever coordinate that thread also stands for.
+        return condition
     named = [
         rest + let.var.index * sign
         for let in reversed(lets)

@@ -41,9 +41,10 @@ def unrolled(steps: Sequence[Step], factor: int, tiles: set[Loop]) -> tuple[Step
         else:
             width = min(factor, trips(step))
             whole, rest = divmod(trips(step), width)
-            tile = _stretch(step, 0, whole, width)
+            tile = _stretch(step, rest, whole, width)
             tiles.add(tile)
-            result += [tile, _stretch(step, whole * width, rest, 1)] if rest else [tile]
+            # The odd steps come first, so that names and outputs mean the stages of the tile.
+            result += [_stretch(step, 0, rest, 1), tile] if rest else [tile]
     return tuple(result)
 
 

@@ -108,6 +108,7 @@ class StageHandle:
         """
         if not isinstance(bindings, Mapping):
             raise self._stage.error("cannot be bound so: give a dict from axis to hardware axis.")
+        bindings = {self._stage.aliases.get(axis, axis): to for axis, to in bindings.items()}
         self._check_unmarked("bind", *bindings)
         bound = dict(self._stage.loops.bindings)
         for axis, hardware in bindings.items():
@@ -174,18 +175,21 @@ class StageHandle:
     ) -> None:
         """Compute, in each iteration of a consumer's loop, the box that is read inside it.
 
-        `axis=None` is the place before all of the consumer's loops. An output that `consumer`
-        does not read becomes its sibling, as by `compute_with`.
+        `axis=None` is the place before all of the consumer's loops. An output becomes a sibling,
+        as by `compute_with`, and keeps a box only if `consumer` reads it from shared memory.
         """
         host = self._point("compute_at", consumer, axis)
         if memory not in get_args(Memory):
             raise self._stage.error(
                 f"cannot be in memory {memory!r}. Use one of {get_args(Memory)}."
             )
-        if self._stage.is_output:
+        is_read = self._schedule.depends_on(host, self._stage)
+        if self._stage.is_output and is_read and memory == "shared":
+            restructure.stage_output(self._schedule, self._stage)
+        if self._stage.is_output and (host.is_output or not self._reads(host)):
             self.compute_with(consumer)
             return
-        if self._schedule.depends_on(self._stage, host):
+        if self._reads(host):
             raise self._stage.error(
                 f"cannot be computed inside {host.name!r}, which it reads. Name a consumer."
             )
@@ -226,6 +230,9 @@ class StageHandle:
         self._record("swizzle", kind)
         self._stage.swizzle = kind
 
+    def _reads(self, other: StageState) -> bool:
+        return self._schedule.depends_on(self._stage, other)
+
     def _about(self, primitive: str, argument: str) -> str:
         return str(self._stage.error(f"in {primitive}: the {argument}"))
 
@@ -264,6 +271,7 @@ class StageHandle:
         self._check(primitive)
         if not isinstance(consumer, StageHandle) or consumer == self:
             raise self._stage.error(f"needs another stage in {primitive}, not {consumer!r}.")
+        consumer = consumer._owner_of(axis)
         consumer._check(primitive, *([] if axis is None else [axis]))
         if consumer._stage.block is not self._stage.block:
             raise self._stage.error(
@@ -271,6 +279,13 @@ class StageHandle:
                 "them. Use compute_root()."
             )
         return consumer._introduce()
+
+    def _owner_of(self, axis: Axis | None) -> StageHandle:
+        """This stage, or the one to which its `rfactor` has moved `axis`."""
+        for stage in self._schedule.stages:
+            if stage.factored_from is self._stage and axis in stage.loops.order:
+                return StageHandle(self._schedule, stage)
+        return self
 
     def _edit(self, **changes: Any) -> None:
         self._stage.loops = dataclasses.replace(self._stage.loops, **changes)

@@ -8,7 +8,7 @@ from fusejit.ir.program import Block, Stage
 from fusejit.schedule.grid_reduction import split_grid_reduction
 from fusejit.schedule.inlining import Inliner
 from fusejit.schedule.legality import check_nest, check_stage, not_enclosed
-from fusejit.schedule.nest import Member, Nest, Site
+from fusejit.schedule.nest import BLOCK_AXES, Member, Nest, Site
 from fusejit.schedule.siblings import join
 from fusejit.schedule.state import At, Inline, Placement, Root, ScheduleState, StageState, With
 
@@ -37,6 +37,8 @@ def hosts_among(stages: Sequence[StageState]) -> set[StageState]:
 
 def default_placement(stage: StageState, hosts: set[StageState]) -> Placement:
     """Where a stage goes that was not placed. `hosts` have other stages placed in their loops."""
+    if stage.loops.bound_to(BLOCK_AXES):
+        return Root()
     if (total := stage.factored_from) is not None and total.placement != Inline():
         return At(total, total.loops.order[-1] if total.loops.order else None)
     has_loops = stage.loops.history or stage.loops.bindings or stage in hosts

@@ -1,15 +1,15 @@
-"""The two primitives that add a stage: `cache` and `rfactor`."""
+"""The primitives that add a stage: `cache`, `rfactor`, and staging an output."""
 
 import dataclasses
 from collections.abc import Sequence
 
 from fusejit.ir.expr import Expr, Load, load, select
 from fusejit.ir.index import Index, Var
-from fusejit.ir.program import Array, Stage, new_axes
+from fusejit.ir.program import Array, Block, Stage, new_axes
 from fusejit.ir.rewrite import post_order, rewrite, substitute
 from fusejit.schedule.domain import axis_extents, axis_values
-from fusejit.schedule.nest import Axis, Loops, Merge, Split
-from fusejit.schedule.state import At, ScheduleState, StageState
+from fusejit.schedule.nest import BLOCK_AXES, Axis, Loops, Merge, Split
+from fusejit.schedule.state import At, ScheduleState, StageState, default_loops
 
 
 def input_arrays(
@@ -31,21 +31,34 @@ def cache(state: ScheduleState, array: Array, near: StageState) -> StageState:
     axes = new_axes(array.shape)
     body = (load(array, (axis.index for axis in axes)),)
     copy = Stage(array.name, axes, body, near.stage.line)
-
-    def redirect(node: Expr) -> Expr:
-        return load(copy, node.at) if isinstance(node, Load) and node.source is array else node
-
-    readers = [
-        reader
-        for reader in state.stages
-        if reader.block is near.block and array in reader.definition.sources
-    ]
-    for reader in readers:
-        redirected = rewrite(reader.definition.body, redirect)
-        reader.definition = dataclasses.replace(reader.definition, body=redirected)
-    added = state.add(copy, before=readers[0])
+    added = state.add(copy, before=_redirect(state, near.block, array, copy)[0])
     added.is_cache = True
     return added
+
+
+def stage_output(state: ScheduleState, output: StageState) -> None:
+    """Let an output be kept in a tile. A sibling copies it from there to where it belongs."""
+    copy = state.add_copy(output)
+    _redirect(state, output.block, copy.stage, output.stage)
+    if output.loops.bound_to(BLOCK_AXES) and not output.loops.reduce_axes:
+        copy.loops, output.loops = output.loops, default_loops(output.definition)
+
+
+def _redirect(
+    state: ScheduleState, block: Block, old: Array | Stage, new: Stage
+) -> list[StageState]:
+    """Make the readers of `old` read `new`, and return them."""
+
+    def change(node: Expr) -> Expr:
+        if isinstance(node, Load) and node.source is old:
+            return load(new, node.at, node.component)
+        return node
+
+    readers = [s for s in state.stages if s.block is block and old in s.definition.sources]
+    for reader in readers:
+        body = rewrite(reader.definition.body, change)
+        reader.definition = dataclasses.replace(reader.definition, body=body)
+    return readers
 
 
 def rfactor(state: ScheduleState, total: StageState, factored: Sequence[Axis]) -> StageState:
@@ -82,6 +95,7 @@ def rfactor(state: ScheduleState, total: StageState, factored: Sequence[Axis]) -
     )
     partial.factored_from = total
     partial.loops = _only(loops, Loops(partial.loops.axes, moved, partial.loops.axes + moved))
+    partial.aliases = dict(zip(kept, partial.loops.axes[len(spatial) :], strict=True))
 
     remaining = tuple(Var(axis.name, extents[axis]) for axis in kept)
     at = [var.index for var in stage.axes + remaining]

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 
 from fusejit.errors import ScheduleError
+from fusejit.ir.expr import load
 from fusejit.ir.program import Array, Block, Stage
+from fusejit.ir.ranges import evaluate
 from fusejit.ir.rewrite import post_order
 from fusejit.schedule.nest import Axis, Loops, Memory, Swizzle, Target, describe
 from fusejit.schedule.script import Script
@@ -44,7 +47,10 @@ Placement = Inline | Root | At | With
 
 @dataclass(eq=False, repr=False)
 class StageState:
-    """Loads refer to `stage` for good. `definition` follows `rfactor` and `cache`."""
+    """Loads refer to `stage` for good. `definition` follows `rfactor` and `cache`.
+
+    A stage of partial results has `aliases`: its own loop for each that its total still reduces.
+    """
 
     stage: Stage
     definition: Stage
@@ -58,6 +64,7 @@ class StageState:
     touched: bool = False
     is_cache: bool = False
     factored_from: StageState | None = None
+    aliases: Mapping[Axis, Axis] = field(default_factory=dict)
 
     @property
     def name(self) -> str:
@@ -74,6 +81,12 @@ def default_loops(stage: Stage) -> Loops:
     axes = tuple(Axis(var.name) for var in stage.axes)
     reduce_axes = tuple(Axis(var.name, reduces=True) for var in stage.reduce_axes)
     return Loops(axes, reduce_axes, axes + reduce_axes)
+
+
+def _main_writer(writers: Sequence[StageState]) -> StageState:
+    """The last to write much of an array: not a boundary, nor what a loop starts from."""
+    sizes = {writer: math.prod(map(evaluate, writer.stage.shape)) for writer in writers}
+    return next(w for w in reversed(writers) if sizes[w] * 4 > max(sizes.values()))
 
 
 class ScheduleState:
@@ -135,6 +148,19 @@ class ScheduleState:
         self._give_name(state, stage.name)
         return state
 
+    def add_copy(self, state: StageState) -> StageState:
+        """Give an output's writes to a new stage that copies it, so that it is free to move."""
+        written, state.stage = state.stage, dataclasses.replace(state.stage)
+        at = [axis.index for axis in written.axes]
+        body = tuple(load(state.stage, at, component) for component in range(len(written.body)))
+        definition = Stage(written.name, written.axes, body, written.line)
+        copy = StageState(written, definition, state.block, default_loops(definition), True)
+        state.is_output = False
+        self.stages.insert(self.stages.index(state) + 1, copy)
+        self._by_stage |= {(state.block, each.stage): each for each in (state, copy)}
+        self._give_name(copy, f"{state.name}_out")
+        return copy
+
     def find(self, block: Block, stage: Stage) -> StageState:
         return self._by_stage[block, stage]
 
@@ -142,11 +168,13 @@ class ScheduleState:
         return self._by_stage.get((state.block, state.stage)) is state
 
     def output_stages(self) -> list[StageState]:
-        """The stages written to each of `outputs`, then those written to other arrays."""
-        rank = {array.slot: position for position, array in enumerate(self.outputs)}
-        writes = [(write, block) for block in self.blocks for write in block.writes]
-        writes.sort(key=lambda pair: rank.get(pair[0].array.slot, len(rank)))
-        return list(dict.fromkeys(self.find(block, write.stage) for write, block in writes))
+        """The stage that gives each of `outputs` its value, or else all that are written."""
+        writers: dict[int, list[StageState]] = {}
+        for block in self.blocks:
+            for write in block.writes:
+                writers.setdefault(write.array.slot, []).append(self.find(block, write.stage))
+        slots = [array.slot for array in self.outputs if array.slot in writers]
+        return list(dict.fromkeys(_main_writer(writers[slot]) for slot in slots or writers))
 
     def producers(self, state: StageState) -> list[StageState]:
         return [self.find(state.block, stage) for stage in state.definition.producers]

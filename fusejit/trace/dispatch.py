@@ -113,4 +113,7 @@ def _name(session: Session, array: Any, name: str) -> None:
         if not view.buffer.given:
             view.buffer.name = name
     elif view.form.size:
-        array._view = View(view.buffer, view.form, view.offset, Alias(name, view.form, view.offset))
+        # A name that is bound again starts afresh, so that a loop builds no long chain.
+        parent = view.alias if view.alias and name not in view.alias.names else None
+        alias = Alias(name, view.form, view.offset, parent)
+        array._view = View(view.buffer, view.form, view.offset, alias)

@@ -81,11 +81,16 @@ class Buffer:
 
 
 class Alias(NamedTuple):
-    """A view that the user has given a name."""
+    """A view that the user has given a name. `parent` is the named view that it was taken from."""
 
     name: str
     form: Form
     offset: int
+    parent: Alias | None = None
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return (self.name, *(self.parent.names if self.parent else ()))
 
 
 @dataclass(slots=True, eq=False)

@@ -178,7 +178,8 @@ class _Translator:
         if placement is None:
             return None
         if (access.slot, alias) not in self.named_views:
-            whole = self._plain_reader(Access(access.slot, alias.form, alias.offset, None, ()))
+            outer = Access(access.slot, alias.form, alias.offset, alias.parent, ())
+            whole = self._reader(outer, line)
             axes = new_axes(alias.form.shape)
             named = Stage(alias.name, axes, (whole.at(tuple(a.index for a in axes)),), line)
             self.named_views[access.slot, alias] = named

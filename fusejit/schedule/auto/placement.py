@@ -99,8 +99,12 @@ class _Placer:
             case With(leader):
                 self._join(stage, self._kernel_of(leader))
             case At():
-                for kernel in list(self._demands[stage.stage]):
-                    self._stage_in(stage, kernel)
+                for kernel, demand in self._demands[stage.stage].items():
+                    if kernel.is_manual:
+                        self._stage_in(stage, kernel)
+                    else:
+                        # Its scheduler must not move what the user has placed elsewhere.
+                        self._evaluate(stage, kernel, demand)
 
     def _choose(self, stage: StageState) -> None:
         profile, demands = self._profiles[stage.stage], self._demands[stage.stage]
