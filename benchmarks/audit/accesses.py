@@ -13,7 +13,7 @@ from fusejit.ir.program import VECTOR_BYTES, Array
 from fusejit.ir.ranges import evaluate
 from fusejit.runtime.checker.requests import record_requests
 
-SAMPLED_BLOCKS = 4
+MOST_BLOCKS, SAMPLED_WORK = 4, 400_000
 SECTOR_BYTES, BANKS, BANK_BYTES = 32, 32, 4
 # An array this small, such as a row of biases, stays in cache. It counts once.
 CACHED_BYTES = 1 << 20
@@ -38,7 +38,9 @@ def array_bytes(array: Array) -> int:
 
 
 def measure(kernel) -> Accesses:
-    requests = record_requests(*_first_launch(kernel), most_blocks=SAMPLED_BLOCKS)
+    blocks = math.prod(kernel.grid)
+    sampled = max(1, min(blocks, MOST_BLOCKS, SAMPLED_WORK * blocks // kernel.work))
+    requests = record_requests(*_first_launch(kernel), most_blocks=sampled)
     sizes = {p.name: array_bytes(p.value) for p in kernel.parameters if isinstance(p.value, Array)}
     cached = {name for name, size in sizes.items() if size <= CACHED_BYTES}
     in_global = [request for request in requests if request.memory != "shared"]
@@ -46,12 +48,11 @@ def measure(kernel) -> Accesses:
     judged = large or in_global
     sectors = sum(len({a // SECTOR_BYTES for a in r.addresses.values()}) for r in judged)
     passes = [count for r in requests if r.memory == "shared" for count in _bank_passes(r)]
-    blocks = math.prod(kernel.grid)
     return Accesses(
         sectors / max(len(judged), 1),
         _bytes(judged) / max(sectors * SECTOR_BYTES, 1),
         sum(passes) / len(passes) if passes else 1,
-        _bytes(large) * blocks / min(blocks, SAMPLED_BLOCKS) + sum(sizes[n] for n in cached),
+        _bytes(large) * blocks / sampled + sum(sizes[n] for n in cached),
     )
 
 

@@ -40,8 +40,9 @@ class Audit:
         return sum(k.launches * k.accesses.global_bytes for k in self.kernels) / self.least_bytes
 
 
-def audit(function, arguments) -> Audit:
-    report = fusejit.fuse(function, backend="cuda", strict=True).explain(*arguments)._report
+def audit(function, arguments, schedule=None) -> Audit:
+    fused = fusejit.fuse(function, backend="cuda", strict=True, schedule=schedule)
+    report = fused.explain(*arguments)._report
     kernels = (
         KernelAudit(
             use.code, use.launches, machine_code.inspect(use.code), accesses.measure(use.code)

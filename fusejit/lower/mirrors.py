@@ -36,7 +36,7 @@ def find_mirror(
     levels: Mapping[Var, Level],
     threads: Mapping[Var, str],
 ) -> Mirror | None:
-    """A mirror of the readers' loops, if there is one and it is smaller than `box`."""
+    """A mirror of the readers' loops, if there is one and it is better than `box`."""
     template: tuple[Index, ...] = ()
     variables: list[Var] = []
     positions: dict[tuple[Index, ...], tuple[Index, ...]] = {}
@@ -48,7 +48,9 @@ def find_mirror(
         running = sorted(used, key=lambda var: (var in threads, var.serial))
         if not positions:
             template, variables = at, running
-            if _volume(v.stop for v in running) >= _volume(extent.size for extent in box):
+            # On a tie, only a mirror passes on the readers' unrolling, which registers need.
+            unrolled = any(levels[var].mode != "serial" for var in running if var in levels)
+            if _volume(v.stop for v in running) >= _volume(e.size for e in box) + unrolled:
                 return None
         if len(running) != len(variables) or any(var.start is not ZERO for var in running):
             return None

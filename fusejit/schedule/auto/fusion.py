@@ -18,11 +18,15 @@ from fusejit.schedule.nest import Axis
 
 @dataclass(frozen=True, eq=False)
 class Part:
-    """A stage with loops. `footprint` is what one point of the kernel's root needs of it."""
+    """A stage with loops. `footprint` is what one point of the kernel's root needs of it.
+
+    The stages in `bundle` are staged in the same loops, and go wherever this one is placed.
+    """
 
     handle: StageHandle
     profile: Profile
     footprint: Footprint
+    bundle: list[Profile] = field(default_factory=list)
 
     @property
     def shape(self) -> tuple[Index, ...]:
@@ -30,7 +34,8 @@ class Part:
 
     @property
     def itemsize(self) -> int:
-        return sum(dtype.itemsize for dtype in self.profile.stage.dtypes)
+        profiles = (self.profile, *self.bundle)
+        return sum(dtype.itemsize for profile in profiles for dtype in profile.stage.dtypes)
 
 
 @dataclass(frozen=True)
@@ -90,6 +95,15 @@ class Fusion:
         """Those of them that are worth tiling."""
         return [axis for axis in self.moving_axes if not is_short(self.root.shape[axis])]
 
+    @property
+    def cacheable(self) -> dict[Array, Footprint]:
+        """The inputs that `Schedule.cache` can tell apart by name."""
+        names = [array.name for array in self.inputs]
+        return {a: spans for a, spans in self.inputs.items() if a.name and names.count(a.name) == 1}
+
+    def reads(self, array: Array) -> list[Traffic]:
+        return [load for load in self.traffic if load.name == array.name and not load.is_store]
+
     def halo(self, axis: int) -> int:
         """The most by which a staged box exceeds the tile along one of the root's axes."""
         spans = (span for part in self.staged for span in part.footprint)
@@ -130,6 +144,7 @@ class Costs:
     longest_row_bytes: int  # that a kernel keeps between the reductions of a row
     fewest_rows: int  # that keep the machine busy with one row to a block
     small_work: int  # in elements, below which parallelism does not matter
+    most_bundled: int = 0  # staged values that join the loops of one other
 
 
 @dataclass(frozen=True)

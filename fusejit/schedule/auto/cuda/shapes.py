@@ -14,6 +14,7 @@ from fusejit.schedule.nest import Axis
 WARP = 32
 # Lanes beyond these would only lengthen the code of a stage that computes.
 MOST_LANES = 4
+_WORD_BYTES = 4
 # An unrolled body is kept to about this many operations.
 _UNROLLED_NODES = 1024
 
@@ -49,13 +50,15 @@ def vector_lanes(accesses: Sequence[Traffic], fast: Sequence[Var], itemsize: int
 
     The others of `fast` are merged with it, so their strides need not be multiples.
     """
-    lanes = VECTOR_BYTES // max([itemsize, *(access.itemsize for access in accesses)])
+    lanes = max(1, VECTOR_BYTES // max([itemsize, *(access.itemsize for access in accesses)]))
     for access in accesses:
         line = trend(access.offset)
         if line is not None and line.slopes.get(fast[-1]) == 1:
             others = (slope for var, slope in line.slopes.items() if var not in fast)
             lanes = math.gcd(lanes, round(line.offset), *map(round, others))
-    return max(lanes, 1)
+    # Narrower vectors than a word do not exist, and their lanes would only spread a warp out.
+    narrowest = min((access.itemsize for access in accesses), default=_WORD_BYTES)
+    return lanes if lanes * narrowest >= _WORD_BYTES else 1
 
 
 def traffic_of(fusion: Fusion, part: Part) -> list[Traffic]:

@@ -79,23 +79,21 @@ def _crossing_axis(fusion: Fusion, array: Array) -> int | None:
 
 def _worth_caching(fusion: Fusion) -> list[Array]:
     """The inputs that several threads read, or that a warp would read with a stride."""
-    names = [array.name for array in fusion.inputs]
     written = {access.name for access in fusion.traffic if access.is_store}
     found = []
-    for array, footprint in fusion.inputs.items():
+    for array, footprint in fusion.cacheable.items():
         moving = [span for span in footprint if span.axis in fusion.long_axes]
         fixed = math.prod(span.halo + 1 for span in footprint if span not in moving)
-        reads = [a for a in fusion.traffic if a.name == array.name and not a.is_store]
+        reads = fusion.reads(array)
         is_reread = len(reads) > 1 or any(a.part.profile.terms > 1 for a in reads)
         has_halo = is_reread and any(span.halo for span in moving)
         fits = (
             sorted(span.axis or 0 for span in moving) == sorted(fusion.long_axes) != []
             and fixed <= _MOST_COMPONENTS
             and all(span.halo <= _WIDEST_HALO and 1 <= span.slope <= 4 for span in moving)
-            and names.count(array.name) == 1
         )
         crosses = _crossing_axis(fusion, array) is not None and array.name not in written
-        if array.name and fits and not fusion.sweep and (has_halo or crosses):
+        if fits and not fusion.sweep and (has_halo or crosses):
             found.append(array)
     return found
 
@@ -207,28 +205,24 @@ def _schedule_root(
     width = tile.sizes[fast] * math.prod(fusion.extents[axis] for axis in channels)
     block_x, x = root.split(own[fast], tile.sizes[fast])
     x, lane = split_vector(root, merged(root, [x, *(own[axis] for axis in channels)]), lanes)
-    across = min(width // lanes, tile.threads) if row and not channels else tile.threads
-    spread, repeats = [x], list[Axis]()
-    if across < width // lanes and not row:
-        step, x = root.split(x, across)
-        spread, repeats = [x], [step]
-    if row:
-        block_y, y = root.split(own[row[0]], tile.sizes[row[0]])
+    across = min(tile.sizes[fast] // lanes, tile.threads)
+    spread, rolled, unrolled = [x], list[Axis](), list[Axis]()
+    if across < width // lanes:
+        step, spread[0] = root.split(x, across)
+        rolled.append(step)
+    for axis in row:
+        block_y, y = root.split(own[axis], tile.sizes[axis])
         blocks[block_y] = "blockIdx.y"
-        if channels:
-            step, x = root.split(x, tile.sizes[fast] // lanes)
-            across, repeats = tile.sizes[fast] // lanes, [step]
-        share = max(1, tile.sizes[row[0]] * across // tile.threads)
-        y, down = root.split(y, share)
-        steps, unrolled = split_unrolled(
-            root, down, affordable(min(share, 8), _nodes(fusion) * lanes)
-        )
-        spread, repeats = [y, x], [*repeats, steps, *unrolled]
+        share = max(1, tile.sizes[axis] * across // tile.threads)
+        copies = affordable(min(share, 2 * tuning.rows), _nodes(fusion) * lanes)
+        y, unrolled = split_unrolled(root, y, copies)
+        if share > copies:
+            step, y = root.split(y, parts=share // copies)
+            rolled.insert(0, step)
+        spread.insert(0, y)
     blocks[block_x] = "blockIdx.x"
     threads = merged(root, spread)
-    counts = [(own[axis], fusion.extents[axis]) for axis in short]
-    rolled, unrolled = (repeats[:-1], repeats[-1:]) if row and unrolled else (repeats, [])
-    inside = own_loops(fusion.root, unrolled, counts, lane)
+    inside = own_loops(fusion.root, unrolled, [(own[a], fusion.extents[a]) for a in short], lane)
     arrange(root, [*blocks, *planes, threads, *rolled, *inside])
     root.bind(blocks | {threads: "threadIdx.x"})
     return block_x, (planes or [block_x])[0]

@@ -1,0 +1,55 @@
+"""The automatic GPU schedules of the workloads, held to what `make audit` shows."""
+
+import numpy as np
+import pytest
+
+from benchmarks.audit.programs import audit
+from benchmarks.programs import CORE, WORKLOADS
+
+MOST_KERNELS = {"column_energy": 2, "jacobi": 3, "column_statistics": 5, "all_pairs": 2}
+# Over one pass: a third of jacobi's twenty, and two reads and a write for the statistics.
+MOST_TRAFFIC = {"jacobi": 20 / 3, "column_statistics": 1.3 * 3 / 2}
+WIDE_LOADS = {"gated_gelu", "softmax", "layer_norm", "column_energy"}
+OTHER_SHAPES = ["wave_3d", "life", "sharpen_rgb", "conv_pool", "column_statistics", "all_pairs"]
+
+
+@pytest.mark.parametrize("name", [*CORE, *OTHER_SHAPES])
+def test_workload_passes_the_audit(name):
+    workload = WORKLOADS[name]
+    result = audit(workload.function, workload.blank_inputs("cpu"))
+
+    assert 1 <= len(result.kernels) <= MOST_KERNELS.get(name, 1)
+    assert 0.9 < result.traffic <= MOST_TRAFFIC.get(name, 1.3)
+    for kernel in result.kernels:
+        assert kernel.machine.spill_bytes == kernel.machine.stack_bytes == 0
+        assert kernel.machine.uses_float64 == (workload.dtype is np.float64)
+        # A stride of two would use half of each sector. Rows that start mid-sector lose less.
+        assert kernel.accesses.sector_use > 0.6
+    if name in WIDE_LOADS:
+        assert result.kernels[0].machine.loads_128_bits
+    if name == "transpose_add":
+        assert result.kernels[0].accesses.bank_passes == 1
+
+
+def test_the_audit_sees_strides_conflicts_and_repeated_reads():
+    def careless(s):
+        out = s.outputs[0]
+        i, j = out.axes
+        ib, it = out.split(i, 32)
+        jb, jt = out.split(j, 32)
+        out.reorder(ib, jb, it, jt)
+        out.bind({ib: "blockIdx.y", jb: "blockIdx.x", it: "threadIdx.x", jt: "threadIdx.y"})
+        tile = s.cache("a")
+        tile.compute_at(out, jb, memory="shared")
+        tile.bind(dict(zip(tile.axes, ["threadIdx.y", "threadIdx.x"], strict=True)))
+
+    def shifted_sum(a, b):
+        return a[1:] + b[1:] + b[:-1]
+
+    arguments = np.zeros((2, 1025, 1024), np.float32)
+    result = audit(shifted_sum, list(map(np.copy, arguments)), schedule=careless)
+
+    (kernel,) = result.kernels
+    assert kernel.accesses.sector_use < 0.2
+    assert kernel.accesses.bank_passes == (1 + 32) / 2
+    assert result.traffic == pytest.approx(4 / 3, rel=0.01)
