@@ -137,7 +137,8 @@ class Exchange:
         real = value._settled()
         if session.transcript:
             place = session.transcript.place(value._resolved())
-            output = Output(real, place, kind is RecordedScalar, value._writeable)
+            is_view = value._base is not None and value._resolved().is_whole
+            output = Output(real, place, kind is RecordedScalar, is_view, value._writeable)
             session.transcript.outputs[id(real)] = output
         return real
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -130,6 +131,17 @@ def order_like(form: Form, order: str | None = "K") -> Sequence[int]:
     if letter == "F" or form.is_f_contiguous:
         return axes[::-1]
     return axes if letter == "A" else sorted(axes, key=lambda axis: -abs(form.strides[axis]))
+
+
+def common_shape(shapes: Iterable[Shape]) -> Shape:
+    """The shape that some broadcast to. Unlike `np.broadcast_shapes`, it takes all 64 axes."""
+    extents = []
+    for along in itertools.zip_longest(*map(reversed, shapes), fillvalue=1):
+        long = set(along) - {1}
+        if len(long) > 1:
+            raise ValueError("the shapes do not broadcast")
+        extents.append(long.pop() if long else 1)
+    return tuple(reversed(extents))
 
 
 def common_order(forms: Sequence[Form], shape: Shape) -> list[int]:

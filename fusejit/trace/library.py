@@ -73,7 +73,7 @@ def call_library(
         session.transcript = None
         session.flush()
     if work:
-        if session.options.strict and is_stateless:
+        if session.is_strict and is_stateless:
             _raise_numpys_error(function, args, kwargs)
         session.note_library_call(qualified_name(function), reason)
     lent: dict[int, tuple[Any, Recorded]] = {}

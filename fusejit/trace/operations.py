@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from fusejit.ir import simplify
-from fusejit.ir.expr import INT64, Apply, DType, Expr, Position, cast, select
+from fusejit.ir.expr import INT64, Apply, DType, Expr, Position, cast, const, select
 from fusejit.ir.index import ZERO, Index, Lookup, Var, as_index, dot, row_major_strides, within
 from fusejit.ir.interning import Interned
 from fusejit.ir.program import new_axes
@@ -117,14 +117,22 @@ class Reduction(Operation):
         body: tuple[Expr, ...] = (cast(source.at(tuple(point)), self.dtype),)
         if self.kind.startswith("arg"):
             body += (Position(dot(reduced, row_major_strides(extents))),)
+        elif self.kind == "moments":
+            # Measured from the first element, a large mean costs no accuracy. `x - x` is 0, or
+            # NaN for an infinity, which makes NumPy's variance NaN.
+            first = tuple(ZERO if axis in self.axes else i for axis, i in enumerate(point))
+            x = Apply("subtract", (body[0], cast(source.at(first), self.dtype)), self.dtype)
+            body = (const(1, self.dtype), x, Apply("subtract", (x, x), self.dtype))
         return Definition(body, reduced, Reducer((self.kind,)))
 
     def evaluate(self, out: Any, *operands: Any) -> None:
-        method = getattr(operands[0].astype(self.dtype, copy=False), self.kind)
-        if self.kind.startswith("arg"):
-            result = method(self.axes[0] if len(self.axes) == 1 else None)
+        source = operands[0].astype(self.dtype, copy=False)
+        if self.kind == "moments":
+            result = np.square(source - source.mean(self.axes, keepdims=True)).sum(self.axes)
+        elif self.kind.startswith("arg"):
+            result = getattr(source, self.kind)(self.axes[0] if len(self.axes) == 1 else None)
         else:
-            result = method(self.axes)
+            result = getattr(source, self.kind)(self.axes)
         out[...] = result.reshape(out.shape)
 
 

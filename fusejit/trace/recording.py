@@ -49,7 +49,7 @@ def record(
         session.failed = True
         raise
     except BaseException as error:
-        session.transcript = None
+        session.transcript, session.is_strict = None, False
         outcome.append(error)
         raise
     finally:
@@ -58,7 +58,7 @@ def record(
             _land(session, outcome)
         finally:
             THREAD.session = outer
-            session.finished = True
+            session.finished, session.is_strict = True, False
             exchange.leave(outcome)
             session.close()
     result = None if options.explain else outcome[0]
@@ -99,8 +99,8 @@ def _admit(session: Session, name: str, value: Any) -> Any:
 def _land(session: Session, outcome: list[Any]) -> None:
     """Run the work that is still pending."""
     if not session.failed and not session.finished:
-        resolve_selections(session)
         arrays = [value for value in leaves(outcome) if issubclass(type(value), Recorded)]
         session.flush([array._view for array in arrays if array._view])
+        resolve_selections(session)
     if session.rehearsal and outcome and not isinstance(outcome[0], BaseException):
         outcome.clear()

@@ -47,6 +47,7 @@ THREAD = _Thread()
 class Session:
     def __init__(self, name: str, options: Options, entry: CodeType | None, package: str) -> None:
         self.options, self.memory = options, options.memory
+        self.is_strict = options.strict
         # The fused function's code, and the package whose code counts as the user's.
         self.entry, self.package = entry, package
         # Where the user's code last called NumPy, and the identities of that call's literals.
@@ -285,7 +286,7 @@ class Session:
 
     def note_library_call(self, name: str, reason: str) -> None:
         call = LibraryCall(name, self.line, reason)
-        if self.options.strict:
+        if self.is_strict:
             raise NotFusible(
                 f"{call}. Move it out of the fused function, or drop strict=True to run it "
                 "between kernels."

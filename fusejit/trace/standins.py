@@ -5,9 +5,11 @@
 
 from __future__ import annotations
 
+import builtins
 import enum
 import importlib
 import sys
+import types
 from functools import lru_cache
 from types import ModuleType
 from typing import Any
@@ -28,7 +30,7 @@ _BYTE_READERS = {
 }
 # A class that has none of these is only a bag of methods, which a stand-in can pass for.
 _OPERATORS = {
-    *("__add__", "__mul__", "__matmul__", "__or__", "__lt__", "__bool__", "__float__", "__index__"),
+    *("__add__", "__mul__", "__matmul__", "__or__", "__bool__", "__float__", "__index__"),
     *("__len__", "__iter__", "__next__", "__getitem__", "__contains__", "__enter__", "__call__"),
     *("__array__", "__get__", "__fspath__"),
 }
@@ -167,20 +169,22 @@ def _kind_of_stand_in(value: Any) -> type[_Forwarder] | None:
         return None
     if kind in _INDEXERS:
         return _Indexer
-    if kind.__module__ == "builtins" or kind in _FUNCTION_WRAPPERS or _is_compiled_function(kind):
-        if not callable(value):
-            return None
+    if kind in _FUNCTION_WRAPPERS or _is_compiled_function(kind):
+        return _Function
+    if callable(value) and kind.__module__ == "builtins":
         owner = getattr(value, "__self__", None)
-        is_method = owner is not None and not isinstance(owner, ModuleType)
-        module = type(owner).__module__ if is_method else getattr(value, "__module__", None)
-        return _Function if kind in _FUNCTION_WRAPPERS or _needs_stand_ins(module) else None
+        if owner is None or isinstance(owner, ModuleType):
+            return _Function if _needs_stand_ins(getattr(value, "__module__", None)) else None
+        return _Function if _is_library_type(type(owner)) else None
     return _Forwarder if _is_bag_of_methods(kind) else None
 
 
+_PYTHONS_TYPES = {v for m in (builtins, types) for v in vars(m).values() if isinstance(v, type)}
 _INDEXERS = {type(indexer) for indexer in (np.mgrid, np.ogrid, np.r_, np.c_)}
 _FUNCTION_WRAPPERS = {type(np.sum), type(lru_cache(len)), np.vectorize}
 
 
+@lru_cache(maxsize=1024)
 def _is_compiled_function(kind: type) -> bool:
     """Cython, f2py and Numba each have a type of their own."""
     return kind.__name__ in ("cython_function_or_method", "fused_cython_function", "fortran") or (
@@ -193,6 +197,13 @@ def _is_bag_of_methods(kind: type) -> bool:
     """Whether instances are compiled objects with no operators, like a random generator."""
     if kind.__dictoffset__ or not _OPERATORS.isdisjoint(dir(kind)):
         return False
+    return _is_library_type(kind) and any(not name.startswith("_") for name in dir(kind))
+
+
+def _is_library_type(kind: type) -> bool:
+    # A compiled type that does not name its module, like SciPy's SuperLU, claims to be built in.
+    if kind.__module__ == "builtins":
+        return kind not in _PYTHONS_TYPES and kind.__name__[0].isupper()
     return _needs_stand_ins(kind.__module__)
 
 

@@ -63,11 +63,12 @@ class Launch:
 
 @dataclass(frozen=True, eq=False)
 class Output:
-    """A value that left the function."""
+    """A value that left the function. One that `is_view` is not its source, though it covers it."""
 
     value: Any
     place: Place
     is_scalar: bool
+    is_view: bool
     writeable: bool
 
 
@@ -75,14 +76,13 @@ class Output:
 class Transcript:
     """`assumptions` are contents of given arrays that Python saw before anything wrote them.
 
-    `outputs` go by the identity of their value. `stores` are (container, key, value).
+    `outputs` go by the identity of their value.
     """
 
     sources: list[Source] = field(default_factory=list)
     launches: list[Launch] = field(default_factory=list)
     assumptions: list[tuple[Place, Any]] = field(default_factory=list)
     outputs: dict[int, Output] = field(default_factory=dict)
-    stores: list[tuple[Any, Any, Any]] = field(default_factory=list)
     # The identities of the arrays from before the call that were replaced by recording ones.
     wrapped: frozenset[int] = frozenset()
     _assumed: set[Place] = field(default_factory=set)

@@ -15,7 +15,7 @@ from fusejit.scalars import ops_of, supports
 from fusejit.trace.array import Recorded, RecordedScalar, Unrecordable, kind_for, new_array, view_of
 from fusejit.trace.deduction import contents, is_deducible
 from fusejit.trace.dispatch import NO_KERNEL, records
-from fusejit.trace.forms import Form, common_order, dense, order_like
+from fusejit.trace.forms import Form, common_order, common_shape, dense, order_like
 from fusejit.trace.functions.operands import (
     as_array,
     assign,
@@ -77,6 +77,7 @@ def compute(
     target = None if out is None else writable(session, out)
     plan = _plan(function, options, target and target.form, *kinds)
     if session.streak > MAX_STREAK and not plan.forms[0].shape and _are_scalars(kinds):
+        session.leave_elements_to_numpy()
         raise Unrecordable("it is arithmetic on scalars")
     operation = plan.operations[0]
     try:
@@ -140,7 +141,7 @@ def _kind_of_number(value: Any) -> Kind:
 def _plan(function: Any, options: tuple[Any, str, str], target: Form | None, *kinds: Kind) -> _Plan:
     dtype, casting, order = options
     arrays = [kind for kind in kinds if isinstance(kind, Form)]
-    shape = np.broadcast_shapes(*(form.shape for form in arrays))
+    shape = common_shape([form.shape for form in arrays])
     if target:
         dense(shape, BOOL).broadcast(target.shape)
     types = [kind.dtype if isinstance(kind, Form) else kind for kind in kinds]

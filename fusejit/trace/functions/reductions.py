@@ -203,7 +203,7 @@ def _spread(
     *,
     where: Any = True,
 ) -> Any:
-    """The variance in two passes, like NumPy's, or its root."""
+    """The variance or its root: in one pass, unless it is masked or complex."""
     a, where = _unmasked(session, a, axis, keepdims, where)
     working, result = _working_dtype(a.dtype, dtype)
     if a.dtype.kind == "c" and dtype is not None:
@@ -212,10 +212,13 @@ def _spread(
     if where is True and count <= ddof:
         raise Unrecordable("NumPy warns about too few degrees of freedom")
     freedom = count - float(ddof) if where is True else np.maximum(count - float(ddof), 0)
-    d = a - mean(session, a, axis, working, None, True, where=where)
-    squares = d.real * d.real + d.imag * d.imag if working.kind == "c" else d * d
-    real = np.empty(0, working).real.dtype
-    found = reduce("sum", session, squares, axis, real, None, keepdims, None, where) / freedom
+    axes = _axes(session, axis, a.ndim)
+    if where is True and axes and working.kind == "f":
+        found = _reduced(session, "moments", a, axes, working, keepdims) / freedom
+    else:
+        d = a - mean(session, a, axis, working, None, True, where=where)
+        squares = d.real * d.real + d.imag * d.imag if working.kind == "c" else d * d
+        found = reduce("sum", session, squares, axis, None, None, keepdims, None, where) / freedom
     found = np.sqrt(found) if is_root else found
     return deliver(session, found.astype(np.empty(0, result).real.dtype, copy=False), out)
 

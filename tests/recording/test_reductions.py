@@ -1,0 +1,102 @@
+"""Reductions over any axes, with their options."""
+
+import pytest
+
+from tests.recording.oracle import assert_acts_like_numpy
+from tests.recording.phrases import parse, table
+
+REDUCTIONS = table("""
+    a.sum()
+    p.sum(1)
+    p.sum((0, 2), keepdims=True)
+    f.max(0)
+    a.sum(())
+    u.sum()
+    u.sum(dtype='u1')
+    m.sum(0)
+    m.max()
+    m.min(1)
+    m.any(1)
+    a.all()
+    i.prod(0)
+    h.sum()
+    h.mean()
+    h.var()
+    i.mean(1)
+    t.mean(dtype='f8')
+    z.mean()
+    z.var(0)
+    z.max()
+    a.std(ddof=1)
+    t.var((0, 1), keepdims=True)
+    i.std(0)
+    a.sum(where=m)
+    a.max(where=m, initial=-9)
+    a.mean(0, where=m)
+    a.sum(initial=3)
+    empty.sum(0)
+    empty.max(1)
+    empty.max(initial=1)
+    empty.mean()
+    empty.prod()
+    empty.any()
+    np.sum(a, 0, out=v)
+    np.add.reduce(a)
+    np.maximum.reduce([a, b])
+    np.logical_and.reduce(m, axis=None)
+    np.sum([a, b], axis=0)
+    np.max([a.max(), b.max()])
+    np.mean([a, b], 0)
+    sum(a)
+    max(v)
+    s.sum()
+    s.argmax()
+    a.sum().sum()
+""")
+
+STATISTICS = table("""
+    p.argmax(1)
+    f.argmin()
+    holes.argmax(0)
+    m.argmax(1)
+    a.argmax(keepdims=True)
+    a.argmax(0, keepdims=True)
+    np.unravel_index(a.argmax(), a.shape)
+    np.count_nonzero(i)
+    np.count_nonzero(m, axis=0)
+    np.ptp(a, 0)
+    np.nansum(holes, 1)
+    np.nanmean(holes, 0)
+    np.nanmean(holes, 1)
+    np.nanmax(holes, 1)
+    np.nanmin(holes)
+    np.nanstd(holes)
+    holes.var(1)
+    (1 / i).std(0)
+    np.nanvar(holes, 0, ddof=1)
+    np.linalg.norm(a)
+    np.linalg.norm(v, 1)
+    np.linalg.norm(v, np.inf)
+    np.linalg.norm(a, axis=1, keepdims=True)
+    np.linalg.norm(z, axis=0)
+    np.linalg.norm(i, 3, 0)
+    np.linalg.norm(v, 0)
+    np.linalg.norm(a, 'fro')
+    np.linalg.norm(t)
+    np.linalg.vector_norm(t, ord=1)
+    np.trace(a)
+    a.diagonal(1)
+    np.diagonal(t, -1, 2, 0) * 2
+    np.diag(a) + 1
+""")
+
+
+@pytest.mark.parametrize("phrase", REDUCTIONS)
+def test_reductions(phrase):
+    assert_acts_like_numpy(*parse(phrase), ulps=16)
+
+
+@pytest.mark.parametrize("phrase", STATISTICS)
+def test_statistics(phrase):
+    assert_acts_like_numpy(*parse(phrase), ulps=16)
+
