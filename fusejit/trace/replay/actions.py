@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fusejit.trace.array import read_only
-from fusejit.trace.memory import HOST
+from fusejit.trace.memory import HOST, Memory
 from fusejit.trace.replay import purity
 from fusejit.trace.replay.guards import Guards
 from fusejit.trace.replay.reach import Reach
@@ -23,8 +23,9 @@ Runner = Callable[[Sequence[Any], Sequence[Any]], object]
 
 class Actions:
     def __init__(
-        self, source: Source, reach: Reach, guards: Guards, transcript: Transcript
+        self, source: Source, reach: Reach, guards: Guards, transcript: Transcript, memory: Memory
     ) -> None:
+        self._memory = memory
         self._source = source
         self._reach = reach
         self._guards = guards
@@ -35,9 +36,8 @@ class Actions:
     def require_assumptions(self) -> None:
         source = self._source
         for place, expected in self._transcript.assumptions:
-            source.require(
-                f"{self._view(place)}.tobytes() == {source.constant(expected.tobytes())}"
-            )
+            array = self._readable(self._view(place))
+            source.require(f"{array}.tobytes() == {source.constant(expected.tobytes())}")
 
     def launch(self, runners: Mapping[Key, Runner]) -> None:
         """Each array is allocated for its first launch, and dropped after its last."""
@@ -83,7 +83,9 @@ class Actions:
             raise NotReplayable("NumPy's booleans are singletons, which hides where one came from")
         view = self._view(output.place)
         if output.is_scalar:
-            return f"{view}[()]"
+            return f"{self._readable(view)}[()]"
+        if output.is_view:
+            view = f"{view}.view()"
         return view if output.writeable else self._source.call(read_only, view)
 
     def _rebuilt(self, value: Any) -> str:
@@ -100,6 +102,9 @@ class Actions:
             raise NotReplayable(f"the run made an object of type {cls.__name__}")
         sequence = self.value(tuple(value)) if isinstance(value, tuple) else "None"
         return source.call(_instance, source.constant(cls), sequence, self.value(_fields(value)))
+
+    def _readable(self, array: str) -> str:
+        return array if self._memory is HOST else self._source.call(self._memory.readable, array)
 
     def _view(self, place: Place) -> str:
         source, name = self._source, self._source_name(place.source)
@@ -120,7 +125,7 @@ class Actions:
             case Given(array) if id(array) in self._reach.shared:
                 return self._guards.name(self._reach.shared[id(array)])
             case Fresh(form):
-                return source.make(source.call(HOST.allocate, source.constant(form)))
+                return source.make(source.call(self._memory.allocate, source.constant(form)))
             case Constant(array, origins) if Followed in map(type, origins):
                 numbers = self._numbers(list(array), origins)
                 return source.fetch(source.call(np.array, numbers, source.constant(array.dtype)))
