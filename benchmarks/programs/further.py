@@ -95,7 +95,7 @@ def all_pairs(points, sites):
 FURTHER = by_name(
     Workload(
         wave_3d,
-        toy=(13, 15, 43),
+        toy=(11, 13, 21),
         cpu=(128, 256, 256),
         gpu=(256, 512, 512),
         argument_shapes=lambda *grid: [grid] * 3,
