@@ -2,22 +2,21 @@
 
 import threading
 from collections.abc import Callable, Iterable
+from contextlib import closing
 from typing import Any
 
 import numpy as np
 
-from fusejit.runtime.cuda.device import current_device
 from fusejit.runtime.cuda.foreign import Foreign, describe
 from fusejit.runtime.cuda.mirrors import Mirrors
-from fusejit.runtime.cuda.residency import Residency
 from fusejit.runtime.forking import on_fork
 from fusejit.scalars import DTYPES
 from fusejit.trace.memory import HOST
 from fusejit.trace.reach import Walk
 from fusejit.trace.sites import package_of
 
-# What to do with mirrors in place: given the function, its arguments and where arrays reside.
-Action = Callable[[Callable[..., Any], tuple[Any, ...], dict[str, Any], Residency], Any]
+# What to do with mirrors in place: given the function, its arguments and the mirrors.
+Action = Callable[[Callable[..., Any], tuple[Any, ...], dict[str, Any], Mirrors], Any]
 
 # A mirror is good only for its own call, so calls that put them in shared objects take turns.
 _sharing = threading.RLock()
@@ -32,6 +31,7 @@ class Survey:
         self._package = package_of(getattr(fn, "__module__", None))
         self._on_device: dict[int, Foreign] = {}
         self._on_host: dict[int, Any] = {}
+        self._sightings = 0
         if deep:
             with _sharing:
                 self._walk(self._note, [fn, args, dict(kwargs)])
@@ -45,16 +45,15 @@ class Survey:
 
     @property
     def has_indirect_ones(self) -> bool:
-        return not self._on_device.keys() <= set(map(id, (*self._args, *self._kwargs.values())))
+        direct = [id(value) in self._on_device for value in (*self._args, *self._kwargs.values())]
+        return self._sightings > sum(direct)
 
     def run(self, action: Action) -> Any:
         """The action's result, in which new arrays are device arrays if any given one is."""
         if not self._on_device:
-            residency = Residency(current_device())
-            try:
-                return action(self._fn, self._args, self._kwargs, residency)
-            finally:
-                residency.close()
+            mirrors = Mirrors([])
+            with closing(mirrors.residency):
+                return action(self._fn, self._args, self._kwargs, mirrors)
         if not self.has_indirect_ones:
             return self._run_on_mirrors(action, [])
         with _sharing:
@@ -64,8 +63,9 @@ class Survey:
         if isinstance(value, np.ndarray):
             root = HOST.root(value)
             self._on_host[id(root)] = root
-        elif id(value) not in self._on_device and (found := describe(value)):
+        elif found := self._on_device.get(id(value)) or describe(value):
             self._on_device[id(value)] = found
+            self._sightings += 1
         return value
 
     def _walk(self, replace: Callable[[Any, str], Any], values: Iterable[Any]) -> list[Any]:
@@ -78,18 +78,16 @@ class Survey:
         """The arrays that only the call held are gone by the end, so they are not copied back."""
         mirrors = Mirrors(list(self._on_device.values()))
         outcome: list[Any] = []
-        try:
+        with closing(mirrors.residency):
             inward = [self._args, dict(self._kwargs), *roots]
             args, kwargs, *_ = self._walk(lambda v, _: mirrors.arrays.get(id(v), v), inward)
             try:
-                outcome.append(action(self._fn, args, kwargs, mirrors.residency))
+                outcome.append(action(self._fn, args, kwargs, mirrors))
             finally:
                 reach = [args, kwargs, self._fn] if self._deep else []
                 self._walk(self._restorer(mirrors), [outcome, *reach])
                 del args, kwargs, reach, inward
                 mirrors.close()
-        finally:
-            mirrors.residency.close()
         return outcome[0]
 
     def _restorer(self, mirrors: Mirrors) -> Callable[[Any, str], Any]:

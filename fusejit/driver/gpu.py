@@ -1,7 +1,7 @@
 """Calls on a GPU, where arrays stay on the device until Python needs their values."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, TypeVar
 
@@ -11,8 +11,9 @@ from fusejit.driver.caller import Caller
 from fusejit.driver.device_arrays import Survey
 from fusejit.driver.options import Options
 from fusejit.runtime.backends import Executable
+from fusejit.runtime.cuda.cupy_calls import call_counterpart, has_counterpart
 from fusejit.runtime.cuda.executable import CudaExecutable
-from fusejit.runtime.cuda.residency import Residency
+from fusejit.runtime.cuda.mirrors import Mirrors
 from fusejit.trace import Form, Memory
 from fusejit.trace.replay import MISS
 from fusejit.trace.replay.actions import Runner
@@ -25,30 +26,37 @@ _PLAIN = (np.ndarray, np.generic, int, float, complex, str, type(None))
 class _GpuMemory(Memory):
     """NumPy arrays whose current values may be on the device."""
 
-    def __init__(self, residency: Any) -> None:
-        self.residency: Residency = residency
+    def __init__(self, mirrors: Any) -> None:
+        self.mirrors: Mirrors = mirrors
 
     def allocate(self, form: Form) -> Any:
         array = super().allocate(form)
-        self.residency.note_new(array)
+        self.mirrors.residency.note_new(array)
         return array
 
     def readable(self, array: Any) -> Any:
-        self.residency.fetch(array)
+        self.mirrors.residency.fetch(array)
         return array
 
     def writable(self, array: Any) -> Any:
-        self.residency.lend(array)
+        self.mirrors.residency.lend(array)
         return array
+
+    def counterpart(
+        self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]
+    ) -> Callable[..., Any] | None:
+        if self.mirrors.library == "cupy" and has_counterpart(function, args, kwargs):
+            return lambda *args, **kwargs: call_counterpart(self.mirrors, function, args, kwargs)
+        return None
 
     def run(
         self, executable: CudaExecutable, arrays: Sequence[Any], scalars: Sequence[Any]
     ) -> None:
-        executable.run_with(self.residency, arrays, scalars)
+        executable.run_with(self.mirrors.residency, arrays, scalars)
 
 
 class _ReplayMemory(_GpuMemory, threading.local):
-    """A replay serves many calls, so it uses the residency of the one on its thread."""
+    """A replay serves many calls, so it uses the arrays of the one on its thread."""
 
 
 _REPLAY_MEMORY = _ReplayMemory(None)
@@ -75,16 +83,16 @@ class GpuCaller(Caller):
         fn: Callable[..., Any],
         args: tuple[Any, ...],
         kwargs: dict[str, Any],
-        residency: Residency,
+        mirrors: Mirrors,
     ) -> Any:
-        outer, _REPLAY_MEMORY.residency = _REPLAY_MEMORY.residency, residency
+        outer, _REPLAY_MEMORY.mirrors = _REPLAY_MEMORY.mirrors, mirrors
         try:
             result = self._replays.run(fn, args, kwargs)
             if result is MISS and may_record:
-                return self._record(fn, args, kwargs, _GpuMemory(residency))
+                return self._record(fn, args, kwargs, _GpuMemory(mirrors))
             return result
         finally:
-            _REPLAY_MEMORY.residency = outer
+            _REPLAY_MEMORY.mirrors = outer
 
     def _runner(self, executable: Executable, memory: Memory) -> Runner:
         assert isinstance(executable, CudaExecutable) and isinstance(memory, _GpuMemory)
@@ -96,8 +104,8 @@ def on_host_copies(
 ) -> R:
     """`action(fn, args, kwargs)`, with read-only use of NumPy copies of any device arrays."""
 
-    def fetching(fn: Any, args: Any, kwargs: Any, residency: Residency) -> Any:
-        residency.fetch_all()
+    def fetching(fn: Any, args: Any, kwargs: Any, mirrors: Mirrors) -> Any:
+        mirrors.residency.fetch_all()
         return action(fn, args, kwargs)
 
     survey = Survey(fn, args, kwargs, deep=True)

@@ -77,7 +77,14 @@ def call_library(
             _raise_numpys_error(function, args, kwargs)
         session.note_library_call(qualified_name(function), reason)
     lent: dict[int, tuple[Any, Recorded]] = {}
-    result = _call_unrecorded(function, args, kwargs, lent)
+    if counterpart := _counterpart(session, function, args, kwargs):
+        session.catch_up()
+        storage = [
+            view_of(session, v).array(session.memory) if type(v) is Recorded else v for v in args
+        ]
+        result = _call_unrecorded(counterpart, storage, kwargs, lent)
+    else:
+        result = _call_unrecorded(function, args, kwargs, lent)
     made = max(map(_work, leaves(result)), default=0)
     if made and not work:
         session.note_library_call(qualified_name(function), reason)
@@ -86,6 +93,17 @@ def call_library(
         session.count_work(1, max(made, work))
     others = [v for v in inputs if hasattr(type(v), "__array__") and not _is_ours(v)]
     return map_leaves(result, lambda value: _take_up(session, value, lent, others))
+
+
+def _counterpart(
+    session: Session, function: Function, args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> Function | None:
+    """The memory's own form of a call, if it has one and all of the call's arrays are recorded."""
+    counterpart = session.memory.counterpart(function, args, kwargs)
+    if counterpart is None or type(args[-1 if function is np.einsum else 0]) is not Recorded:
+        return None
+    arrays = [value for value in args if not isinstance(value, str | int | tuple | None)]
+    return counterpart if all(type(v) is Recorded and v.dtype.isnative for v in arrays) else None
 
 
 class _NeedsStorage(Exception):

@@ -1,5 +1,6 @@
 """How the recorder handles storage. Other kinds of array than NumPy's subclass `Memory`."""
 
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -46,6 +47,12 @@ class Memory:
     def writable(self, array: Any) -> Any:
         """`array`, for Python to read and write from now on."""
         return array
+
+    def counterpart(
+        self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]
+    ) -> Callable[..., Any] | None:
+        """A form of a library call that only reads its arrays, wherever their values are."""
+        return None
 
     def view(self, array: Any, form: Form, offset: int) -> Any:
         """The array of `form` that starts `offset` bytes after the first element of `array`."""

@@ -181,9 +181,9 @@ def test_explain_and_autotune_take_device_arrays(mock_gpu):
     np.testing.assert_array_equal(on_host(fuse(pick, autotune=True)(x)), smooth(X + 1))
 
 
-@pytest.mark.parametrize("library", ["cupy", "torch"])
-def test_results_have_the_callers_type(mock_gpu, monkeypatch, library):
-    kind = type("Array", (MockArray,), {"__module__": library, "device": "cuda:0"})
+def pretend_library(name, monkeypatch):
+    """The few parts of CuPy or PyTorch that fusejit calls, and the class of its arrays."""
+    kind = type("Array", (MockArray,), {"__module__": name, "device": "cuda:0"})
 
     def adopt(array, device=None):
         result = object.__new__(kind)
@@ -192,12 +192,31 @@ def test_results_have_the_callers_type(mock_gpu, monkeypatch, library):
 
     stream = SimpleNamespace(cuda_stream=55)
     cuda = SimpleNamespace(current_stream=lambda device: stream, get_current_stream=lambda: stream)
-    fake = SimpleNamespace(cuda=cuda, asarray=adopt, as_tensor=adopt)
-    monkeypatch.setitem(sys.modules, library, fake)
-    result = fuse(smooth)(kind(mock_gpu, X, stream=55 if library == "cupy" else None))
+    library = SimpleNamespace(cuda=cuda, asarray=adopt, as_tensor=adopt)
+    monkeypatch.setitem(sys.modules, name, library)
+    return library, kind
+
+
+@pytest.mark.parametrize("name", ["cupy", "torch"])
+def test_results_have_the_callers_type(mock_gpu, monkeypatch, name):
+    _, kind = pretend_library(name, monkeypatch)
+    result = fuse(smooth)(kind(mock_gpu, X, stream=55 if name == "cupy" else None))
     assert type(result) is kind
     assert ("launch", 55) in mock_gpu.log
     np.testing.assert_array_equal(result.values, smooth(X))
+
+
+def spectrum(x):
+    power = np.fft.rfft(x * 2, axis=0).real + 1
+    return power / (power @ power)
+
+
+def test_library_calls_on_cupy_arrays_go_to_cupy(mock_gpu, monkeypatch):
+    cupy, kind = pretend_library("cupy", monkeypatch)
+    cupy.fft = SimpleNamespace(rfft=lambda x, axis: kind(mock_gpu, np.fft.rfft(x.values)))
+    cupy.matmul = lambda a, b: kind(mock_gpu, a.values @ b.values)
+    np.testing.assert_array_equal(fuse(spectrum)(kind(mock_gpu, X)).values, spectrum(X))
+    assert (mock_gpu.uploaded, mock_gpu.downloaded) == (0, X.itemsize)
 
 
 def real_library(name):
@@ -228,7 +247,9 @@ def test_real_device_arrays(library):
         x, state, fused = to_device(X), to_device(u), fuse(smooth, strict=True)
         results = [fused(x) for _ in range(3)]
         assert fuse(relax, strict=True)(state) is state
+        transformed = fuse(spectrum)(x)
     pytest.importorskip("numba.cuda").synchronize()
     assert {type(result) for result in results} == {type(x)}
     np.testing.assert_array_equal([to_host(result) for result in results], [smooth(X)] * 3)
     np.testing.assert_array_equal(to_host(state), relax(u))
+    np.testing.assert_allclose(to_host(transformed), spectrum(X), atol=1e-6)

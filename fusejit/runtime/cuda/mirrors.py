@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from fusejit.errors import FusejitError
 from fusejit.ir.program import VECTOR_BYTES
-from fusejit.runtime.cuda.device import Device, current_device, device_holding
+from fusejit.runtime.cuda.device import DEFAULT_STREAM, Device, current_device, device_holding
 from fusejit.runtime.cuda.elements import byte_range, of_ndarray
 from fusejit.runtime.cuda.foreign import Foreign, make_like
 from fusejit.runtime.cuda.residency import Residency, Twin
@@ -21,22 +21,30 @@ from fusejit.runtime.memory import address_of
 
 
 class Mirrors:
-    """The first array sets the call's stream, and the type of its results."""
+    """The first array sets the call's stream, and the type of its results. There may be none."""
 
     def __init__(self, arrays: Sequence[Foreign]) -> None:
-        self._model = model = arrays[0]
-        self.residency = Residency(_common_device(arrays), model.stream, model.keep)
-        self._other_streams = {array.stream for array in arrays} - {model.stream}
-        self._twins: list[Twin] = []
+        self._model = arrays[0] if arrays else None
+        stream, keep = (arrays[0].stream, arrays[0].keep) if arrays else (DEFAULT_STREAM, None)
+        self.residency = Residency(_common_device(arrays), stream, keep)
+        self._other_streams = {array.stream for array in arrays} - {stream}
+        self._given: list[Twin] = []
         # By the identity of the device array.
         self.arrays: dict[int, NDArray[Any]] = {}
         for group in _overlapping_groups(arrays):
-            self._mirror(group)
-        for stream in self._other_streams:
-            self._order(stream, model.stream)
+            twin, mirrors = self.mirror(group)
+            self._given.append(twin)
+            self.arrays.update(zip([id(array.array) for array in group], mirrors, strict=True))
+        for other in self._other_streams:
+            self._order(other, stream)
+
+    @property
+    def library(self) -> str | None:
+        return self._model.library if self._model else None
 
     def export(self, array: NDArray[Any]) -> Any:
         """A device array of the caller's kind, in place of one that the call has made."""
+        assert self._model
         elements = of_ndarray(array)
         (twin,) = self.residency.place([(array, elements)])
         on_device = elements.at(elements.address + twin.shift)
@@ -45,28 +53,31 @@ class Mirrors:
 
     def close(self) -> None:
         """Lands what the host wrote to the mirrors, and drops them."""
-        for twin in self._twins:
+        for twin in self._given:
             self.residency.upload(twin)
         self.arrays.clear()
-        for stream in self._other_streams:
-            self._order(self._model.stream, stream)
+        for other in self._other_streams:
+            self._order(self.residency.stream, other)
 
-    def _mirror(self, group: list[Foreign]) -> None:
+    def mirror(self, group: list[Foreign]) -> tuple[Twin, list[NDArray[Any]]]:
+        """The arrays overlap, and are in the order of their addresses."""
         start, stop = group[0].elements.start, max(array.elements.stop for array in group)
         memory = np.empty(stop - start + VECTOR_BYTES, np.uint8)
         base = address_of(memory)
         host = base + (start - base) % VECTOR_BYTES
+        mirrors = []
         for array in group:
             elements = array.elements
             offset = host - base + elements.address - start
-            mirror = np.ndarray(elements.shape, array.dtype, memory, offset, elements.strides)
-            mirror.flags.writeable = array.is_writeable
-            self.arrays[id(array.array)] = mirror
+            mirrors.append(
+                np.ndarray(elements.shape, array.dtype, memory, offset, elements.strides)
+            )
+            mirrors[-1].flags.writeable = array.is_writeable
         owners = [array.array for array in group]
         twin = Twin(host, host + stop - start, start - host, owners, weakref.ref(memory))
         twin.device_is_ahead_in.add(byte_range(twin.start, twin.stop))
-        self._twins.append(twin)
         self.residency.adopt(twin)
+        return twin, mirrors
 
     def _order(self, first: int, then: int) -> None:
         with self.residency.device:

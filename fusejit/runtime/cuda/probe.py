@@ -8,6 +8,7 @@ from fusejit.errors import FusejitError
 from fusejit.runtime.forking import on_fork
 
 _DRIVER = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
+_CAPABILITY_MAJOR, _CAPABILITY_MINOR = 75, 76
 
 
 @cache
@@ -24,7 +25,25 @@ def gpu_obstacle() -> str | None:
         return f"the NVIDIA driver answers {(name.value or b'an unknown error').decode()}"
     if not devices.value:
         return "the NVIDIA driver sees no GPU"
-    return toolkit_obstacle()
+    return toolkit_obstacle() or _mismatch(driver)
+
+
+def _mismatch(driver: ctypes.CDLL) -> str | None:
+    """Whether the toolkit makes code that the driver or the first GPU is too old for."""
+    from cuda.bindings import nvrtc
+
+    version, major, minor = ctypes.c_int(), ctypes.c_int(), ctypes.c_int()
+    driver.cuDriverGetVersion(ctypes.byref(version))
+    driver.cuDeviceGetAttribute(ctypes.byref(major), _CAPABILITY_MAJOR, 0)
+    driver.cuDeviceGetAttribute(ctypes.byref(minor), _CAPABILITY_MINOR, 0)
+    toolkit = nvrtc.nvrtcVersion()[1]
+    if version.value // 1000 < toolkit:
+        return (
+            f"the NVIDIA driver is for CUDA {version.value // 1000}, and the toolkit is {toolkit}"
+        )
+    if 10 * major.value + minor.value < min(nvrtc.nvrtcGetSupportedArchs()[1]):
+        return f"CUDA {toolkit} does not support compute capability {major.value}.{minor.value}"
+    return None
 
 
 # The driver refuses a child whose parent has used it.
