@@ -76,5 +76,5 @@ class Caller:
         expects_replay = self._replays.learn(capture, call)
         if pace and not expects_replay and (call.gave_up or tally.cost > tally.saving):
             pace.begin_plain_spell(args, tally)
-            self._replays.renew_patience()
+            self._replays.give_up_for_now()
         return call.result

@@ -10,7 +10,7 @@ from fusejit.ir.program import VECTOR_BYTES, Loop, Stage, Step
 from fusejit.runtime.backends import Executable, SelfTiming
 from fusejit.trace import Segment
 from fusejit.trace.memory import HOST
-from fusejit.trace.replay.layouts import clusters
+from fusejit.trace.replay.addresses import clusters
 
 
 class Trial:

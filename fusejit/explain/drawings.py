@@ -10,9 +10,10 @@ from fusejit.planning import StageInfo
 
 # A larger graph is unreadable, so only its first stages are drawn.
 MOST_STAGES = 80
-NODE_WIDTH, NODE_HEIGHT, GAP = 132, 40, 26
+NODE_WIDTH, NODE_HEIGHT = 132, 40
+COLUMN_PITCH, ROW_PITCH = 146, 66
 # Pixels for the longest side of a kernel's largest buffer, and the most for one element.
-TILE_PIXELS, CELL_PIXELS = 260, 14
+TILE_PIXELS, CELL_PIXELS = 300, 14
 
 
 @dataclass(frozen=True)
@@ -24,19 +25,18 @@ class Rectangle:
 
 
 @dataclass(frozen=True)
-class Node:
+class Label:
     """A stage, or an array that stages read. An array has no kernel."""
 
     name: str
     detail: str
     placement: str
     kernel: int | None
-    box: Rectangle
 
 
 @dataclass(frozen=True)
 class Graph:
-    nodes: tuple[Node, ...]
+    nodes: tuple[tuple[Label, Rectangle], ...]
     edges: tuple[tuple[Rectangle, Rectangle], ...]
     width: float
     height: float
@@ -55,37 +55,49 @@ class Tile:
 
 
 def stage_graph(stages: Sequence[StageInfo], kernel_numbers: Mapping[str, int]) -> Graph:
-    """Each stage lies one row below the lowest of its producers."""
-    rows: dict[str, int] = {}
-    nodes: dict[str, Node] = {}
-    filled: Counter[int] = Counter()
-
-    def place(name: str, row: int) -> Rectangle:
-        rows[name] = row
-        x, y = filled[row] * (NODE_WIDTH + GAP / 2), row * (NODE_HEIGHT + GAP)
+    """Each stage lies one row below the lowest of its producers, and rows are centred."""
+    labels, producers = _dependencies(stages[:MOST_STAGES], kernel_numbers)
+    rows: list[int] = []
+    for sources in producers:
+        rows.append(1 + max((rows[source] for source in sources), default=-1))
+    lengths, filled = Counter(rows), Counter[int]()
+    widest = max(lengths.values(), default=0)
+    boxes = []
+    for row in rows:
+        column = filled[row] + (widest - lengths[row]) / 2
+        boxes.append(Rectangle(column * COLUMN_PITCH, row * ROW_PITCH, NODE_WIDTH, NODE_HEIGHT))
         filled[row] += 1
-        return Rectangle(x, y, NODE_WIDTH, NODE_HEIGHT)
-
-    drawn, edges = [], []
-    for stage in stages[:MOST_STAGES]:
-        for name in stage.producers:
-            if name not in nodes:
-                nodes[name] = Node(name, "input", "global", None, place(name, 0))
-                drawn.append(nodes[name])
-        box = place(stage.name, 1 + max((rows[name] for name in stage.producers), default=-1))
-        edges += [(nodes[name].box, box) for name in stage.producers]
-        detail = f"{stage.placement}, {wording.box(stage.shape)}"
-        # A stage takes over the name of the array that it updates.
-        kernel = kernel_numbers.get(stage.kernel)
-        nodes[stage.name] = Node(stage.name, detail, stage.placement, kernel, box)
-        drawn.append(nodes[stage.name])
     return Graph(
-        tuple(drawn),
-        tuple(edges),
-        width=max((node.box.x for node in drawn), default=0) + NODE_WIDTH,
-        height=max((node.box.y for node in drawn), default=0) + NODE_HEIGHT,
+        nodes=tuple(zip(labels, boxes, strict=True)),
+        edges=tuple((boxes[a], boxes[b]) for b, sources in enumerate(producers) for a in sources),
+        width=widest * COLUMN_PITCH,
+        height=max(rows, default=0) * ROW_PITCH + NODE_HEIGHT,
         omitted=max(0, len(stages) - MOST_STAGES),
     )
+
+
+def _dependencies(
+    stages: Sequence[StageInfo], kernel_numbers: Mapping[str, int]
+) -> tuple[list[Label], list[list[int]]]:
+    """The nodes in order, and the positions of those that each reads."""
+    labels: list[Label] = []
+    producers: list[list[int]] = []
+    # A stage takes over the name of the array that it updates or caches.
+    latest: dict[str, int] = {}
+
+    def add(label: Label, sources: list[int]) -> None:
+        latest[label.name] = len(labels)
+        labels.append(label)
+        producers.append(sources)
+
+    for stage in stages:
+        for name in stage.producers:
+            if name not in latest:
+                add(Label(name, "input", "global", None), [])
+        detail = f"{stage.placement}, {wording.box(stage.shape)}"
+        label = Label(stage.name, detail, stage.placement, kernel_numbers.get(stage.kernel))
+        add(label, [latest[name] for name in stage.producers])
+    return labels, producers
 
 
 def tiles(buffers: Mapping[str, Buffer]) -> list[Tile]:

@@ -1,13 +1,14 @@
 """The facts about one call that the text and the page both show."""
 
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from fusejit.emit.code import KernelCode
 from fusejit.explain.traffic import fused_bytes, launch_counts, numpy_bytes
-from fusejit.ir.program import Program
-from fusejit.planning import PlannedProgram
+from fusejit.ir.program import Loop, Program, Stage, Step
+from fusejit.planning import PlannedProgram, StageInfo
 from fusejit.trace import LibraryCall
 
 
@@ -19,6 +20,22 @@ class Segment:
     planned: PlannedProgram
     runs: int
 
+    @cached_property
+    def notable_stages(self) -> tuple[StageInfo, ...]:
+        """Those that have storage or a user's name. The rest are folded into their consumers."""
+        named = set(_stage_names(self.program.steps))
+        folded: dict[str, tuple[str, ...]] = {}
+        notable = []
+        for stage in self.planned.stages:
+            sources = (found for name in stage.producers for found in folded.get(name, (name,)))
+            producers = tuple(dict.fromkeys(sources))
+            if stage.placement == "inline" and stage.name not in named:
+                folded[stage.name] = producers
+            else:
+                folded.pop(stage.name, None)
+                notable.append(replace(stage, producers=producers))
+        return tuple(notable)
+
 
 @dataclass(frozen=True)
 class KernelUse:
@@ -27,6 +44,7 @@ class KernelUse:
     number: int
     code: KernelCode
     launches: int
+    inlined: tuple[str, ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,15 +56,15 @@ class Report:
 
     @cached_property
     def kernels(self) -> tuple[KernelUse, ...]:
-        first: dict[str, KernelCode] = {}
+        first: dict[str, tuple[KernelCode, Segment]] = {}
         launches: Counter[str] = Counter()
         for segment in self.segments:
             for code, count in launch_counts(segment.planned.launches.steps):
-                first.setdefault(code.source, code)
+                first.setdefault(code.source, (code, segment))
                 launches[code.source] += count * segment.runs
         return tuple(
-            KernelUse(number, code, launches[code.source])
-            for number, code in enumerate(first.values(), start=1)
+            KernelUse(number, code, launches[code.source], _inlined(code, segment))
+            for number, (code, segment) in enumerate(first.values(), start=1)
         )
 
     def kernel_numbers(self, segment: Segment) -> dict[str, int]:
@@ -66,3 +84,17 @@ class Report:
     @cached_property
     def fused_bytes(self) -> int:
         return sum(s.runs * fused_bytes(s.planned.launches) for s in self.segments)
+
+
+def _inlined(code: KernelCode, segment: Segment) -> tuple[str, ...]:
+    notable = (stage.name for stage in segment.notable_stages if stage.placement == "inline")
+    computed = set(code.stages)
+    return tuple(dict.fromkeys(name for name in notable if name in computed))
+
+
+def _stage_names(steps: Iterable[Step]) -> Iterator[str]:
+    for step in steps:
+        if isinstance(step, Loop):
+            yield from _stage_names(step.body)
+        elif isinstance(step, Stage):
+            yield step.name

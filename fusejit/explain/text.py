@@ -30,5 +30,5 @@ def _kernel_lines(use: KernelUse) -> Iterator[str]:
     for name, buffer in code.buffers.items():
         storage = f"{buffer.memory:6}  {wording.box(buffer.shape)}  {wording.halo(buffer)}"
         yield f"  {name:{width}}  {storage}".rstrip()
-    if inlined := [name for name in dict.fromkeys(code.stages) if name not in code.buffers]:
-        yield textwrap.shorten("inlined: " + ", ".join(inlined), 96, initial_indent="  ")
+    if use.inlined:
+        yield textwrap.shorten("inlined: " + ", ".join(use.inlined), 96, initial_indent="  ")

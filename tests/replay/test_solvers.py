@@ -108,6 +108,7 @@ class Parameters(NamedTuple):
     ("fn", "given"),
     [
         (lambda a, dt: a * (dt / 0.3), float),
+        (lambda a, dt: a * (dt / 2) + (a - dt / 2) * dt, float),
         (lambda a, dt: a * dt, np.float32),
         (lambda a, dt: a * dt, np.float64),
         (lambda a, n: a + n // 2, lambda x: int(8 * x)),

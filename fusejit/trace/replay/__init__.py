@@ -1,8 +1,9 @@
 """Repeats a recorded call without running its Python, when guards prove that it would be the same.
 
 `reach` finds all that a call could touch, `tripwires` checks that the recorded run stayed within
-it, and `guards`, `layouts` and `actions` write one function that tests the reach and repeats the
-run. `dry_run` and `varying` let numbers change between calls. `replays` puts these together.
+it, and `guards`, `addresses` and `actions` write one function that tests the reach and repeats the
+run. `dry_run` and `varying` let numbers change between calls. `capture` puts these together,
+and `replays` holds one function's and decides when to make more.
 """
 
 from fusejit.trace.replay.reach import Transparent

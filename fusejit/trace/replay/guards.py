@@ -17,7 +17,7 @@ from fusejit.trace.replay.state import State
 class Guards:
     """Fetches each object of `reach` into a variable, and tests it.
 
-    The numbers in `varying` are tested only for their type. Arrays are left to `layouts`.
+    The numbers in `varying` are tested only for their type. `addresses` tests where arrays lie.
     """
 
     def __init__(
@@ -62,7 +62,11 @@ class Guards:
         elif node.kind is not Kind.NAMESPACE:
             source.require(f"type({name}) is {source.constant(type(node.value))}")
         before = self._before.contents.get(node, node.value)
-        if node.kind is Kind.SEQUENCE:
+        if node.kind is Kind.ARRAY:
+            for part in ("shape", "strides", "dtype"):
+                source.require(f"{name}.{part} == {source.constant(getattr(before, part))}")
+            source.require(f"{name}.flags.writeable is {before.flags.writeable}")
+        elif node.kind is Kind.SEQUENCE:
             source.require(f"len({name}) == {len(before)}")
         elif node.kind is Kind.MAPPING and all(type(key) is str for key in before):
             source.require(

@@ -97,6 +97,8 @@ class _Search:
     def run(self, *roots: object) -> Reach | None:
         reach = self._reach
         reach.roots = tuple(self._node(value, (n,)) for n, value in enumerate(roots))
+        # Guards follow this order, and it is mostly the arguments that differ between calls.
+        self._unexplored.rotate(-1)
         while self._unexplored:
             if len(reach.slots) > MOST_SLOTS:
                 return None

@@ -1,4 +1,4 @@
-"""Writes the tests that arrays are laid out, aligned and overlapping as they were."""
+"""Writes the tests that arrays are aligned and overlapping as they were."""
 
 import ctypes
 from collections.abc import Iterable, Sequence
@@ -41,12 +41,8 @@ def clusters(arrays: Sequence[Any]) -> list[Cluster]:
     return found
 
 
-def guard_layouts(source: Source, names: Sequence[str], arrays: Sequence[Any]) -> None:
+def guard_addresses(source: Source, names: Sequence[str], arrays: Sequence[Any]) -> None:
     """`names` are the variables that will hold the counterparts of `arrays`."""
-    for name, array in zip(names, arrays, strict=True):
-        for attribute in ("shape", "strides", "dtype"):
-            source.require(f"{name}.{attribute} == {source.constant(getattr(array, attribute))}")
-        source.require(f"{name}.flags.writeable is {array.flags.writeable}")
     spans = []
     for cluster in clusters(arrays):
         (leader, origin), *others = cluster.members
