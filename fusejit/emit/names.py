@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Hashable
 
+from fusejit.lower.kernel_ir import TEMPORARY
 from fusejit.scalars import RESERVED_NAMES
 
 INTRINSICS = frozenset(
@@ -15,7 +16,6 @@ INTRINSICS = frozenset(
         "cuda",
         "floor_div",
         "floor_mod",
-        "is_aligned",
         "load_vector",
         "opaque_zero",
         "shuffle_xor",
@@ -39,9 +39,9 @@ class Names:
         return self._given[thing]
 
     def fresh(self, wish: str) -> str:
-        name = stem = _identifier(wish)
+        name = stem = "t" if wish == TEMPORARY else _identifier(wish)
         # Temporaries are always numbered.
-        while name in self._taken or name == "t" or name.endswith(("_", "_v")):
+        while name in self._taken or name.endswith(("_", "_v")) or (wish, name) == (TEMPORARY, "t"):
             self._counts[stem] = self._counts.get(stem, 0) + 1
             name = f"{stem}{'_' * stem[-1].isdigit()}{self._counts[stem]}"
         self._taken.add(name)

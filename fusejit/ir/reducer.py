@@ -67,7 +67,7 @@ class _Kind:
     combine: Callable[[Values, Values], Values]
 
 
-def arithmetic(op: str, *args: Expr) -> Expr:
+def _arithmetic(op: str, *args: Expr) -> Expr:
     return Apply(op, args, args[0].dtype)
 
 
@@ -85,7 +85,7 @@ def _extreme(dtype: DType, greatest: bool) -> complex:
 
 
 def _simple(op: str, identity: Callable[[DType], complex]) -> _Kind:
-    return _Kind(1, lambda dtype: (identity(dtype),), lambda a, b: (arithmetic(op, *a, *b),))
+    return _Kind(1, lambda dtype: (identity(dtype),), lambda a, b: (_arithmetic(op, *a, *b),))
 
 
 def _first_extreme(better: str) -> _Kind:
@@ -106,14 +106,14 @@ def _first_extreme(better: str) -> _Kind:
 
 def _combine_moments(a: Values, b: Values) -> Values:
     (count_a, mean_a, spread_a), (count_b, mean_b, spread_b) = a, b
-    count = arithmetic("add", count_a, count_b)
-    share = arithmetic("divide", count_b, arithmetic("maximum", count, const(1, count.dtype)))
-    delta = arithmetic("subtract", mean_b, mean_a)
-    step = arithmetic("multiply", delta, share)
+    count = _arithmetic("add", count_a, count_b)
+    share = _arithmetic("divide", count_b, _arithmetic("maximum", count, const(1, count.dtype)))
+    delta = _arithmetic("subtract", mean_b, mean_a)
+    step = _arithmetic("multiply", delta, share)
     # In this order an empty side gives 0 even where delta squared would overflow.
-    between = arithmetic("multiply", arithmetic("multiply", step, count_a), delta)
-    spread = arithmetic("add", arithmetic("add", spread_a, spread_b), between)
-    return count, arithmetic("add", mean_a, step), spread
+    between = _arithmetic("multiply", _arithmetic("multiply", step, count_a), delta)
+    spread = _arithmetic("add", _arithmetic("add", spread_a, spread_b), between)
+    return count, _arithmetic("add", mean_a, step), spread
 
 
 _KINDS = {

@@ -15,6 +15,7 @@ from fusejit.lower.boxes import Access, Slide, View, find_slide, infer_extent, u
 from fusejit.lower.frames import EARLIEST_START, Extent, Frame, Frames
 from fusejit.lower.hardware import Hardware
 from fusejit.lower.mirrors import Mirror, find_mirror
+from fusejit.lower.spreading import spread_over_threads
 from fusejit.schedule.nest import (
     BLOCK_AXES,
     THREAD_AXES,
@@ -132,7 +133,11 @@ class _Inferrer:
             return Region(whole, sizes, sizes, position, tuple(accesses), None, prefetch)
         if member.memory == "shared" and self.hardware.target == "cuda":
             box = _in_whole_vectors(box, member, slide)
-        self._open(frame, _fresh_part(box, slide))
+        fresh = _fresh_part(box, slide)
+        if member.memory != "local" and member.loops.is_plain and not self._nested_in(member)[1:]:
+            threads = list(self.hardware.variables(THREAD_AXES))
+            frame.loops = spread_over_threads(member.loops, [e.size for e in fresh], threads)
+        self._open(frame, fresh)
 
         def place(at: tuple[Index, ...]) -> tuple[Index, ...]:
             return tuple(

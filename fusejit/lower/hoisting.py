@@ -3,10 +3,12 @@
 import dataclasses
 from collections import Counter
 from collections.abc import Callable
+from functools import partial
 
 from fusejit.ir.expr import Expr
 from fusejit.ir.index import Index, Monomial, Var, polynomial
 from fusejit.ir.rewrite import rewrite
+from fusejit.ir.simplify import substitute
 from fusejit.lower.kernel_ir import (
     Body,
     For,
@@ -24,7 +26,8 @@ from fusejit.lower.kernel_ir import (
 
 
 def hoist_addresses(body: Body) -> Body:
-    return _Hoister().body(body)
+    hoister = _Hoister()
+    return hoister.without_repeats(hoister.body(body), {}, {})
 
 
 def _part(index: Index, wanted: Callable[[frozenset[Var]], bool]) -> Index:
@@ -46,6 +49,33 @@ class _Hoister:
         for statement in body:
             nested = map_bodies(statement, self.body)
             result += self._from_loop(nested) if isinstance(nested, For) else (nested,)
+        return tuple(result)
+
+    def without_repeats(self, body: Body, names: dict[Index, Var], same: dict[Var, Index]) -> Body:
+        """Drop each offset whose value already has a name, and use that name."""
+        names, same, result = dict(names), dict(same), list[Statement]()
+
+        def renamed(index: Index, name: str = "") -> Index:
+            return substitute(index, same)
+
+        for statement in body:
+            if isinstance(statement, Let | For):
+                # A prologue and its loop give one variable different values.
+                names = {i: var for i, var in names.items() if statement.var not in i.variables}
+            if isinstance(statement, Let) and statement.var in self.offsets:
+                value = renamed(statement.value)
+                first = value.atom if isinstance(value.atom, Var) else names.get(value)
+                if first is None:
+                    names[value] = statement.var
+                    result.append(Let(statement.var, value))
+                else:
+                    same[statement.var] = first.index
+            elif isinstance(statement, Store) and same:
+                result += self._map_addresses((statement,), renamed)
+            else:
+                result.append(
+                    map_bodies(statement, partial(self.without_repeats, names=names, same=same))
+                )
         return tuple(result)
 
     def _from_loop(self, loop: For) -> Body:

@@ -62,7 +62,7 @@ def _undo_merges(address: Index, variables: Frames) -> Index:
 
 
 def _undo_divisions(address: Index) -> Index:
-    """`x // d * d + x % d` is `x`. This serves the merges that `rfactor` has made part of a body."""
+    """`x // d * d + x % d` is `x`. This serves merges that `rfactor` has put in a body."""
     for atom in reversed(address.factors):
         if isinstance(atom, Mod) and atom in address.factors:
             quotient = floordiv(atom.left, atom.right)

@@ -17,6 +17,8 @@ from fusejit.lower.definitions import Definitions
 from fusejit.schedule.nest import Memory, Target
 
 SHUFFLE = "shuffle_xor"
+# The name of a value that has none. It is written `t1`, `t2` and so on, which leaves `t` to users.
+TEMPORARY = "<t>"
 
 
 @dataclass(frozen=True, eq=False)

@@ -18,6 +18,7 @@ from fusejit.ir.rewrite import post_order, walk
 from fusejit.ir.simplify import map_atoms
 from fusejit.lower.kernel_ir import (
     SHUFFLE,
+    TEMPORARY,
     Body,
     If,
     Let,
@@ -117,7 +118,7 @@ class _Run:
         for k, value in enumerate(values):
             earlier = {t.storage: t for t in store.targets[:k] if isinstance(t, Read)}
             if earlier and any(isinstance(n, Read) and n.storage in earlier for n in walk([value])):
-                values[k] = self._hold(value, "t", body, force=True)
+                values[k] = self._hold(value, TEMPORARY, body, force=True)
         targets = (Read(t.storage, t.address, ()) for t in store.targets if isinstance(t, Read))
         return body + [Store((t,), (value,)) for t, value in zip(targets, values, strict=True)]
 
@@ -207,7 +208,7 @@ class _Run:
         a, b = self.value[node.then], self.value[node.otherwise]
         if not then and not otherwise:
             return Select(conditions, a, b)
-        held = register("t", node.dtype)
+        held = register(TEMPORARY, node.dtype)
         body.append(
             If(conditions, (*then, Store((held,), (a,))), (*otherwise, Store((held,), (b,))))
         )
@@ -239,4 +240,4 @@ def _is_shuffle(node: Expr) -> bool:
 
 
 def _name_for(node: Expr) -> str:
-    return f"{node.storage.name}_" if isinstance(node, Read) else "t"
+    return f"{node.storage.name}_" if isinstance(node, Read) else TEMPORARY

@@ -26,7 +26,10 @@ def name_tested_coordinates(body: Body, lets: tuple[Let, ...] = ()) -> Body:
             lets += (statement,)
         statement = map_bodies(statement, partial(name_tested_coordinates, lets=lets))
         if isinstance(statement, If):
-            conditions = tuple(_by_name(condition, lets) for condition in statement.conditions)
+            # Stages' coordinates can be equal, and the one that the branch uses reads best.
+            used = _used(statement.then)
+            ranked = tuple(sorted(lets, key=lambda let: let.var in used))
+            conditions = tuple(_by_name(condition, ranked) for condition in statement.conditions)
             statement = dataclasses.replace(statement, conditions=conditions)
         result.append(statement)
     return tuple(result)

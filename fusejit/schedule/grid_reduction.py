@@ -62,10 +62,10 @@ def _final_loops(total: Stage, target: Target) -> Loops:
     plain = default_loops(total)
     history: list[Split | Merge] = []
 
-    def merged(axes: tuple[Axis, ...]) -> Axis:
+    def merged(axes: tuple[Axis, ...], name: str) -> Axis:
         whole, *rest = axes
         for inner in rest:
-            history.append(Merge(whole, inner, Axis(whole.name + inner.name, inner.reduces)))
+            history.append(Merge(whole, inner, Axis(name, inner.reduces)))
             whole = history[-1].whole
         return whole
 
@@ -79,9 +79,9 @@ def _final_loops(total: Stage, target: Target) -> Loops:
     wide = any(evaluate(extent) > 1 for extent in total.shape)
     if plain.axes:
         columns = _CPU_COLUMNS if target == "cpu" else _WARP if wide else 1
-        order += split(merged(plain.axes), columns)
+        order += split(merged(plain.axes, "k"), columns)
         bindings = {order[0]: "blockIdx.x"} | ({order[1]: "threadIdx.x"} if wide else {})
-    rows, lanes = split(merged(plain.reduce_axes), _THREADS // _WARP if wide else _THREADS)
+    rows, lanes = split(merged(plain.reduce_axes, "block"), _THREADS // _WARP if wide else _THREADS)
     bindings[lanes] = "threadIdx.y" if wide else "threadIdx.x"
     order[1:1] = [rows, lanes]
     return Loops(plain.axes, plain.reduce_axes, tuple(order), tuple(history), bindings)

@@ -8,7 +8,7 @@ from fusejit.errors import ScheduleError
 from fusejit.ir.expr import Apply, Expr, Load, Named, Reduce, Select
 from fusejit.ir.index import Atom, Index, Lookup, Var, as_index
 from fusejit.ir.program import Stage
-from fusejit.ir.rewrite import post_order, substitute
+from fusejit.ir.rewrite import loads, post_order, rewrite, substitute
 from fusejit.ir.simplify import map_atoms
 from fusejit.schedule.nest import describe
 
@@ -72,6 +72,20 @@ class Inliner:
         if not isinstance(atom, Lookup):
             return None
         return Lookup(self._done.get(atom.value, atom.value), atom.stop).index
+
+
+def inline_pivots(
+    terms: tuple[Expr, ...], reduced: tuple[Var, ...], inliner: Inliner
+) -> tuple[Expr, ...]:
+    """Expand a load that all terms share, such as the element that a variance is measured from.
+
+    It would otherwise stretch a tile of the terms back to that element.
+    """
+    staged = [node for node in loads(terms) if isinstance(node.source, Stage)] if reduced else []
+    moving = {node.source for node in staged if not node.variables.isdisjoint(reduced)}
+    pivots = [n for n in staged if n.source in moving and n.variables.isdisjoint(reduced)]
+    values: dict[Expr, Expr] = dict(zip(pivots, inliner.expand(pivots), strict=True))
+    return rewrite(terms, lambda node: values.get(node, node)) if pivots else terms
 
 
 def element(stage: Stage, at: tuple[Index, ...]) -> tuple[Expr, ...]:

@@ -1,8 +1,10 @@
 """`Schedule`, the argument of a schedule function."""
 
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterable
 
 from fusejit.errors import ScheduleError
+from fusejit.ir.program import Line
 from fusejit.schedule import restructure
 from fusejit.schedule.handle import StageHandle, positive_count
 from fusejit.schedule.nest import Target
@@ -37,7 +39,7 @@ class Schedule:
             return self.cache(name)
         named = [s.name for s in self._state.stages if s.stage.name or s.is_output]
         known = dict.fromkeys([*restructure.input_arrays(self._state), *named])
-        raise ScheduleError(f"there is no stage {name!r}. Use one of: {', '.join(known)}.")
+        raise _unknown("stage", name, known)
 
     def cache(self, name: str, consumer: StageHandle | None = None) -> StageHandle:
         """A copy of the input `name`. The kernel that it is placed in reads it instead.
@@ -45,13 +47,11 @@ class Schedule:
         Where several kernels read the input, name a `consumer` to get a copy for each.
         """
         state = self._state
-        near = consumer and consumer._introduce()
+        near = None if consumer is None else consumer._introduce()
         if (name, near) not in state.caches:
             inputs = restructure.input_arrays(state, near)
             if name not in inputs:
-                raise ScheduleError(
-                    f"cache: there is no input {name!r}. Use one of: {', '.join(inputs)}."
-                )
+                raise _unknown("input", name, inputs)
             copy = state.caches[name, near] = restructure.cache(state, *inputs[name])
             given = f"{name!r}, {state.log.variable(near)}" if near else repr(name)
             state.log.assign([(copy, name)], f"s.cache({given})", unpack=False)
@@ -66,6 +66,13 @@ class Schedule:
         if state.retile is not None:
             state.start_from(state.retile(steps))
         state.log.add(f"s.time_tile({steps})")
+
+
+def _unknown(kind: str, name: str, known: Iterable[str]) -> ScheduleError:
+    """Raised by a method of `Schedule`, and so two frames from the user's line."""
+    frame = sys._getframe(2)
+    line = Line(frame.f_code.co_filename, frame.f_lineno)
+    return ScheduleError(f"there is no {kind} {name!r} ({line}). Use one of: {', '.join(known)}.")
 
 
 def apply_schedule(state: ScheduleState, schedule: Callable[[Schedule], object]) -> None:

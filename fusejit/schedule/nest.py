@@ -66,9 +66,19 @@ class Loops:
         """The loops bound to any of these hardware axes, outermost first."""
         return tuple(axis for axis in self.order if self.bindings.get(axis) in hardware)
 
-    def memory_order(self) -> list[int]:
-        """Positions of the stage's own axes, outermost first, as these loops fill them."""
-        depth: dict[Axis, tuple[int, ...]] = {axis: (k,) for k, axis in enumerate(self.order)}
+    @property
+    def is_plain(self) -> bool:
+        """Whether no primitive has changed or marked a loop."""
+        marks = self.bindings or self.unrolled or self.vectorized or self.unswitched
+        return not marks and self.order == self.axes + self.reduce_axes
+
+    def memory_order(self, planar: bool = False) -> list[int]:
+        """Positions of the stage's own axes, outermost first, as these loops fill them.
+
+        If `planar`, unrolled loops count as outermost, so that the loop around them is contiguous.
+        """
+        order = sorted(self.order, key=lambda axis: not (planar and axis in self.unrolled))
+        depth: dict[Axis, tuple[int, ...]] = {axis: (k,) for k, axis in enumerate(order)}
         for step in reversed(self.history):
             if isinstance(step, Split):
                 depth[step.whole] = depth[step.inner]
@@ -102,10 +112,16 @@ class Member:
     memory: Memory = "global"
     slots: int = 1
     swizzle: Swizzle | None = None
+    bundle: tuple[str, ...] = ()
 
     @property
     def name(self) -> str:
         return self.definition.name
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """One for each component. They differ where several stages share the loops."""
+        return self.bundle or (self.name,) * len(self.stage.dtypes)
 
     @property
     def is_copy(self) -> bool:

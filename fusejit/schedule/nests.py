@@ -5,8 +5,9 @@ import graphlib
 from collections.abc import Sequence
 
 from fusejit.ir.program import Block, Stage
+from fusejit.schedule.bundles import bundled
 from fusejit.schedule.grid_reduction import split_grid_reduction
-from fusejit.schedule.inlining import Inliner
+from fusejit.schedule.inlining import Inliner, inline_pivots
 from fusejit.schedule.legality import check_nest, check_stage, not_enclosed
 from fusejit.schedule.nest import BLOCK_AXES, Member, Nest, Site
 from fusejit.schedule.siblings import join
@@ -52,6 +53,13 @@ class _BlockNests:
         self.placement = {s: s.placement or default_placement(s, hosts) for s in stages}
         for stage in stages:
             check_stage(stage, self.placement)
+        # Until its nest is checked, the sibling of a staged value is staged beside it.
+        self.leaders = {
+            stage: place.leader
+            for stage, place in self.placement.items()
+            if isinstance(place, With) and isinstance(self.placement[place.leader], At)
+        }
+        self.placement |= {stage: self.placement[lead] for stage, lead in self.leaders.items()}
         self.kernel = {s: self._root_of(s) for s in stages if self.placement[s] != Inline()}
 
     def _root_of(self, stage: StageState) -> StageState:
@@ -81,9 +89,11 @@ class _BlockNests:
 
     def _needs(self, root: StageState, nest: Nest) -> list[StageState]:
         """The roots of the other kernels whose results `nest` reads."""
-        needs = []
+        needs, staged = [], {member.stage for member in nest.members}
         for reader in (*nest.members, nest.root):
             for source in reader.definition.producers:
+                if source in staged:
+                    continue
                 producer = self.state.find(self.block, source)
                 if (home := self.kernel[producer]) is root:
                     continue
@@ -91,6 +101,15 @@ class _BlockNests:
                     raise not_enclosed(producer.definition, reader, [])
                 needs.append(home)
         return needs
+
+    def _is_among_terms(self, stage: StageState) -> bool:
+        """Whether `stage` is computed inside a loop that is reduced."""
+        place = self.placement[stage]
+        if not isinstance(place, At):
+            return False
+        order = place.host.loops.order
+        around = () if place.axis is None else order[: order.index(place.axis) + 1]
+        return any(axis.reduces for axis in around) or self._is_among_terms(place.host)
 
     def nest(self, root: StageState, stages: list[StageState]) -> Nest:
         group = [root, *(s for s in stages if isinstance(self.placement[s], With))]
@@ -106,8 +125,14 @@ class _BlockNests:
 
         inliner = Inliner(definition_of)
 
+        def follows_terms(source: Stage) -> Stage | None:
+            stage = self.state.find(self.block, source)
+            return stage.definition if self._is_among_terms(stage) else definition_of(source)
+
         def expanded(definition: Stage) -> Stage:
-            return dataclasses.replace(definition, body=inliner.expand(definition.body))
+            body = inliner.expand(definition.body)
+            body = inline_pivots(body, definition.reduce_axes, Inliner(follows_terms))
+            return dataclasses.replace(definition, body=body)
 
         joined, loops, results = join(group)
 
@@ -138,6 +163,8 @@ class _BlockNests:
         top = Member(root.stage, expanded(joined), loops)
         nest = Nest(top, tuple(members), results, tuple(inliner.inlined.values()))
         check_nest(nest)
+        if leaders := {s.stage: self.leaders[s].stage for s in stages if s in self.leaders}:
+            nest = bundled(nest, leaders)
         return _without_unread_members(nest)
 
 

@@ -45,7 +45,7 @@ def has(message, *parts):
 
 def test_unknown_stage_lists_the_known_ones():
     message = refusal_at_once(lambda s: lambda: s["row"])
-    assert has(message, "no stage 'row'", "image, rows, out")
+    assert has(message, "no stage 'row' (test_errors.py:", "image, rows, out")
 
 
 def test_cache_of_something_that_is_no_input():

@@ -7,7 +7,8 @@ import pytest
 
 import fusejit
 from fusejit import gather, shift
-from tests.schedules.harness import arrays, check_values, kernels
+from tests.schedules import syntax
+from tests.schedules.harness import arrays, check_values, kernel, kernels
 from tests.schedules.patterns import (
     BLOCKS,
     BX,
@@ -58,11 +59,20 @@ def test_compute_point_follows_its_loop_through_a_later_split(check):
     check(blur, schedule, (9, 21), rows=(3, 4))
 
 
-def test_shared_tile_whose_loops_are_left_unbound(check):
+@pytest.mark.parametrize(
+    ("flat", "loops"),
+    [(False, ["range(ty, 6, 4)", "range(tx, 10, 8)"]), (True, ["range(tx, 60, 32)"])],
+)
+def test_shared_tile_left_unbound_is_filled_by_all_threads(check, flat, loops):
     def schedule(s):
-        s["x"].compute_at(s.outputs[0], gpu_tile(s.outputs[0], 4, 8), memory="shared")
+        out = s.outputs[0]
+        outer, inner = tile(out, 4, 8)
+        spread(out, outer, BLOCKS)
+        spread(out, [merge(out, inner)] if flat else inner, THREADS)
+        s["x"].compute_at(out, outer[-1], memory="shared")
 
     check(five_point_mean, schedule, (11, 21), x=(6, 10))
+    assert syntax.ranges(kernel(five_point_mean, schedule, (11, 21)).tree) == loops
 
 
 def test_default_memory_inside_the_thread_loops(check):

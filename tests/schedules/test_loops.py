@@ -143,10 +143,10 @@ def test_store_at_computes_each_row_once(check):
         rows.store_at(out, strip)
 
     check(blur, schedule, (20, 30), rows=(3, 8))
-    # The strips, the rows, and one row each of `rows` and of the result.
-    assert syntax.ranges(kernel(blur, schedule, (20, 30)).tree)[1:] == [
+    loops = syntax.loops(kernel(blur, schedule, (20, 30)).tree)
+    around_loads = [loop for loop in loops if syntax.accesses(loop, "image")]
+    assert [ast.unparse(loop.iter) for loop in around_loads[1:]] == [
         "range(-2, n0 - 2)",
-        "range(8)",
         "range(8)",
     ]
 

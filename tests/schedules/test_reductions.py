@@ -82,9 +82,9 @@ def test_rfactor_keeps_partial_results():
     assert kernel(row_sums, schedule, (3, 150)).buffers["out_partial"].shape == (1, 8)
 
 
-def test_variance_reads_its_input_once():
+def test_variance_takes_one_pass():
     made = kernel(lambda x: x.var(axis=1), across_threads(32), (3, 150))
-    assert len(syntax.accesses(made.tree, "x")) == 1
+    assert len(syntax.loops(made.tree)) == 1
 
 
 def test_grid_reduction_has_no_atomics_and_repeats_exactly(backend):

@@ -86,6 +86,10 @@ class _Placer:
                 given[stage] = stage.placement or default_placement(stage, self._hosts)
             elif is_confined and not stage.is_output:
                 given[stage] = Inline()
+            if isinstance(place := given.get(stage), With) and isinstance(
+                place.leader.placement, At
+            ):
+                given[stage] = place.leader.placement
             if isinstance(given.get(stage), At) or (is_confined and given.get(stage) == Inline()):
                 confined.add(stage.stage)
         return given
@@ -120,7 +124,11 @@ class _Placer:
             if profile.is_private or not profile.weight or debt + extra * profile.weight <= limit:
                 self._inline(stage, debt + extra * profile.cost)
                 return
-        if can_stage and self._has_room(kernel, profile.nodes):
+        if can_stage and (leader := self._bundle_for(profile, kernel, demand)):
+            StageHandle(self._state, stage).compute_with(leader.handle)
+            leader.bundle.append(profile)
+            self._evaluate_in(stage, kernel, leader)
+        elif can_stage and self._has_room(kernel, profile.nodes):
             if not profile.is_window:
                 kernel.fusion.rows = rows_of(kernel.fusion, demand.footprint)
             self._stage_in(stage, kernel)
@@ -155,6 +163,24 @@ class _Placer:
             return fits_row(fusion, profile, footprint, self._costs)
         return fits_tile(fusion, footprint, self._costs)
 
+    def _bundle_for(self, profile: Profile, kernel: _Kernel, demand: _Demand) -> Part | None:
+        """A staged value whose loops cover the stage's, and run before all its other readers."""
+        if profile.has_long_reduction or not self._has_room(kernel, profile.nodes):
+            return None
+        for part in reversed(kernel.fusion.staged):
+            places = [at for reader, at in demand.places if reader is part]
+            if (
+                part.shape == profile.stage.shape
+                and union(part.footprint, demand.footprint, part.shape) == part.footprint
+                and len(part.bundle) < self._costs.most_bundled
+                and not part.profile.stage.reducer
+                and places in ([], [_own_point(part)])
+            ):
+                return part
+            if places:
+                return None
+        return None
+
     def _inline(self, stage: StageState, debt: float) -> None:
         if debt and stage.stage.name and stage not in self._given:
             StageHandle(self._state, stage).inline()
@@ -164,6 +190,11 @@ class _Placer:
     def _stage_in(self, stage: StageState, kernel: _Kernel) -> None:
         part = self._part(stage, self._demands[stage.stage][kernel].footprint)
         kernel.fusion.staged.append(part)
+        self._evaluate_in(stage, kernel, part)
+
+    def _evaluate_in(self, stage: StageState, kernel: _Kernel, part: Part) -> None:
+        places = self._demands[stage.stage][kernel].places
+        kernel.fusion.staged_reads += sum(reader is kernel.fusion.root for reader, _ in places)
         self._evaluate(stage, kernel, _Demand(part.footprint, {(part, _own_point(part)): None}))
 
     def _store(self, stage: StageState) -> None:
@@ -192,13 +223,7 @@ class _Placer:
 
     def _kernel_of(self, stage: StageState) -> _Kernel:
         if stage not in self._kernels:
-            loops = stage.loops
-            is_manual = stage in self._hosts or bool(
-                loops.history
-                or loops.bindings
-                or loops.unrolled | loops.vectorized | loops.unswitched
-                or loops.order != loops.axes + loops.reduce_axes
-            )
+            is_manual = stage in self._hosts or not stage.loops.is_plain
             root = self._part(stage, _identity(stage.definition))
             self._kernels[stage] = _Kernel(Fusion(root), is_manual)
             self._recent += [] if is_manual else [self._kernels[stage]]
