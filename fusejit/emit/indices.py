@@ -27,6 +27,7 @@ from fusejit.ir.index import (
 )
 from fusejit.ir.ranges import UNBOUNDED, holds, lower, span
 from fusejit.lower.definitions import Definitions
+from fusejit.lower.pinning import OPAQUE_ZERO
 
 _SMALL = 1 << 16
 
@@ -99,6 +100,8 @@ class IndexWriter:
 
     def _atom(self, atom: Atom) -> ast.expr:
         match atom:
+            case Var() if atom is OPAQUE_ZERO:
+                return call(atom.name)
             case Var() | Size():
                 return name(self._name_of(atom))
             case Lookup(value, stop):

@@ -24,6 +24,7 @@ from fusejit.lower.kernel_ir import Body, For, KernelIR, Let
 from fusejit.lower.limits import check_local_stages, check_loops, check_memory
 from fusejit.lower.loops import build_loops
 from fusejit.lower.peeling import peel_borders
+from fusejit.lower.pinning import pin_addresses
 from fusejit.lower.predicates import simplify_predicates
 from fusejit.lower.sharing import share_values
 from fusejit.lower.sliding import slide_buffers
@@ -61,6 +62,7 @@ def lower(nest: Nest, storage: Sequence[Write], target: Target) -> KernelIR:
     body = share_values(drop_narrow_copies(body))
     body = name_tested_coordinates(body)
     body = stride_thread_loops(body)
+    body = pin_addresses(body) if on_gpu else body
     body = name_common_offsets(hoist_addresses(body))
     body, tasks = (body, ()) if on_gpu else _loop_over_tasks(body, hardware)
     body = settle_definitions(body)
@@ -95,7 +97,7 @@ def _describe_buffers(inference: Inference, halos: Mapping[Stage, Halo]) -> dict
         halo = (
             halos[member.stage] if len(shape) == len(member.stage.axes) else ((0, 0),) * len(shape)
         )
-        buffers[member.name] = Buffer(member.memory, shape, halo)
+        buffers |= dict.fromkeys(member.names, Buffer(member.memory, shape, halo))
     for result in inference.nest.results:
         shape = tuple(map(evaluate, result.stage.shape))
         buffers[result.name] = Buffer("global", shape, ((0, 0),) * len(shape))
@@ -103,7 +105,7 @@ def _describe_buffers(inference: Inference, halos: Mapping[Stage, Halo]) -> dict
 
 
 def _stage_names(nest: Nest) -> tuple[str, ...]:
-    names = [stage.name for stage in nest.inlined] + [member.name for member in nest.members]
+    names = [stage.name for stage in nest.inlined] + [n for m in nest.members for n in m.names]
     return tuple(dict.fromkeys(names + [result.name for result in nest.results]))
 
 
