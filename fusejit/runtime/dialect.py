@@ -23,7 +23,6 @@ _INDEX_ARGUMENTS = {
     "clamp_index": (1,),
     "load_vector": (1, 2),
     "store_vector": (1,),
-    "is_aligned": (1, 2),
     "shuffle_xor": (1,),
     "copy_async": (1, 3, 4),
     "wait_copies": (0,),

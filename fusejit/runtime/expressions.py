@@ -23,6 +23,9 @@ from fusejit.runtime.dialect import call_at, constant_at, dotted_name
 # signature and a function `(context, builder, signature, arguments)` that emits the code.
 Definition = Callable[..., Any]
 
+# Python passes more than 30 through a list, in which Numba would lose the expression's number.
+_MOST_ARGUMENTS = 24
+
 _serials = itertools.count()
 _CONSTANT_TYPES = {bool: types.boolean, float: types.float64, complex: types.complex128}
 
@@ -52,7 +55,7 @@ class Evaluator(types.Callable, types.Opaque):  # type: ignore[misc]
     def __init__(self, forms: Mapping[str, Any]) -> None:
         super().__init__(f"evaluate{next(_serials)}")
         self._forms = forms
-        self._expressions: list[tuple[ast.expr, list[str]]] = []
+        self._expressions: list[tuple[ast.expr, list[ast.expr]]] = []
         self._calls: dict[tuple[Any, ...], _Call] = {}
 
     def take_over(self, function: ast.FunctionDef) -> None:
@@ -85,9 +88,10 @@ class Evaluator(types.Callable, types.Opaque):  # type: ignore[misc]
                 inputs[_label(part)] = part
             else:
                 pending += (p for p in ast.iter_child_nodes(part) if isinstance(p, ast.expr))
-        self._expressions.append((node, list(inputs)))
+        arguments = _grouped(list(inputs.values()))
+        self._expressions.append((node, arguments))
         number = constant_at(len(self._expressions) - 1, node)
-        return call_at(self.NAME, [number, *inputs.values()], node)
+        return call_at(self.NAME, [number, *arguments], node)
 
     def as_global(self) -> dict[str, object]:
         return {self.NAME: _ValueOf(self)}
@@ -96,8 +100,8 @@ class Evaluator(types.Callable, types.Opaque):  # type: ignore[misc]
         number, *inputs = arguments
         key = (number, *map(types.unliteral, inputs))
         if key not in self._calls:
-            node, labels = self._expressions[number.literal_value]
-            places = {label: _input(at, key[at]) for at, label in enumerate(labels, 1)}
+            node, groups = self._expressions[number.literal_value]
+            places = _ungrouped(groups, [_input(at, key[at]) for at in range(1, len(key))])
             typed = _Typer(self._forms, places).visit(node)
             call = self._calls[key] = _Call(
                 types.unliteral(typed.type), (types.int64, *key[1:]), None
@@ -135,6 +139,30 @@ def _label(node: ast.expr) -> str:
 
 def _input(position: int, kind: Any) -> _Typed:
     return _Typed(kind, lambda context, builder, values: values[position])
+
+
+def _grouped(nodes: list[ast.expr]) -> list[ast.expr]:
+    while len(nodes) > _MOST_ARGUMENTS:
+        starts = range(0, len(nodes), _MOST_ARGUMENTS)
+        nodes = [ast.Tuple(nodes[at : at + _MOST_ARGUMENTS], ast.Load()) for at in starts]
+    return nodes
+
+
+def _ungrouped(nodes: list[ast.expr], values: list[_Typed]) -> dict[str, _Typed]:
+    inputs: dict[str, _Typed] = {}
+    for node, value in zip(nodes, values, strict=True):
+        if isinstance(node, ast.Tuple):
+            inputs |= _ungrouped(node.elts, [_item(value, at) for at in range(len(node.elts))])
+        else:
+            inputs[_label(node)] = value
+    return inputs
+
+
+def _item(group: _Typed, at: int) -> _Typed:
+    def emit(context: Any, builder: ir.IRBuilder, values: Sequence[ir.Value]) -> ir.Value:
+        return builder.extract_value(group.emit(context, builder, values), at)
+
+    return _Typed(types.unliteral(group.type[at]), emit)
 
 
 def _constant(value: Any) -> _Typed:

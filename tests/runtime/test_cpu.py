@@ -169,3 +169,21 @@ def test_a_loop_over_many_pointers_is_vectorised_without_checks():
     assert re.search(r"fmul <\d+ x float>", assembly)
     assert "memcheck" not in assembly
     assert not re.search("fmuladd|contract", assembly)
+
+
+def test_an_expression_may_have_more_variables_than_a_python_call_has_arguments():
+    names = [f"größe{k}" for k in range(40)]
+    source = "def wide(x, first_task, last_task):\n"
+    source += "".join(f" {name} = x[{k}]\n" for k, name in enumerate(names))
+    x = np.arange(40.0)
+    run("cpu", kernel(f"{source} x[0] = {' + '.join(names)}", array(x, 0)), [x])
+    assert x[0] == 780
+
+
+def test_a_variable_of_two_types_is_refused_rather_than_widened():
+    source = (
+        "def mixed(x, first_task, last_task):\n v = float32(1)\n if first_task > 0:\n  v = x[0]"
+    )
+    source += "\n x[0] = float64(v)"
+    with pytest.raises(Exception, match=r"float32.*float64|float64.*float32"):
+        run("cpu", kernel(source, array(np.zeros(1), 0)), [np.zeros(1)])

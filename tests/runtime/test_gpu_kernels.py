@@ -72,9 +72,8 @@ def vectors(name):
     def vectors(x, out):
         tile = cuda.shared.array({2 * lanes}, {name})
         i: int32 = {lanes} * cuda.threadIdx.x
-        if is_aligned(x, i, {lanes}) and not is_aligned(tile, 1, {lanes}):
-            {items} = load_vector(x, i, {lanes})
-            store_vector(tile, i, ({items}))
+        {items} = load_vector(x, i, {lanes})
+        store_vector(tile, i, ({items}))
         cuda.syncthreads()
         {items} = load_vector(tile, {lanes} - i, {lanes})
         store_vector(out, i, ({", ".join(reversed(items.split(", ")))}))

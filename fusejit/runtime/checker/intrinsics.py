@@ -46,7 +46,7 @@ def _check_vector(pointer: Checked, offset: int, lanes: int, sizes: Sequence[int
     size = lanes * pointer.itemsize
     if size not in sizes or pointer.region.memory == "local":
         raise Fault(f"moves {size} bytes at {pointer.region.at(offset)}, which no instruction does")
-    if not plain.is_aligned(pointer, offset, lanes):
+    if (pointer.address + offset * pointer.itemsize) % size:
         raise Fault(f"moves {size} bytes at {pointer.region.at(offset)}, which is misaligned")
 
 

@@ -32,9 +32,8 @@ _SWITCH_SECONDS = 5e-5
 
 
 class _Pointer:
-    def __init__(self, data: NDArray[Any], start: int = 0, address: int = 0) -> None:
+    def __init__(self, data: NDArray[Any], start: int = 0) -> None:
         self._data, self._start = data, start
-        self.address, self.itemsize = address, data.itemsize
 
     def __getitem__(self, offset: int) -> Any:
         return self._data[offset - self._start]
@@ -140,4 +139,4 @@ class SimulatedExecutable:
 
 
 def _pointer(array: Array, address: int) -> _Pointer:
-    return _Pointer(elements_at(address, reach(array), array.dtype), reach(array).start, address)
+    return _Pointer(elements_at(address, reach(array), array.dtype), reach(array).start)

@@ -93,16 +93,6 @@ def _store_vector(typing: Any, pointer: Any, offset: Any, values: Any) -> Any:
     return (types.none(pointer, types.int64, values), emit) if set(values) == {kind} else None
 
 
-def _is_aligned(typing: Any, pointer: Any, offset: Any, lanes: Any) -> Any:
-    mask = _I64(lanes.literal_value * _bytes(pointer.dtype) - 1)
-
-    def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
-        address = builder.ptrtoint(builder.gep(args[0], [args[1]]), _I64)
-        return builder.icmp_unsigned("==", builder.and_(address, mask), _I64(0))
-
-    return types.boolean(pointer, types.int64, lanes), emit
-
-
 def _shuffle_xor(typing: Any, kind: Any, lane_mask: Any) -> Any:
     kind = types.unliteral(kind)
 
@@ -184,7 +174,6 @@ _FORMS = {
     "constant.load_vector": _vector_loader(constant=True),
     "load_vector": _vector_loader(constant=False),
     "store_vector": _store_vector,
-    "is_aligned": _is_aligned,
     "shuffle_xor": _shuffle_xor,
 }
 _BY_ASYNC = {choice: {**_FORMS, **_copy_forms(choice)} for choice in (False, True)}

@@ -8,12 +8,6 @@ WARP_SIZE = 32
 
 
 class Pointer(Protocol):
-    @property
-    def address(self) -> int: ...
-
-    @property
-    def itemsize(self) -> int: ...
-
     def __getitem__(self, offset: int, /) -> Any: ...
 
     def __setitem__(self, offset: int, value: Any, /) -> None: ...
@@ -32,10 +26,6 @@ def clamp_index(value: Any, extent: int) -> int:
 def opaque_zero() -> int:
     """A zero that the compiler cannot hoist or fold."""
     return 0
-
-
-def is_aligned(pointer: Pointer, offset: int, lanes: int) -> bool:
-    return (pointer.address + offset * pointer.itemsize) % (lanes * pointer.itemsize) == 0
 
 
 def load_vector(pointer: Pointer, offset: int, lanes: int) -> list[Any]:
@@ -66,7 +56,6 @@ FORMS: dict[str, Callable[..., Any]] = {
     "floor_mod": operator.mod,
     "clamp_index": clamp_index,
     "opaque_zero": opaque_zero,
-    "is_aligned": is_aligned,
     "load_vector": load_vector,
     "store_vector": store_vector,
     "copy_async": copy_async,
