@@ -118,7 +118,7 @@ def _layout(member: Member, region: Region, inference: Inference) -> Layout:
         few = math.prod(map(evaluate, sizes)) <= _MOST_ROTATED_REGISTERS
         ring = Ring(counter, axis, step, on_gpu and member.memory == "local" and few)
 
-    order = _memory_order(inference.frames[member.stage].loops, len(sizes))
+    order = _memory_order(inference.frames[member.stage].loops, len(sizes), planar=not on_gpu)
     if ring and ring.rotates:
         order.sort(key=lambda axis: axis != ring.axis)
     long = [axis for axis in order if sizes[axis] is not ONE]
@@ -137,16 +137,17 @@ def _layout(member: Member, region: Region, inference: Inference) -> Layout:
         for block in hardware.variables(BLOCK_AXES).values():
             base, total = base + total * block, total * block.stop
     storages = tuple(
-        Storage(member.name, dtype, member.memory, total) for dtype in member.stage.dtypes
+        Storage(name, dtype, member.memory, total)
+        for name, dtype in zip(member.names, member.stage.dtypes, strict=True)
     )
     strides = tuple(by_axis[axis] for axis in range(len(sizes)))
     return Layout(storages, tuple(sizes), strides, base, ring, swizzle)  # type: ignore[arg-type]
 
 
-def _memory_order(loops: Loops, rank: int) -> list[int]:
+def _memory_order(loops: Loops, rank: int, planar: bool) -> list[int]:
     """A buffer's axes, outermost first: slots, then as the stage's own loops fill them."""
     slots = rank - len(loops.axes)
-    return [*range(slots), *(slots + axis for axis in loops.memory_order())]
+    return [*range(slots), *(slots + axis for axis in loops.memory_order(planar))]
 
 
 def _row_alignment(member: Member, inference: Inference, width: int) -> int:

@@ -50,14 +50,14 @@ def gather_blocks(
 def _last_uses(steps: Sequence[Step]) -> list[list[Stage]]:
     """For each step, the stages that no later step needs."""
     last: dict[Stage, int] = {}
-    for position, step in enumerate(steps):
+    for number, step in enumerate(steps):
         if isinstance(step, Stage):
-            last.update(dict.fromkeys(step.producers, position))
+            last.update(dict.fromkeys(step.producers, number))
         elif isinstance(step, Write):
-            last[step.stage] = position
+            last[step.stage] = number
     finished: list[list[Stage]] = [[] for _ in steps]
-    for stage, position in last.items():
-        finished[position].append(stage)
+    for stage, number in last.items():
+        finished[number].append(stage)
     return finished
 
 

@@ -29,7 +29,7 @@ def summarise(state: ScheduleState, kernels: Iterable[tuple[Nest, str]]) -> Iter
     for nest, kernel in kernels:
         for stage in nest.inlined:
             places.setdefault(stage.name, ("inline", kernel))
-        places |= {member.name: (member.memory, kernel) for member in nest.members}
+        places |= {name: (m.memory, kernel) for m in nest.members for name in m.names}
         places |= {result.name: ("global", kernel) for result in nest.results}
 
     def name_of(source: Array | Stage, reader: StageState) -> str:

@@ -130,10 +130,12 @@ class _Symbols:
 
     def _at(self, source: Array | Stage, at: tuple[Index, ...]) -> tuple[Index, ...]:
         outer = self._shapes
-        self._shapes = (self._source(source).shape, *outer)
-        converted = tuple(self._index(index, dimension(source, a)) for a, index in enumerate(at))
+        shape, converted = self._source(source).shape, []
+        for axis, index in enumerate(at):
+            self._shapes = ((shape[axis],), shape, *outer)
+            converted.append(self._index(index, dimension(source, axis)))
         self._shapes = outer
-        return converted
+        return tuple(converted)
 
     def _index(self, index: Index, dim: Dimension | None) -> Index:
         """`index` in symbols. It runs along `dim`, or is a condition or value if that is None."""

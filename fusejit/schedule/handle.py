@@ -203,7 +203,10 @@ class StageHandle:
         self._stage.store = At(host, axis)
 
     def compute_with(self, sibling: StageHandle) -> None:
-        """Compute the whole stage in the loops of another of the same rank, sharing its work."""
+        """Compute the stage in the loops of another of the same rank, sharing its work.
+
+        If that one is staged, this one needs its shape, and is staged with it.
+        """
         leader = self._point("compute_with", sibling, None)
         if len(leader.stage.axes) != len(self._stage.stage.axes):
             raise self._stage.error(

@@ -16,6 +16,8 @@ def check_stage(stage: StageState, placement: Mapping[StageState, Placement]) ->
                 f"is computed inside {host.name!r}, which is inlined and has no loops. "
                 "Place it in a consumer of that stage."
             )
+        case With(leader) if isinstance(placement[leader], At):
+            _check_staged_sibling(stage, leader, placement)
         case With(leader) if placement[leader] != Root():
             raise stage.error(
                 f"shares the loops of {leader.name!r}, which has no kernel of its own. "
@@ -28,6 +30,23 @@ def check_stage(stage: StageState, placement: Mapping[StageState, Placement]) ->
     asked = {"store_at": stage.store, "double_buffer": stage.slots > 1, "swizzle": stage.swizzle}
     for primitive in filter(asked.get, asked):
         raise stage.error(f"has no buffer inside a kernel for {primitive}. Use compute_at() too.")
+
+
+def _check_staged_sibling(
+    stage: StageState, leader: StageState, placement: Mapping[StageState, Placement]
+) -> None:
+    is_host = any(isinstance(place, At) and place.host is stage for place in placement.values())
+    obstacles = {
+        "it is an output": stage.is_output,
+        "their shapes differ": stage.stage.shape != leader.stage.shape,
+        f"{leader.name!r} is a reduction": leader.definition.reducer,
+        "its own loops are scheduled": is_host or stage.loops.history or stage.loops.bindings,
+    }
+    for obstacle in filter(obstacles.get, obstacles):
+        raise stage.error(
+            f"cannot be staged in the loops of {leader.name!r}: {obstacle}. "
+            f"Use {leader.name}.compute_root()."
+        )
 
 
 def check_nest(nest: Nest) -> None:

@@ -20,12 +20,14 @@ from fusejit.schedule.nest import Axis
 class Part:
     """A stage with loops. `footprint` is what one point of the kernel's root needs of it.
 
+    Reads wrap around along its `periodic` axes.
     The stages in `bundle` are staged in the same loops, and go wherever this one is placed.
     """
 
     handle: StageHandle
     profile: Profile
     footprint: Footprint
+    periodic: frozenset[int] = frozenset()
     bundle: list[Profile] = field(default_factory=list)
 
     @property
@@ -36,6 +38,10 @@ class Part:
     def itemsize(self) -> int:
         profiles = (self.profile, *self.bundle)
         return sum(dtype.itemsize for profile in profiles for dtype in profile.stage.dtypes)
+
+
+# A point at which a stage is evaluated, in the variables of the stage whose loops it is in.
+Place = tuple[Part, tuple[Index, ...]]
 
 
 @dataclass(frozen=True)
@@ -67,6 +73,7 @@ class Fusion:
 
     `tests` are the indices of the root's variables that are used as conditions or as data.
     `cost` estimates the additions for each point, and `nodes` the size of the code.
+    `staged_reads` counts the elements of staged values that one point of the root loads.
     Unless `sweep` is 0, each task or thread repeats its work for so many steps of a rolled loop.
     """
 
@@ -80,6 +87,7 @@ class Fusion:
     cost: float = 0
     nodes: int = 0
     sweep: int = 0
+    staged_reads: int = 0
 
     @property
     def extents(self) -> tuple[int, ...]:

@@ -7,7 +7,7 @@ is known when its turn comes. Inlining wastes its cost at all of them but one.
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from fusejit.ir.expr import Load
 from fusejit.ir.index import Index, Var, row_major_strides
@@ -15,9 +15,16 @@ from fusejit.ir.program import Array, Stage
 from fusejit.ir.rewrite import post_order
 from fusejit.ir.simplify import substitute
 from fusejit.schedule.auto.footprints import Footprint, Span, spans_read, union
-from fusejit.schedule.auto.fusion import Costs, Fusion, Part, Traffic
+from fusejit.schedule.auto.fusion import Costs, Fusion, Part, Place, Traffic
 from fusejit.schedule.auto.profile import Profile, profiles
-from fusejit.schedule.auto.rules import can_share_loops, fits_row, fits_tile, repeats, rows_of
+from fusejit.schedule.auto.rules import (
+    can_share_loops,
+    fits_row,
+    fits_tile,
+    periodic_axes,
+    repeats,
+    rows_of,
+)
 from fusejit.schedule.handle import StageHandle
 from fusejit.schedule.nests import default_placement, hosts_among
 from fusejit.schedule.state import At, Inline, Placement, Root, ScheduleState, StageState, With
@@ -27,9 +34,6 @@ _MANUAL_PATIENCE = 16
 # A value that is broadcast along the innermost loop is hoisted out of it, and costs this share.
 _HOISTED_SHARE = 1 / 16
 _RECENT_KERNELS = 8
-
-# A point at which a stage is evaluated, in the variables of the stage whose loops it is in.
-Place = tuple[Part, tuple[Index, ...]]
 
 
 @dataclass(eq=False)
@@ -113,7 +117,7 @@ class _Placer:
     def _choose(self, stage: StageState) -> None:
         profile, demands = self._profiles[stage.stage], self._demands[stage.stage]
         (kernel, demand), *others = demands.items()
-        can_stage = not others and self._fits(stage, kernel, demand.footprint)
+        can_stage = not others and self._fits(stage, kernel, demand)
         has_room = all(self._has_room(k, profile.nodes * len(d.places)) for k, d in demands.items())
         if has_room and not profile.has_long_reduction:
             limit = self._costs.staging if can_stage else self._costs.cutting
@@ -155,9 +159,11 @@ class _Placer:
         most = self._costs.most_nodes * (_MANUAL_PATIENCE if kernel.is_manual else 1)
         return kernel.fusion.nodes + nodes <= most
 
-    def _fits(self, stage: StageState, kernel: _Kernel, footprint: Footprint) -> bool:
-        fusion, profile = kernel.fusion, self._profiles[stage.stage]
+    def _fits(self, stage: StageState, kernel: _Kernel, demand: _Demand) -> bool:
+        fusion, profile, footprint = kernel.fusion, self._profiles[stage.stage], demand.footprint
         if kernel.is_manual or len(fusion.staged) >= self._costs.most_staged:
+            return False
+        if periodic_axes(demand.places, profile.stage.shape) is None:
             return False
         if fusion.rows is not None or not profile.is_window:
             return fits_row(fusion, profile, footprint, self._costs)
@@ -174,6 +180,7 @@ class _Placer:
                 and union(part.footprint, demand.footprint, part.shape) == part.footprint
                 and len(part.bundle) < self._costs.most_bundled
                 and not part.profile.stage.reducer
+                and (periodic_axes(demand.places, part.shape) or set()) <= part.periodic
                 and places in ([], [_own_point(part)])
             ):
                 return part
@@ -188,7 +195,9 @@ class _Placer:
             self._evaluate(stage, kernel, _Demand(demand.footprint, demand.places, debt))
 
     def _stage_in(self, stage: StageState, kernel: _Kernel) -> None:
-        part = self._part(stage, self._demands[stage.stage][kernel].footprint)
+        demand = self._demands[stage.stage][kernel]
+        periodic = periodic_axes(demand.places, stage.stage.shape) or frozenset()
+        part = replace(self._part(stage, demand.footprint), periodic=periodic)
         kernel.fusion.staged.append(part)
         self._evaluate_in(stage, kernel, part)
 

@@ -1,11 +1,12 @@
 """The tests that placement applies: how much inlining repeats, and what fits in a kernel."""
 
 import math
+from collections.abc import Iterable
 
-from fusejit.ir.index import Index, Var
+from fusejit.ir.index import ONE, Index, Mod, Var
 from fusejit.ir.ranges import evaluate
 from fusejit.schedule.auto.footprints import Footprint, is_short, trend
-from fusejit.schedule.auto.fusion import Costs, Fusion
+from fusejit.schedule.auto.fusion import Costs, Fusion, Place
 from fusejit.schedule.auto.profile import Profile
 
 # Stands for every symbolic extent, so that choices are the same for all shapes.
@@ -56,6 +57,28 @@ def fits_tile(fusion: Fusion, footprint: Footprint, costs: Costs) -> bool:
             if span.axis is not None
         )
     )
+
+
+def periodic_axes(places: Iterable[Place], shape: tuple[Index, ...]) -> frozenset[int] | None:
+    """The axes along which reads wrap around, or None if lowering could not box the reads.
+
+    It stages a wrapped axis in unwrapped coordinates, which takes one period throughout.
+    """
+    periodic = set()
+    for part, at in places:
+        circular = {part.profile.stage.axes[axis] for axis in part.periodic}
+        for axis, (index, extent) in enumerate(zip(at, shape, strict=True)):
+            wraps = [atom for atom in index.atoms if isinstance(atom, Mod) and atom.left.variables]
+            if is_short(extent) or not (wraps or index.variables & circular):
+                continue
+            is_one_wrap = wraps == [index.atom] and wraps[0].right is extent
+            plain = wraps[0].left if is_one_wrap else index
+            if not (is_one_wrap or index.atom in circular) or not all(
+                var.stop is extent and plain.slope(var) is ONE for var in index.variables & circular
+            ):
+                return None
+            periodic.add(axis)
+    return frozenset(periodic)
 
 
 def rows_of(fusion: Fusion, footprint: Footprint) -> tuple[int, ...]:

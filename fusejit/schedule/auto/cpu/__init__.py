@@ -7,7 +7,7 @@ from fusejit.schedule.auto.fusion import Costs, Fusion, Scheduler, TimeLoop
 from fusejit.schedule.language import Schedule
 
 COSTS = Costs(
-    staging=8,
+    staging=9,
     cutting=32,
     widest_halo=32,
     most_staged=16,
@@ -15,7 +15,10 @@ COSTS = Costs(
     longest_row_bytes=1 << 18,
     fewest_rows=8,
     small_work=1 << 17,
+    most_bundled=11,
 )
+
+STEPS = 1
 
 
 def schedule(s: Schedule, fusion: Fusion, variant: int) -> None:
@@ -30,7 +33,7 @@ def schedule(s: Schedule, fusion: Fusion, variant: int) -> None:
 
 
 def time_steps(loop: TimeLoop, variant: int) -> int:
-    return 1
+    return STEPS
 
 
 SCHEDULER = Scheduler(COSTS, 3, schedule, time_steps)

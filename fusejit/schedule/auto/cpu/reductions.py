@@ -12,8 +12,8 @@ from fusejit.schedule.auto.fusion import Fusion, Part, arrange, merged
 from fusejit.schedule.nest import Axis
 
 # The terms of one vectorised loop, and how many of its totals the next loop adds.
-_RUN = 2048
-_FAN_IN = 32
+_RUN = 1024
+_FAN_IN = 16
 _COLUMNS = 4096
 _COLUMN_ROWS = 16
 _ROWS_A_TASK = 8

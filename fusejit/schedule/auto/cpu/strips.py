@@ -1,36 +1,68 @@
 """Stencil pipelines: wide strips, down which each staged value slides as a few lines."""
 
+import math
+import os
+
 from fusejit.schedule.auto.cpu.elementwise import components
 from fusejit.schedule.auto.cpu.tasks import around_vector_loop, as_tasks, tiled
 from fusejit.schedule.auto.footprints import is_short
 from fusejit.schedule.auto.fusion import Fusion, Part, arrange
+from fusejit.schedule.nest import Axis
 
 _COLUMNS = (4096, 1024, 2048)
-_ROWS = 128
+_ROWS = (128, 32)
 _PLANE_ROWS = 16
 _CHUNK = 2048
+
+# Where loads bound the root's loop, it computes two rows at once, which share most of them.
+_MANY_READS = 16
+_TWIN_ROWS = 2
+_MOST_TWINNED_NODES = 250
 
 
 def schedule_strips(fusion: Fusion, variant: int) -> None:
     root, own, long = fusion.root.handle, fusion.root.handle.axes, fusion.long_axes
-    columns = _COLUMNS[variant % len(_COLUMNS)]
-    if len(long) > 2 and fusion.halo(long[-3]):
-        sizes: tuple[int, ...] = (_ROWS, _PLANE_ROWS, columns)
-    else:
-        sizes = (_ROWS, columns) if len(long) > 1 else (_CHUNK,)
     short = [axis for axis in fusion.moving_axes if axis not in long]
     unrolled = components(fusion, short)
     planes = [axis for axis in short if axis not in unrolled]
     apart = [axis for axis in planes if _are_apart(fusion, axis)]
-    tasks, inside = tiled(root, [own[axis] for axis in long], sizes)
-    innermost = around_vector_loop(fusion.root, inside[-1:], [own[axis] for axis in unrolled])
+    tasks, (*rows, column) = tiled(root, [own[axis] for axis in long], _tile(fusion, variant))
+    twins: list[Axis] = []
+    if len(rows) == 1 and not unrolled and _gains_from_twins(fusion):
+        rows[0], *twins = root.split(rows[0], _TWIN_ROWS)
+    innermost = around_vector_loop(fusion.root, [column], [*twins, *(own[a] for a in unrolled)])
     together = [own[axis] for axis in planes if axis not in apart]
-    task = as_tasks(root, [*(own[a] for a in apart), *tasks], [*inside[:-1], *together, *innermost])
+    task = as_tasks(root, [*(own[a] for a in apart), *tasks], [*rows, *together, *innermost])
     for part in fusion.staged:
-        part.handle.compute_at(root, inside[0] if len(inside) > 1 else task)
-        if len(inside) > 1:
+        part.handle.compute_at(root, rows[0] if rows else task)
+        if rows:
             part.handle.store_at(root, task)
         _schedule_lines(part, fusion, apart)
+
+
+def _tile(fusion: Fusion, variant: int) -> tuple[int, ...]:
+    """The strip's size along the long axes, from the one that buffers slide along."""
+    long, columns = fusion.long_axes, _COLUMNS[variant % len(_COLUMNS)]
+    if len(long) == 1:
+        return (_CHUNK,)
+    across = (_PLANE_ROWS, columns) if len(long) > 2 and fusion.halo(long[-3]) else (columns,)
+    *outer, along = long[: -len(across)]
+    tiles = (
+        math.ceil(fusion.extents[a] / n) for a, n in zip(long[::-1], across[::-1], strict=False)
+    )
+    strips = math.prod(tiles) * math.prod(fusion.extents[axis] for axis in outer)
+
+    def finish_time(rows: int) -> int:
+        """Each task computes its halo again, and the last ones may leave cores idle."""
+        tasks = strips * math.ceil(fusion.extents[along] / rows)
+        return math.ceil(tasks / (os.cpu_count() or 1)) * (rows + fusion.halo(along))
+
+    return (min(_ROWS, key=finish_time), *across)
+
+
+def _gains_from_twins(fusion: Fusion) -> bool:
+    is_small = fusion.nodes <= _MOST_TWINNED_NODES
+    return is_small and fusion.halo(fusion.long_axes[-2]) > 0 and fusion.staged_reads >= _MANY_READS
 
 
 def _are_apart(fusion: Fusion, axis: int) -> bool:
@@ -45,11 +77,11 @@ def _schedule_lines(part: Part, fusion: Fusion, apart: list[int]) -> None:
     """Loops in the root's order, with the stage's own components unrolled."""
     own, long = part.handle.axes, fusion.long_axes
     followed = {span.axis: axis for axis, span in zip(own, part.footprint, strict=True)}
-    lines = [followed[axis] for axis in long]
+    *rows, column = lines = [followed[axis] for axis in long]
     unrolled = [
         axis
         for axis, span, extent in zip(own, part.footprint, part.shape, strict=True)
         if axis not in lines and span.axis not in apart and is_short(extent)
     ]
     rest = [axis for axis in own if axis not in lines + unrolled]
-    arrange(part.handle, [*rest, *lines[:-1], *around_vector_loop(part, lines[-1:], unrolled)])
+    arrange(part.handle, [*rest, *rows, *around_vector_loop(part, [column], unrolled)])
