@@ -154,32 +154,29 @@ class _Gatherer:
     def _close(self, extra: Sequence[Write] = (), clobbered: Set[int] = frozenset()) -> None:
         """Ends the open block, and carries the values that are still needed past it."""
         writes = [*self._pending_writes(), *extra]
-        pieces = [p for version in self._versions.values() for p in version.pieces if p.is_intact]
+        pieces = (piece for version in self._versions.values() for piece in version.pieces)
+        intact = (p.write for p in pieces if p.is_intact and p.region.array.memory not in clobbered)
+        carried = {w.stage: _stored_in([w]) for w in intact if len(w.stage.body) == 1}
         self._versions = {}
         changed = clobbered | {write.array.memory for write in writes}
         computed = set(Block(tuple(writes)).stages)
-        stored = {(p.write.stage, p.write.component): p.write for p in pieces}
-        stored = {
-            key: write for key, write in stored.items() if write.array.memory not in clobbered
-        }
-        carried: dict[Stage, Stage] = {}
         for stage in dict.fromkeys(self._values.values()):
-            homes = [stored.get((stage, component)) for component in range(len(stage.body))]
-            if None in homes and (cone := _deferrable(stage, computed, changed)):
-                for part in cone:
-                    carried[part] = carried.get(part) or self._resolved(part, carried)
+            if stage in carried:
                 continue
-            homes = [home or self._spill(stage, c, writes) for c, home in enumerate(homes)]
-            body = tuple(load(home.array, home.at) for home in homes if home)
-            carried[stage] = Stage("", stage.axes, body, stage.line)
+            if cone := _deferrable(stage, carried.keys(), computed, changed):
+                for part in cone:
+                    carried[part] = self._resolved(part, carried)
+            else:
+                spills = [self._spill(stage, component) for component in range(len(stage.body))]
+                writes += spills
+                carried[stage] = _stored_in(spills)
         self._values = {original: carried[stage] for original, stage in self._values.items()}
         if writes:
             self._done.append(Block(tuple(writes)))
 
-    def _spill(self, stage: Stage, component: int, writes: list[Write]) -> Write:
+    def _spill(self, stage: Stage, component: int) -> Write:
         array = self._temporaries.new(stage.name, stage.dtypes[component], stage.shape)
-        writes.append(Write(array, indices(stage.axes), stage, component))
-        return writes[-1]
+        return Write(array, indices(stage.axes), stage, component)
 
     def _pending_writes(self) -> list[Write]:
         """Dirty regions, or whole arrays where a loop had better alternate between two buffers."""
@@ -208,11 +205,19 @@ def _changes_nothing(write: Write) -> bool:
     return not stage.reducer and stage.body[write.component] is load(write.array, write.at)
 
 
-def _deferrable(stage: Stage, computed: Set[Stage], changed: Set[int]) -> list[Stage]:
-    """`stage` and all that it needs, if they can as well be computed in a later block."""
+def _stored_in(homes: Sequence[Write]) -> Stage:
+    """A stage that reads back what these writes, one for each component, have stored."""
+    stage = homes[0].stage
+    return Stage("", stage.axes, tuple(load(home.array, home.at) for home in homes), stage.line)
+
+
+def _deferrable(
+    stage: Stage, carried: Set[Stage], computed: Set[Stage], changed: Set[int]
+) -> list[Stage]:
+    """`stage` and what it needs beyond `carried`, if they can as well wait for a later block."""
     cone: list[Stage] = []
     repeated = 0
-    for part in post_order([stage], lambda part: part.producers):
+    for part in post_order([stage], lambda part: (p for p in part.producers if p not in carried)):
         cone.append(part)
         if part in computed:
             repeated += _CHEAP_TO_REPEAT + 1 if part.reducer else sum(1 for _ in walk(part.body))

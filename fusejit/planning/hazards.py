@@ -1,18 +1,19 @@
 """Whether a write may go straight to its array while the old contents are still being read."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from itertools import takewhile
 
 from fusejit.ir.expr import Expr, Load, Select
 from fusejit.ir.index import Conditions, Index
 from fusejit.ir.program import Array, Block, Stage, Write
-from fusejit.ir.rewrite import loads, post_order
+from fusejit.ir.rewrite import loads, walk
 from fusejit.ir.simplify import substitute
 from fusejit.planning.regions import Region
 from fusejit.planning.versions import indices
 from fusejit.schedule.nest import Nest
 
-# Each further condition can double the cases to look at.
-_MOST_FACTS = 4
+# Lowering nests branches at least this deep before it computes both sides.
+_DEEPEST_BRANCH = 4
 
 
 def reads_own_neighbours(writes: Sequence[Write]) -> set[Array]:
@@ -71,18 +72,25 @@ def _misses(write: Write, node: Load, facts: Conditions) -> bool:
     return region is not None and region.holds_none(node.at, facts)
 
 
-def _guarded_loads(body: Iterable[Expr]) -> Iterator[tuple[Load, Conditions]]:
-    """Each load, with conditions that hold wherever the selects above it choose it."""
+def _guarded_loads(body: Sequence[Expr]) -> Iterator[tuple[Load, Conditions]]:
+    """Each load, with conditions that hold wherever it runs.
 
-    def children(item: tuple[Expr, Conditions]) -> list[tuple[Expr, Conditions]]:
-        node, facts = item
-        if not isinstance(node, Select) or len(facts) >= _MOST_FACTS:
-            return [(child, facts) for child in node.children]
-        negated = (-node.conditions[0] - 1,) if len(node.conditions) == 1 else ()
-        looked_up = [(child, facts) for child in node.children[2:]]
-        return [(node.then, facts + node.conditions), (node.otherwise, facts + negated), *looked_up]
-
-    roots: list[tuple[Expr, Conditions]] = [(value, ()) for value in body]
-    for node, facts in post_order(roots, children):
+    A value that several branches use is computed before them, so only their common tests count.
+    """
+    paths: dict[Expr, tuple[tuple[Select, bool], ...]] = dict.fromkeys(body, ())
+    for node in reversed(list(walk(body))):
+        path = paths[node]
+        for side, child in enumerate(node.children):
+            own = path
+            if isinstance(node, Select) and side < 2 and len(path) < _DEEPEST_BRANCH:
+                own = (*path, (node, side == 0))
+            pairs = zip(paths.get(child, own), own, strict=False)
+            paths[child] = tuple(a for a, _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
         if isinstance(node, Load):
-            yield node, facts
+            yield node, tuple(fact for branch in path for fact in _facts(*branch))
+
+
+def _facts(choice: Select, is_taken: bool) -> Conditions:
+    if is_taken:
+        return choice.conditions
+    return (-choice.conditions[0] - 1,) if len(choice.conditions) == 1 else ()

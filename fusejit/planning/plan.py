@@ -8,6 +8,7 @@ from fusejit.ir.program import Block, Loop, Program, Step
 from fusejit.planning.blocks import gather_blocks
 from fusejit.planning.kernels import KernelWriter
 from fusejit.planning.liveness import arrays_in, unshared
+from fusejit.planning.recomputing import with_recomputable_outputs
 from fusejit.planning.sequence import Sequencer
 from fusejit.planning.storage import Storage
 from fusejit.planning.summary import StageInfo, summarise
@@ -42,7 +43,7 @@ class Draft:
     def __init__(self, program: Program, target: Target) -> None:
         self._program = program = with_symbols(program)
         self.temporaries = Temporaries(arrays_in(program.steps))
-        self.steps = gather_blocks(program.steps, self.temporaries)
+        self.steps = with_recomputable_outputs(gather_blocks(program.steps, self.temporaries))
         self.state = ScheduleState(list(_blocks(self.steps)), target, program.outputs, self._retile)
 
     def _retile(self, factor: int) -> list[Block]:

@@ -11,7 +11,7 @@ from fusejit.schedule.nest import Axis
 # Planes, rows and columns. Few rows let the planes of a 3-D stencil stay in the cache.
 _TILES = ((32, 16, 16384), (64, 8, 16384), (16, 32, 2048))
 # A sweep keeps a few steps of its columns in the cache, or else one line of each.
-_SWEPT_COLUMNS = 1024
+_SWEPT_COLUMNS = 4096
 _SWEPT_LINES = 8
 _MOST_UNROLLED_NODES = 6000
 

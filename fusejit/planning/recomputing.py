@@ -1,0 +1,46 @@
+"""Lets a reduction compute an output again where that reads far less than loading it back.
+
+A table of distances is such an output: it is made from two short lists of points.
+"""
+
+import math
+from dataclasses import replace
+
+from fusejit.ir.expr import load
+from fusejit.ir.index import Index
+from fusejit.ir.program import Array, Block, Stage, Step, Write
+from fusejit.ir.ranges import evaluate
+from fusejit.ir.rewrite import post_order
+
+_LEAST_SAVING = 16
+
+
+def with_recomputable_outputs(steps: tuple[Step, ...]) -> tuple[Step, ...]:
+    """Each such output is written by a copy, so that placement is free to inline the original."""
+    return tuple(_through_copies(step) if isinstance(step, Block) else step for step in steps)
+
+
+def _through_copies(block: Block) -> Block:
+    reductions = [s for s in block.stages if not all(r.stop.is_constant for r in s.reduce_axes)]
+    reduced = set(post_order(reductions, lambda stage: stage.producers)).difference(reductions)
+    writes = tuple(
+        _through_copy(write) if write.stage in reduced and _has_small_inputs(write.stage) else write
+        for write in block.writes
+    )
+    return block if writes == block.writes else Block(writes)
+
+
+def _has_small_inputs(stage: Stage) -> bool:
+    needed = list(post_order([stage], lambda producer: producer.producers))
+    arrays = {source for each in needed for source in each.sources if isinstance(source, Array)}
+    return _LEAST_SAVING * sum(_size(array.shape) for array in arrays) < _size(stage.shape)
+
+
+def _size(shape: tuple[Index, ...]) -> int:
+    return math.prod(map(evaluate, shape))
+
+
+def _through_copy(write: Write) -> Write:
+    stage = write.stage
+    value = load(stage, (axis.index for axis in stage.axes), write.component)
+    return replace(write, stage=Stage("", stage.axes, (value,), stage.line), component=0)
