@@ -12,6 +12,9 @@ def pytest_addoption(parser):
         action="store_true",
         help="run only the tests that take `backend` or are marked gpu, on the GPU",
     )
+    parser.addoption(
+        "--update-golden", action="store_true", help="write the golden kernels' files anew"
+    )
 
 
 def pytest_configure(config):

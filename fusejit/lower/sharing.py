@@ -89,6 +89,7 @@ class _Run:
     ) -> None:
         self.stores, self.known, self.certain = stores, dict(known or {}), certain
         roots = [value for store in stores for value in store.values]
+        self.roots = frozenset(roots)
         nodes = list(post_order(roots, self._needs))
         self.uses = Counter([*roots, *(inner for node in nodes for inner in self._needs(node))])
         written = {t.storage for store in stores for t in store.targets if isinstance(t, Read)}
@@ -165,7 +166,7 @@ class _Run:
             reused = self.uses[node] > 1 or node in self.held or _is_shuffle(node)
             if isinstance(node, Named):
                 value = self._hold(value, node.name, body)
-            elif reused or size > _MOST_NODES_IN_A_LINE:
+            elif reused or (size > _MOST_NODES_IN_A_LINE and node not in self.roots):
                 value = self._hold(value, _name_for(node), body, force=node in self.held)
             self.value[node] = value
         return body

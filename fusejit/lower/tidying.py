@@ -26,16 +26,14 @@ def name_tested_coordinates(body: Body, lets: tuple[Let, ...] = ()) -> Body:
             lets += (statement,)
         statement = map_bodies(statement, partial(name_tested_coordinates, lets=lets))
         if isinstance(statement, If):
-            # Stages' coordinates can be equal, and the one that the branch uses reads best.
             used = _used(statement.then)
-            ranked = tuple(sorted(lets, key=lambda let: let.var in used))
-            conditions = tuple(_by_name(condition, ranked) for condition in statement.conditions)
+            conditions = tuple(_by_name(c, lets, used) for c in statement.conditions)
             statement = dataclasses.replace(statement, conditions=conditions)
         result.append(statement)
     return tuple(result)
 
 
-def _by_name(condition: Index, lets: tuple[Let, ...]) -> Index:
+def _by_name(condition: Index, lets: tuple[Let, ...], used: set[Var]) -> Index:
     if (-condition).atom:
         # This picks the first thread, whatever coordinate that thread also stands for.
         return condition
@@ -46,7 +44,10 @@ def _by_name(condition: Index, lets: tuple[Let, ...]) -> Index:
         for sign in (1, -1)
         if not (rest := condition - let.value * sign).variables
     ]
-    return min(named, key=lambda test: abs(test.constant), default=condition)
+    # Several stages' coordinates can fit. One that the branch uses reads best.
+    return min(
+        named, key=lambda c: (used.isdisjoint(c.variables), abs(c.constant)), default=condition
+    )
 
 
 def stride_thread_loops(body: Body) -> Body:

@@ -8,7 +8,7 @@ import pytest
 import fusejit
 from fusejit import gather, shift
 from tests.schedules import syntax
-from tests.schedules.harness import arrays, check_values, kernel, kernels
+from tests.schedules.harness import also_simulated, arrays, check_values, kernel, kernels
 from tests.schedules.patterns import (
     BLOCKS,
     BX,
@@ -167,6 +167,33 @@ def test_returned_stage_that_is_also_staged(check):
     assert made.buffers["t"].memory == "shared"
 
 
+def test_every_output_tiled_before_one_is_staged(check):
+    def function(x):
+        t = x * x
+        return five_point_mean(t), t
+
+    def schedule(s):
+        blocks = [gpu_tile(out, 4, 8) for out in s.outputs]
+        share(s["t"], s.outputs[0], blocks[0])
+
+    assert len(check(function, schedule, (11, 21), t=(6, 10))) == 1
+
+
+def test_kernel_keeps_the_users_names():
+    def function(x):
+        t = x * x
+        return five_point_mean(t)
+
+    def schedule(s):
+        block = gpu_tile(s.outputs[0], 4, 8)
+        for name in "xt":
+            share(s[name], s.outputs[0], block)
+
+    source = kernel(function, schedule, (11, 21)).source
+    assert " t = cuda.shared.array(" in source
+    assert " x_tile = cuda.shared.array(" in source
+
+
 def test_returned_view_of_a_stage(check):
     def function(x):
         t = x * x
@@ -306,9 +333,11 @@ def test_stage_placed_at_a_loop_that_rfactor_has_moved(check):
         out.bind({lane: TX})
         share(s["t"], out, serial, rank=1)
 
-    check(row_sums, schedule, (3, 101), t=(1, 32))
+    check(row_sums, schedule, (3, 101))
+    assert kernel(row_sums, schedule, (3, 101)).buffers["t"].shape == (1, 32)
 
 
+@also_simulated
 def test_cache_around_a_factored_convolution(check):
     def function(x, filters):
         windows = gather(x, (1, 3, 3), ((0, 0), (1, 1), (1, 1)))[:, :, :, 0]

@@ -8,7 +8,9 @@ from tests.schedules.harness import also_simulated
 from tests.schedules.patterns import (
     BLOCKS,
     BX,
+    THREADS,
     TX,
+    TY,
     five_point_mean,
     gpu_tile,
     leave_alone,
@@ -318,6 +320,7 @@ def shifted_row_sums(x):
     return shift(sums, 1)
 
 
+@also_simulated
 def test_25_shift_of_a_serial_reduction(check):
     def schedule(s):
         in_runs_of(4, "sums")(s)
@@ -361,6 +364,7 @@ def test_29_shift_along_the_real_axis_of_a_broadcast(check):
     check(function, schedule, 9, (9, 11), moved=(4, 1))
 
 
+@also_simulated
 def test_30_stencil_of_a_broadcast_in_shared_memory(check):
     def function(column, x):
         wide = np.broadcast_to(column[:, None], x.shape)
@@ -369,7 +373,7 @@ def test_30_stencil_of_a_broadcast_in_shared_memory(check):
     def schedule(s):
         out = s.outputs[0]
         (row, _), inner = tile(out, 4, 4)
-        spread(out, inner, (TX, "threadIdx.y"))
+        spread(out, inner, THREADS)
         share(s["wide"], out, row)
 
     check(function, schedule, 21, (21, 23), wide=(6, 23))
@@ -414,7 +418,7 @@ def test_35_max_pooling_from_eight_shifts(check):
     def schedule(s):
         out = s.outputs[0]
         (_, column), inner = tile(out, 8, 32)
-        out.bind({out.axes[0]: BX, inner[0]: "threadIdx.y", inner[1]: TX})
+        out.bind({out.axes[0]: BX, inner[0]: TY, inner[1]: TX})
         share(s.cache("x"), out, column)
 
     check(function, schedule, (3, 19, 37), x=(1, 10, 34))

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from fusejit import gather
-from tests.schedules.harness import also_simulated
+from tests.schedules.harness import also_simulated, kernel, kernels
 from tests.schedules.patterns import (
     BLOCKS,
     BX,
@@ -127,7 +127,9 @@ def test_convolution_with_channels_on_threads(check, window, pad, stride, channe
 
     box = (channels, 3 * stride + window[0], 15 * stride + window[1])
     shape = (channels + 1, box[1] + stride, box[2] + stride)
-    check(function, schedule, shape, (2, shape[0], *window), x=box)
+    inputs = shape, (2, shape[0], *window)
+    check(function, schedule, *inputs)
+    assert kernel(function, schedule, *inputs).buffers["x"].shape == box
 
 
 def test_48_chain_of_convolutions(check):
@@ -186,6 +188,7 @@ def strided_sums(stride):
     return function
 
 
+@also_simulated
 @pytest.mark.parametrize(("stride", "box"), [(3, 12), (2, 9)], ids=["70", "74"])
 def test_strided_window_sums(check, stride, box):
     def schedule(s):
@@ -274,7 +277,8 @@ def test_81_grid_reduction_with_splits_that_do_not_divide(check):
         total.bind({blocks[0]: BY, blocks[1]: BX, lanes[0]: TY, lanes[1]: TX})
         share(s.cache("x"), partial, serial[-1])
 
-    check(function, schedule, (55, 61), x=(10, 18))
+    check(function, schedule, (55, 61))
+    assert kernels(function, schedule, (55, 61))[0].buffers["x"].shape == (10, 18)
 
 
 def test_82_window_means_double_buffered(check):
@@ -289,6 +293,18 @@ def test_82_window_means_double_buffered(check):
         cache.double_buffer()
 
     check(function, schedule, (11, 101), x=(6, 34))
+
+
+def test_filled_windows_over_a_reduction_and_over_a_broadcast(check):
+    def function(x):
+        sums = x.sum(axis=1)
+        wide = np.broadcast_to(sums[:, None], x.shape)
+        return gather(wide, (4, 2), ((2, 1), (0, 1)), (2, 1), fill=9).max(axis=(2, 3))
+
+    def schedule(s):
+        share(s["sums"], s.outputs[0], gpu_tile(s.outputs[0], 4, 8), rank=1)
+
+    check(function, schedule, (21, 11), sums=(10,))
 
 
 @pytest.mark.parametrize("merged", [False, True])
