@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from fusejit.ir.index import Conditions, Index, Var
-from fusejit.ir.interning import Interned
+from fusejit.ir.interning import Interned, cached
 from fusejit.ir.ranges import fails, holds
 
 if TYPE_CHECKING:
@@ -52,7 +51,7 @@ class Expr(metaclass=Interned):
         """The variables that this node runs over itself."""
         return ()
 
-    @cached_property
+    @cached
     def children(self) -> tuple[Expr, ...]:
         """The operands, and the values that the indices look up."""
         looked_up = (lookup.value for index in self.indices for lookup in index.lookups)
@@ -171,7 +170,7 @@ class Select(Expr):
     then: Expr
     otherwise: Expr
 
-    @cached_property
+    @cached
     def dtype(self) -> DType:
         return self.otherwise.dtype
 
@@ -194,7 +193,7 @@ class Named(Expr):
     name: str
     value: Expr
 
-    @cached_property
+    @cached
     def dtype(self) -> DType:
         return self.value.dtype
 

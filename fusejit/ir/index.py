@@ -9,10 +9,9 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from fusejit.ir.interning import Interned
+from fusejit.ir.interning import Interned, cached, remembered
 
 if TYPE_CHECKING:
     from fusejit.ir.expr import Expr
@@ -27,7 +26,7 @@ class Atom:
     def operands(self) -> tuple[Index, ...]:
         return ()
 
-    @cached_property
+    @cached
     def order(self) -> tuple[Any, ...]:
         """Sorts terms the same way in every process, so that equal kernels have equal source."""
         return (2, type(self).__name__, *(operand.order for operand in self.operands))
@@ -46,7 +45,7 @@ class Var(Atom):
     start: Index = field(default_factory=lambda: ZERO)
     serial: int = field(default_factory=lambda: next(_serials))
 
-    @cached_property
+    @cached
     def order(self) -> tuple[Any, ...]:
         return (0, self.serial)
 
@@ -66,7 +65,7 @@ class Size(Atom):
     value: int
     serial: int = field(default_factory=lambda: next(_serials))
 
-    @cached_property
+    @cached
     def order(self) -> tuple[Any, ...]:
         return (1, self.serial)
 
@@ -114,7 +113,7 @@ class Lookup(Atom, metaclass=Interned):
     value: Expr
     stop: Index
 
-    @cached_property
+    @cached
     def order(self) -> tuple[Any, ...]:
         return (3, next(_serials))
 
@@ -132,6 +131,7 @@ class Index(metaclass=Interned):
     terms: tuple[tuple[Monomial, int], ...]
     constant: int
 
+    @remembered
     def __add__(self, other: IndexLike) -> Index:
         if isinstance(other, int):
             return Index(self.terms, self.constant + other)
@@ -145,12 +145,14 @@ class Index(metaclass=Interned):
     def __neg__(self) -> Index:
         return self * -1
 
+    @remembered
     def __sub__(self, other: IndexLike) -> Index:
         return self + (-other if isinstance(other, int) else -as_index(other))
 
     def __rsub__(self, other: IndexLike) -> Index:
         return -self + other
 
+    @remembered
     def __mul__(self, other: IndexLike) -> Index:
         if isinstance(other, int):
             scaled = tuple((monomial, k * other) for monomial, k in self.terms) if other else ()
@@ -182,31 +184,31 @@ class Index(metaclass=Interned):
                 return atom
         return None
 
-    @cached_property
+    @cached
     def factors(self) -> tuple[Atom, ...]:
         """The distinct atoms at the top level."""
         return tuple(dict.fromkeys(atom for monomial, _ in self.terms for atom in monomial))
 
-    @cached_property
+    @cached
     def atoms(self) -> tuple[Atom, ...]:
         """The distinct atoms at any depth, operands first. Does not look into data."""
         return tuple(dict.fromkeys(_nested_atoms(self)))
 
-    @cached_property
+    @cached
     def lookups(self) -> tuple[Lookup, ...]:
         return tuple(atom for atom in self.atoms if isinstance(atom, Lookup))
 
-    @cached_property
+    @cached
     def variables(self) -> frozenset[Var]:
         """Every variable that the value depends on, also through data."""
         direct = frozenset(atom for atom in self.atoms if isinstance(atom, Var))
         return direct.union(*(lookup.value.variables for lookup in self.lookups))
 
-    @cached_property
+    @cached
     def order(self) -> tuple[Any, ...]:
         return (tuple((_term_order(term), term[1]) for term in self.terms), self.constant)
 
-    @cached_property
+    @cached
     def memo(self) -> dict[Any, Any]:
         """Bounds already found for this expression. They die with it."""
         return {}

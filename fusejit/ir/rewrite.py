@@ -1,6 +1,8 @@
 """Walks and rewrites of expression graphs. None recurses, so depth is no limit."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import filterfalse
+from operator import attrgetter
 from typing import TypeVar
 
 from fusejit.ir import simplify
@@ -8,6 +10,8 @@ from fusejit.ir.expr import Expr, Load
 from fusejit.ir.index import Atom, Index, Lookup, Var
 
 Node = TypeVar("Node")
+
+_CHILDREN = attrgetter("children")
 
 
 def post_order(roots: Iterable[Node], children: Callable[[Node], Iterable[Node]]) -> Iterator[Node]:
@@ -28,7 +32,7 @@ def post_order(roots: Iterable[Node], children: Callable[[Node], Iterable[Node]]
 
 def walk(roots: Iterable[Expr]) -> Iterator[Expr]:
     """Each distinct subexpression, operands first. Does not enter the stages that are loaded."""
-    return post_order(roots, lambda node: node.children)
+    return post_order(roots, _CHILDREN)
 
 
 def loads(roots: Iterable[Expr]) -> list[Load]:
@@ -60,13 +64,14 @@ def rewrite(
             new_indices[index] = on_index(result) if on_index else result
         return new_indices[index]
 
-    def entered(nodes: tuple[Expr, ...]) -> Iterable[Expr]:
-        return [node for node in nodes if not skip(node)] if skip else nodes
+    def entered(node: Expr) -> Iterable[Expr]:
+        return filterfalse(skip, node.children) if skip else node.children
 
-    for node in post_order(entered(roots), lambda node: entered(node.children)):
-        operands = tuple([done.get(operand, operand) for operand in node.operands])
-        indices = tuple([new_index(index) for index in node.indices])
-        same = operands == node.operands and indices == node.indices
+    for node in post_order(filterfalse(skip, roots) if skip else roots, entered):
+        old_operands, old_indices = node.operands, node.indices
+        operands = tuple(map(done.get, old_operands, old_operands))
+        indices = tuple(map(new_index, old_indices))
+        same = operands == old_operands and indices == old_indices
         rebuilt = node if same else node.rebuilt(operands, indices)
         done[node] = on_expr(rebuilt) if on_expr else rebuilt
     return tuple(done.get(root, root) for root in roots)

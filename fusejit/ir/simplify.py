@@ -21,9 +21,11 @@ from fusejit.ir.index import (
     polynomial,
     product,
 )
+from fusejit.ir.interning import remembered
 from fusejit.ir.ranges import holds, span
 
 
+@remembered
 def floordiv(dividend: IndexLike, divisor: IndexLike) -> Index:
     divisor = as_index(divisor)
     quotient, rest = _take_multiples(as_index(dividend), divisor)
@@ -40,6 +42,7 @@ def floordiv(dividend: IndexLike, divisor: IndexLike) -> Index:
     return quotient + Div(rest, divisor)
 
 
+@remembered
 def modulo(dividend: IndexLike, divisor: IndexLike) -> Index:
     dividend, divisor = as_index(dividend), as_index(divisor)
     if _known_quotient(dividend, divisor) == 0:
@@ -183,6 +186,9 @@ def substitute(index: Index, values: Mapping[Var, Index]) -> Index:
     """Replace variables in an index. Use `rewrite.substitute` where it may hold a `Lookup`."""
     if index.variables.isdisjoint(values):
         return index
+    match index.terms:
+        case (((Var() as var,), 1),):
+            return values[var] + index.constant
     return map_atoms(index, lambda atom: values.get(atom) if isinstance(atom, Var) else None)
 
 
