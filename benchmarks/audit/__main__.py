@@ -39,8 +39,8 @@ def rows(name):
             f"{kernel.code.shared_bytes / 1024:.1f}",
             f"{machine.occupancy:.0%}",
             f"{kernel.instructions_per_output:.0f}",
-            f"{accesses.sectors_per_request:.1f}",
-            f"{accesses.sector_use:.0%}",
+            f"{accesses.sectors_per_request:.1f}" if accesses.sector_use else "",
+            f"{accesses.sector_use:.0%}" if accesses.sector_use else "",
             f"{accesses.bank_passes:.2f}",
             f"{result.traffic:.2f}" if number == 1 else "",
         )

@@ -23,12 +23,14 @@ CACHED_BYTES = 1 << 20
 class Accesses:
     """`sector_use` is the share of the touched sectors' bytes that the warps asked for.
 
+    Sectors are counted in the arrays too large to stay in cache, and are None if there are none.
+
     `bank_passes` is the passes that shared requests take, over those they would take with no
     conflict. `global_bytes` is all that the launch's warps ask for, however often.
     """
 
-    sectors_per_request: float
-    sector_use: float
+    sectors_per_request: float | None
+    sector_use: float | None
     bank_passes: float
     global_bytes: float
 
@@ -45,12 +47,11 @@ def measure(kernel) -> Accesses:
     cached = {name for name, size in sizes.items() if size <= CACHED_BYTES}
     in_global = [request for request in requests if request.memory != "shared"]
     large = [request for request in in_global if request.buffer not in cached]
-    judged = large or in_global
-    sectors = sum(len({a // SECTOR_BYTES for a in r.addresses.values()}) for r in judged)
+    sectors = sum(len({a // SECTOR_BYTES for a in r.addresses.values()}) for r in large)
     passes = [count for r in requests if r.memory == "shared" for count in _bank_passes(r)]
     return Accesses(
-        sectors / max(len(judged), 1),
-        _bytes(judged) / max(sectors * SECTOR_BYTES, 1),
+        sectors / len(large) if large else None,
+        _bytes(large) / (sectors * SECTOR_BYTES) if large else None,
         sum(passes) / len(passes) if passes else 1,
         _bytes(large) * blocks / sampled + sum(sizes[n] for n in cached),
     )

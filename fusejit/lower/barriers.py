@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from fusejit.ir.index import Index, Var
 from fusejit.ir.ranges import evaluate
 from fusejit.ir.rewrite import walk
+from fusejit.ir.simplify import floordiv, modulo
 from fusejit.lower.definitions import Definitions
 from fusejit.lower.kernel_ir import (
     Barrier,
@@ -109,16 +110,28 @@ class _Placer:
         return any(
             a.storage is b.storage
             and a.writes != b.writes
-            and not (same_iteration if a.prefetch or b.prefetch else self._same_thread(a, b))
+            and not (same_iteration and (a.prefetch or b.prefetch))
+            and not self._same_thread(a.address, b.address)
             for a in before
             for b in after
         )
 
-    def _same_thread(self, a: _Access, b: _Access) -> bool:
-        """Whether each thread touches one element, its own, in both."""
-        address = a.address
-        own = all(thread in address.factors for thread in self.threads)
-        return address is b.address and own and address.variables == self.threads
+    def _same_thread(self, a: Index, b: Index) -> bool:
+        """Whether an element that both addresses reach is reached by one thread only."""
+        if a is b and a.variables == self.threads and self.threads.issubset(a.factors):
+            return True
+        return all(
+            (step := _digit(a, thread)) is not None and step is _digit(b, thread)
+            for thread in self.threads
+        )
+
+
+def _digit(address: Index, thread: Var) -> Index | None:
+    """The step `k` for which `address // k % extent` is `thread`, if there is one."""
+    step = address.slope(thread)
+    if step is None or not step.is_constant or step.constant < 1:
+        return None
+    return step if modulo(floordiv(address, step), thread.stop) is thread.index else None
 
 
 _BARRIER = _Placed((Barrier(),), has_barrier=True)

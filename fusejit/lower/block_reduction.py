@@ -14,7 +14,7 @@ from fusejit.lower.hardware import WARP, Hardware
 from fusejit.lower.kernel_ir import SHUFFLE, Body, Read, Statement, Storage, Store, guarded
 from fusejit.schedule.nest import THREAD_AXES
 
-# Each thread reads this many partial results for itself rather than wait at more barriers.
+# Each thread reads this many partial values for itself rather than wait at more barriers.
 _MOST_READ_BY_ALL = 8
 
 
@@ -42,7 +42,7 @@ def reduce_across_threads(
         return tuple(Read(storage, group + position * groups, ()) for storage in shared)
 
     body += guarded([-modulo(rank, lanes)], (Store(slot(floordiv(rank, lanes)), own),))
-    while count > (WARP if lanes > 1 else _MOST_READ_BY_ALL):
+    while count > max(2, (WARP if lanes > 1 else _MOST_READ_BY_ALL) // len(own)):
         half = -(-count // 2)
         fold = Store(slot(rank), reducer.combine(slot(rank), slot(rank + half)))
         body += guarded([count - half - 1 - rank], (fold,))

@@ -63,7 +63,8 @@ def _sample(grid: Triple, most: int) -> Iterator[Triple]:
     count = min(total, most)
     # A step of about total / golden ratio favours no row or column of the grid.
     step = next(n for n in itertools.count(int(total * 0.618)) if math.gcd(n, total) == 1)
-    for block in sorted((total // 2 + k * step) % total for k in range(count)):
+    middle = (grid[2] // 2 * grid[1] + grid[1] // 2) * grid[0] + grid[0] // 2
+    for block in sorted((middle + k * step) % total for k in range(count)):
         row, x = divmod(block, grid[0])
         yield x, row % grid[1], row // grid[1]
 

@@ -28,7 +28,7 @@ def schedule_reduction(fusion: Fusion, tuning: Tuning) -> None:
     profile = fusion.root.profile
     moving = [var for var, stride in profile.strides.items() if stride and evaluate(var.stop) > 1]
     fastest = min(moving, key=profile.strides.__getitem__, default=None)
-    if fastest in profile.stage.axes:
+    if fastest in profile.stage.axes and not set(moving).isdisjoint(profile.stage.reduce_axes):
         _down_columns(fusion, tuning)
     else:
         _along_rows(fusion, tuning)
@@ -55,7 +55,7 @@ def contiguous_lanes(fusion: Fusion, part: Part, variables: list[Var]) -> int:
             along = access.offset.slope(fast)
             if along is None or access.offset.slope(slow) is not along * fast.stop:
                 return 1
-    lanes = vector_lanes(accesses, variables, 1) if variables and accesses else 1
+    lanes = vector_lanes(accesses, variables, 1) if variables else 1
     return affordable(min(lanes, 2 * MOST_LANES), fusion.nodes)
 
 
@@ -115,7 +115,9 @@ def _share_steps(
     if count > (4 * _MOST_STEPS if busy >= _ENOUGH_BLOCKS else 2 * each):
         share, steps = root.split(steps, each)
         blocks = {share: "blockIdx.y" if blocks else "blockIdx.x"} | blocks
-    steps, repeats = split_unrolled(root, steps, affordable(tuning.rows, fusion.nodes * 16))
+    components = sum(len(part.profile.stage.body) for part in (fusion.root, *fusion.siblings))
+    nodes = 4 * MOST_LANES * (fusion.nodes + 8 * components)
+    steps, repeats = split_unrolled(root, steps, affordable(tuning.rows, nodes))
     arrange(root, [*blocks, *threads, steps, *repeats, *lane])
     root.bind(blocks | threads)
     root.unswitch(steps)

@@ -14,7 +14,7 @@ from fusejit.schedule.nest import Axis
 WARP = 32
 # Lanes beyond these would only lengthen the code of a stage that computes.
 MOST_LANES = 4
-_WORD_BYTES = 4
+WORD_BYTES = 4
 # An unrolled body is kept to about this many operations.
 _UNROLLED_NODES = 1024
 
@@ -57,8 +57,8 @@ def vector_lanes(accesses: Sequence[Traffic], fast: Sequence[Var], itemsize: int
             others = (slope for var, slope in line.slopes.items() if var not in fast)
             lanes = math.gcd(lanes, round(line.offset), *map(round, others))
     # Narrower vectors than a word do not exist, and their lanes would only spread a warp out.
-    narrowest = min((access.itemsize for access in accesses), default=_WORD_BYTES)
-    return lanes if lanes * narrowest >= _WORD_BYTES else 1
+    narrowest = min((access.itemsize for access in accesses), default=WORD_BYTES)
+    return lanes if lanes * narrowest >= WORD_BYTES else 1
 
 
 def traffic_of(fusion: Fusion, part: Part) -> list[Traffic]:

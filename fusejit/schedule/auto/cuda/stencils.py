@@ -17,6 +17,7 @@ from fusejit.schedule.auto.cuda.pointwise import components
 from fusejit.schedule.auto.cuda.shapes import (
     MOST_LANES,
     WARP,
+    WORD_BYTES,
     Tuning,
     affordable,
     over_threads,
@@ -44,15 +45,20 @@ _MOST_COMPONENTS = 32
 
 @dataclass(frozen=True)
 class _Tile:
-    """`sizes` gives the extent along each tiled axis of the root, the fastest last."""
+    """`sizes` gives the extent along each tiled axis of the root, the fastest last.
+
+    A block takes the `short` axes whole.
+    """
 
     sizes: Mapping[int, int]
+    short: Mapping[int, int]
     stream: int | None
     threads: int
 
     def box(self, footprint: Footprint) -> list[int]:
+        extents = {**self.short, **self.sizes}
         return [
-            math.ceil(span.slope * (self.sizes.get(span.axis, 1) - 1)) + span.halo + 1
+            math.ceil(span.slope * (extents.get(span.axis, 1) - 1)) + span.halo + 1
             if span.axis is not None
             else span.halo + 1
             for span in footprint
@@ -136,12 +142,16 @@ def _choose_tile(fusion: Fusion, cached: list[Array], crossing: list[int], tunin
     points = tuning.threads * tuning.rows * MOST_LANES
     width = points if not row else 2 * WARP if crossing else WARP * MOST_LANES
     height = points // width
+    short = {a: fusion.extents[a] for a in fusion.moving_axes if a not in fusion.long_axes}
+    # Rows of small elements are longer, so that their halos do not waste most of a sector.
+    itemsizes = [part.itemsize for part in fusion.staged] + [a.itemsize for a in fusion.traffic]
+    width *= 1 if crossing else max(1, WORD_BYTES // max(itemsizes))
     while True:
         # A streaming block has a multiprocessor nearly to itself, so it needs all its threads.
         least_share = tuning.rows * MOST_LANES if stream is None else 2
         threads = min(tuning.threads, max(width * height // least_share, _FEWEST_THREADS))
         threads = min(threads, max(WARP, width * height // 2))
-        tile = _Tile(dict.fromkeys(row, height) | {fast: width}, stream, threads)
+        tile = _Tile(dict.fromkeys(row, height) | {fast: width}, short, stream, threads)
         if _bytes(fusion, cached, tile) <= budget or width * height <= WARP:
             return tile
         if width > WARP and (width >= 2 * height or height == 1):
