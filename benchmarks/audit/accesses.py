@@ -26,7 +26,7 @@ class Accesses:
     Sectors are counted in the arrays too large to stay in cache, and are None if there are none.
 
     `bank_passes` is the passes that shared requests take, over those they would take with no
-    conflict. `global_bytes` is all that the launch's warps ask for, however often.
+    conflict. `global_bytes` is all that the launch's warps ask for, cached or not.
     """
 
     sectors_per_request: float | None
@@ -45,8 +45,9 @@ def measure(kernel) -> Accesses:
     requests = record_requests(*_first_launch(kernel), most_blocks=sampled)
     sizes = {p.name: array_bytes(p.value) for p in kernel.parameters if isinstance(p.value, Array)}
     cached = {name for name, size in sizes.items() if size <= CACHED_BYTES}
-    in_global = [request for request in requests if request.memory != "shared"]
-    large = [request for request in in_global if request.buffer not in cached]
+    in_global = (r for r in requests if r.memory != "shared" and r.buffer not in cached)
+    # A load that a loop repeats unchanged is hoisted, or at worst hits the first-level cache.
+    large = {(r.block, r.line, r.writes, *r.addresses.values()): r for r in in_global}.values()
     sectors = sum(len({a // SECTOR_BYTES for a in r.addresses.values()}) for r in large)
     passes = [count for r in requests if r.memory == "shared" for count in _bank_passes(r)]
     return Accesses(
