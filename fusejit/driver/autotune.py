@@ -1,19 +1,24 @@
 """`autotune=True`: times the automatic scheduler's candidates and remembers the fastest."""
 
+from __future__ import annotations
+
 import os
 import platform
 import sys
 import time
 import warnings
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from fusejit.driver.options import Options
 from fusejit.driver.trials import Trial
 from fusejit.ir.program import Program
-from fusejit.planning import PlannedProgram
 from fusejit.runtime import cache
 from fusejit.runtime.backends import Backend, Executable, prepare
 from fusejit.trace import Segment
+
+if TYPE_CHECKING:
+    from fusejit.planning import PlannedProgram
 
 # Candidates are timed in turn, so that a slow moment hurts them all alike.
 MOST_ROUNDS = 30

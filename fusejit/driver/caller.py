@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from fusejit import trace
-from fusejit.driver import plans
+from fusejit.driver import foreign, plans
 from fusejit.driver.options import Options
 from fusejit.driver.pace import Pace, Tally, call_plain
 from fusejit.runtime.backends import Backend, Executable
@@ -29,6 +29,8 @@ class Caller:
         result = self._replays.run(fn, args, kwargs)
         if result is not MISS:
             return result
+        if foreign.is_foreign(fn, args, kwargs):
+            return foreign.call(self._options, fn, args, kwargs)
         if self._pace and (spell := self._pace.plain_spell(args)):
             return call_plain(spell, fn, args, kwargs)
         return self._record(fn, args, kwargs, self._memory)

@@ -1,7 +1,6 @@
 """Calls on a GPU, where arrays stay on the device until Python needs their values."""
 
-import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar
 
@@ -9,12 +8,13 @@ import numpy as np
 
 from fusejit.driver.caller import Caller
 from fusejit.driver.device_arrays import Survey
+from fusejit.driver.gpu_memory import DirectMemory, GpuMemory, MirroredMemory, ThreadsMemory
 from fusejit.driver.options import Options
 from fusejit.runtime.backends import Executable
-from fusejit.runtime.cuda.cupy_calls import call_counterpart, has_counterpart
 from fusejit.runtime.cuda.executable import CudaExecutable
+from fusejit.runtime.cuda.foreign import describe
 from fusejit.runtime.cuda.mirrors import Mirrors
-from fusejit.trace import Form, Memory
+from fusejit.trace import Memory
 from fusejit.trace.replay import MISS
 from fusejit.trace.replay.actions import Runner
 
@@ -23,43 +23,7 @@ R = TypeVar("R")
 _PLAIN = (np.ndarray, np.generic, int, float, complex, str, type(None))
 
 
-class _GpuMemory(Memory):
-    """NumPy arrays whose current values may be on the device."""
-
-    def __init__(self, mirrors: Any) -> None:
-        self.mirrors: Mirrors = mirrors
-
-    def allocate(self, form: Form) -> Any:
-        array = super().allocate(form)
-        self.mirrors.residency.note_new(array)
-        return array
-
-    def readable(self, array: Any) -> Any:
-        self.mirrors.residency.fetch(array)
-        return array
-
-    def writable(self, array: Any) -> Any:
-        self.mirrors.residency.lend(array)
-        return array
-
-    def counterpart(
-        self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]
-    ) -> Callable[..., Any] | None:
-        if self.mirrors.library == "cupy" and has_counterpart(function, args, kwargs):
-            return lambda *args, **kwargs: call_counterpart(self.mirrors, function, args, kwargs)
-        return None
-
-    def run(
-        self, executable: CudaExecutable, arrays: Sequence[Any], scalars: Sequence[Any]
-    ) -> None:
-        executable.run_with(self.mirrors.residency, arrays, scalars)
-
-
-class _ReplayMemory(_GpuMemory, threading.local):
-    """A replay serves many calls, so it uses the arrays of the one on its thread."""
-
-
-_REPLAY_MEMORY = _ReplayMemory(None)
+_REPLAY_MEMORY = ThreadsMemory()
 
 
 class GpuCaller(Caller):
@@ -69,15 +33,33 @@ class GpuCaller(Caller):
 
     def call(self, fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Searching all that a call can reach is slow, so a replay is tried without that first."""
-        if not self._reaches_further and all(map(_is_flat, (*args, *kwargs.values()))):
-            result = Survey(fn, args, kwargs, deep=False).run(partial(self._on_gpu, False))
-            if result is not MISS:
-                return result
+        if (
+            not self._reaches_further
+            and (result := self._replay_flat(fn, args, kwargs)) is not MISS
+        ):
+            return result
         survey = Survey(fn, args, kwargs, deep=True)
         self._reaches_further |= survey.has_indirect_ones
-        return survey.run(partial(self._on_gpu, True))
+        return survey.run(partial(self._on_mirrors, True))
 
-    def _on_gpu(
+    def _replay_flat(
+        self, fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Any:
+        """Replays a call whose arguments are arrays and numbers."""
+        arrays = [describe(value) for value in args if not isinstance(value, _PLAIN)]
+        found = [array for array in arrays if array]
+        if len(found) < len(arrays) or not all(isinstance(v, _PLAIN) for v in kwargs.values()):
+            return MISS
+        if not DirectMemory.suits(found):
+            return Survey(fn, args, kwargs, deep=False).run(partial(self._on_mirrors, False))
+        memory = DirectMemory(found)
+        args = tuple([memory.stand_ins.get(id(value), value) for value in args])
+        with memory.residency.device:
+            result = self._using(memory, self._replays.run, fn, args, kwargs)
+        memory.residency.close()
+        return result
+
+    def _on_mirrors(
         self,
         may_record: bool,
         fn: Callable[..., Any],
@@ -85,17 +67,22 @@ class GpuCaller(Caller):
         kwargs: dict[str, Any],
         mirrors: Mirrors,
     ) -> Any:
-        outer, _REPLAY_MEMORY.mirrors = _REPLAY_MEMORY.mirrors, mirrors
+        memory = MirroredMemory(mirrors)
+        result = self._using(memory, self._replays.run, fn, args, kwargs)
+        if result is MISS and may_record:
+            return self._using(memory, self._record, fn, args, kwargs, memory)
+        return result
+
+    @staticmethod
+    def _using(memory: GpuMemory, function: Callable[..., Any], *arguments: Any) -> Any:
+        outer, _REPLAY_MEMORY.current = _REPLAY_MEMORY.current, memory
         try:
-            result = self._replays.run(fn, args, kwargs)
-            if result is MISS and may_record:
-                return self._record(fn, args, kwargs, _GpuMemory(mirrors))
-            return result
+            return function(*arguments)
         finally:
-            _REPLAY_MEMORY.mirrors = outer
+            _REPLAY_MEMORY.current = outer
 
     def _runner(self, executable: Executable, memory: Memory) -> Runner:
-        assert isinstance(executable, CudaExecutable) and isinstance(memory, _GpuMemory)
+        assert isinstance(executable, CudaExecutable) and isinstance(memory, GpuMemory)
         return partial(memory.run, executable)
 
 
@@ -111,7 +98,3 @@ def on_host_copies(
     survey = Survey(fn, args, kwargs, deep=True)
     result: R = survey.run(fetching) if survey.has_device_arrays else action(fn, args, kwargs)
     return result
-
-
-def _is_flat(value: Any) -> bool:
-    return isinstance(value, _PLAIN) or hasattr(type(value), "__cuda_array_interface__")

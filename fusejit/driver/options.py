@@ -1,14 +1,18 @@
 """The decorator's options, checked when it is applied."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from fusejit.ir.program import Program
-from fusejit.planning import PlannedProgram, plan_program
 from fusejit.runtime.backends import Backend, choose_backend, target_of
+
+if TYPE_CHECKING:
+    from fusejit.planning import PlannedProgram
 
 ScheduleFunction = Callable[[Any], object]
 
@@ -36,4 +40,7 @@ class Options:
         return bool(self.backend or self.schedule or self.strict or self.autotune)
 
     def plan(self, program: Program, backend: Backend, variant: int = 0) -> PlannedProgram:
+        # Planning and lowering are half of the package, and would slow down `import fusejit`.
+        from fusejit.planning import plan_program
+
         return plan_program(program, target_of(backend), self.schedule, self.fastmath, variant)

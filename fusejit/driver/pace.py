@@ -14,23 +14,26 @@ from typing import Any
 import numpy as np
 
 from fusejit.trace import Segment
+from fusejit.trace.outline import statements
 
 # Rough costs in seconds. Only their ratios matter.
 NUMPY_OPERATION = 1e-6
 NUMPY_ELEMENT = 6e-10
 RECORD_OPERATION = 8e-6
 RECORD_INTERRUPTION = 5e-5
-PLAN_SEGMENT = 1e-2
 PLAN_STATEMENT = 2e-3
+# Results of different shapes tend to need different kernels.
+COMPILE_SHAPE = 5e-2
 
-# This many new segments in a row, each of modest length, are planned on trust.
+# This many new segments in a row, each of modest price, are planned on trust.
 TRUSTED_PLANS = 12
-TRUSTED_STATEMENTS = 1000
+TRUSTED_PRICE = 3.0
 MOST_RENTALS = 1024
 # After a recording that did not pay, the plain function runs for this many times as long.
 PLAIN_SPELL = 30
 # A plain call that takes this many times as long as the spell's first is different work.
 SURPRISE = 8
+NOTICEABLE = 1e-3
 
 
 @dataclass
@@ -39,14 +42,14 @@ class Tally:
 
     cost: float = 2 * RECORD_INTERRUPTION
     saving: float = 0.0
-    start: float = field(default_factory=time.perf_counter)
+    start: float = field(default_factory=time.thread_time)
 
     @contextmanager
     def planning(self) -> Iterator[None]:
         """Plans are paid for by `Pace.should_plan`, so their time does not count here."""
-        before = time.perf_counter()
+        before = time.thread_time()
         yield
-        self.start += time.perf_counter() - before
+        self.start += time.thread_time() - before
 
     def add_segment(self, segment: Segment, in_kernels: bool) -> None:
         self.cost += RECORD_INTERRUPTION + RECORD_OPERATION * segment.operations
@@ -75,21 +78,22 @@ class Pace:
 
     def should_plan(self, segment: Segment) -> bool:
         """Whether a segment that has no plan yet is worth one."""
-        if self._trust > 0 and segment.statements <= TRUSTED_STATEMENTS:
+        price = _price(segment)
+        if self._trust > 0 and price <= TRUSTED_PRICE:
             self._trust -= 1
             return True
         if len(self._rent_paid) > MOST_RENTALS:
             self._rent_paid.clear()
         identity = hash(segment.key)
         self._rent_paid[identity] += _numpy_seconds(segment)
-        return self._rent_paid[identity] >= PLAN_SEGMENT + PLAN_STATEMENT * segment.statements
+        return self._rent_paid[identity] >= price
 
     def restore_trust(self) -> None:
         """Plans have turned out to be used again."""
         self._trust = TRUSTED_PLANS
 
     def begin_plain_spell(self, args: tuple[Any, ...], tally: Tally) -> None:
-        self._spells[_size_class(args)] = Spell(PLAIN_SPELL * (time.perf_counter() - tally.start))
+        self._spells[_size_class(args)] = Spell(PLAIN_SPELL * (time.thread_time() - tally.start))
 
     def plain_spell(self, args: tuple[Any, ...]) -> Spell | None:
         spell = self._spells.get(_size_class(args)) if self._spells else None
@@ -99,12 +103,18 @@ class Pace:
 def call_plain(
     spell: Spell, fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> Any:
-    start = time.perf_counter()
+    start = time.thread_time()
     result = fn(*args, **kwargs)
-    seconds = time.perf_counter() - start
-    spell.longest_call = spell.longest_call or max(SURPRISE * seconds, PLAN_SEGMENT)
+    seconds = time.thread_time() - start
+    spell.longest_call = spell.longest_call or SURPRISE * max(seconds, NOTICEABLE)
     spell.seconds_left = 0 if seconds > spell.longest_call else spell.seconds_left - seconds
     return result
+
+
+def _price(segment: Segment) -> float:
+    found = statements(segment.key.outline.parts)
+    shapes = {statement.target.form.shape for statement, _ in found}
+    return PLAN_STATEMENT * segment.statements + COMPILE_SHAPE * len(shapes)
 
 
 def _numpy_seconds(segment: Segment) -> float:

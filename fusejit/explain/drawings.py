@@ -1,12 +1,17 @@
 """Coordinates for the page's two drawings: the stage graph, and tiles with their halos."""
 
+from __future__ import annotations
+
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from fusejit.explain import wording
 from fusejit.lower.buffers import Buffer
-from fusejit.planning import StageInfo
+
+if TYPE_CHECKING:
+    from fusejit.planning import StageInfo
 
 # A larger graph is unreadable, so only its first stages are drawn.
 MOST_STAGES = 80

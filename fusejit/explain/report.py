@@ -1,15 +1,20 @@
 """The facts about one call that the text and the page both show."""
 
+from __future__ import annotations
+
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from fusejit.emit.code import KernelCode
 from fusejit.explain.traffic import fused_bytes, launch_counts, numpy_bytes
 from fusejit.ir.program import Loop, Program, Stage, Step
-from fusejit.planning import PlannedProgram, StageInfo
 from fusejit.trace import LibraryCall
+
+if TYPE_CHECKING:
+    from fusejit.planning import PlannedProgram, StageInfo
 
 
 @dataclass(frozen=True, eq=False)

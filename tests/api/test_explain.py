@@ -47,6 +47,22 @@ def test_explaining_compiles_nothing_and_changes_no_argument():
     assert "3 launches" in str(plan)
 
 
+def test_explaining_a_method_leaves_its_object_as_it_was():
+    class Solver:
+        def __init__(self):
+            self.u, self.t = np.ones(4), 0.0
+
+        @fusejit.fuse(backend="cpu")
+        def step(self):
+            self.previous, self.u = self.u, self.u * 2
+            self.t += 0.5
+
+    solver = Solver()
+    before = vars(solver).copy()
+    assert len(solver.step.explain().kernels) == 1
+    assert vars(solver) == before and solver.u is before["u"]
+
+
 def test_a_rolled_loop_counts_each_trip():
     u = np.zeros((512, 512), np.float32)
     text = str(fusejit.fuse(jacobi, backend="cpu").explain(u))

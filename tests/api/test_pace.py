@@ -56,6 +56,15 @@ def test_an_option_keeps_work_in_kernels(option):
     assert [launches_in(fused, np.ones(9)) for _ in range(3)] == [1, 1, 1]
 
 
+def test_an_unrolled_loop_over_many_shapes_is_not_compiled():
+    def shrink(v):
+        while len(v) > 1:
+            v = 0.5 * (v[1:] + v[:-1])
+        return v
+
+    assert launches_in(fusejit.fuse(shrink), np.arange(100.0)) == 0
+
+
 def test_a_new_shape_at_each_step_is_not_planned_each_time(monkeypatch):
     monkeypatch.setattr(pace, "TRUSTED_PLANS", 1)
     fused, got, want = fusejit.fuse(eliminate), np.arange(60.0), np.arange(60.0)

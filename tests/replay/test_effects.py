@@ -22,6 +22,20 @@ def test_printing(capsys):
     assert capsys.readouterr().out == "step\n" * 4
 
 
+def test_printing_after_a_segment_has_run(capsys, monkeypatch):
+    monkeypatch.setattr("fusejit.trace.session.MAX_PENDING", 16)
+
+    @fuse
+    def steps(a):
+        for _ in range(20):
+            a += 1.0
+        print("done")
+
+    for _ in range(3):
+        steps(ramp())
+    assert capsys.readouterr().out == "done\n" * 3
+
+
 def test_printing_on_some_calls_only(capsys, recordings):
     @fuse
     def step(a, n):

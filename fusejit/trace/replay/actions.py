@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from fusejit.trace.array import read_only
 from fusejit.trace.memory import HOST, Memory
 from fusejit.trace.replay import purity
 from fusejit.trace.replay.guards import Guards
@@ -68,7 +67,8 @@ class Actions:
         if type(value) is Followed:
             return value.name
         if id(value) in self._reach.shared:
-            return self._guards.name(self._reach.shared[id(value)])
+            name = self._guards.name(self._reach.shared[id(value)])
+            return self._handed_over(name) if type(value) is np.ndarray else name
         is_output = id(value) in self._transcript.outputs
         if not is_output and (purity.is_value(value) or purity.is_constant(value)):
             return self._source.constant(value)
@@ -84,9 +84,12 @@ class Actions:
         view = self._view(output.place)
         if output.is_scalar:
             return f"{self._readable(view)}[()]"
-        if output.is_view:
-            view = f"{view}.view()"
-        return view if output.writeable else self._source.call(read_only, view)
+        return self._handed_over(view, output.is_view, output.writeable)
+
+    def _handed_over(self, array: str, is_view: bool = False, writeable: bool = True) -> str:
+        if self._memory is HOST and writeable and not is_view:
+            return array
+        return self._source.call(self._memory.output, array, str(is_view), str(writeable))
 
     def _rebuilt(self, value: Any) -> str:
         source, cls = self._source, type(value)
@@ -112,7 +115,7 @@ class Actions:
         form = origin.form if isinstance(origin, Fresh) else HOST.form_of(origin.array)
         if place.form is form and place.offset == 0:
             return name
-        return source.call(HOST.view, name, source.constant(place.form), str(place.offset))
+        return source.call(self._memory.view, name, source.constant(place.form), str(place.offset))
 
     def _source_name(self, number: int) -> str:
         if number not in self._storage:

@@ -112,6 +112,7 @@ def _constants() -> dict[int, object]:
     known = [
         *(value for value in public if callable(value)),
         *(getattr(builtins, name) for name in _BUILTINS),
+        *(ValueError, TypeError, RuntimeError, NotImplementedError, FloatingPointError),
         *(None, Ellipsis, np.s_, np.index_exp, np.r_, np.c_, np.mgrid, np.ogrid),
         *(functools.reduce, functools.partial, tuple.__new__, shift, gather),
     ]

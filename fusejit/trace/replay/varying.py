@@ -98,17 +98,17 @@ def follow(function: Callable[..., Any], *operands: Any) -> Any:
         return function(*map(_fixed, operands))
     expression = source.call(function, *names)
     if expression not in ledger:
-        ledger[expression] = _note(function, result, source.fetch(expression), followed[0])
+        ledger[expression] = _note(result, source.fetch(expression), followed[0])
     return ledger[expression]
 
 
-def _note(function: Callable[..., Any], result: Any, name: str, operand: Followed) -> Any:
+def _note(result: Any, name: str, operand: Followed) -> Any:
     source = operand.source
     if type(result) not in REAL_TYPES:
         source.require(equals(source, name, result))
         return result
-    if function is operator.pow:  # The one result whose type depends on its operands' values.
-        source.require(f"type({name}) is {source.constant(type(result))}")
+    # A type can depend on the operands' values: a negative number's square root is complex.
+    source.require(f"type({name}) is {source.constant(type(result))}")
     return Followed(result, name, source, operand.ledger)
 
 

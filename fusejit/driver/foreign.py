@@ -1,0 +1,90 @@
+"""Calls that involve Dask or xarray. Neither can be met unless the user has imported it."""
+
+import sys
+import uuid
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from fusejit import trace
+from fusejit.driver import plans
+from fusejit.driver.options import Options
+from fusejit.explain.plan import Plan
+from fusejit.runtime.backends import choose_backend
+from fusejit.runtime.counters import count_library_call
+from fusejit.trace.nesting import leaves
+from fusejit.trace.reach import Walk
+from fusejit.trace.sites import package_of
+
+Function = Callable[..., Any]
+Args = tuple[Any, ...]
+Kwargs = dict[str, Any]
+
+
+def is_foreign(fn: Function, args: Args, kwargs: Kwargs) -> bool:
+    return _has_labels(args, kwargs) or _reaches_dask(fn, args, kwargs)
+
+
+def call(options: Options, fn: Function, args: Args, kwargs: Kwargs) -> Any:
+    if _has_labels(args, kwargs):
+        from fusejit.driver.labelled import on_data
+
+        return on_data(partial(call, options), fn, args, kwargs)
+    backend = choose_backend(options.backend)
+
+    def run(segment: trace.Segment) -> None:
+        executable = plans.find(segment, backend, options) or plans.build(segment, backend, options)
+        executable.run(segment.arrays(), segment.scalars)
+
+    recording = trace.Options(run, options.strict, on_library_call=lambda _: count_library_call())
+    if _reaches_dask(fn, args, kwargs):
+        from fusejit.chunked import calls
+
+        return calls.call(fn, args, kwargs, _settings(options), recording)
+    return trace.record(fn, args, kwargs, recording).result
+
+
+def explain(
+    options: Options, explain_plainly: Callable[..., Plan], fn: Function, args: Args, kwargs: Kwargs
+) -> Plan:
+    if _has_labels(args, kwargs):
+        from fusejit.driver.labelled import copied, on_data
+
+        return on_data(partial(explain, options, explain_plainly), fn, *copied(args, kwargs))
+    if _reaches_dask(fn, args, kwargs):
+        from fusejit.chunked import calls
+
+        return Plan(calls.explain(fn, args, kwargs, _settings(options), options.strict))
+    return explain_plainly(fn, args, kwargs)
+
+
+def _settings(options: Options) -> Any:
+    from fusejit.chunked.tasks import Settings
+
+    token = uuid.uuid4() if options.schedule else None
+    return Settings(options.backend, options.fastmath, options.schedule, token)
+
+
+def _has_labels(args: Args, kwargs: Kwargs) -> bool:
+    if not hasattr(xarray := sys.modules.get("xarray"), "Variable"):
+        return False
+    kinds = (xarray.DataArray, xarray.Dataset, xarray.Variable)
+    return any(issubclass(type(value), kinds) for value in leaves((args, kwargs)))
+
+
+def _reaches_dask(fn: Function, args: Args, kwargs: Kwargs) -> bool:
+    """Looks wherever the recorder will, as in `self.u`."""
+    kind = getattr(sys.modules.get("dask.array"), "Array", None)
+    if kind is None:
+        return False
+    found = []
+
+    def note(value: Any, name: str) -> Any:
+        if issubclass(type(value), kind):
+            found.append(value)
+        return value
+
+    walk = Walk(note, package_of(getattr(fn, "__module__", None)))
+    walk.value((fn, args, kwargs))
+    walk.finish()
+    return bool(found)

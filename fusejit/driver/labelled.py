@@ -1,0 +1,158 @@
+"""Calls on xarray's objects. xarray itself runs, on recording arrays, so its meaning is kept."""
+
+from __future__ import annotations
+
+import gc
+import threading
+import weakref
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
+import numpy as np
+import xarray as xr
+
+from fusejit.runtime.forking import on_fork
+from fusejit.trace.array import Recorded
+from fusejit.trace.library import plain
+from fusejit.trace.nesting import leaves, map_leaves, retupled
+
+R = TypeVar("R")
+# All the ducks of one call that are still alive.
+Flock = weakref.WeakValueDictionary[int, "Duck"]
+
+LABELLED = (xr.DataArray, xr.Dataset, xr.Variable)
+
+# Calls that put their own arrays inside the same objects take turns.
+_sharing = threading.RLock()
+on_fork(before=_sharing.acquire, after_in_parent=_sharing.release, after_in_child=_sharing.release)
+
+
+class Duck(np.lib.mixins.NDArrayOperatorsMixin):
+    """Holds a recording array, which passes for an ndarray and so xarray would convert it."""
+
+    def __init__(self, array: Any, flock: Flock) -> None:
+        self._array, self._flock = array, flock
+        flock[id(self)] = self
+
+    def _apply(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        ducks = {id(v._array): v for v in (self, *leaves((args, kwargs))) if type(v) is Duck}
+
+        def held(value: Any) -> Any:
+            if id(value) in ducks:
+                return ducks[id(value)]
+            return Duck(value, self._flock) if issubclass(type(value), Recorded) else value
+
+        args, kwargs = map_leaves((args, kwargs), lambda v: v._array if type(v) is Duck else v)
+        return map_leaves(function(*args, **kwargs), held)
+
+    def __array_ufunc__(self, ufunc: Any, method: str, /, *args: Any, **kwargs: Any) -> Any:
+        if any(isinstance(arg, LABELLED) for arg in args):
+            return NotImplemented
+        return self._apply(
+            ufunc if method == "__call__" else getattr(ufunc, method), *args, **kwargs
+        )
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        return self._apply(function, *args, **kwargs)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        return np.array(self._array, dtype, copy=copy)
+
+    def __deepcopy__(self, memo: object) -> Any:
+        return self.copy("K")
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or not hasattr(np.ndarray, name):
+            raise AttributeError(name)
+        if not callable(getattr(np.ndarray, name)):
+            return self._apply(getattr, self, name)
+        return lambda *args, **kwargs: self._apply(getattr(self._array, name), *args, **kwargs)
+
+    def __pow__(self, exponent: Any) -> Any:
+        """The operator, unlike the ufunc, squares exactly."""
+        return self._apply(pow, self, exponent)
+
+
+def _forward(name: str) -> None:
+    def method(self: Duck, *args: Any) -> Any:
+        return self._apply(getattr(self._array, name), *args)
+
+    setattr(Duck, name, method)
+
+
+for _name in ("getitem", "setitem", "len", "bool", "int", "float", "complex", "repr", "format"):
+    _forward(f"__{_name}__")
+
+
+class _Unlabelled:
+    """A function that is given the data of its xarray arguments, and puts them back inside."""
+
+    def __init__(self, fn: Callable[..., Any], arguments: Any) -> None:
+        self.__wrapped__ = fn
+        self.__name__ = getattr(fn, "__name__", type(fn).__name__)
+        self.flock: Flock = weakref.WeakValueDictionary()
+        self._arguments = arguments
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        args, kwargs = self._relabelled(self._arguments, (args, kwargs))
+        return self.__wrapped__(*args, **kwargs)
+
+    def _relabelled(self, original: Any, given: Any) -> Any:
+        if not any(isinstance(leaf, LABELLED) for leaf in leaves(original)):
+            return given
+        if isinstance(original, LABELLED):
+            arrays = given.values() if isinstance(given, dict) else [given]
+            for variable, array in zip(_variables(original), arrays, strict=True):
+                if issubclass(type(array), Recorded):
+                    variable.data = Duck(array, self.flock)
+            return original
+        if isinstance(original, dict):
+            return {key: self._relabelled(item, given[key]) for key, item in original.items()}
+        items = list(map(self._relabelled, original, given))
+        return retupled(original, items) if isinstance(original, tuple) else items
+
+
+def on_data(
+    action: Callable[..., R], fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> R:
+    """`action(fn, args, kwargs)`, for a function that takes the data of xarray's objects."""
+    unlabelled, outcome = _Unlabelled(fn, (args, kwargs)), []
+    with _sharing:
+        try:
+            outcome.append(action(unlabelled, *map_leaves((args, kwargs), _data)))
+        finally:
+            _unwrap(leaves((args, kwargs, outcome)))
+            outcome = map_leaves(outcome, lambda v: plain(v._array) if type(v) is Duck else v)
+            if unlabelled.flock:
+                # The function has kept some. Asking the collector where is slow, and seldom needed.
+                holders = gc.get_referrers(*unlabelled.flock.values())
+                _unwrap(holder for holder in holders if isinstance(holder, xr.Variable))
+    return outcome[0]
+
+
+def copied(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """The arguments, with new xarray objects around the same data."""
+    return map_leaves((args, kwargs), lambda v: v.copy(False) if isinstance(v, LABELLED) else v)
+
+
+def _variables(value: Any) -> list[Any]:
+    """Those that hold data. An index cannot hold a recording array."""
+    if isinstance(value, xr.Dataset):
+        return [value.variables[name] for name in value.data_vars]
+    return [value.variable if isinstance(value, xr.DataArray) else value]
+
+
+def _data(value: Any) -> Any:
+    if not isinstance(value, LABELLED):
+        return value
+    arrays = [None if isinstance(v, xr.IndexVariable) else v.data for v in _variables(value)]
+    if isinstance(value, xr.Dataset):
+        return dict(zip(value.data_vars, arrays, strict=True))
+    return arrays[0]
+
+
+def _unwrap(values: Iterable[Any]) -> None:
+    for value in values:
+        for variable in _variables(value) if isinstance(value, LABELLED) else ():
+            if type(variable._data) is Duck:
+                variable.data = plain(variable._data._array)
