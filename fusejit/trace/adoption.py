@@ -14,6 +14,7 @@ from fusejit.trace.tape import Buffer, View
 
 # Effort that NumPy may spend on proving that two interleaved arrays share no byte.
 _MAX_OVERLAP_WORK: Any = 1000
+_FIRST_ROOM = 64
 
 
 class Registry:
@@ -23,15 +24,16 @@ class Registry:
         self.memory = memory
         # Under the key None are those whose bytes no array owns, which may overlap any other.
         self._buffers: dict[int | None, weakref.WeakSet[Buffer]] = {}
+        self._room = _FIRST_ROOM
 
     def register(self, buffer: Buffer) -> None:
         root = self.memory.root(buffer.storage)
         buffer.address = self.memory.address(buffer.storage)
         key = id(root) if getattr(root, "base", None) is None else None
+        if len(self._buffers) > self._room:
+            self._buffers = {other: found for other, found in self._buffers.items() if found}
+            self._room = 2 * len(self._buffers) + _FIRST_ROOM
         self._buffers.setdefault(key, weakref.WeakSet()).add(buffer)
-
-    def prune(self) -> None:
-        self._buffers = {key: found for key, found in self._buffers.items() if found}
 
     def overlapping(self, array: Any) -> list[Buffer]:
         """The buffers that may share bytes with `array`, largest first."""
@@ -50,7 +52,8 @@ class Registry:
         form, address = self.memory.form_of(array), self.memory.address(array)
         peers = self.overlapping(array)
         for peer in peers:
-            if _contains(peer, form, address - peer.address):
+            may_serve = is_writeable(peer.storage) or not is_writeable(array)
+            if may_serve and _contains(peer, form, address - peer.address):
                 return View(peer, form, address - peer.address), False
         buffer = Buffer.holding(form, array)
         self.register(buffer)
@@ -76,6 +79,10 @@ def share(buffer: Buffer) -> None:
     """Note that plain NumPy can reach a buffer from now on."""
     for member in (buffer, *buffer.peers):
         member.shared, member.ordinary, member.known = True, False, None
+
+
+def is_writeable(array: Any) -> bool:
+    return not isinstance(array, np.ndarray) or array.flags.writeable
 
 
 def is_exposed(buffer: Buffer) -> bool:

@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fusejit.ir.expr import DType
+from fusejit.trace.adoption import is_writeable
 from fusejit.trace.deduction import contents
 from fusejit.trace.forms import Form, Shape
 from fusejit.trace.operations import COPY, Operation
-from fusejit.trace.session import Session
+from fusejit.trace.session import Holder, Session
 from fusejit.trace.tape import Buffer, Operand, View
 
 
@@ -20,7 +21,7 @@ class Unrecordable(Exception):
     """Sends a call to NumPy itself. The argument says why, to the user."""
 
 
-class Recorded:
+class Recorded(Holder):
     """Passes for an ndarray, but is not one, so that C code cannot read it without asking.
 
     One that wraps a `_real` array from before the call finds its view when first used. A view
@@ -46,7 +47,7 @@ class Recorded:
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
-        return np.ndarray if self._real is None else type(self._real)
+        return type(self._real) if isinstance(self._real, np.ndarray) else np.ndarray
 
     @property
     def shape(self) -> Shape:
@@ -85,7 +86,7 @@ class Recorded:
         if self._real is None:
             array = self._resolved().array(self._session.memory)
             if self._base is not None and self._resolved().is_whole:
-                array = array.view()
+                array = array.view() if isinstance(array, np.ndarray) else array.copy()
             self._real = array if self._writeable else read_only(array)
         return self._real
 
@@ -117,7 +118,7 @@ class RecordedScalar(Recorded):
     def _settled(self) -> Any:
         if self._real is None:
             memory = self._session.memory
-            self._real = memory.readable(self._resolved().array(memory))[()]
+            self._real = memory.scalar(self._resolved().array(memory))
         return self._real
 
     def _plain(self) -> Any:
@@ -126,6 +127,8 @@ class RecordedScalar(Recorded):
 
 
 def read_only(array: Any) -> Any:
+    if not isinstance(array, np.ndarray):
+        return array
     view = array.view()
     view.flags.writeable = False
     return view
@@ -133,8 +136,7 @@ def read_only(array: Any) -> Any:
 
 def wrap_given(session: Session, array: Any, name: str) -> Recorded:
     session.given.setdefault(id(array), (array, name))
-    is_writeable = not isinstance(array, np.ndarray) or array.flags.writeable
-    wrapped = Recorded(session, None, None, is_writeable, array)
+    wrapped = Recorded(session, None, None, is_writeable(array), array)
     session.survivors[id(wrapped)] = wrapped
     return wrapped
 

@@ -1,13 +1,16 @@
 """Reads from bytecode which variable a result is bound to, and which operands are literals.
 
-This only names stages and picks what to compile in, so a wrong guess cannot change a value.
+These only name stages and pick what to compile in, so a wrong guess cannot change a value.
 """
 
 import bisect
 import dis
 from collections import defaultdict
 from dataclasses import dataclass
+from functools import lru_cache
 from types import CodeType
+
+from fusejit.ir.program import Line
 
 # The position of a value within nested tuples, outermost first.
 Path = tuple[int, ...]
@@ -44,6 +47,7 @@ class Listing:
         self.steps = [step for found in dis.get_instructions(code) for step in _steps(found)]
         self.offsets = [step.offset for step in self.steps]
         self.literals: dict[int, set[int]] = defaultdict(set)
+        self.lines: dict[int, Line] = {}
         self.returned: dict[object, Path] = {}
         for number, step in enumerate(self.steps):
             is_number = isinstance(step.argument, int | float | complex)
@@ -59,6 +63,10 @@ class Listing:
         """The step that is running when a frame's last instruction is at `offset`."""
         number = bisect.bisect_right(self.offsets, offset) - 1
         return number + (self.steps[number].name == "PRECALL")
+
+    def first_step_at(self, offset: int) -> int:
+        """Where a jump to `offset` arrives."""
+        return bisect.bisect_left(self.offsets, offset)
 
     def destination(self, number: int, path: Path) -> tuple[str, Path | None]:
         """The variable that gets part `path` of a step's result, and its path when returned."""
@@ -97,7 +105,7 @@ class Listing:
             if step.name in ("LOAD_ATTR", "LOAD_METHOD") and depth == 0:
                 return Fate(number, depth, path)
             if step.name == "JUMP_FORWARD":
-                number = bisect.bisect_left(self.offsets, count) - 1
+                number = self.first_step_at(count) - 1
             elif step.name == "SWAP":
                 depth = {0: count - 1, count - 1: 0}.get(depth, depth)
             elif step.name == "BUILD_TUPLE" and depth < count:
@@ -109,6 +117,16 @@ class Listing:
             else:
                 depth += step.effect
         return None
+
+
+def listing_of(code: CodeType) -> Listing:
+    return _listing(id(code), code)
+
+
+@lru_cache(maxsize=1024)
+def _listing(identity: int, code: CodeType) -> Listing:
+    """`identity` keeps equal code objects apart, because each has its own literals and file."""
+    return Listing(code)
 
 
 def _steps(found: dis.Instruction) -> list[Step]:

@@ -33,7 +33,7 @@ def is_deducible(session: Session, view: View, depth: int = 0) -> bool:
     if not session.pending.is_waiting(buffer):
         # Arithmetic on arrays of data is the kernels' job.
         is_index = view.form.dtype.kind in "iu" and view.form.size <= MAX_DEDUCED
-        return depth == 0 or is_index or not view.form.shape
+        return depth == 0 or (is_index and not buffer.is_lazy) or not view.form.shape
     op = session.pending.maker(buffer)
     if op is None or depth > _MAX_DEPTH or buffer.form.size > MAX_DEDUCED:
         return False

@@ -18,7 +18,7 @@ from fusejit.trace.reach import Walk
 from fusejit.trace.session import Session
 from fusejit.trace.sites import package_of
 from fusejit.trace.standins import BUILTINS, stand_in
-from fusejit.trace.tape import Varying
+from fusejit.trace.tape import Varying, View
 from fusejit.trace.transcript import Output
 
 # Calls on other threads may share containers, and the last to finish puts the originals back.
@@ -33,12 +33,14 @@ class Exchange:
         self._wrapped: dict[int, Any] = {}
         self._originals: dict[tuple[int, Any], Any] = {}
         self._returning: Walk | None = None
-        self._keep_shared = False
 
     def enter(self, function: Any, named: list[tuple[str, Any]]) -> tuple[Any, list[Any]]:
         """Replacements for a function and its arguments."""
         with _lock:
-            values = [self.inward.value(value, name) for name, value in named]
+            values = [
+                value if isinstance(value, type) else self.inward.value(value, name)
+                for name, value in named
+            ]
             function = self.inward.value(function)
             self.inward.finish()
             for namespace, names in self.inward.containers.values():
@@ -96,6 +98,9 @@ class Exchange:
             walk.tuples.clear()
             walk.changes.clear()
             if self._strays(bool(shared)):
+                # They may be garbage in a cycle, such as a recursive inner function's.
+                gc.collect(1)
+            if self._strays(bool(shared)):
                 self.session.transcript = None
                 self._hunt(walk, bool(shared))
         # The walks refer back to this object, and that cycle would keep the call's arrays alive.
@@ -134,6 +139,8 @@ class Exchange:
             return value if value._real is None else value._real
         if session.rehearsal:
             session.rehearsal.catch_up()
+        if session.failed and value._view and value._view.buffer.born > session.landed:
+            _mark_as_lost(session, value._view)
         real = value._settled()
         if session.transcript:
             place = session.transcript.place(value._resolved())
@@ -154,7 +161,12 @@ class Exchange:
         wanted: list[Any] = self._strays(is_shared)
         known = {id(wanted)}
         while wanted:
-            holders = [found for found in gc.get_referrers(*wanted) if id(found) not in known]
+            # Python 3.13 also finds this call's own arguments, which begin with `known`.
+            holders = [
+                found
+                for found in gc.get_referrers(known, *wanted)
+                if id(found) not in known and not (type(found) is tuple and found[0] is known)
+            ]
             known.update(map(id, holders), [id(holders)])
             wanted.clear()
             for holder in holders:
@@ -180,6 +192,12 @@ class Exchange:
                     and (new := walk.value(value)) is not value
                 ):
                     put(box, key, new)
+
+
+def _mark_as_lost(session: Session, view: View) -> None:
+    """Fill a value that an interrupt or a failed kernel left uncomputed, so that it shows."""
+    array = session.memory.writable(view.array(session.memory))
+    array[...] = np.nan if array.dtype.kind in "fc" else 0
 
 
 def _is_lent(value: Any) -> bool:

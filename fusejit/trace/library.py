@@ -9,7 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from fusejit.trace.array import Recorded, RecordedScalar, new_array, read_only, view_of
+from fusejit.trace.array import (
+    Recorded,
+    RecordedScalar,
+    is_writeable,
+    new_array,
+    read_only,
+    view_of,
+)
 from fusejit.trace.deduction import contents, is_constant
 from fusejit.trace.memory import HOST
 from fusejit.trace.nesting import leaves, map_leaves
@@ -247,9 +254,12 @@ def _take_up(
         return lent[id(value)][1]
     if type(value) is np.memmap or not session.memory.holds(value):
         return value
+    if not isinstance(value, np.ndarray):
+        # A lazy array shares no memory. With a copy, nor does anything else hold the object.
+        value, lent, others = value.copy(), {}, ()
     root = session.memory.root(value)
-    owners = (array for array, _ in lent.values() if np.may_share_memory(array, value))
-    owner = next(owners, None)
+    arrays = (array for array, _ in lent.values() if isinstance(array, np.ndarray))
+    owner = next((array for array in arrays if np.may_share_memory(array, value)), None)
     if owner is None and (
         getattr(root, "base", None) is not None
         or any(not isinstance(v, np.ndarray) or session.memory.root(v) is root for v in others)
@@ -257,7 +267,7 @@ def _take_up(
         return value
     view, is_new = session.registry.adopt(value)
     base = None if owner is None else lent[id(owner)][1]
-    array = Recorded(session, view, base, value.flags.writeable)
+    array = Recorded(session, view, base, is_writeable(value))
     if is_new:
         view.buffer.holder = weakref.ref(array)
     session.survivors[id(array)] = array

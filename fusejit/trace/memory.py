@@ -12,6 +12,9 @@ from fusejit.trace.forms import Form
 class Memory:
     """NumPy arrays on the host."""
 
+    # Whether some arrays are not ndarrays but promises of values, which NumPy cannot work on.
+    is_lazy = False
+
     def holds(self, value: object) -> bool:
         """Whether work on `value` can be recorded."""
         if type(value) is not np.ndarray and type(value) is not np.memmap:
@@ -48,11 +51,26 @@ class Memory:
         """`array`, for Python to read and write from now on."""
         return array
 
+    def scalar(self, array: Any) -> Any:
+        """What a 0-d array that stands for a scalar leaves the function as."""
+        return self.readable(array)[()]
+
+    def is_in_one_piece(self, array: Any, form: Form, offset: int, axes: Sequence[int]) -> bool:
+        """Whether a kernel can look anywhere along some axes of a view of `array`."""
+        return True
+
     def counterpart(
         self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]
     ) -> Callable[..., Any] | None:
         """A form of a library call that only reads its arrays, wherever their values are."""
         return None
+
+    def output(self, array: Any, is_view: bool, writeable: bool) -> Any:
+        """What a replay gives its caller for `array`."""
+        if is_view or not writeable:
+            array = array.view()
+            array.flags.writeable &= writeable
+        return array
 
     def view(self, array: Any, form: Form, offset: int) -> Any:
         """The array of `form` that starts `offset` bytes after the first element of `array`."""

@@ -23,6 +23,10 @@ class Pending:
         self.flushed = 0
         self.scalar_names: dict[int, str] = {}
 
+    @property
+    def elements(self) -> int:
+        return sum(op.target.form.size for op in self.ops)
+
     def is_waiting(self, buffer: Buffer) -> bool:
         """Whether a write to `buffer` is pending."""
         return buffer.written > self.flushed
@@ -44,14 +48,15 @@ class Pending:
     def take_some(self) -> Segment:
         """Remove most ops, ending where the rest will make the same segment again.
 
-        The last trip of a loop is left, since the function still holds its every variable.
+        That is at the end of the main loop's last whole trip, if there is a main loop.
         """
         ops = self.ops
         loops = find_loops(ops, lifetimes(ops, lambda buffer: buffer.is_alive))
-        if not loops or loops[-1].count * loops[-1].period < len(ops) // 2:
+        main = max(loops, key=lambda loop: loop.stop - loop.start, default=None)
+        if main is None or main.stop - main.start < len(ops) // 4 or main.stop < len(ops) // 2:
             return self.take(self._start_of_last_cycle())
-        count = loops[-1].stop
-        return self._segment(count, roll(ops[:count], loops), self._wanted_after(count), ())
+        entries = roll(ops[: main.stop], [loop for loop in loops if loop.stop <= main.stop])
+        return self._segment(main.stop, entries, self._wanted_after(main.stop), ())
 
     def _start_of_last_cycle(self) -> int:
         """The last time, but for a short while ago, that the earliest line still in use was met."""

@@ -84,7 +84,8 @@ def _getattr(self: Recorded, name: str) -> Any:
         return dispatch(sys._getframe(1), ATTRIBUTES[name], _getter(name), (self,), _NO_KEYWORDS)
     if isinstance(getattr(np.ndarray, name, None), MethodDescriptorType):
         return MethodType(_method(name), self)
-    if not hasattr(np.ndarray, name) and type(self) is not RecordedScalar:
+    is_unknown = not hasattr(np.ndarray, name) and type(self) is not RecordedScalar
+    if is_unknown and not self._session.memory.is_lazy:
         # A memory map's own attributes, such as `flush`.
         owner = self._base if self._base is not None else self
         if not hasattr(owner._real, name):
@@ -228,9 +229,20 @@ def _array_methods() -> dict[str, Any]:
     return methods
 
 
+class _Absent:
+    """Hides an inherited method, for code that tells arrays from scalars by `hasattr`."""
+
+    class Error(AttributeError, TypeError):
+        pass
+
+    def __get__(self, scalar: Any, owner: type) -> Any:
+        raise self.Error("a NumPy scalar has no len()")
+
+
 def _scalar_methods() -> dict[str, Any]:
     """Scalars are immutable, so `s += 1` makes a new one."""
-    methods = {f"i{name}": getattr(Recorded, f"__{name}__") for name in ARITHMETIC}
+    methods: dict[str, Any] = {f"i{name}": getattr(Recorded, f"__{name}__") for name in ARITHMETIC}
+    methods |= {"iter": None, "len": _Absent()}
     return methods | {f.__name__: _reading(f) for f in (hash, math.trunc, math.floor, math.ceil)}
 
 

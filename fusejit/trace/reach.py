@@ -68,8 +68,8 @@ class Walk:
         while self._queue:
             container, keys, name = self._queue.popleft()
             for key, old in entries(container, keys and sorted(keys), self.whole):
-                new = self.value(old, key if isinstance(key, str) else _item_name(name, key))
-                if new is not old:
+                new = self.value(old, _item_name(name, key))
+                if new is not old and not _must_stay(old, container, keys):
                     put(container, key, new)
                     self.changes.append((container, key, old, new))
             if not self._queue:
@@ -82,7 +82,10 @@ class Walk:
             return value
         names = getattr(type(value), "_fields", None)
         names = names or [_item_name(name, at) for at in range(len(value))]
-        items = [self.value(item, label) for item, label in zip(value, names, strict=True)]
+        items = [
+            item if issubclass(type(item), type) else self.value(item, label)
+            for item, label in zip(value, names, strict=True)
+        ]
         self.value(type(value))
         if all(new is old for new, old in zip(items, value, strict=True)):
             return value
@@ -140,6 +143,14 @@ class Walk:
         return not is_library(module) or package_of(module) == self.package
 
 
+def _must_stay(value: Any, container: Any, keys: set[str] | None) -> bool:
+    """A class's functions must bind as methods, and a class kept as data must be itself."""
+    kind = type(value)
+    if issubclass(kind, type):
+        return keys is None
+    return isinstance(container, type) and hasattr(kind, "__get__")
+
+
 def _parts(value: Any) -> tuple[Any, ...]:
     """What a wrapper from the standard library, or a fused function, holds and cannot replace."""
     kind = type(value)
@@ -167,4 +178,6 @@ def _names_in(code: CodeType) -> frozenset[str]:
 
 
 def _item_name(name: str, key: Any) -> str:
-    return f"{name}_{key}" if name and type(key) is int else name
+    if type(key) is str and key.isidentifier():
+        return key
+    return f"{name}_{key}" if name and type(key) is int and key >= 0 else name

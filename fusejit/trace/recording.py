@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import functools
 import inspect
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from types import FunctionType
 from typing import Any
@@ -21,6 +22,9 @@ from fusejit.trace.session import THREAD, Session
 from fusejit.trace.sites import package_of
 from fusejit.trace.tape import Varying
 
+# Pending work could take minutes. After Ctrl-C it is dropped if it is more than a second's worth.
+_MAX_ELEMENTS_AFTER_INTERRUPT = 10**9
+
 
 def is_recording() -> bool:
     return THREAD.session is not None
@@ -33,9 +37,13 @@ def record(
     while type(function) is functools.partial:
         args, kwargs = (*function.args, *args), {**function.keywords, **kwargs}
         function = function.func
+    if inspect.isgeneratorfunction(function) or inspect.iscoroutinefunction(function):
+        # Its body runs after the call has returned.
+        return Call(function(*args, **kwargs), (), False, None)
     session, names = _open(function, len(args), options)
     named = [*zip(names, args, strict=True), *kwargs.items()]
     named = [(name, _admit(session, name, value)) for name, value in named]
+    session.outermost_frame = id(sys._getframe())
     exchange = Exchange(session)
     # The function's result, or its exception, in a box so that it can be replaced like any other.
     outcome: list[Any] = []
@@ -45,8 +53,8 @@ def record(
         keywords = zip(kwargs, values[len(args) :], strict=True)
         outcome.append(function(*values[: len(args)], **dict(keywords)))
     except KeyboardInterrupt:
-        # Pending work could take minutes, so it is dropped: arrays stay as they were.
-        session.failed = True
+        session.is_strict = False
+        session.failed |= session.pending.elements > _MAX_ELEMENTS_AFTER_INTERRUPT
         raise
     except BaseException as error:
         session.transcript, session.is_strict = None, False

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
@@ -15,6 +16,8 @@ from fusejit.trace.trips import Column, Flow, Lifetimes, Trips
 MIN_TRIPS = 4
 # A loop over filter taps or channels fuses best unrolled, up to this many operations in all.
 MAX_UNROLLED = 400
+# So does one that fills channels independently, up to this many of them.
+MAX_CHANNELS = 32
 # A sweep whose trips depend on each other is unrolled only when it is shorter than this.
 MIN_SWEEP = 10
 # Buffers that swap roles come back to their own after this many periods.
@@ -41,11 +44,14 @@ def lifetimes(ops: Sequence[Op], is_wanted: Callable[[Buffer], bool]) -> Lifetim
 
 def find_loops(ops: Sequence[Op], lives: Lifetimes) -> list[Trips]:
     """The outermost loops worth rolling, in order."""
-    numbers: dict[object, int] = {}
     keys = [(op.operation, id(op.line), op.target.form, len(op.operands)) for op in ops]
-    tokens = np.array([numbers.setdefault(key, len(numbers)) for key in keys], np.int64)
+    counts = Counter(keys)
+    if max(counts.values()) < MIN_TRIPS:
+        return []
+    numbers = {key: number for number, key in enumerate(counts)}
+    tokens = np.array([numbers[key] for key in keys], np.int64)
     loops: list[Trips] = []
-    stretches = [(0, len(ops))] if len(ops) - len(numbers) >= MIN_TRIPS - 1 else []
+    stretches = [(0, len(ops))]
     while stretches:
         start, stop = stretches.pop()
         for run in runs(tokens[start:stop], MIN_TRIPS):
@@ -96,7 +102,8 @@ def _is_worth_rolling(trips: Trips) -> bool:
         return True
     columns = [column for row in trips.columns for column in row]
     if any(column.step for column in columns):
-        return trips.count >= MIN_SWEEP and _is_recurrence(trips)
+        is_filling = trips.count > MAX_CHANNELS and any(row[0].step for row in trips.columns)
+        return is_filling or (trips.count >= MIN_SWEEP and _is_recurrence(trips))
     # Unrolled, a loop that never looks at a neighbour keeps its values in registers.
     views = [view for column in columns if isinstance(view := column.operands[0], View)]
     ops = trips.ops[trips.start : trips.start + trips.period]
@@ -106,16 +113,20 @@ def _is_worth_rolling(trips: Trips) -> bool:
 
 
 def _is_recurrence(trips: Trips) -> bool:
-    """Whether a trip writes a moving part of a buffer, and depends on the trip before."""
-    written: dict[Buffer, set[int]] = {}
-    for target, *_ in trips.columns:
-        if target.step and isinstance(view := target.operands[0], View):
-            written.setdefault(view.buffer, set()).add(view.offset + target.step)
-    return bool(written and trips.initial) or any(
-        isinstance(view := column.operands[0], View)
-        and view.offset + 2 * column.step in written.get(view.buffer, ())
+    """Whether each trip builds on the last one's work, otherwise than by adding to a total."""
+    targets = [
+        (row[0].first_view, row[0].step) for row in trips.columns if row[0].flow is Flow.FIXED
+    ]
+    moving = {(view.buffer, view.offset) for view, step in targets if step}
+    staying = {view.buffer for view, step in targets if not step}
+    if moving and (trips.initial or staying):
+        return True
+    return any(
+        column.first_view.buffer in staying
+        or (column.first_view.buffer, column.first_view.offset + column.step) in moving
         for row in trips.columns
         for column in row[1:]
+        if column.step
     )
 
 
@@ -141,7 +152,7 @@ class _Roller:
         body += [self._copy(maker, self._stack(maker)) for maker in trips.collected]
         body += [self._copy(maker, carrier.whole) for maker, carrier in self.carriers.items()]
         entry = [
-            Op(COPY, body[maker].line, carrier.whole, [trips.initial[maker].whole])
+            Op(COPY, body[maker].line, carrier.whole, [self._initial(maker)])
             for maker, carrier in self.carriers.items()
         ]
         return [*entry, Repeat(trips.count, self._with_inner_loops(body))]
@@ -151,6 +162,10 @@ class _Roller:
         own = set(self.locals.values())
         births = {buffer: at for buffer, at in lives.births.items() if buffer in own}
         return roll(body, find_loops(body, Lifetimes(births, lives.ends)), self.depth + 1)
+
+    def _initial(self, maker: int) -> Operand:
+        start = self.trips.initial[maker]
+        return start.whole if isinstance(start, Buffer) else start
 
     def _last(self, maker: int) -> Buffer:
         return self.trips.made(maker, self.trips.count - 1)

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import copy
 import operator
-from collections.abc import Sequence
+import weakref
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
+from fusejit.errors import FusejitError
 from fusejit.ir.expr import DType
 from fusejit.trace.adoption import is_exposed
 from fusejit.trace.array import Recorded, new_array, view_of
@@ -37,24 +40,41 @@ class Mask:
         """The mask, shaped to broadcast against the array that it indexes."""
         return self.array[(..., *[None] * self.after)]
 
+    def followed_by(self, after: int) -> Mask:
+        """The same mask, with another number of axes after it."""
+        moved = copy.copy(self)
+        moved.after = after
+        return moved
+
     def equals(self, session: Session, other: Mask) -> bool:
         """Whether two masks are sure to be the same, as in `a[a < 0] = -a[a < 0]`."""
         if (self.before, self.after) != (other.before, other.after):
             return False
-        if self is other or (self._stamp is not None and self._stamp == other._stamp):
+        if self.array is other.array or (self._stamp is not None and self._stamp == other._stamp):
             return True
         return _same(session, self.array._resolved(), other.array._resolved(), 0, 0, 0)
 
 
 class Selection(Recorded):
-    """The `values` where `mask` is true. Asking for its view makes it an ordinary array."""
+    """The `values` where `mask` is true. Asking for its view makes it an ordinary array.
 
-    __slots__ = ("_mask", "_values")
+    Its `_views` share its elements, so all become ordinary together.
+    """
+
+    __slots__ = ("_mask", "_values", "_views")
 
     def __init__(self, session: Session, values: Recorded, mask: Mask) -> None:
         super().__init__(session, None)
         self._values, self._mask = values, mask
+        self._views: list[tuple[weakref.ref[Selection], Callable[[Any], Any]]] = []
         session.selections[id(self)] = self
+
+    def _viewed(self, values: Recorded, mask: Mask, viewer: Callable[[Any], Any]) -> Selection:
+        """The selection that is a view of this one, as `viewer` would make it of an array."""
+        view = Selection(self._session, values, mask)
+        view._base = self
+        self._views.append((weakref.ref(view), viewer))
+        return view
 
     @property
     def dtype(self) -> DType:
@@ -64,16 +84,38 @@ class Selection(Recorded):
     def ndim(self) -> int:
         return self._mask.before + 1 + self._mask.after if self._view is None else len(self.shape)
 
+    def _settled(self) -> Any:
+        self._resolved()
+        assert self._base is not None
+        self._real = self._base._settled()
+        return self._real
+
     def _elements(self) -> int:
         return self._values.size if self._view is None else self.size
 
     def _resolved(self) -> View:
+        if self._view is None and self._base is not None:
+            self._base._resolved()
         if self._view is None:
-            session, key = self._session, (*[slice(None)] * self._mask.before, self._mask.array)
+            key = (*[slice(None)] * self._mask.before, self._mask.array)
             reason = "the shape of a selection by a mask depends on the data"
-            picked = call_library(session, operator.getitem, (self._values, key), {}, reason)
-            self._view, self._base = view_of(session, picked), picked
-            del self._values, self._mask
+            args = (self._values, key)
+            picked = call_library(self._session, operator.getitem, args, {}, reason)
+            if not issubclass(type(picked), Recorded):
+                raise FusejitError(
+                    f"{self._session.line}: {reason}, which Dask has not computed yet. "
+                    "Use np.where, or select outside the fused function."
+                )
+            return self._become(picked)
+        return self._view
+
+    def _become(self, array: Recorded) -> View:
+        self._view, self._base = view_of(self._session, array), array
+        self._session.survivors[id(self)] = self
+        del self._values, self._mask
+        for reference, viewer in self._views:
+            if (view := reference()) is not None:
+                view._become(viewer(array))
         return self._view
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import threading
 import weakref
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from types import CodeType
 from typing import Any
@@ -12,7 +11,9 @@ from typing import Any
 from fusejit.errors import NotFusible
 from fusejit.ir.program import Line
 from fusejit.trace.adoption import Registry, is_addressable, is_exposed, share
+from fusejit.trace.copies import MAX_COPIED_BYTES, Copies
 from fusejit.trace.forms import dense
+from fusejit.trace.liveness import unbind_dead_variables
 from fusejit.trace.memory import Loan
 from fusejit.trace.operations import COPY, Operation
 from fusejit.trace.options import LibraryCall, Options
@@ -24,17 +25,18 @@ from fusejit.trace.transcript import Transcript
 
 # Past this many segments, a transcript would itself grow with the step count.
 _MAX_LAUNCHES = 4096
-# An array that plain NumPy can change is copied for pending work, unless it is larger than this.
-_MAX_SNAPSHOT_BYTES = 1 << 24
-# Each copy is a new buffer, which stops a loop from rolling: so a line gets few between flushes.
-_MAX_SNAPSHOTS = 2
-_MAX_CONSTANTS = 10
 # Recording loses to NumPy on operations smaller than this, unless they are rolled.
 _BREAK_EVEN_ELEMENTS = 8192
 # How many unrolled operations and library calls are watched before that is judged.
 _TRIAL = 400
 # After this many operations in a row on single elements, NumPy does the next ones directly.
 MAX_STREAK = 100
+
+
+class Holder:
+    """Base of the recording arrays. While one lives, its buffer is wanted."""
+
+    __slots__ = ()
 
 
 class _Thread(threading.local):
@@ -50,6 +52,8 @@ class Session:
         self.is_strict = options.strict
         # The fused function's code, and the package whose code counts as the user's.
         self.entry, self.package = entry, package
+        # The identity of the frame that calls the function.
+        self.outermost_frame = 0
         # Where the user's code last called NumPy, and the identities of that call's literals.
         self.line: Line | None = None
         self.literals: frozenset[int] = frozenset()
@@ -64,6 +68,8 @@ class Session:
         self.streak = 0
         # Counts the chances that Python has had to write storage behind the tape's back.
         self.exposures = 0
+        # The time up to which flushed work has finished.
+        self.landed = 0
         self.gave_up = self.failed = self.finished = False
         # Real arrays that were there before the call, and their views once they have been used.
         self.given: dict[int, tuple[Any, str]] = {}
@@ -71,8 +77,7 @@ class Session:
         # The recording arrays that hold storage, and so might still be somewhere at the end.
         self.survivors: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
         self.selections: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
-        self._copies: dict[object, Buffer] = {}
-        self._copies_by_line: Counter[Line | None] = Counter()
+        self._copies = Copies()
         self._calls = self._elements = 0
 
     def add(self, operation: Operation, target: View, operands: Sequence[Operand]) -> None:
@@ -97,8 +102,9 @@ class Session:
                     peer.written = now
             else:
                 buffer.born = now
-            self.streak = 0 if target.form.shape else self.streak + 1
+            self.streak = 0 if target.form.shape or self.memory.is_lazy else self.streak + 1
             if len(pending.ops) >= MAX_PENDING:
+                self._unbind_dead_variables()
                 self._run(pending.take_some())
 
     def _add_carefully(self, operation: Operation, target: View, args: Sequence[Operand]) -> None:
@@ -106,11 +112,13 @@ class Session:
         views = [view for view in args if isinstance(view, View)]
         is_urgent = is_exposed(target.buffer) or any(
             is_exposed(view.buffer)
-            and view.form.size * view.form.dtype.itemsize > _MAX_SNAPSHOT_BYTES
+            and (
+                view.buffer.is_lazy or view.form.size * view.form.dtype.itemsize > MAX_COPIED_BYTES
+            )
             for view in views
         )
         operands = [
-            self._snapshot(view)
+            self._copies.snapshot(view, self.observe(view), self.line, self.flush)
             if isinstance(view, View)
             and (not is_addressable(view) or (is_exposed(view.buffer) and not is_urgent))
             else view
@@ -130,37 +138,8 @@ class Session:
         self._note_survivors([target.buffer])
         COPY.evaluate(self.expose(target), self.memory.readable(staged.array(self.memory)))
 
-    def _snapshot(self, view: View) -> View:
-        """A private native copy of a view. The last one is used again while it is still true."""
-        form = view.form
-        repeats = tuple(slice(None) if stride else slice(1) for stride in form.strides)
-        array = self.observe(view)[(*repeats, ...)]
-        key = (view.buffer.address + view.offset, form)
-        dtype = form.dtype.newbyteorder("=")
-        earlier = self._copies.get(key)
-        if earlier is None or not _same_bytes(earlier.storage, array.astype(dtype, copy=False)):
-            self._admit_copy(_MAX_SNAPSHOTS)
-            copy = array.astype(dtype)
-            earlier = self._copies[key] = Buffer.holding(self.memory.form_of(copy), copy)
-            earlier.name = view.buffer.name
-        if earlier.form.shape == form.shape:
-            return earlier.whole
-        return View(earlier, earlier.form.broadcast(form.shape))
-
     def constant(self, array: Any) -> View:
-        """A buffer that nothing will write, for a new array made from Python values."""
-        form = self.memory.form_of(array)
-        key = (array.tobytes(), form) if array.nbytes <= _MAX_SNAPSHOT_BYTES else id(array)
-        if key not in self._copies:
-            self._admit_copy(_MAX_CONSTANTS)
-            buffer = self._copies[key] = Buffer.holding(form, array)
-            buffer.known, buffer.ordinary = array, form.is_native
-        return self._copies[key].whole
-
-    def _admit_copy(self, limit: int) -> None:
-        self._copies_by_line[self.line] += 1
-        if self._copies_by_line[self.line] > limit:
-            self.flush()
+        return self._copies.constant(array, self.line, self.flush)
 
     def view_of_given(self, array: Any) -> View:
         """The view that an array from before the call is, or one from another recording."""
@@ -179,7 +158,8 @@ class Session:
     def view_of_plain(self, array: Any) -> View:
         """The view that an array is, which the function can also reach without the recorder."""
         self.transcript = None
-        is_given = id(self.memory.writable(self.memory.root(array))) in self.given
+        self.memory.writable(root := self.memory.root(array))
+        is_given = id(root) in self.given
         view = self.view_of_given(array) if is_given else self.registry.adopt(array)[0]
         if not is_exposed(view.buffer):
             share(view.buffer)
@@ -194,8 +174,12 @@ class Session:
         """Hand over all pending work."""
         with self.lock:
             if self.pending.ops:
+                self._unbind_dead_variables()
                 self._run(self.pending.take(len(self.pending.ops), returned))
-            self._copies_by_line.clear()
+
+    def _unbind_dead_variables(self) -> None:
+        if THREAD.session is self:
+            unbind_dead_variables(self.outermost_frame, Holder)
 
     def catch_up(self) -> None:
         """Make all storage current."""
@@ -220,7 +204,6 @@ class Session:
 
     def _run(self, segment: Segment, by_numpy: bool = False) -> None:
         self._copies.clear()
-        self._copies_by_line.clear()
         self._note_survivors(segment.made)
         if not segment.key.written:
             return
@@ -235,6 +218,7 @@ class Session:
             raise
         finally:
             THREAD.session = outer
+        self.landed = self.pending.flushed
         if self.rehearsal and not by_numpy:
             self.rehearsal.defer(segment)
         if self.transcript is not None:
@@ -276,6 +260,8 @@ class Session:
     def lend(self, view: View) -> Any:
         """The array behind a view, for code that may keep it. It is exposed while it is kept."""
         array, buffer = self.expose(view), view.buffer
+        if buffer.is_lazy:
+            return array
         if not buffer.address:
             self.registry.register(buffer)
         loan = Loan(array, buffer.address + view.offset, view.form)
@@ -312,7 +298,3 @@ class Session:
 
 def _is_scalar(op: Op) -> bool:
     return not any(view.form.shape for view in (op.target, *op.operands) if isinstance(view, View))
-
-
-def _same_bytes(a: Any, b: Any) -> bool:
-    return bool(a.tobytes("A") == b.tobytes("F" if a.flags.fnc else "C"))

@@ -10,7 +10,7 @@ from functools import lru_cache
 from types import CodeType, FrameType
 
 from fusejit.ir.program import Line
-from fusejit.trace.bytecode import Listing, Path
+from fusejit.trace.bytecode import Path, listing_of
 
 _INSTALLED = tuple(
     os.path.join(folder, "")
@@ -53,9 +53,10 @@ class Site:
         self.code = code = frame.f_code
         installed = is_installed(code.co_filename)
         self.package = package_of(frame.f_globals.get("__name__")) if installed else None
-        self.line = _line(code.co_filename, frame.f_lineno)
-        self.listing = _listing(id(code), code)
+        self.listing = listing_of(code)
         self.step = self.listing.step_at(frame.f_lasti)
+        # Each instruction has a `Line` of its own, whose identity shows where a loop comes round.
+        self.line = self.listing.lines.setdefault(self.step, Line(code.co_filename, frame.f_lineno))
         self.literals = frozenset(self.listing.literals.get(self.step, ()))
         self.use = self.listing.use(self.step)
         self.destinations: dict[Path, tuple[str, Path | None]] = {}
@@ -99,12 +100,3 @@ def variable_name(frame: FrameType, path: Path, entry: CodeType | None) -> str:
     if entry and owner is not entry and name in entry.co_varnames + entry.co_cellvars:
         return f"{owner.co_name.strip('<>')}_{name}"
     return name
-
-
-@lru_cache(maxsize=1024)
-def _listing(identity: int, code: CodeType) -> Listing:
-    """`identity` keeps equal code objects apart, because literals are told by their own."""
-    return Listing(code)
-
-
-_line = lru_cache(maxsize=_MAX_SITES)(Line)

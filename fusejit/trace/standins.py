@@ -10,6 +10,7 @@ import enum
 import importlib
 import sys
 import types
+import weakref
 from functools import lru_cache
 from types import ModuleType
 from typing import Any
@@ -152,9 +153,16 @@ def stand_in(value: Any) -> Any:
     kind = _kind_of_stand_in(value)
     if kind is None:
         return value
-    return _module_stand_in(value) if isinstance(value, ModuleType) else kind(value)
+    return _module_stand_in(value) if isinstance(value, ModuleType) else _only(kind, value)
 
 
+def _only(kind: type[_Forwarder], value: Any) -> _Forwarder:
+    """A value has one stand-in at a time, so that `method is np.mean` keeps its answer."""
+    found = _living.get(id(value))
+    return _living.setdefault(id(value), kind(value)) if found is None else found
+
+
+_living: weakref.WeakValueDictionary[int, _Forwarder] = weakref.WeakValueDictionary()
 _module_stand_in = lru_cache(maxsize=256)(_Forwarder)
 
 
@@ -163,7 +171,7 @@ def _kind_of_stand_in(value: Any) -> type[_Forwarder] | None:
     if issubclass(kind, ModuleType):
         return _Forwarder if _needs_stand_ins(value.__name__) else None
     if issubclass(kind, type):
-        is_kept = issubclass(value, (*_PLAIN_CLASSES, np.generic, np.dtype))
+        is_kept = issubclass(value, (*_PLAIN_CLASSES, np.generic, np.dtype, np.ndarray))
         return _Class if not is_kept and _needs_stand_ins(value.__module__) else None
     if issubclass(kind, StandIn | Recorded | np.ufunc | np.ndarray | np.generic | np.dtype):
         return None

@@ -7,9 +7,12 @@ would cost microseconds.
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
 
 from fusejit.ir.program import Line
 from fusejit.trace.forms import Form
@@ -52,6 +55,8 @@ class Buffer:
     # Whether plain NumPy can reach the storage for good, or for as long as some loans live.
     shared = False
     loans: tuple[weakref.ref[Any], ...] = ()
+    # The least and greatest values found in views of it that were used as indices.
+    ranges: Mapping[tuple[Any, ...], tuple[int, int]] = MappingProxyType({})
     # Its number among a transcript's sources.
     source: int | None = None
 
@@ -70,6 +75,11 @@ class Buffer:
             home = self.home
             self.storage = memory.allocate(self.form) if home is None else home.array(memory)
         return self.storage
+
+    @property
+    def is_lazy(self) -> bool:
+        """Whether the storage is only a promise of values, like a Dask array."""
+        return not (self.storage is None or isinstance(self.storage, np.ndarray))
 
     @property
     def is_alive(self) -> bool:
@@ -163,12 +173,3 @@ class Repeat:
 
 
 Entry = Op | Repeat
-
-
-def each_op(entries: Iterable[Entry], trips: int = 1) -> Iterator[tuple[Op, int]]:
-    """Every operation, with the number of times that it runs."""
-    for entry in entries:
-        if isinstance(entry, Op):
-            yield entry, trips
-        else:
-            yield from each_op(entry.body, trips * entry.trips)

@@ -38,6 +38,12 @@ class Column:
     maker: int = -1
     step: int = 0
 
+    @property
+    def first_view(self) -> View:
+        view = self.operands[0]
+        assert isinstance(view, View)
+        return view
+
 
 @dataclass
 class Trips:
@@ -49,8 +55,8 @@ class Trips:
     period: int
     count: int
     columns: list[list[Column]] = field(default_factory=list)
-    # By maker: the buffer that the first trip takes in place of the previous trip's.
-    initial: dict[int, Buffer] = field(default_factory=dict)
+    # By maker: what the first trip takes in place of the previous trip's.
+    initial: dict[int, Buffer | Number] = field(default_factory=dict)
     # The makers whose buffer outlives the loop on every trip.
     collected: list[int] = field(default_factory=list)
 
@@ -74,6 +80,8 @@ class Trips:
 
     def _column(self, operands: list[Operand]) -> Column:
         first, second = operands[:2]
+        if isinstance(first, Number) and isinstance(second, View):
+            return self._accumulator(operands, first, second)
         if isinstance(first, Number):
             self._keep([_is_like(first, other) for other in operands])
             return Column(operands, Flow.NUMBER)
@@ -98,6 +106,22 @@ class Trips:
             ]
         )
         return column
+
+    def _accumulator(self, operands: list[Operand], first: Number, second: View) -> Column:
+        """A carried value that starts as a number, as in `time = 0.0` before `time += dt`."""
+        maker = self.lifetimes.births.get(second.buffer, -1) - self.start
+        fits = second.is_whole and second.form.dtype == first.value.dtype
+        if (
+            not (fits and 0 <= maker < self.period)
+            or self.initial.setdefault(maker, first) is not first
+        ):
+            self.count = 0
+        later = enumerate(operands[1 : self.count])
+        alike = [
+            type(v) is View and v.is_whole and v.buffer is self.made(maker, t) for t, v in later
+        ]
+        self._keep([True, *alike])
+        return Column([second, *operands[1:]], Flow.CARRIED, maker)
 
     def _moving_buffers(self, column: Column, first: Buffer, second: Buffer) -> list[Buffer]:
         """The buffers that a column must have, if it is made afresh on each trip."""
@@ -143,9 +167,9 @@ class Trips:
 
     def _can_copy_initial_values(self) -> bool:
         """Whether the first trip may work on copies of the values that it takes over."""
-        fixed = {_buffer(c) for row in self.columns for c in row if c.flow is Flow.FIXED}
-        written = {_buffer(row[0]) for row in self.columns}
-        takers = list(self.initial.values())
+        fixed = {c.first_view.buffer for row in self.columns for c in row if c.flow is Flow.FIXED}
+        written = {row[0].first_view.buffer for row in self.columns}
+        takers = [start for start in self.initial.values() if isinstance(start, Buffer)]
         for buffer in takers:
             if written.isdisjoint((buffer, *buffer.peers)):
                 continue
@@ -154,13 +178,6 @@ class Trips:
             if not is_private or outlives or buffer in fixed:
                 return False
         return True
-
-
-def _buffer(column: Column) -> Buffer:
-    """The buffer of a column of views on the first trip."""
-    view = column.operands[0]
-    assert isinstance(view, View)
-    return view.buffer
 
 
 def _is_like(first: Number, other: Operand) -> bool:

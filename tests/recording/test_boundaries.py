@@ -61,4 +61,3 @@ def test_pads(phrase):
 @pytest.mark.parametrize("phrase", WINDOWS)
 def test_windows(phrase):
     assert_acts_like_numpy(*parse(phrase), ulps=16)
-

@@ -96,4 +96,3 @@ def test_creation(phrase):
 @pytest.mark.parametrize("phrase", QUESTIONS)
 def test_questions(phrase):
     assert_acts_like_numpy(*parse(phrase), ulps=16)
-

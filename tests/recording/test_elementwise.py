@@ -147,4 +147,3 @@ def test_ufuncs(phrase):
 @pytest.mark.parametrize("phrase", COMPOSITES)
 def test_composites(phrase):
     assert_acts_like_numpy(*parse(phrase), ulps=16)
-

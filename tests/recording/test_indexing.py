@@ -66,6 +66,9 @@ MASKS = table("""
     a[m] = a.mean()
     a[m] = a[m].mean()
     a[m].sum()
+    a[a[:, 0] > 0].mean(axis=0)
+    t[:, t[0] > 0].max(axis=1)
+    w = a[:, 0] > 0; a[w] = b[w][:, [5, 4, 3, 2, 1, 0]] / a[w, 1][:, None]
     a[m].max()
     a[m].std()
     np.mean(a[m] ** 2)
@@ -126,4 +129,3 @@ def test_masks(phrase):
 @pytest.mark.parametrize("phrase", WRITES)
 def test_writes(phrase):
     assert_acts_like_numpy(*parse(phrase), ulps=16)
-

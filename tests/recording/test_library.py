@@ -25,6 +25,8 @@ NUMPY = table("""
     a[m] * 2
     a[m] + b[~m][:1]
     a[m][0]
+    rows = a[a[:, 0] > 0]; first = rows[:, 0]; rows.sort(); first += 1; rows, first
+    picked = z[m]; part = picked.imag; picked *= 2; part
     len(a[m])
     a[m] = np.arange(m.sum())
     np.unique(i)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import fusejit
-from fusejit.trace import Options, pending, record, session
+from fusejit.trace import Options, record, session
 from tests.recording.oracle import assert_acts_like_numpy, normal
 
 
@@ -192,9 +192,10 @@ def test_a_tape_that_overflows_midway(function, monkeypatch):
         np.testing.assert_equal((run(*got), got), (function(*want), want))
 
 
-def test_a_long_loop_repeats_one_segment():
-    steps = 5 * pending.MAX_PENDING // 8
-    segments = segments_of(rebound, *arguments(steps)(np.random.default_rng(0)))
+@pytest.mark.parametrize("function", [rebound, swapped, nested])
+def test_a_long_loop_repeats_one_segment(function, monkeypatch):
+    monkeypatch.setattr(session, "MAX_PENDING", 1000)
+    segments = segments_of(function, *arguments(1501)(np.random.default_rng(0)))
     assert len(segments) >= 5
     assert len({segment.key for segment in segments}) <= 3
     assert max(segment.statements for segment in segments) < 40
@@ -257,6 +258,34 @@ def test_a_loop_that_ends_on_a_residual(backend):
         return count
 
     assert_acts_like_numpy(relax, normal(9), backend)
+
+
+def test_a_flush_stores_only_what_is_read_later():
+    def relax(u):
+        for _ in range(3):
+            mean = 0.5 * (u[2:] + u[:-2])
+            change = mean - u[1:-1]
+            kept = change * 2
+            try:
+                u[1:-1] += change
+                if change.max() > 100:
+                    raise OverflowError
+            except OverflowError:
+                return kept
+        return None
+
+    stored = {a.name for s in segments_of(relax, np.arange(5.0)) for a in s.program.outputs}
+    assert "kept" in stored
+    assert not {"mean", "change"} & stored
+    assert_acts_like_numpy(relax, lambda rng: (1000 * rng.random(50),))
+
+
+def test_variables_stay_bound_for_code_that_looks_them_up():
+    def peek(a):
+        doubled = a * 2
+        return float(a.sum()), locals()["doubled"]
+
+    assert_acts_like_numpy(peek, normal(1))
 
 
 def test_element_loops_compile_nothing():

@@ -113,7 +113,7 @@ def test_globals_closures_and_defaults(monkeypatch):
 
 
 def test_helpers_in_another_module(tmp_path, monkeypatch):
-    source = "import numpy\ndef ghosts(a):\n    g = numpy.ones(len(a) + 2)\n    g[1:-1] = a\n    return g\n"
+    source = "import numpy\ndef ghosts(a): g = numpy.ones(len(a) + 2); g[1:-1] = a; return g"
     (tmp_path / "recording_helpers.py").write_text(source)
     monkeypatch.syspath_prepend(tmp_path)
     import recording_helpers
@@ -179,18 +179,21 @@ def test_an_exception_carries_real_arrays():
     np.testing.assert_array_equal([a, raised.value.args[0]], [[2] * 3, [4] * 3])
 
 
-def test_an_interrupt_leaves_real_arrays():
-    state = types.SimpleNamespace(u=np.ones(3))
+@pytest.mark.parametrize(("steps", "u", "logged"), [(1, 2.0, 2.0), (1500, 1.0, np.nan)])
+def test_an_interrupt_finishes_a_little_work_and_drops_much(steps, u, logged):
+    state = types.SimpleNamespace(u=np.ones(10**6 if steps > 1 else 3), log=[])
 
     @checked
     def interrupted(state):
-        state.u = state.u * 2
+        for _ in range(steps):
+            state.u = state.u + 1
+        state.log.append(state.u.max())
         raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
         interrupted(state)
-    assert type(state.u) is np.ndarray
-    np.testing.assert_array_equal(state.u, np.ones(3))
+    assert (type(state.u), type(state.log[0])) == (np.ndarray, np.float64)
+    np.testing.assert_array_equal([state.u[0], state.log[0]], [u, logged])
 
 
 def test_explain_changes_no_array():

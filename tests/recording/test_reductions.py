@@ -99,4 +99,3 @@ def test_reductions(phrase):
 @pytest.mark.parametrize("phrase", STATISTICS)
 def test_statistics(phrase):
     assert_acts_like_numpy(*parse(phrase), ulps=16)
-

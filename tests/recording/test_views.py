@@ -157,4 +157,3 @@ def test_joins(phrase):
 @pytest.mark.parametrize("phrase", ODD_MEMORY)
 def test_odd_memory(phrase):
     assert_acts_like_numpy(*parse(phrase), ulps=16)
-

@@ -1,38 +1,72 @@
-"""Bounds on an array of integers from how it was made, which can spare a check of its values."""
+"""Bounds on an array of indices, found as cheaply as will do."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
 from fusejit.ir.expr import DType
+from fusejit.trace.adoption import is_exposed
+from fusejit.trace.array import view_of
+from fusejit.trace.deduction import MAX_DEDUCED, contents, is_deducible
 from fusejit.trace.library import plain
 from fusejit.trace.operations import COPY, Count, Elementwise
 from fusejit.trace.session import Session
-from fusejit.trace.tape import Number, Operand
+from fusejit.trace.tape import Number, Operand, View
 
 Range = tuple[int, int]
 
 _MAX_DEPTH = 6
 
 
-def index_range(session: Session, operand: Operand, depth: int = 0) -> Range:
-    """The least and greatest value that an integer or boolean operand can have."""
+def index_ranges(session: Session, index: Any) -> Iterator[Range]:
+    """Ranges that hold every index, ever dearer to find. The last is exact."""
+    view = view_of(session, index)
+    yield _inferred(session, view, False)
+    yield _inferred(session, view, True)
+    if index.size <= MAX_DEDUCED and is_deducible(session, view) and not view.buffer.is_lazy:
+        yield _measured(session, view)
+    else:
+        least, most = index.min(), index.max()
+        yield int(least), int(most)
+
+
+def _measured(session: Session, view: View) -> Range:
+    """Remembered on the buffer, since a time loop gathers by the same indices at every step."""
+    buffer = view.buffer
+    stamp = (view.form, view.offset, buffer.written, session.exposures)
+    if stamp in buffer.ranges and not is_exposed(buffer):
+        return buffer.ranges[stamp]
+    values = contents(session, view)
+    found = int(values.min()), int(values.max())
+    if not is_exposed(buffer):
+        current = {key: other for key, other in buffer.ranges.items() if key[2:] == stamp[2:]}
+        buffer.ranges = {**current, stamp: found}
+    return found
+
+
+def _inferred(session: Session, operand: Operand, may_read: bool, depth: int = 0) -> Range:
+    """A range that follows from the pending operations, and if `may_read` from their inputs."""
     if isinstance(operand, Number):
         plain(operand.origin)
         return int(operand.value), int(operand.value)
     whole, buffer = _dtype_range(operand.form.dtype), operand.buffer
+    if may_read and not (session.pending.is_waiting(buffer) or buffer.is_lazy):
+        return _measured(session, operand)
     op = session.pending.maker(buffer)
     if op is None or depth > _MAX_DEPTH or buffer.form.dtype != operand.form.dtype:
         return whole
     if isinstance(op.operation, Count):
         return 0, buffer.form.size - 1
-    is_elementwise = isinstance(op.operation, Elementwise)
     dtypes = [o.value.dtype if isinstance(o, Number) else o.form.dtype for o in op.operands]
-    if not (is_elementwise or op.operation is COPY) or any(d.kind not in "biu" for d in dtypes):
+    if isinstance(op.operation, Elementwise):
+        name, fits = op.operation.op, all(map(np.can_cast, dtypes, op.operation.arg_dtypes))
+    else:
+        name, fits = "copy", op.operation is COPY
+    if not fits or any(dtype.kind not in "biu" for dtype in dtypes):
         return whole
-    # An operand that has been written since has no maker, and so gives its dtype's range.
-    ranges = [index_range(session, each, depth + 1) for each in op.operands]
-    name = op.operation.op if isinstance(op.operation, Elementwise) else "copy"
+    # An operand that has been written since is waiting and has no maker, so nothing is assumed.
+    ranges = [_inferred(session, each, may_read, depth + 1) for each in op.operands]
     least, most = _combined(name, ranges) or whole
     return (least, most) if whole[0] <= least and most <= whole[1] else whole
 
@@ -49,6 +83,8 @@ def _combined(name: str, ranges: Sequence[Range]) -> Range | None:
             return a + c, b + d
         case "subtract", [(a, b), (c, d)]:
             return a - d, b - c
+        case "multiply", [(a, b), (c, d)]:
+            return min(a * c, a * d, b * c, b * d), max(a * c, a * d, b * c, b * d)
         case "minimum", [(a, b), (c, d)]:
             return min(a, c), min(b, d)
         case "maximum", [(a, b), (c, d)]:

@@ -17,11 +17,11 @@ from fusejit.trace.array import (
     new_view,
     view_of,
 )
-from fusejit.trace.deduction import MAX_DEDUCED, contents, is_deducible
+from fusejit.trace.deduction import contents, is_deducible
 from fusejit.trace.dispatch import records
 from fusejit.trace.forms import Form, common_order, dense
 from fusejit.trace.functions.elementwise import assign_where
-from fusejit.trace.functions.index_ranges import index_range
+from fusejit.trace.functions.index_ranges import index_ranges
 from fusejit.trace.functions.joining import deliver
 from fusejit.trace.functions.keys import Fancy, basic_key, sliced, split_key
 from fusejit.trace.functions.operands import (
@@ -39,7 +39,7 @@ from fusejit.trace.functions.views import broadcast_to, ravel, reinterpreted
 from fusejit.trace.operations import COPY, Take
 from fusejit.trace.selection import Mask, Selection, is_unresolved, spread_out
 from fusejit.trace.session import Session
-from fusejit.trace.tape import Varying
+from fusejit.trace.tape import Varying, View
 
 # An assignment through this many known indices is done as one write for each.
 _MAX_LISTED_WRITES = 16
@@ -47,6 +47,8 @@ _MAX_LISTED_WRITES = 16
 
 @records(operator.getitem)
 def getitem(session: Session, array: Recorded, key: Any) -> Any:
+    if type(array) is Selection and _keeps_selection(session, array, key):
+        return _get_from_selection(session, array, key)
     basic = basic_key(key)
     if basic is None:
         return _field(session, array, key) if type(key) is str else _get_fancy(session, array, key)
@@ -78,6 +80,23 @@ def setitem(session: Session, array: Recorded, key: Any, value: Any) -> None:
         (_set_masked if fancy.is_mask else _set_listed)(session, fancy, value)
 
 
+def _keeps_selection(session: Session, array: Selection, key: Any) -> bool:
+    """Whether a key is like `[:, 0]` or `[:, order]`, on a selection along the first axis."""
+    if not is_unresolved(array) or array._mask.before or type(key) is not tuple or len(key) != 2:
+        return False
+    is_whole = type(key[0]) is slice and basic_key(key[0]) == basic_key(slice(None))
+    return is_whole and (basic_key(key) is not None or as_array(session, key[1]).dtype.kind in "iu")
+
+
+def _get_from_selection(session: Session, array: Selection, key: Any) -> Recorded:
+    rank = array._mask.array.ndim
+    values = array._values[(*[slice(None)] * rank, key[1])]
+    mask = array._mask.followed_by(values.ndim - rank)
+    if basic_key(key) is None:
+        return Selection(session, values, mask)
+    return array._viewed(values, mask, operator.itemgetter(key))
+
+
 def _field(session: Session, array: Recorded, name: str) -> Recorded:
     form = form_of(session, array)
     if name not in (form.dtype.names or ()):
@@ -96,6 +115,8 @@ def _get_fancy(session: Session, array: Recorded, key: Any) -> Recorded:
     first, stop = fancy.first, fancy.first + len(fancy.indices)
     looked_up = np.broadcast_shapes(*(index.shape for index in fancy.indices))
     extents = source.form.shape[first:stop]
+    if session.memory.is_lazy:
+        _require_one_piece(session, source, range(first, stop))
     pairs = zip(fancy.indices, extents, strict=True)
     indices = [_checked(session, index, extent) for index, extent in pairs]
     shape = (*source.form.shape[:first], *looked_up, *source.form.shape[stop:])
@@ -111,6 +132,15 @@ def _get_fancy(session: Session, array: Recorded, key: Any) -> Recorded:
     return new_array(session, Take(first), form, operands, kind_for(shape))
 
 
+def _require_one_piece(session: Session, source: View, axes: range) -> None:
+    if source.buffer.known is None:
+        if session.pending.is_waiting(source.buffer):
+            session.flush()
+        storage = source.buffer.stored(session.memory)
+        if not session.memory.is_in_one_piece(storage, source.form, source.offset, axes):
+            raise Unrecordable("the indices may point into any chunk")
+
+
 def _mask(session: Session, fancy: Fancy) -> Mask:
     (mask,) = fancy.indices
     return Mask(session, mask, fancy.first, fancy.array.ndim - fancy.first - mask.ndim)
@@ -120,17 +150,11 @@ def _checked(session: Session, index: Any, extent: int) -> Any:
     """`index` counted from the start. An error must come now, before any later write lands."""
     if not index.size:
         return index
-    least, most = index_range(session, view_of(session, index))
-    if least < -extent or most >= extent:
-        view = view_of(session, index)
-        is_ready = not session.pending.is_waiting(view.buffer)
-        if is_ready or (index.size <= MAX_DEDUCED and is_deducible(session, view)):
-            values = contents(session, view)
-            least, most = int(values.min()), int(values.max())
-        else:
-            least, most = map(int, (index.min(), index.max()))
-        if least < -extent or most >= extent:
-            raise IndexError("an index is out of range")
+    least = next(
+        (r[0] for r in index_ranges(session, index) if -extent <= r[0] <= r[1] < extent), None
+    )
+    if least is None:
+        raise IndexError("an index is out of range")
     if least >= 0:
         return index
     index = index.astype(np.int64, copy=False)

@@ -10,7 +10,14 @@ import numpy as np
 
 from fusejit.ir.expr import DType
 from fusejit.scalars import DTYPES
-from fusejit.trace.array import Recorded, RecordedScalar, Unrecordable, new_array, view_of
+from fusejit.trace.array import (
+    Recorded,
+    RecordedScalar,
+    Unrecordable,
+    is_writeable,
+    new_array,
+    view_of,
+)
 from fusejit.trace.deduction import contents, is_deducible
 from fusejit.trace.forms import Form, Shape, dense, order_like
 from fusejit.trace.library import constant_array, plain
@@ -55,7 +62,7 @@ def as_array(session: Session, value: Any) -> Recorded:
         found: Recorded = value
         return found
     if session.memory.holds(value):
-        return Recorded(session, session.view_of_plain(value), None, value.flags.writeable)
+        return Recorded(session, session.view_of_plain(value), None, is_writeable(value))
     if is_number(value):
         dtype = kernel_dtype(np.result_type(value.value if isinstance(value, Varying) else value))
         return new_array(session, COPY, dense((), dtype), [number(session, value, dtype)])
@@ -144,7 +151,21 @@ def assign(session: Session, target: Recorded, value: Any) -> None:
         # `a[key] += b` ends by assigning the view to itself.
         if (source.buffer, source.form, source.offset) == (view.buffer, view.form, view.offset):
             return
+        if _overtakes(view, source):
+            raise Unrecordable("NumPy's result depends on the order in which it copies")
     session.add(COPY, view, [source])
+
+
+def _overtakes(target: View, source: View) -> bool:
+    """NumPy copies along one axis in place, which is safe only if neither view passes the other."""
+    if source.buffer is not target.buffer or len(target.form.shape) != 1 or not source.form.shape:
+        return False
+    (count,), (step,), (source_step,) = target.form.shape, target.form.strides, source.form.strides
+    if step * source_step <= 0 or source.form.shape != (count,):
+        return False
+    first, last = sorted((target.offset, target.offset + (count - 1) * step))
+    low, high = sorted((source.offset, source.offset + (count - 1) * source_step))
+    return first <= low <= high < last or low < first <= last < high
 
 
 def stored_number(session: Session, value: Any, dtype: DType) -> Number:

@@ -42,6 +42,8 @@ def extended(
     """`result[i] = array[i - shifts]`, with `mode` or `fill` giving what lies outside."""
     view = readable(session, array)
     form = dense(shape, view.form.dtype, order_like(view.form, order))
+    if not shape:
+        return copy_of(session, array)
     axes = zip(shifts, view.form.shape, shape, strict=True)
     if mode == "constant" and any(max(by, 0) >= min(by + n, total) for by, n, total in axes):
         result = new_array(session, UNSET, form, [])

@@ -61,17 +61,23 @@ def _reduced(
     return new_array(session, Reduction(kind, axes, dtype), form, [view], kind_for(shape))
 
 
-def _unmasked(session: Session, a: Any, axis: Any, keepdims: bool, where: Any) -> tuple[Any, Any]:
-    """An array and its `where`. A full reduction of `a[mask]` is one of `a` where `mask`."""
-    if is_unresolved(a) and axis is None and not keepdims and where is True:
-        return a._values, a._mask.spread
+def _unmasked(
+    session: Session, a: Any, axis: Any, keepdims: bool, where: Any
+) -> tuple[Any, Any, Any]:
+    """An array, axes and `where`. To reduce `a[mask]` is to reduce `a` where `mask`."""
+    if is_unresolved(a) and not keepdims and where is True:
+        mask = a._mask
+        if axis is None:
+            return a._values, None, mask.spread
+        if _axes(session, axis, a.ndim) == (mask.before,):
+            return a._values, tuple(range(mask.before, mask.before + mask.array.ndim)), mask.spread
     a = as_array(session, a)
     if where is not True:
         where = as_array(session, where)
         readable(session, where).form.broadcast(a.shape)
         if where.dtype != BOOL:
             raise TypeError("where= is not boolean")
-    return a, where
+    return a, axis, where
 
 
 def _extreme(dtype: DType, kind: str) -> Any:
@@ -97,7 +103,7 @@ def reduce(
     where: Any = True,
 ) -> Any:
     is_selection = is_unresolved(a)
-    a, where = _unmasked(session, a, axis, keepdims, where)
+    a, axis, where = _unmasked(session, a, axis, keepdims, where)
     if dtype is None and out is not None and out.dtype != a.dtype:
         raise Unrecordable("there is no kernel for an out= of another dtype")
     model = np.zeros(1, kernel_dtype(a.dtype))
@@ -184,7 +190,7 @@ def mean(
     *,
     where: Any = True,
 ) -> Any:
-    a, where = _unmasked(session, a, axis, keepdims, where)
+    a, axis, where = _unmasked(session, a, axis, keepdims, where)
     working, result = _working_dtype(a.dtype, dtype)
     count = _count(session, a, axis, keepdims, where, working)
     total = reduce("sum", session, a, axis, working, None, keepdims, None, where)
@@ -204,7 +210,7 @@ def _spread(
     where: Any = True,
 ) -> Any:
     """The variance or its root: in one pass, unless it is masked or complex."""
-    a, where = _unmasked(session, a, axis, keepdims, where)
+    a, axis, where = _unmasked(session, a, axis, keepdims, where)
     working, result = _working_dtype(a.dtype, dtype)
     if a.dtype.kind == "c" and dtype is not None:
         raise Unrecordable("there is no kernel for these arguments")

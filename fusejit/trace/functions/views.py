@@ -232,7 +232,7 @@ def imag(session: Session, val: Recorded) -> Recorded:
 
 def _part(session: Session, a: Recorded, which: int) -> Recorded:
     if is_unresolved(a):
-        return Selection(session, _part(session, a._values, which), a._mask)
+        return a._viewed(_part(session, a._values, which), a._mask, (np.real, np.imag)[which])
     form = form_of(session, a)
     dtype = np.empty(0, form.dtype).real.dtype
     part = reinterpreted(session, a, Form(form.shape, form.strides, dtype), which * dtype.itemsize)
