@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from fusejit.ir.expr import DType
+from fusejit.runtime.compiled import compiler_lock
 
 FILE_NAME = "<fusejit kernel>"
 
@@ -31,7 +32,9 @@ _INDEX_ARGUMENTS = {
 
 def parse_kernel(source: str) -> ast.FunctionDef:
     """A private copy of a kernel, whose line numbers are those of its readable text."""
-    (function,) = ast.parse(source).body
+    # Some releases of Python 3.11 raise a SystemError when two threads parse at once.
+    with compiler_lock:
+        (function,) = ast.parse(source).body
     assert isinstance(function, ast.FunctionDef)
     return function
 

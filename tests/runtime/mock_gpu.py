@@ -8,6 +8,7 @@ out as garbage, and a kernel may touch only allocations that are alive.
 import contextlib
 import ctypes
 import dataclasses
+import gc
 import itertools
 import threading
 from types import SimpleNamespace
@@ -36,6 +37,21 @@ class Refusal(Exception):
     pass
 
 
+_accepted = set()
+
+
+def _check_with_the_real_bindings(name, arguments):
+    if (signature := (name, *map(type, arguments))) not in _accepted:
+        # They hold a lock while they look for a driver, so no finaliser may call them meanwhile.
+        gc.disable()
+        try:
+            with contextlib.suppress(RuntimeError):
+                getattr(real, name)(*arguments)
+        finally:
+            gc.enable()
+        _accepted.add(signature)
+
+
 class MockDriver:
     def __init__(self):
         self.capacity = 1 << 28
@@ -45,7 +61,6 @@ class MockDriver:
         self._kernels, self._opted_in, self._graphs = {}, {}, {}
         self._handles = itertools.count(1000)
         self._thread = threading.local()
-        self._accepted = set()
 
     def __getattr__(self, name):
         if not name.startswith("cu") or name == "cuuint64_t":
@@ -53,10 +68,7 @@ class MockDriver:
         behaviour = getattr(self, f"_{name}", None)
 
         def call(*arguments):
-            if (signature := (name, *map(type, arguments))) not in self._accepted:
-                with contextlib.suppress(RuntimeError):
-                    getattr(real, name)(*arguments)
-                self._accepted.add(signature)
+            _check_with_the_real_bindings(name, arguments)
             assert self._contexts or name.startswith(_NO_CONTEXT_NEEDED), f"{name} has no context"
             try:
                 result = behaviour(*arguments) if behaviour else next(self._handles)
@@ -266,3 +278,6 @@ def installed():
             yield driver
         finally:
             device.device.cache_clear()
+            compiled._in_memory.clear()
+            plans._executables = None
+            gc.collect()

@@ -114,7 +114,7 @@ FAULTS = {
     "overflow on the way": ("out[2147483600 + i - 2147483600] = x[i]", 0, ["overflows int32"]),
     "negative dividend": ("out[i] = x[(i - 1) // 2 + 1]", 0, ["-1 // 2", "negative"]),
     "negative modulo": ("out[i] = x[(i - 1) % n]", 0, ["-1 % 128", "negative"]),
-    "wrap too far": ("out[i] = x[wrap(i, 4)]", 0, ["wrap(8, 4)"]),
+    "wrap too far": ("out[i] = x[wrap(i - 9, 4)]", 0, ["x[-5]", "out of bounds"]),
     "copy not waited for": (f"{COPY}\n{SYNC}\nout[i] = tile[t]", 3, ["asynchronous copy"]),
     "copy still pending": (f"{COPY}\nwait_copies(1)\nout[i] = tile[t]", 3, ["asynchronous copy"]),
     "copy not committed": (

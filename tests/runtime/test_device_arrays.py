@@ -75,6 +75,29 @@ def test_writes_aliasing_and_identity(mock_gpu):
         np.testing.assert_array_equal(whole.values, expected)
 
 
+OFFSETS = np.arange(40, dtype=np.float32)
+
+
+def test_replays_on_separate_arrays_give_every_kind_of_result(mock_gpu):
+    def several(a, b, host, scale):
+        a += b[::-1] * scale + OFFSETS
+        host[:] = a
+        return a, b[3::2], (a * a).reshape(5, 8).T, a.max(), a[:0] + 1
+
+    fused = fuse(several, strict=True)
+    for scale in (0.5, 1.5, 2.5, 3.5, 4.5):
+        a, b, host = MockArray(mock_gpu, X), MockArray(mock_gpu, X * scale)[::-1], np.zeros_like(X)
+        same, part, square, largest, nothing = fused(a, b, host, scale)
+        wanted = several(X.copy(), (X * scale)[::-1], np.zeros_like(X), scale)
+        assert same is a
+        assert np.shares_memory(on_host(part), b.values)
+        assert nothing.__cuda_array_interface__["shape"] == (0,)
+        got = (a.values, on_host(part), on_host(square), largest)
+        for value, expected in [*zip(got, wanted[:4], strict=True), (host, wanted[0])]:
+            np.testing.assert_array_equal(value, expected, strict=True)
+    assert fused._callers["cuda"]._replays.misses == 0
+
+
 def test_library_calls_see_and_change_device_arrays(mock_gpu):
     def mixed(x, weights):
         x *= -weights

@@ -31,12 +31,6 @@ def fitting(index: int, bits: int) -> int:
     return index
 
 
-def wrap(index: int, extent: int) -> int:
-    if not -extent <= index < 2 * extent:
-        raise Fault(f"computes wrap({index}, {extent}), which is more than one period outside")
-    return index % extent
-
-
 def region_of(allocation: Allocation) -> Region:
     span = range(allocation.size)
     return Region(allocation.name, allocation.memory, allocation.dtype, span, span)
@@ -99,7 +93,6 @@ class AsyncCopies:
 # Names that no variable can have are those that `instrument` inserts.
 FORMS: dict[str, Callable[..., Any]] = {
     **plain.FORMS,
-    "wrap": wrap,
     "load_vector": load_vector,
     "store_vector": store_vector,
     "<quotient>": quotient,

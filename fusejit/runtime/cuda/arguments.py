@@ -5,7 +5,9 @@ addresses that `cuLaunchKernel` takes. Cells are little-endian, so a 32-bit inde
 the start of a 64-bit word.
 """
 
+import threading
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -22,6 +24,14 @@ _WORD = 8
 _CELL_WORDS = 2
 
 
+@dataclass(frozen=True)
+class Frame:
+    address: int
+    words: memoryview
+    # The slot of each scalar, and its cell.
+    scalars: list[tuple[int, NDArray[Any]]]
+
+
 class FrameLayout:
     def __init__(self, launches: Launches, workspace: Workspace) -> None:
         self._workspace = workspace
@@ -36,28 +46,34 @@ class FrameLayout:
         self.counted: dict[KernelCode, list[tuple[int, int, dict[Var, int]]]] = {}
         for kernel, _ in kernels(launches.steps):
             self._add_kernel(kernel)
-        self._template = np.array([*self._words, 0], np.int64)
-        self._offset_masks = np.zeros((2, self._template.size), np.int64)
-        self._offset_masks[0, self._in_workspace] = self._offset_masks[1, self._in_frame] = 1
+        self._frames = threading.local()
 
-    def new_frame(
+    def filled_frame(
         self, workspace: int, addresses: Sequence[int], scalars: Sequence[Any]
-    ) -> NDArray[np.int64]:
-        """`addresses` are those of `arrays` on the device, in order."""
-        frame = np.empty_like(self._template)
-        np.dot((workspace, address_of(frame)), self._offset_masks, frame)
-        frame += self._template
+    ) -> Frame:
+        """The calling thread's frame. `addresses` are those of `arrays` on the device, in order."""
+        frame: Frame = getattr(self._frames, "frame", None) or self._new_frame()
+        words = frame.words
+        for word in self._in_workspace:
+            words[word] = workspace + self._words[word]
         for word, address in zip(self.arrays.values(), addresses, strict=True):
-            frame[word] = address
-        for scalar, word in self.scalars.items():
-            np.ndarray((), scalar.dtype, frame, _WORD * word)[()] = scalars[scalar.slot]
+            words[word] = address
+        for slot, cell in frame.scalars:
+            cell[()] = scalars[slot]
         return frame
 
-    def set_counters(
-        self, frame: NDArray[np.int64], kernel: KernelCode, counters: Mapping[Var, int]
-    ) -> None:
+    def set_counters(self, frame: Frame, kernel: KernelCode, counters: Mapping[Var, int]) -> None:
         for word, constant, slopes in self.counted[kernel]:
-            frame[word] = constant + sum([k * counters[var] for var, k in slopes.items()])
+            frame.words[word] = constant + sum([k * counters[var] for var, k in slopes.items()])
+
+    def _new_frame(self) -> Frame:
+        memory = np.array(self._words, np.int64)
+        memory[self._in_frame] += address_of(memory)
+        scalars = [
+            (s.slot, np.ndarray((), s.dtype, memory, _WORD * at)) for s, at in self.scalars.items()
+        ]
+        frame = self._frames.frame = Frame(address_of(memory), memory.data, scalars)
+        return frame
 
     def _add_kernel(self, kernel: KernelCode) -> None:
         self.counted[kernel] = []

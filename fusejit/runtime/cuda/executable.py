@@ -5,19 +5,16 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
 from fusejit.emit.code import KernelCode, Launches, Repeat
 from fusejit.ir.index import Var
 from fusejit.ir.program import Array
 from fusejit.runtime import counters
 from fusejit.runtime.compiled import compiled
 from fusejit.runtime.cuda import elements
-from fusejit.runtime.cuda.arguments import FrameLayout
+from fusejit.runtime.cuda.arguments import Frame, FrameLayout
 from fusejit.runtime.cuda.assemble import gpu_key
 from fusejit.runtime.cuda.device import Device, Function, current_device
-from fusejit.runtime.cuda.residency import Residency
+from fusejit.runtime.cuda.residency import Residency, Twin
 from fusejit.runtime.cuda.shared_memory import shared_layout
 from fusejit.runtime.dialect import parse_kernel, shared_arrays
 from fusejit.runtime.limits import check_launch
@@ -54,26 +51,24 @@ class CudaExecutable:
     def run_with(
         self, residency: Residency, buffers: Sequence[Any], scalars: Sequence[Any]
     ) -> None:
-        """Leaves the results on the device. All memory is found before anything is launched."""
-        device = residency.device
+        """Leaves the results on the device. All memory is found before anything is launched.
+
+        A buffer may also be an integer, which is the address of an array on the device.
+        """
+        device, stream = residency.device, residency.stream
         functions = self._functions_on(device)
-        arrays = self._places(buffers)
-        twins = residency.place(arrays)
+        addresses, twins = self._place(residency, buffers)
         workspace = residency.allocate(self._workspace.size) if self._workspace.size else None
-        addresses = []
-        for twin, (_, where), (_, _, is_written) in zip(twins, arrays, self._arrays, strict=True):
-            addresses.append(where.address + twin.shift)
-            if is_written:
-                twin.device_is_ahead_in.add(where)
-        frame = self._layout.new_frame(workspace.address if workspace else 0, addresses, scalars)
+        frame = self._layout.filled_frame(workspace.address if workspace else 0, addresses, scalars)
         counters.launches.add(self._launches)
         with device:
-            _Issuer(device, functions, self._layout, frame).issue(self._steps, residency.stream, {})
-        residency.return_loans(twins)
+            _Issuer(device, functions, self._layout, frame).issue(self._steps, stream, {})
+        if twins:
+            residency.return_loans(twins)
 
     def seconds(self, buffers: Sequence[Any], scalars: Sequence[Any]) -> float:
         residency = Residency(current_device())
-        residency.place(self._places(buffers))
+        self._place(residency, buffers)
         start = time.perf_counter()
         self.run_with(residency, buffers, scalars)
         with residency.device:
@@ -82,8 +77,20 @@ class CudaExecutable:
         residency.close()
         return seconds
 
-    def _places(self, buffers: Sequence[Any]) -> list[tuple[Any, elements.Elements]]:
-        return [(buffers[s], shape.at(address_of(buffers[s]))) for s, shape, _ in self._arrays]
+    def _place(self, residency: Residency, buffers: Sequence[Any]) -> tuple[list[int], list[Twin]]:
+        """The device address of each array, and the twins of those that are on the host."""
+        addresses = [buffers[slot] for slot, _, _ in self._arrays]
+        hosts = {
+            position: (array, self._arrays[position][1].at(address_of(array)))
+            for position, array in enumerate(addresses)
+            if type(array) is not int
+        }
+        twins = residency.place(list(hosts.values())) if hosts else []
+        for (position, (_, where)), twin in zip(hosts.items(), twins, strict=True):
+            addresses[position] = where.address + twin.shift
+            if self._arrays[position][2]:
+                twin.device_is_ahead_in.add(where)
+        return addresses, twins
 
     def _functions_on(self, device: Device) -> dict[KernelCode, Function]:
         if device not in self._functions:
@@ -118,10 +125,9 @@ class _Issuer:
         device: Device,
         functions: Mapping[KernelCode, Function],
         layout: FrameLayout,
-        frame: NDArray[np.int64],
+        frame: Frame,
     ) -> None:
         self._device, self._functions, self._layout, self._frame = device, functions, layout, frame
-        self._address = address_of(frame)
         self._queued_work = 0
 
     def issue(self, steps: Steps, stream: int, values: Mapping[Var, int]) -> None:
@@ -134,7 +140,7 @@ class _Issuer:
     def _launch(self, kernel: KernelCode, stream: int, values: Mapping[Var, int]) -> None:
         if all(kernel.grid):
             self._layout.set_counters(self._frame, kernel, values)
-            table = self._address + self._layout.tables[kernel]
+            table = self._frame.address + self._layout.tables[kernel]
             self._functions[kernel].launch(kernel.grid + kernel.block, stream, table)
 
     def _repeat(self, repeat: Repeat, stream: int, values: Mapping[Var, int]) -> None:

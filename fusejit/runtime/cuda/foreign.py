@@ -2,7 +2,8 @@
 
 import sys
 from dataclasses import dataclass
-from typing import Any
+from functools import cache, lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,8 +15,7 @@ from fusejit.runtime.cuda.elements import Elements, strided
 _INTERFACE = "__cuda_array_interface__"
 
 
-@dataclass(frozen=True)
-class Foreign:
+class Foreign(NamedTuple):
     """A caller's device array. Work on it is ordered on `stream`, which `keep` keeps alive."""
 
     array: Any
@@ -33,12 +33,13 @@ def describe(value: Any) -> Foreign | None:
     interface = hasattr(type(value), _INTERFACE) and getattr(value, _INTERFACE, None)
     if not isinstance(interface, dict):
         return None
-    dtype, shape = np.dtype(interface["typestr"]), tuple(interface["shape"])
+    shape, strides = tuple(interface["shape"]), tuple(interface.get("strides") or ())
+    dtype, elements = _layout(interface["typestr"], shape, strides)
     if dtype.kind not in "biufc" or interface.get("mask") is not None:
         raise FusejitError(f"device arrays of {value.dtype}, or with masks, cannot be fused")
     address, is_read_only = interface["data"]
-    strides = tuple(interface.get("strides") or _row_major(shape, dtype.itemsize))
-    library = _library_of(type(value))
+    kind: type = type(value)
+    library = _library_of(kind)
     stream, keep = interface.get("stream") or DEFAULT_STREAM, None
     if library == "torch":
         # Its interface names no stream.
@@ -48,21 +49,29 @@ def describe(value: Any) -> Foreign | None:
         keep = sys.modules["cupy"].cuda.get_current_stream()
     elif library == "numba":
         keep = value.stream
-    elements = strided(address or 0, shape, strides, dtype.itemsize)
-    return Foreign(value, library, elements, dtype, not is_read_only, stream, keep)
+    return Foreign(value, library, elements.at(address or 0), dtype, not is_read_only, stream, keep)
 
 
+@lru_cache(maxsize=256)
+def _layout(
+    typestr: str, shape: tuple[int, ...], strides: tuple[int, ...]
+) -> tuple[DType, Elements]:
+    dtype = np.dtype(typestr)
+    return dtype, strided(0, shape, strides or _row_major(shape, dtype.itemsize), dtype.itemsize)
+
+
+@cache
 def _library_of(kind: type) -> str:
     packages = (base.__module__.partition(".")[0] for base in kind.__mro__)
     return next((name for name in packages if name in ("cupy", "torch", "numba")), "")
 
 
-def _row_major(shape: tuple[int, ...], step: int) -> list[int]:
+def _row_major(shape: tuple[int, ...], step: int) -> tuple[int, ...]:
     strides = []
     for extent in reversed(shape):
         strides.append(step)
         step *= max(extent, 1)
-    return strides[::-1]
+    return tuple(reversed(strides))
 
 
 @dataclass(frozen=True, eq=False)

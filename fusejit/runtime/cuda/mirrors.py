@@ -26,7 +26,7 @@ class Mirrors:
     def __init__(self, arrays: Sequence[Foreign]) -> None:
         self._model = arrays[0] if arrays else None
         stream, keep = (arrays[0].stream, arrays[0].keep) if arrays else (DEFAULT_STREAM, None)
-        self.residency = Residency(_common_device(arrays), stream, keep)
+        self.residency = Residency(common_device(arrays), stream, keep)
         self._other_streams = {array.stream for array in arrays} - {stream}
         self._given: list[Twin] = []
         # By the identity of the device array.
@@ -84,7 +84,7 @@ class Mirrors:
             self.residency.device.order(first, then)
 
 
-def _common_device(arrays: Sequence[Foreign]) -> Device:
+def common_device(arrays: Sequence[Foreign]) -> Device:
     devices = {device_holding(array.elements.address) for array in arrays if array.elements.high}
     if len(devices) > 1:
         numbers = " and ".join(map(str, sorted(device.number for device in devices)))

@@ -100,9 +100,9 @@ class Residency:
 
     def close(self) -> None:
         """Makes all host memory that is still in use current, and lets go of the device's."""
-        with self._lock:
+        if self._twins:
             self.fetch_all()
-            self._twins, self._lent = [], {}
+        self._twins, self._lent = [], {}
 
     def upload(self, twin: Twin) -> None:
         if twin.host_is_ahead and (size := twin.stop - twin.start):

@@ -14,7 +14,10 @@ class Pointer(Protocol):
 
 
 def wrap(index: int, extent: int) -> int:
-    """`index % extent` with no division, for an index less than one period outside."""
+    """`index % extent` with no division, for an index less than one period outside.
+
+    One that is further out stays outside. Kernels compute those before a guard, and never use them.
+    """
     return index + extent if index < 0 else index - extent if index >= extent else index
 
 
