@@ -122,7 +122,11 @@ def _layout(member: Member, region: Region, inference: Inference) -> Layout:
     if ring and ring.rotates:
         order.sort(key=lambda axis: axis != ring.axis)
     long = [axis for axis in order if sizes[axis] is not ONE]
-    swizzle = (member.swizzle, *long[-2:]) if member.swizzle and on_gpu and len(long) > 1 else None
+    swizzle = (
+        (member.swizzle, long[-2], long[-1])
+        if member.swizzle and on_gpu and len(long) > 1
+        else None
+    )
     padded = list(sizes)
     if swizzle and member.swizzle == "xor":
         width = sizes[long[-1]].constant
@@ -141,7 +145,7 @@ def _layout(member: Member, region: Region, inference: Inference) -> Layout:
         for name, dtype in zip(member.names, member.stage.dtypes, strict=True)
     )
     strides = tuple(by_axis[axis] for axis in range(len(sizes)))
-    return Layout(storages, tuple(sizes), strides, base, ring, swizzle)  # type: ignore[arg-type]
+    return Layout(storages, tuple(sizes), strides, base, ring, swizzle)
 
 
 def _memory_order(loops: Loops, rank: int, planar: bool) -> list[int]:

@@ -1,14 +1,15 @@
 """The smallest box that holds everything read from a stage in one iteration of its site."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from functools import reduce
+from dataclasses import dataclass, replace
+from functools import partial, reduce
 
 from fusejit.ir.index import ZERO, Index, Mod, Var, as_index
 from fusejit.ir.intervals import Interval, interval, whole_range
 from fusejit.ir.ranges import evaluate, lower, upper
 from fusejit.ir.simplify import maximum, minimum, specialise
 from fusejit.lower.frames import EARLIEST_START, Extent, Frame
+from fusejit.schedule.nest import Member, Split
 
 # A bound this large comes from a `Size`, not from a tile.
 _NOT_CONSTANT = 1 << 18
@@ -71,8 +72,7 @@ def infer_extent(accesses: Sequence[Access], axis: int, stop: Index, view: View)
     if not periodic:
         return Extent(low, as_index(size))
     first, last = _union(
-        interval(index, lambda var, early=reader.early: _range(var, early))  # type: ignore[misc]
-        for reader, index in plain
+        interval(index, partial(_range, early=reader.early)) for reader, index in plain
     )
     return Extent(low, as_index(size), (first, last + 1))
 
@@ -129,3 +129,33 @@ def find_slide(
         lead = -((skipped + step - size) // step)
         early = max(early, access.reader.early.get(along, 0) + max(0, lead))
     return Slide(along, axis, step, early)
+
+
+def in_whole_vectors(box: Sequence[Extent], member: Member, slide: Slide | None) -> list[Extent]:
+    """Widen a haloed axis that is vectorized, so that no vector is cut short inside the array."""
+    widened, loops = list(box), member.loops
+    for step in loops.history:
+        if isinstance(step, Split) and step.inner in loops.vectorized and step.whole in loops.axes:
+            axis, lanes = loops.axes.index(step.whole), step.count
+            extent = box[axis]
+            is_tile = extent.origin.variables and not (slide and slide.axis == axis)
+            if is_tile and not step.by_parts:
+                # A copy starts where its source is aligned. Others would only pass the cost on.
+                before = extent.origin.constant % lanes if member.is_copy else 0
+                size = as_index(-(-(extent.size.constant + before) // lanes) * lanes)
+                ends = extent.unwrapped and (
+                    extent.unwrapped[0] - before,
+                    extent.unwrapped[1] + lanes,
+                )
+                widened[axis] = Extent(extent.origin - before, size, ends)
+    return widened
+
+
+def fresh_part(box: Sequence[Extent], slide: Slide | None) -> list[Extent]:
+    """The part of the box that one iteration computes."""
+    part = list(box)
+    if slide is not None:
+        whole = box[slide.axis]
+        origin = whole.origin + whole.size - slide.step
+        part[slide.axis] = replace(whole, origin=origin, size=as_index(slide.step))
+    return part

@@ -2,16 +2,24 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from fusejit.errors import ScheduleError
-from fusejit.ir.index import ZERO, Index, Var, as_index
+from fusejit.ir.index import ZERO, Index, Var
 from fusejit.ir.program import Stage
 from fusejit.ir.rewrite import loads
 from fusejit.ir.simplify import substitute
-from fusejit.lower.boxes import Access, Slide, View, find_slide, infer_extent, unwrap
+from fusejit.lower.boxes import (
+    Access,
+    Slide,
+    View,
+    find_slide,
+    fresh_part,
+    in_whole_vectors,
+    infer_extent,
+    unwrap,
+)
 from fusejit.lower.frames import EARLIEST_START, Extent, Frame, Frames
 from fusejit.lower.hardware import Hardware
 from fusejit.lower.mirrors import Mirror, find_mirror
@@ -22,7 +30,6 @@ from fusejit.schedule.nest import (
     Axis,
     Member,
     Nest,
-    Split,
     Target,
     describe,
 )
@@ -132,8 +139,8 @@ class _Inferrer:
             sizes, position = self._open_mirror(frame, mirror)
             return Region(whole, sizes, sizes, position, tuple(accesses), None, prefetch)
         if member.memory == "shared" and self.hardware.target == "cuda":
-            box = _in_whole_vectors(box, member, slide)
-        fresh = _fresh_part(box, slide)
+            box = in_whole_vectors(box, member, slide)
+        fresh = fresh_part(box, slide)
         if member.memory != "local" and member.loops.is_plain and not self._nested_in(member)[1:]:
             threads = list(self.hardware.variables(THREAD_AXES))
             frame.loops = spread_over_threads(member.loops, [e.size for e in fresh], threads)
@@ -261,33 +268,3 @@ class _Inferrer:
         self._note_accesses(frame)
         positions = {**mirror.positions, frame.coordinates: tuple(own)}
         return sizes, positions.__getitem__
-
-
-def _in_whole_vectors(box: Sequence[Extent], member: Member, slide: Slide | None) -> list[Extent]:
-    """Widen a haloed axis that is vectorized, so that no vector is cut short inside the array."""
-    widened, loops = list(box), member.loops
-    for step in loops.history:
-        if isinstance(step, Split) and step.inner in loops.vectorized and step.whole in loops.axes:
-            axis, lanes = loops.axes.index(step.whole), step.count
-            extent = box[axis]
-            is_tile = extent.origin.variables and not (slide and slide.axis == axis)
-            if is_tile and not step.by_parts:
-                # A copy starts where its source is aligned. Others would only pass the cost on.
-                before = extent.origin.constant % lanes if member.is_copy else 0
-                size = as_index(-(-(extent.size.constant + before) // lanes) * lanes)
-                ends = extent.unwrapped and (
-                    extent.unwrapped[0] - before,
-                    extent.unwrapped[1] + lanes,
-                )
-                widened[axis] = Extent(extent.origin - before, size, ends)
-    return widened
-
-
-def _fresh_part(box: Sequence[Extent], slide: Slide | None) -> list[Extent]:
-    """The part of the box that one iteration computes."""
-    part = list(box)
-    if slide is not None:
-        whole = box[slide.axis]
-        origin = whole.origin + whole.size - slide.step
-        part[slide.axis] = dataclasses.replace(whole, origin=origin, size=as_index(slide.step))
-    return part

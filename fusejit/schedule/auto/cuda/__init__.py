@@ -4,7 +4,8 @@ from fusejit.schedule.auto.cuda.pointwise import schedule_pointwise
 from fusejit.schedule.auto.cuda.reductions import schedule_reduction
 from fusejit.schedule.auto.cuda.rows import LONGEST_ROW_BYTES, schedule_rows
 from fusejit.schedule.auto.cuda.shapes import TUNINGS
-from fusejit.schedule.auto.cuda.stencils import needs_tiles, schedule_stencil
+from fusejit.schedule.auto.cuda.stencils import schedule_stencil
+from fusejit.schedule.auto.cuda.tiles import needs_tiles
 from fusejit.schedule.auto.fusion import Costs, Fusion, Scheduler, TimeLoop
 from fusejit.schedule.language import Schedule
 

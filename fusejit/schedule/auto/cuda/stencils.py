@@ -5,11 +5,7 @@ share their loads in registers. With a halo along a third axis, the block stream
 and keeps a sliding window of planes.
 """
 
-from __future__ import annotations
-
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass
 
 from fusejit.ir.program import VECTOR_BYTES, Array
 from fusejit.ir.ranges import evaluate
@@ -17,7 +13,6 @@ from fusejit.schedule.auto.cuda.pointwise import components
 from fusejit.schedule.auto.cuda.shapes import (
     MOST_LANES,
     WARP,
-    WORD_BYTES,
     Tuning,
     affordable,
     over_threads,
@@ -26,6 +21,14 @@ from fusejit.schedule.auto.cuda.shapes import (
     traffic_of,
     vector_lanes,
 )
+from fusejit.schedule.auto.cuda.tiles import (
+    STREAM_BYTES,
+    Tile,
+    choose_tile,
+    crossing_axis,
+    shared_bytes,
+    worth_caching,
+)
 from fusejit.schedule.auto.cuda.windows import own_loops
 from fusejit.schedule.auto.footprints import Footprint, is_short
 from fusejit.schedule.auto.fusion import Fusion, Part, arrange, merged
@@ -33,83 +36,15 @@ from fusejit.schedule.handle import StageHandle
 from fusejit.schedule.language import Schedule
 from fusejit.schedule.nest import Axis
 
-# Every GPU has the first. Streaming needs more to keep its halos thin, and all since 2017 but
-# Turing have the second.
-_TILE_BYTES = 48 * 1024
-_STREAM_BYTES = 96 * 1024
 _PLANES_PER_BLOCK = 128
-_FEWEST_THREADS = 128
-_WIDEST_HALO = 32
-_MOST_COMPONENTS = 32
-
-
-@dataclass(frozen=True)
-class _Tile:
-    """`sizes` gives the extent along each tiled axis of the root, the fastest last.
-
-    A block takes the `short` axes whole.
-    """
-
-    sizes: Mapping[int, int]
-    short: Mapping[int, int]
-    stream: int | None
-    threads: int
-
-    def box(self, footprint: Footprint) -> list[int]:
-        extents = {**self.short, **self.sizes}
-        return [
-            math.ceil(span.slope * (extents.get(span.axis, 1) - 1)) + span.halo + 1
-            if span.axis is not None
-            else span.halo + 1
-            for span in footprint
-        ]
-
-
-def needs_tiles(fusion: Fusion) -> bool:
-    return bool(fusion.staged or _worth_caching(fusion))
-
-
-def _fastest_axis(array: Array) -> int | None:
-    long = [axis for axis, extent in enumerate(array.shape) if not is_short(extent)]
-    return min(long, key=lambda a: abs(evaluate(array.strides[a])) or math.inf, default=None)
-
-
-def _crossing_axis(fusion: Fusion, array: Array) -> int | None:
-    """The root's axis along which `array` is contiguous, if it is read across its rows."""
-    fastest, followed = _fastest_axis(array), [span.axis for span in fusion.inputs[array]]
-    if fastest is None or not fusion.long_axes or fusion.long_axes[-1] not in followed:
-        return None
-    is_spread = evaluate(array.strides[followed.index(fusion.long_axes[-1])]) != 0
-    return followed[fastest] if is_spread and followed[fastest] in fusion.long_axes[:-1] else None
-
-
-def _worth_caching(fusion: Fusion) -> list[Array]:
-    """The inputs that several threads read, or that a warp would read with a stride."""
-    written = {access.name for access in fusion.traffic if access.is_store}
-    found = []
-    for array, footprint in fusion.cacheable.items():
-        moving = [span for span in footprint if span.axis in fusion.long_axes]
-        fixed = math.prod(span.halo + 1 for span in footprint if span not in moving)
-        reads = fusion.reads(array)
-        is_reread = len(reads) > 1 or any(a.part.profile.terms > 1 for a in reads)
-        has_halo = is_reread and any(span.halo for span in moving)
-        fits = (
-            sorted(span.axis or 0 for span in moving) == sorted(fusion.long_axes) != []
-            and fixed <= _MOST_COMPONENTS
-            and all(span.halo <= _WIDEST_HALO and 1 <= span.slope <= 4 for span in moving)
-        )
-        crosses = _crossing_axis(fusion, array) is not None and array.name not in written
-        if fits and not fusion.sweep and (has_halo or crosses):
-            found.append(array)
-    return found
 
 
 def schedule_stencil(s: Schedule, fusion: Fusion, tuning: Tuning) -> None:
-    cached = _worth_caching(fusion)
-    crossing = [axis for array in cached if (axis := _crossing_axis(fusion, array)) is not None]
+    cached = worth_caching(fusion)
+    crossing = [axis for array in cached if (axis := crossing_axis(fusion, array)) is not None]
     cached = cached if tuning.caches or crossing else []
-    tile = _choose_tile(fusion, cached, crossing[:1], tuning)
-    while _bytes(fusion, cached, tile) > _STREAM_BYTES and cached:
+    tile = choose_tile(fusion, cached, crossing[:1], tuning)
+    while shared_bytes(fusion, cached, tile) > STREAM_BYTES and cached:
         cached = cached[:-1]
     direct = {array.name for array in fusion.inputs} - {array.name for array in cached} | {""}
     block, site = _schedule_root(fusion, tile, direct, bool(crossing), tuning)
@@ -131,54 +66,6 @@ def schedule_stencil(s: Schedule, fusion: Fusion, tuning: Tuning) -> None:
     root.unswitch(site)
 
 
-def _choose_tile(fusion: Fusion, cached: list[Array], crossing: list[int], tuning: Tuning) -> _Tile:
-    """The largest tile, up to a share for each thread, whose buffers fit."""
-    *slow, fast = fusion.long_axes
-    row = (crossing or slow)[-1:]
-    footprints = [part.footprint for part in fusion.staged] + [fusion.inputs[a] for a in cached]
-    haloed = {span.axis for footprint in footprints for span in footprint if span.halo}
-    stream = next((axis for axis in reversed(slow) if axis in haloed and axis not in row), None)
-    budget = _TILE_BYTES if stream is None else _STREAM_BYTES
-    points = tuning.threads * tuning.rows * MOST_LANES
-    width = points if not row else 2 * WARP if crossing else WARP * MOST_LANES
-    height = points // width
-    short = {a: fusion.extents[a] for a in fusion.moving_axes if a not in fusion.long_axes}
-    # Rows of small elements are longer, so that their halos do not waste most of a sector.
-    itemsizes = [part.itemsize for part in fusion.staged] + [a.itemsize for a in fusion.traffic]
-    width *= 1 if crossing else max(1, WORD_BYTES // max(itemsizes))
-    while True:
-        # A streaming block has a multiprocessor nearly to itself, so it needs all its threads.
-        least_share = tuning.rows * MOST_LANES if stream is None else 2
-        threads = min(tuning.threads, max(width * height // least_share, _FEWEST_THREADS))
-        threads = min(threads, max(WARP, width * height // 2))
-        tile = _Tile(dict.fromkeys(row, height) | {fast: width}, short, stream, threads)
-        if _bytes(fusion, cached, tile) <= budget or width * height <= WARP:
-            return tile
-        if width > WARP and (width >= 2 * height or height == 1):
-            width //= 2
-        else:
-            height //= 2
-
-
-def _bytes(fusion: Fusion, cached: list[Array], tile: _Tile) -> int:
-    """The shared memory in use at once: a tile's is free again when its readers are done."""
-
-    def size(footprint: Footprint, itemsize: int, ahead: int) -> int:
-        box = tile.box(footprint)
-        for axis, span in enumerate(footprint):
-            if span.axis is not None and span.axis == tile.stream:
-                box[axis] += ahead
-            elif span.axis == fusion.long_axes[-1] and span.halo:
-                box[axis] += span.halo + VECTOR_BYTES // itemsize
-        return math.prod(box) * itemsize
-
-    sizes = [size(part.footprint, part.itemsize, 0) for part in fusion.staged]
-    sizes += [size(fusion.inputs[array], array.dtype.itemsize, 1) for array in cached]
-    halos = {max(span.halo for span in part.footprint) for part in fusion.staged}
-    is_chain = tile.stream is None and len(cached) <= 1 and len(halos) == len(fusion.staged)
-    return min(sum(sizes), 3 * max(sizes, default=0)) if is_chain else sum(sizes)
-
-
 def _lanes(fusion: Fusion, part: Part, columns: list[int], direct: set[str], crossed: bool) -> int:
     """Swizzled tiles have no vectors, and a strided read fills one with fewer points."""
     accesses = [a for a in traffic_of(fusion, part) if a.is_store or a.name in direct]
@@ -194,7 +81,7 @@ def _nodes(fusion: Fusion) -> float:
 
 
 def _schedule_root(
-    fusion: Fusion, tile: _Tile, direct: set[str], crossed: bool, tuning: Tuning
+    fusion: Fusion, tile: Tile, direct: set[str], crossed: bool, tuning: Tuning
 ) -> tuple[Axis, Axis]:
     """Returns the innermost block loop, and the loop that tiles are computed in."""
     root, own = fusion.root.handle, fusion.root.handle.axes
@@ -239,7 +126,7 @@ def _schedule_root(
 
 
 def _schedule_part(
-    fusion: Fusion, part: Part, tile: _Tile, direct: set[str], crossed: bool, tuning: Tuning
+    fusion: Fusion, part: Part, tile: Tile, direct: set[str], crossed: bool, tuning: Tuning
 ) -> None:
     stage, own, box = part.handle, part.handle.axes, tile.box(part.footprint)
     *row, fast = tile.sizes
@@ -266,7 +153,7 @@ def _schedule_part(
 
 
 def _schedule_copy(
-    copy: StageHandle, array: Array, footprint: Footprint, tile: _Tile, crossed: bool
+    copy: StageHandle, array: Array, footprint: Footprint, tile: Tile, crossed: bool
 ) -> None:
     strides = [abs(evaluate(stride)) for stride in array.strides]
     order = sorted(range(len(strides)), key=lambda axis: -(strides[axis] or math.inf))
