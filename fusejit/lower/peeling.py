@@ -13,14 +13,19 @@ from fusejit.lower.kernel_ir import (
     For,
     If,
     Let,
+    Read,
     Statement,
+    expressions,
     free_variable,
     guarded,
     loop_over,
     statements,
+    transform,
     transform_in_scope,
 )
 from fusejit.lower.predicates import simplify_predicates, tightest
+
+_MOST_REGISTERS = 64
 
 
 def peel_borders(body: Body) -> Body:
@@ -83,7 +88,7 @@ def _peel(loop: For, definitions: Definitions) -> Body:
     interior = dataclasses.replace(loop, body=simplify_predicates(body))
     steady = [test for test in tests if var not in test.variables]
     if len(steady) == len(tests):
-        return guarded(steady, (interior,), (loop,))
+        return guarded(steady, (interior,), (_rolled(loop),))
     stop, lets = loop.stop, list[Statement]()
     if stop.variables:
         lets.append(Let(end := free_variable(f"{var.name}_stop"), stop))
@@ -101,9 +106,26 @@ def _peel(loop: For, definitions: Definitions) -> Body:
     ]
     side = Var("side", as_index(2))
     borders = dataclasses.replace(
-        loop,
+        _rolled(loop),
         start=loop.start + (last.index - loop.start) * side,
         stop=first.index + (stop - first) * side,
     )
     middle = dataclasses.replace(interior, start=first.index, stop=last.index)
     return (*lets, middle, loop_over(side, [borders]))
+
+
+def _rolled(loop: For) -> For:
+    """A copy that rarely runs need not be unrolled, unless that keeps values in registers."""
+    local = (
+        n for n in expressions(loop.body) if isinstance(n, Read) and n.storage.memory == "local"
+    )
+    if any(
+        node.storage.size.is_constant and 1 < node.storage.size.constant <= _MOST_REGISTERS
+        for node in local
+    ):
+        return loop
+
+    def serial(inner: Statement) -> Body:
+        return (dataclasses.replace(inner, mode="serial") if isinstance(inner, For) else inner,)
+
+    return dataclasses.replace(loop, body=transform(loop.body, serial))

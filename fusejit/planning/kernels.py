@@ -2,7 +2,7 @@
 
 import ast
 import copy
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from fusejit.emit.code import KernelCode
@@ -35,13 +35,14 @@ class KernelWriter:
         self.names |= {n.nest: kernel.name for n, kernel in zip(stored.nests, kernels, strict=True)}
         return BlockCode((*kernels, *self._copies(stored.copies)), stored.swapped, sweep)
 
-    def copy_back(self, arrays: Sequence[Array]) -> list[KernelCode]:
-        """Kernels that copy the spare of each array to the array."""
+    def copy(self, sources: Mapping[Array, Array]) -> list[KernelCode]:
+        """Kernels that copy to each array the whole of its source."""
         writes = []
-        for array in arrays:
+        for array, source in sources.items():
             axes = new_axes(array.shape)
-            stage = Stage("", axes, (load(self._storage.spares[array], indices(axes)),))
-            writes.append(Write(array, indices(axes), stage))
+            writes.append(
+                Write(array, indices(axes), Stage("", axes, (load(source, indices(axes)),)))
+            )
         return self._copies(writes)
 
     def _copies(self, writes: Sequence[Write]) -> list[KernelCode]:

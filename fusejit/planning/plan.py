@@ -8,7 +8,8 @@ from fusejit.ir.program import Block, Loop, Program, Step
 from fusejit.planning.blocks import gather_blocks
 from fusejit.planning.kernels import KernelWriter
 from fusejit.planning.liveness import arrays_in, unshared
-from fusejit.planning.recomputing import with_recomputable_outputs
+from fusejit.planning.recomputing import with_recomputable_outputs, with_staged_outputs
+from fusejit.planning.seeds import Seeds, without_seeds
 from fusejit.planning.sequence import Sequencer
 from fusejit.planning.storage import Storage
 from fusejit.planning.summary import StageInfo, summarise
@@ -43,13 +44,23 @@ class Draft:
     def __init__(self, program: Program, target: Target) -> None:
         self._program = program = with_symbols(program)
         self.temporaries = Temporaries(arrays_in(program.steps))
-        self.steps = with_recomputable_outputs(gather_blocks(program.steps, self.temporaries))
-        self.state = ScheduleState(list(_blocks(self.steps)), target, program.outputs, self._retile)
+        blocks = self._adopt(
+            with_recomputable_outputs(gather_blocks(program.steps, self.temporaries))
+        )
+        self.state = ScheduleState(blocks, target, program.outputs, self._retile)
 
-    def _retile(self, factor: int) -> list[Block]:
+    def time_tiled(self, factor: int) -> tuple[Step, ...]:
         tiles: set[Loop] = set()
         steps = unrolled(self._program.steps, factor, tiles)
-        self.steps = gather_blocks(steps, self.temporaries, tiles)
+        return with_staged_outputs(gather_blocks(steps, self.temporaries, tiles), tiles)
+
+    def _retile(self, factor: int) -> list[Block]:
+        return self._adopt(self.time_tiled(factor))
+
+    def _adopt(self, steps: Sequence[Step]) -> list[Block]:
+        self.unshared = unshared(arrays_in(steps))
+        self.seeds: Seeds = {}
+        self.steps = without_seeds(steps, self.seeds)
         return list(_blocks(self.steps))
 
 
@@ -64,17 +75,17 @@ def plan_program(
     state = draft.state
     if schedule is not None and state.blocks:
         apply_schedule(state, schedule)
-    elif (factor := best_factor(draft.steps, target, variant)) > 1:
+    elif (factor := best_factor(draft.steps, draft.time_tiled, target, variant)) > 1:
         Schedule(state).time_tile(factor)
     steps = draft.steps
     sweeps = dict(find_sweeps(steps))
     complete_schedule(state, variant, {block: sweep.trips for block, sweep in sweeps.items()})
 
-    storage = Storage(draft.temporaries, unshared(arrays_in(steps)))
+    storage = Storage(draft.temporaries, draft.unshared)
     writer = KernelWriter(program.name, target, fastmath, storage)
     nests = zip(state.blocks, build_nests(state), strict=True)
     code = {block: writer.write(block, own, sweeps.get(block)) for block, own in nests}
-    launches = Sequencer(code, storage.spares, writer.copy_back).launches(steps)
+    launches = Sequencer(code, storage.spares, draft.seeds, writer.copy).launches(steps)
     return PlannedProgram(
         Launches(with_slots(launches, storage.short_lived)),
         tuple(writer.distinct.values()),

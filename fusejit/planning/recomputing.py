@@ -1,14 +1,12 @@
-"""Lets a reduction compute an output again where that reads far less than loading it back.
-
-A table of distances is such an output: it is made from two short lists of points.
-"""
+"""Writes some outputs through a copy, so that placement is free to inline or stage the original."""
 
 import math
+from collections.abc import Sequence, Set
 from dataclasses import replace
 
 from fusejit.ir.expr import load
 from fusejit.ir.index import Index
-from fusejit.ir.program import Array, Block, Stage, Step, Write
+from fusejit.ir.program import Array, Block, Loop, Stage, Step, Write
 from fusejit.ir.ranges import evaluate
 from fusejit.ir.rewrite import post_order
 
@@ -16,8 +14,27 @@ _LEAST_SAVING = 16
 
 
 def with_recomputable_outputs(steps: tuple[Step, ...]) -> tuple[Step, ...]:
-    """Each such output is written by a copy, so that placement is free to inline the original."""
+    """Lets a reduction compute an output again where that reads far less than loading it back.
+
+    A table of distances is such an output: it is made from two short lists of points.
+    """
     return tuple(_through_copies(step) if isinstance(step, Block) else step for step in steps)
+
+
+def with_staged_outputs(steps: Sequence[Step], tiles: Set[Loop]) -> tuple[Step, ...]:
+    """In `tiles`, a result that later steps read is written as a copy, so that it can be staged."""
+    counters = {tile.counter for tile in tiles}
+
+    def changed(step: Step, is_tiled: bool) -> Step:
+        if isinstance(step, Loop):
+            body = (changed(inner, step.counter in counters) for inner in step.body)
+            return Loop(step.counter, tuple(body))
+        if not (is_tiled and isinstance(step, Block)):
+            return step
+        read = {producer for stage in step.stages for producer in stage.producers}
+        return Block(tuple(_through_copy(w) if w.stage in read else w for w in step.writes))
+
+    return tuple(changed(step, False) for step in steps)
 
 
 def _through_copies(block: Block) -> Block:

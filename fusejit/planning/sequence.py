@@ -7,11 +7,14 @@ from fusejit.emit.code import KernelCode, Parameter, Repeat
 from fusejit.ir.index import ZERO, Index, Var, as_index
 from fusejit.ir.program import Array, Block, Loop, Step
 from fusejit.planning.liveness import trips
+from fusejit.planning.seeds import Seeds
 from fusejit.planning.sweeps import Sweep
 from fusejit.planning.temporaries import Launch
 
 # In units of `KernelCode.work`: about a tenth of a second, so that Ctrl-C is answered.
 _LONGEST_LAUNCH = 1 << 31
+
+Counters = Mapping[Var, Index]
 
 
 @dataclass(frozen=True)
@@ -27,43 +30,80 @@ class BlockCode:
 
 
 class Sequencer:
-    """`copy_back` gives the kernels that copy some arrays' spares to the arrays."""
+    """`copy` gives the kernels that copy whole arrays, from a map of targets to sources."""
 
     def __init__(
         self,
         code: Mapping[Block, BlockCode],
         spares: Mapping[Array, Array],
-        copy_back: Callable[[Sequence[Array]], Sequence[KernelCode]],
+        seeds: Seeds,
+        copy: Callable[[Mapping[Array, Array]], Sequence[KernelCode]],
     ) -> None:
-        self._code, self._spares, self._copy_back = code, spares, copy_back
+        self._code, self._spares, self._seeds, self._copy = code, spares, seeds, copy
         self._away: frozenset[Array] = frozenset()
 
     def launches(self, steps: Sequence[Step]) -> list[Launch]:
         launches = self._steps(steps, {})
-        stranded = [array for array in self._spares if array in self._away and not array.temporary]
-        return [*launches, *(self._copy_back(stranded) if stranded else ())]
+        away = {
+            a: spare for a, spare in self._spares.items() if a in self._away and not a.temporary
+        }
+        return [*launches, *self._copy(away)]
 
-    def _steps(self, steps: Sequence[Step], counters: Mapping[Var, Index]) -> list[Launch]:
+    def _steps(self, steps: Sequence[Step], counters: Counters) -> list[Launch]:
         launches: list[Launch] = []
         for step in steps:
             if isinstance(step, Loop):
                 launches += self._loop(step, counters)
             else:
                 assert isinstance(step, Block)
-                launches += [self._bound(kernel, counters) for kernel in self._code[step].kernels]
-                self._away ^= self._code[step].swapped
+                launches += self._block(step, counters, {})
         return launches
 
-    def _loop(self, loop: Loop, counters: Mapping[Var, Index]) -> list[Launch]:
-        def trip(number: Index) -> list[Launch]:
-            return self._steps(loop.body, {**counters, loop.counter: loop.counter.start + number})
+    def _block(
+        self, block: Block, counters: Counters, stand_ins: Mapping[Array, Array]
+    ) -> list[Launch]:
+        code = self._code[block]
+        launches: list[Launch] = [
+            self._bound(kernel, counters, stand_ins) for kernel in code.kernels
+        ]
+        self._away ^= code.swapped
+        return launches
 
-        match loop.body:
-            case (Block() as block,) if sweep := self._code[block].sweep:
-                return self._sweep(self._code[block].kernels[0], sweep, counters)
-        count, before = trips(loop), self._away
-        if count == 1:
-            return trip(ZERO)
+    def _loop(self, loop: Loop, counters: Counters) -> list[Launch]:
+        first, *rest = loop.body
+        code = self._code[first] if isinstance(first, Block) else BlockCode((), frozenset(), None)
+        seeds = self._seeds.get(loop.counter, {})
+        stand_ins = {array: source for array, source in seeds.items() if array in code.swapped}
+        copies = self._copy({a: source for a, source in seeds.items() if a not in stand_ins})
+        launches: list[Launch] = [self._bound(kernel, counters, {}) for kernel in copies]
+        if code.sweep:
+            return launches + self._sweep(code.kernels[0], code.sweep, counters)
+        if not stand_ins:
+            return launches + self._trips(loop, 0, counters)
+        assert isinstance(first, Block)
+
+        def seeded() -> list[Launch]:
+            inside = {**counters, loop.counter: loop.counter.start}
+            opening = self._block(first, inside, stand_ins) + self._steps(rest, inside)
+            return opening + self._trips(loop, 1, counters)
+
+        if not counters:
+            # A seeded array may start in either buffer, so it takes the one that brings it home.
+            before = self._away
+            seeded()
+            self._away = before ^ (self._away & stand_ins.keys())
+        return launches + seeded()
+
+    def _trips(self, loop: Loop, done: int, counters: Counters) -> list[Launch]:
+        """The trips of `loop` after the first `done`."""
+
+        def trip(number: Index) -> list[Launch]:
+            value = loop.counter.start + done + number
+            return self._steps(loop.body, {**counters, loop.counter: value})
+
+        count, before = trips(loop) - done, self._away
+        if count <= 1:
+            return trip(ZERO) if count else []
         counter = Var(loop.counter.name, as_index(count))
         body = trip(counter.index)
         if self._away == before:
@@ -74,13 +114,11 @@ class Sequencer:
         pairs = Repeat(pair, (*trip(pair.index * 2), *trip(pair.index * 2 + 1)))
         return [pairs, *(trip(as_index(count - 1)) if count % 2 else ())]
 
-    def _sweep(
-        self, kernel: KernelCode, sweep: Sweep, counters: Mapping[Var, Index]
-    ) -> list[Launch]:
+    def _sweep(self, kernel: KernelCode, sweep: Sweep, counters: Counters) -> list[Launch]:
         def stretch(first: Index, length: int) -> KernelCode:
             first += sweep.counter.start
             ends = {sweep.first: first, sweep.last: first + length}
-            return self._bound(replace(kernel, work=kernel.work * length), {**counters, **ends})
+            return self._bound(replace(kernel, work=kernel.work * length), {**counters, **ends}, {})
 
         length = min(sweep.trips, max(1, _LONGEST_LAUNCH // max(kernel.work, 1)))
         whole, rest = divmod(sweep.trips, length)
@@ -88,9 +126,12 @@ class Sequencer:
         repeat = Repeat(counter, (stretch(counter.index * length, length),))
         return [repeat, *([stretch(as_index(whole * length), rest)] if rest else [])]
 
-    def _bound(self, kernel: KernelCode, counters: Mapping[Var, Index]) -> KernelCode:
+    def _bound(
+        self, kernel: KernelCode, counters: Counters, stand_ins: Mapping[Array, Array]
+    ) -> KernelCode:
         roles = {array: self._spares[array] for array in self._away}
         roles |= {spare: array for array, spare in roles.items()}
+        roles |= {array: roles.get(source, source) for array, source in stand_ins.items()}
 
         def bound(parameter: Parameter) -> Parameter:
             match parameter.value:

@@ -1,6 +1,6 @@
 """Composes the body of a rolled loop with itself, so that one kernel takes several steps."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from fusejit.ir.expr import Expr, Load
@@ -8,9 +8,14 @@ from fusejit.ir.index import Index, Size, Var
 from fusejit.ir.program import Block, Loop, Stage, Step, Write
 from fusejit.ir.rewrite import rewrite, substitute
 from fusejit.ir.simplify import substitute as substitute_index
-from fusejit.planning.liveness import trips
+from fusejit.planning.liveness import leaves, trips
+from fusejit.planning.regions import Region, volume
 from fusejit.schedule.auto import steps_per_pass
 from fusejit.schedule.nest import Target
+
+# In elements. Smaller grids stay in a cache from one step to the next.
+_LARGE_GRID = 1 << 20
+_MOST_FUSED_BLOCKS = 3
 
 
 def innermost_loops(steps: Sequence[Step]) -> Iterator[Loop]:
@@ -19,15 +24,33 @@ def innermost_loops(steps: Sequence[Step]) -> Iterator[Loop]:
             yield from list(innermost_loops(step.body)) or [step]
 
 
-def best_factor(steps: Sequence[Step], target: Target, variant: int) -> int:
-    """The steps that a pass should take, which must suit every innermost loop of these blocks."""
+def best_factor(
+    steps: Sequence[Step], tiled: Callable[[int], Sequence[Step]], target: Target, variant: int
+) -> int:
+    """The steps that a pass should take, which must suit every innermost loop of these blocks.
+
+    `tiled` gives the blocks for a factor. At 1, each body is fused as far as it can be.
+    """
+    loops = list(innermost_loops(steps))
+    if any(len(loop.body) > 1 for loop in loops):
+        if not all(map(_may_fuse, loops)):
+            return 1
+        loops = list(innermost_loops(tiled(1)))
     factors = [
         steps_per_pass(loop.body[0], trips(loop), target, variant)
         if len(loop.body) == 1 and isinstance(loop.body[0], Block)
         else 1
-        for loop in innermost_loops(steps)
+        for loop in loops
     ]
     return min(factors, default=1)
+
+
+def _may_fuse(loop: Loop) -> bool:
+    """Whether a body of several blocks is large, and is made of nothing but bulk updates."""
+    writes = [write for write in leaves(loop.body) if isinstance(write, Write)]
+    regions = list(map(Region.of, writes))
+    is_bulk = all(r and r.volume * 2 >= volume(r.array.shape) >= _LARGE_GRID for r in regions)
+    return is_bulk and len(loop.body) <= _MOST_FUSED_BLOCKS
 
 
 def unrolled(steps: Sequence[Step], factor: int, tiles: set[Loop]) -> tuple[Step, ...]:

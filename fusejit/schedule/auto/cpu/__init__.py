@@ -1,5 +1,7 @@
 """Loop schedulers for CPUs. Loops bound to blocks are the tasks that threads share."""
 
+import math
+
 from fusejit.schedule.auto.cpu.elementwise import schedule_elementwise
 from fusejit.schedule.auto.cpu.reductions import schedule_reduction, schedule_rows
 from fusejit.schedule.auto.cpu.strips import schedule_strips
@@ -18,7 +20,10 @@ COSTS = Costs(
     most_bundled=11,
 )
 
-STEPS = 1
+# Arrays that fit in so many bytes stay in the last cache from one step to the next.
+_CACHED_BYTES = 16 << 20
+_TIME_STEPS = (5, 8, 3)
+_MOST_ADDITIONS_PER_BYTE = 12
 
 
 def schedule(s: Schedule, fusion: Fusion, variant: int) -> None:
@@ -29,11 +34,24 @@ def schedule(s: Schedule, fusion: Fusion, variant: int) -> None:
     elif fusion.staged:
         schedule_strips(fusion, variant)
     else:
-        schedule_elementwise(fusion, variant)
+        schedule_elementwise(s, fusion, variant)
 
 
 def time_steps(loop: TimeLoop, variant: int) -> int:
-    return STEPS
+    """As many steps as the strips' halos allow, and as memory traffic can hide."""
+    if math.prod(loop.shape) * loop.point_bytes <= _CACHED_BYTES:
+        return 1
+    widest_halo = COSTS.widest_halo if len(loop.shape) < 3 else 4
+    most = min(
+        _TIME_STEPS[variant],
+        widest_halo // loop.halo,
+        COSTS.most_staged // loop.stages,
+        int(_MOST_ADDITIONS_PER_BYTE * loop.point_bytes / max(loop.cost, 1)),
+    )
+    # A count that divides the trips needs no kernel for the remainder.
+    return (
+        most - 1 if most > 2 and loop.trips % most > loop.trips % (most - 1) == 0 else max(most, 1)
+    )
 
 
-SCHEDULER = Scheduler(COSTS, 3, schedule, time_steps)
+SCHEDULER = Scheduler(COSTS, len(_TIME_STEPS), schedule, time_steps)

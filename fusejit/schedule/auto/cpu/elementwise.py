@@ -1,33 +1,68 @@
 """Kernels with no staged values: long contiguous inner loops, in tasks of several rows."""
 
 import math
+from collections import Counter
 
 from fusejit.ir.ranges import evaluate
 from fusejit.schedule.auto.cpu.tasks import around_vector_loop, as_tasks, tiled
 from fusejit.schedule.auto.footprints import is_short
-from fusejit.schedule.auto.fusion import Fusion, merged
+from fusejit.schedule.auto.fusion import Fusion, Traffic, arrange, merged
+from fusejit.schedule.handle import StageHandle
+from fusejit.schedule.language import Schedule
 from fusejit.schedule.nest import Axis
 
 # Planes, rows and columns. Few rows let the planes of a 3-D stencil stay in the cache.
 _TILES = ((32, 16, 16384), (64, 8, 16384), (16, 32, 2048))
+_CROSSED_TILE = (144, 256)
 # A sweep keeps a few steps of its columns in the cache, or else one line of each.
 _SWEPT_COLUMNS = 4096
 _SWEPT_LINES = 8
 _MOST_UNROLLED_NODES = 6000
 
 
-def schedule_elementwise(fusion: Fusion, variant: int) -> None:
+def schedule_elementwise(s: Schedule, fusion: Fusion, variant: int) -> None:
     root = fusion.root.handle
+    crossing = _crossing_reads(fusion)
     runs = fusion.runs(fusion.moving_axes)
     long = [run for run in runs if not all(is_short(fusion.root.shape[axis]) for axis in run)]
     short = [axis for run in runs if run not in long for axis in run]
     unrolled = components(fusion, short)
     own = root.axes
     loops = [merged(root, [own[axis] for axis in run]) for run in long]
-    tasks, inside = tiled(root, loops, _tile(fusion, variant))
+    if crossing:
+        # The axis along which those reads are contiguous becomes the tile's rows.
+        across = next(at for at, run in enumerate(long) if crossing[0][1] in run)
+        loops.insert(-1, loops.pop(across))
+    tasks, inside = tiled(root, loops, _CROSSED_TILE if crossing else _tile(fusion, variant))
     planes: list[Axis] = [own[axis] for axis in short if axis not in unrolled]
     innermost = around_vector_loop(fusion.root, inside[-1:], [own[axis] for axis in unrolled])
-    as_tasks(root, [*planes, *tasks] if loops else [], [*inside[:-1], *innermost])
+    task = as_tasks(root, [*planes, *tasks] if loops else [], [*inside[:-1], *innermost])
+    for access, _ in crossing:
+        if access.name and access.name in s:
+            _copy_tile(s.cache(access.name, root), access, root, task)
+
+
+def _crossing_reads(fusion: Fusion) -> list[tuple[Traffic, int]]:
+    """Reads that are contiguous along another axis than the root's last, with that axis."""
+    *slow, fast = fusion.long_axes or [0]
+    variables, found = fusion.root.profile.stage.axes, []
+    counts = Counter(access.name for access in fusion.traffic if not access.is_store)
+    for access in fusion.traffic if slow and not fusion.sweep else ():
+        steps = {axis: access.offset.slope(variables[axis]) for axis in (*slow, fast)}
+        is_far = (step := steps[fast]) is not None and not step.is_constant
+        near = [a for a in slow if (step := steps[a]) and step.is_constant and step.constant]
+        if is_far and near and not access.is_store and counts[access.name] == 1:
+            found.append((access, near[-1]))
+    return found
+
+
+def _copy_tile(copy: StageHandle, access: Traffic, root: StageHandle, task: Axis | None) -> None:
+    """Reading a tile in the array's own order, into padded rows, spares the cache's sets."""
+    copy.compute_at(root, task)
+    steps = (-abs(evaluate(stride)) for stride in access.strides)
+    arrange(
+        copy, [axis for _, axis in sorted(zip(steps, copy.axes, strict=True), key=lambda p: p[0])]
+    )
 
 
 def components(fusion: Fusion, short: list[int]) -> list[int]:
