@@ -122,11 +122,9 @@ def _layout(member: Member, region: Region, inference: Inference) -> Layout:
     if ring and ring.rotates:
         order.sort(key=lambda axis: axis != ring.axis)
     long = [axis for axis in order if sizes[axis] is not ONE]
-    swizzle = (
-        (member.swizzle, long[-2], long[-1])
-        if member.swizzle and on_gpu and len(long) > 1
-        else None
-    )
+    swizzle = None
+    if member.swizzle and on_gpu and len(long) > 1:
+        swizzle = member.swizzle, long[-2], long[-1]
     padded = list(sizes)
     if swizzle and member.swizzle == "xor":
         width = sizes[long[-1]].constant

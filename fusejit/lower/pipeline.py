@@ -91,7 +91,7 @@ def _loop_over_tasks(body: Body, hardware: Hardware) -> tuple[Body, tuple[Var, .
 
 
 def _describe_buffers(inference: Inference, halos: Mapping[Stage, Halo]) -> dict[str, Buffer]:
-    buffers = {}
+    buffers: dict[str, Buffer] = {}
     for member in inference.nest.members:
         shape = tuple(map(evaluate, inference.regions[member.stage].needed))
         halo = (
