@@ -10,6 +10,7 @@ from fusejit import trace
 from fusejit.driver import plans
 from fusejit.driver.options import Options
 from fusejit.explain.plan import Plan
+from fusejit.explain.report import Report
 from fusejit.runtime.backends import choose_backend
 from fusejit.runtime.counters import count_library_call
 from fusejit.trace.nesting import leaves
@@ -29,6 +30,9 @@ def call(options: Options, fn: Function, args: Args, kwargs: Kwargs) -> Any:
     if _has_labels(args, kwargs):
         from fusejit.driver.labelled import on_data
 
+        if _is_left_to_xarray(options, fn, args, kwargs):
+            count_library_call()
+            return fn(*args, **kwargs)
         return on_data(partial(call, options), fn, args, kwargs)
     backend = choose_backend(options.backend)
 
@@ -50,12 +54,27 @@ def explain(
     if _has_labels(args, kwargs):
         from fusejit.driver.labelled import copied, on_data
 
+        if _is_left_to_xarray(options, fn, args, kwargs):
+            reason = "xarray objects that hold Dask arrays are fused only under strict=True"
+            left = trace.LibraryCall("the whole call", None, reason)
+            name = getattr(fn, "__name__", type(fn).__name__)
+            return Plan(Report(name, choose_backend(options.backend), (), (left,)))
         return on_data(partial(explain, options, explain_plainly), fn, *copied(args, kwargs))
     if _reaches_dask(fn, args, kwargs):
         from fusejit.chunked import calls
 
         return Plan(calls.explain(fn, args, kwargs, _settings(options), options.strict))
     return explain_plainly(fn, args, kwargs)
+
+
+def _is_left_to_xarray(options: Options, fn: Function, args: Args, kwargs: Kwargs) -> bool:
+    """Much of xarray has a path of its own for Dask, which recording would hide.
+
+    Under `strict` those calls raise anyway.
+    """
+    from fusejit.driver.labelled import data_of
+
+    return not options.strict and _reaches_dask(fn, *data_of(args, kwargs))
 
 
 def _settings(options: Options) -> Any:

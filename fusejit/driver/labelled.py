@@ -119,7 +119,7 @@ def on_data(
     unlabelled, outcome = _Unlabelled(fn, (args, kwargs)), []
     with _sharing:
         try:
-            outcome.append(action(unlabelled, *map_leaves((args, kwargs), _data)))
+            outcome.append(action(unlabelled, *data_of(args, kwargs)))
         finally:
             _unwrap(leaves((args, kwargs, outcome)))
             outcome = map_leaves(outcome, lambda v: plain(v._array) if type(v) is Duck else v)
@@ -130,13 +130,17 @@ def on_data(
     return outcome[0]
 
 
+def data_of(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """The arguments, with each xarray object replaced by its data."""
+    return map_leaves((args, kwargs), _data)
+
+
 def copied(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """The arguments, with new xarray objects around the same data."""
     return map_leaves((args, kwargs), lambda v: v.copy(False) if isinstance(v, LABELLED) else v)
 
 
 def _variables(value: Any) -> list[Any]:
-    """Those that hold data. An index cannot hold a recording array."""
     if isinstance(value, xr.Dataset):
         return [value.variables[name] for name in value.data_vars]
     return [value.variable if isinstance(value, xr.DataArray) else value]
@@ -145,7 +149,10 @@ def _variables(value: Any) -> list[Any]:
 def _data(value: Any) -> Any:
     if not isinstance(value, LABELLED):
         return value
-    arrays = [None if isinstance(v, xr.IndexVariable) else v.data for v in _variables(value)]
+    # `data` would load a variable that is still in its file, or convert an index.
+    arrays = [
+        v._data if hasattr(v._data, "__array_function__") else None for v in _variables(value)
+    ]
     if isinstance(value, xr.Dataset):
         return dict(zip(value.data_vars, arrays, strict=True))
     return arrays[0]

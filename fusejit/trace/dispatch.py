@@ -72,7 +72,8 @@ def dispatch(
         try:
             result = handler(session, *args, **kwargs)
         except _REFUSALS as refusal:
-            if session.failed:
+            # NumPy cannot be asked for its own IndexError about a lazy array.
+            if session.failed or (session.memory.is_lazy and isinstance(refusal, IndexError)):
                 raise
             is_ours = isinstance(refusal, Unrecordable)
             reason = str(refusal) if is_ours else "there is no kernel for these arguments"

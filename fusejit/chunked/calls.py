@@ -1,0 +1,78 @@
+"""A call of a fused function that can reach Dask arrays."""
+
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import dask.array as da
+import numpy as np
+
+from fusejit import trace
+from fusejit.chunked.graphs import Submission
+from fusejit.chunked.memory import DaskMemory
+from fusejit.chunked.pickling import unpack
+from fusejit.chunked.segments import submit
+from fusejit.chunked.tasks import Settings
+from fusejit.explain.report import Report, Segment
+from fusejit.runtime.backends import choose_backend
+from fusejit.trace.containers import put
+from fusejit.trace.reach import Walk
+from fusejit.trace.sites import package_of
+
+
+def call(
+    fn: Callable[..., Any],
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    settings: Settings,
+    plainly: trace.Options,
+) -> Any:
+    """Until the function uses one of the Dask arrays, its work is done `plainly`, at once."""
+    with closing(DaskMemory(Submission(_name(fn), settings))) as memory:
+
+        def run(segment: trace.Segment) -> object:
+            return submit(memory, segment) if memory.is_in_use else plainly.run(segment)
+
+        return trace.record(fn, args, kwargs, replace(plainly, run=run, memory=memory)).result
+
+
+def explain(
+    fn: Callable[..., Any],
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    settings: Settings,
+    strict: bool,
+) -> Report:
+    """Builds the graph from copies. Each kind of chunk is a segment, run once for each task."""
+    submission = Submission(_name(fn), settings)
+    copies: dict[int, Any] = {}
+
+    def copied(value: Any, name: str) -> Any:
+        if not isinstance(value, da.Array | np.ndarray):
+            return value
+        if id(value) not in copies:
+            copies[id(value)] = value.copy()
+        return copies[id(value)]
+
+    walk = Walk(copied, package_of(getattr(fn, "__module__", None)))
+    fn, args, kwargs = (walk.value(value) for value in (fn, args, dict(kwargs)))
+    walk.finish()
+    try:
+        with closing(DaskMemory(submission)) as memory:
+            options = trace.Options(partial(submit, memory), strict, memory=memory)
+            recorded = trace.record(fn, args, kwargs, options)
+    finally:
+        for container, key, original, _ in walk.changes:
+            put(container, key, original)
+    backend = choose_backend(settings.backend)
+    segments = [
+        Segment(program := unpack(packed), own.plan(program, backend), tasks)
+        for (packed, own), tasks in submission.tasks.items()
+    ]
+    return Report(submission.name, backend, tuple(segments), recorded.library_calls)
+
+
+def _name(fn: object) -> str:
+    return getattr(fn, "__name__", type(fn).__name__)

@@ -1,0 +1,150 @@
+"""Lets the recorder keep its buffers in Dask arrays, and never gathers one for it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import dask.array as da
+import numpy as np
+
+from fusejit.chunked.assignments import Assignments, refusal
+from fusejit.chunked.graphs import GraphBuilder, Submission, Value
+from fusejit.chunked.stages import lazy_array, points
+from fusejit.errors import FusejitError
+from fusejit.ir.expr import Apply, Expr, load
+from fusejit.ir.program import Stage, Write, new_axes
+from fusejit.scalars import DTYPES
+from fusejit.trace import Form, Memory
+from fusejit.trace.forms import dense
+from fusejit.trace.placement import place, unravel
+
+# An array that follows from NumPy arrays alone stays a NumPy array, up to this many elements.
+MOST_LOCAL_ELEMENTS = 1 << 16
+
+# Aligned, and far from any real memory.
+_NOWHERE = -(1 << 62)
+
+
+class DaskMemory(Memory):
+    """A Dask array has no layout, so it is given the one that NumPy's array would have had."""
+
+    is_lazy = True
+
+    def __init__(self, submission: Submission) -> None:
+        self.submission = submission
+        self.is_open = True
+        # Whether the recorder has taken up a Dask array.
+        self.is_in_use = False
+        self._forms: dict[int, tuple[Any, Form]] = {}
+
+    def close(self) -> None:
+        self.is_open = False
+
+    def holds(self, value: object) -> bool:
+        if not issubclass(type(value), da.Array):
+            return super().holds(value)
+        array: Any = value
+        is_plain = type(array._meta) is np.ndarray and array.dtype.newbyteorder("=") in DTYPES
+        return is_plain and not np.isnan(array.shape).any()
+
+    def form_of(self, array: Any) -> Form:
+        if isinstance(array, np.ndarray):
+            return super().form_of(array)
+        if id(array) in self._forms:
+            return self._forms[id(array)][1]
+        return dense(tuple(map(int, array.shape)), array.dtype.newbyteorder("="))
+
+    def laid_out(self, array: Any, form: Form) -> Any:
+        """A new object for a Dask array, whose views are taken as if it had `form`."""
+        array = array.copy()
+        self._forms[id(array)] = array, form
+        return array
+
+    def address(self, array: Any) -> int:
+        if isinstance(array, np.ndarray):
+            return super().address(array)
+        self.is_in_use = True
+        return _NOWHERE
+
+    def allocate(self, form: Form) -> Any:
+        if not self.is_in_use or 0 < form.size <= MOST_LOCAL_ELEMENTS:
+            return super().allocate(form)
+        return self.laid_out(da.zeros(form.shape, dtype=form.dtype), form)
+
+    def readable(self, array: Any) -> Any:
+        if isinstance(array, np.ndarray):
+            return array
+        if array.size > 1:
+            raise _gathering(array)
+        return np.asarray(array.compute())
+
+    def writable(self, array: Any) -> Any:
+        return array if isinstance(array, np.ndarray) else _Lent.of(array, self)
+
+    def scalar(self, array: Any) -> Any:
+        return super().scalar(array) if isinstance(array, np.ndarray) else array
+
+    def is_in_one_piece(self, array: Any, form: Form, offset: int, axes: Sequence[int]) -> bool:
+        if isinstance(array, np.ndarray):
+            return True
+        placement = place(self.form_of(array), form, offset)
+        return placement is not None and all(
+            blocks == 1 or not any(steps[axis] for axis in axes)
+            for blocks, steps in zip(array.numblocks, placement.steps, strict=True)
+        )
+
+    def view(self, array: Any, form: Form, offset: int) -> Any:
+        """A Dask array is a value, so its view is a lazy copy."""
+        if isinstance(array, np.ndarray):
+            return super().view(array, form, offset)
+        if not form.size:
+            return self.allocate(form)
+        base = self.form_of(array)
+        source = lazy_array("x", base.dtype, base.shape)
+        target = lazy_array("view", form.dtype, form.shape)
+        axes = new_axes(form.shape)
+        at = [axis.index for axis in axes]
+        inner = offset % base.dtype.itemsize
+        placement = place(base, form, offset - inner)
+        at_base = placement.at(at) if placement else unravel(base, form, offset - inner, at)
+        element: Expr = load(source, at_base)
+        if form.dtype != base.dtype:
+            if not (placement and base.dtype.kind == "c" and base.dtype.char.lower() == form.dtype):
+                raise refusal("the bytes of a Dask array are seen as another type", None)
+            element = Apply("imag" if inner else "real", (element,), form.dtype)
+        stage = Stage("", axes, (element,))
+        program = Assignments((stage, Write(target, points(stage), stage)), {}, ())
+        builder = GraphBuilder(self.submission, program, {source: Value(array, False)}, {}, ())
+        builder.run(program.steps, frozenset([target]), {})
+        return self.laid_out(builder.values[target].array, form)
+
+
+class _Lent(da.Array):  # type: ignore[misc]
+    """What library code is given. Dask's operations take it, but nothing can gather or write it."""
+
+    _memory: DaskMemory | None = None
+
+    @classmethod
+    def of(cls, array: Any, memory: DaskMemory) -> _Lent:
+        lent = cls(array.dask, array.name, array.chunks, meta=array)
+        lent._memory = memory
+        return lent
+
+    def __dask_postcompute__(self) -> Any:
+        if self._memory and self._memory.is_open and self.size > 1:
+            raise _gathering(self)
+        return super().__dask_postcompute__()
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "dask" and self._memory and self._memory.is_open:
+            raise refusal("a call that has no kernel writes to a Dask array", None)
+        super().__setattr__(name, value)
+
+
+def _gathering(array: Any) -> FusejitError:
+    return FusejitError(
+        f"this would gather a Dask array of shape {array.shape} into memory, since the call has "
+        "neither a kernel nor a lazy form in Dask. Move it out of the fused function and use "
+        "map_blocks or map_overlap, or compute the array before passing it."
+    )

@@ -1,0 +1,82 @@
+"""Does a recorded segment by giving the buffers that it writes new Dask arrays."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import dask
+import dask.array as da
+import numpy as np
+
+from fusejit.chunked.assignments import assignments
+from fusejit.chunked.graphs import GraphBuilder, Value
+from fusejit.chunked.memory import MOST_LOCAL_ELEMENTS, DaskMemory
+from fusejit.errors import FusejitError
+from fusejit.trace import Segment
+from fusejit.trace.adoption import is_exposed
+from fusejit.trace.outline import Role
+from fusejit.trace.tape import Buffer, View
+
+
+def submit(memory: DaskMemory, segment: Segment) -> None:
+    key, buffers = segment.key, segment.buffers
+    stored = {
+        slot: buffers[slot].stored(memory)
+        for slot, description in enumerate(key.outline.slots)
+        if description.role is Role.STORED
+    }
+    hosted = frozenset(slot for slot, array in stored.items() if isinstance(array, np.ndarray))
+    program = assignments(key, hosted - key.written)
+    inputs = {
+        array: View(buffers[slot], form, offset).array(memory)
+        for (slot, form, offset), array in program.arrays.items()
+        if slot in stored
+    }
+    models = [array for slot, array in stored.items() if slot not in hosted]
+    values = {array: _value(contents, models) for array, contents in inputs.items()}
+    outputs = {r.slot: array for r, array in program.arrays.items() if r.slot in key.written}
+    builder = GraphBuilder(memory.submission, program, values, inputs, segment.scalars)
+    builder.run(program.steps, frozenset(outputs.values()), {})
+
+    local = {}
+    for slot, array in outputs.items():
+        buffer, value = buffers[slot], builder.values[array]
+        is_small = value.is_local and buffer.form.size <= MOST_LOCAL_ELEMENTS
+        is_visible = buffer.given or is_exposed(buffer)
+        if is_visible and slot not in hosted:
+            _replace_contents(buffer.storage, value.array)
+        elif is_visible or (is_small and slot not in key.outline.returned):
+            _require_local(buffer, value)
+            local[buffer] = value.array
+        else:
+            buffer.storage = memory.laid_out(value.array, buffer.form)
+    for buffer, result in zip(local, dask.compute(*local.values(), scheduler="sync"), strict=True):
+        if not isinstance(buffer.storage, np.ndarray):
+            buffer.storage = memory.allocate(buffer.form)
+        buffer.storage[...] = result
+
+
+def _value(array: Any, models: Sequence[Any]) -> Value:
+    if not isinstance(array, np.ndarray):
+        return Value(array.copy(), is_local=False)
+    chunks = next((model.chunks for model in models if model.shape == array.shape), "auto")
+    # Dask takes a copy, so the caller is free to change the array before computing.
+    return Value(da.from_array(np.asarray(array), chunks, name=False), is_local=True)
+
+
+def _replace_contents(target: Any, value: Any) -> None:
+    """Rebinds the object in place, as assigning to part of a Dask array does."""
+    da.core.handle_out(target, value.astype(target.dtype))
+
+
+def _require_local(buffer: Buffer, value: Value) -> None:
+    name = f"the NumPy array '{buffer.name}'" if buffer.name else "a NumPy array"
+    if not value.is_local:
+        raise FusejitError(
+            f"writing to {name} would gather values from a Dask array into memory. Pass a Dask "
+            "array in its place, or return the values."
+        )
+    if buffer.peers:
+        raise FusejitError(
+            f"{name} is written and overlaps another, which a call on Dask arrays cannot follow. "
+            "Pass a copy."
+        )

@@ -1,0 +1,149 @@
+"""xarray's objects keep their own meaning in a fused function."""
+
+import numpy as np
+import pytest
+
+import fusejit
+from tests.chunked.helpers import da, nothing_computed, random
+
+xr = pytest.importorskip("xarray")
+
+
+def field(lazy=False, first=0):
+    coords = {"y": np.arange(first, first + 7), "x": list("abcde")}
+    array = xr.DataArray(random(7, 5), coords, name="heat", attrs={"units": "K"})
+    return array.chunk(y=3) if lazy else array
+
+
+def smooth(a):
+    return (np.roll(a, 1, -1) + a + np.roll(a, -1, -1)) / 3
+
+
+@pytest.mark.parametrize("dask", ["forbidden", "allowed", "parallelized"])
+def test_apply_ufunc(dask):
+    core = {"input_core_dims": [["x"]], "output_core_dims": [["x"]]}
+    fused = fusejit.fuse(smooth, backend="checker", strict=True)
+    launches = fusejit.stats().launches
+    result = xr.apply_ufunc(fused, field(lazy=dask != "forbidden"), dask=dask, **core)
+    assert isinstance(result.data, np.ndarray if dask == "forbidden" else da.Array)
+    xr.testing.assert_identical(result.compute(), xr.apply_ufunc(smooth, field(), **core))
+    assert fusejit.stats().launches > launches
+
+
+FUSED = {
+    "arithmetic": lambda a, b: np.sqrt(a * 2 + 1) ** 2,
+    "alignment": lambda a, b: a - b,
+    "slices align": lambda a, b: a[1:] - a[:-1],
+    "by name": lambda a, b: a.T + a.isel(x=0, drop=True),
+    "shift": lambda a, b: a.shift(y=1) + a.roll(x=1) + a.diff("y"),
+    "reduction": lambda a, b: a - a.max("y"),
+    "where": lambda a, b: a.where(a > 5, 0),
+    "label": lambda a, b: a.sel(y=3) * 2,
+    "dataset": lambda a, b: xr.Dataset({"a": a + 1, "b": a * 2}) * 3,
+}
+
+
+# To align, xarray indexes by arrays, which may point into any chunk.
+ALIGNING = ("alignment", "slices align", "shift")
+
+
+@pytest.mark.parametrize(
+    ("name", "lazy"),
+    [(name, False) for name in FUSED] + [(name, True) for name in FUSED if name not in ALIGNING],
+)
+def test_data_arrays(name, lazy):
+    a, b = field(lazy), field(lazy, first=2)
+    launches = fusejit.stats().launches
+    with nothing_computed():
+        result = fusejit.fuse(FUSED[name], backend="checker", strict=True)(a, b)
+    arrays = [*result.values()] if name == "dataset" else [result]
+    assert {type(array.data) for array in (a, b, *arrays)} == {da.Array if lazy else np.ndarray}
+    xr.testing.assert_identical(result.compute(), FUSED[name](field(), field(first=2)))
+    assert fusejit.stats().launches > launches
+
+
+OTHERS = {
+    "alignment": lambda a: a[1:, 1:] - a[:-1, :-1],
+    "interp": lambda a: (a + 1).interp(y=[0.5, 2.5]),
+    "median": lambda a: (a + 1).median("x"),
+    "quantile": lambda a: (a + 1).quantile(0.3, "x"),
+    "dot": lambda a: (a + 1).dot(a, "x"),
+    "differentiate": lambda a: (a + 1).differentiate("y"),
+    "pad": lambda a: a.pad(y=1, mode="edge").fillna(0).clip(1, 8).round(1),
+    "coarsen": lambda a: a.coarsen(y=2, boundary="trim").sum(),
+    "stack": lambda a: a.astype(np.float32).stack(z=["x", "y"]).copy(),
+    "idxmax": lambda a: (a + 1).idxmax("y"),
+    "sortby": lambda a: (a + 1).sortby("y", ascending=False),
+    "weighted": lambda a: a.weighted(a.y).mean("y"),
+    "cumsum": lambda a: (a + 1).cumsum("y"),
+    "rolling": lambda a: a.rolling(y=3).mean(),
+    "groupby": lambda a: a.groupby(a.y % 2).mean(),
+    "xr.where": lambda a: xr.where(a > 5, a, -a),
+    "concat": lambda a: xr.concat([a, a * 2], "copy"),
+    "mean": lambda a: a.mean(),
+    "coordinates": lambda a: a * a.y,
+}
+
+
+@pytest.mark.parametrize("lazy", [False, True])
+@pytest.mark.parametrize("name", OTHERS)
+def test_the_rest_of_xarray(name, lazy):
+    with nothing_computed():
+        result = fusejit.fuse(OTHERS[name], backend="checker")(field(lazy))
+    assert type(result.data) is (da.Array if lazy else np.ndarray)
+    xr.testing.assert_allclose(result.compute(), OTHERS[name](field()), rtol=1e-12)
+
+
+def test_explain_says_when_a_call_is_left_to_xarray():
+    (call,) = fusejit.fuse(lambda a: a + 1).explain(field(lazy=True)).library_calls
+    assert "strict=True" in call.reason
+
+
+def test_data_in_a_file_stays_there(tmp_path):
+    pytest.importorskip("zarr")
+    field().drop_vars("x").to_zarr(tmp_path / "heat.zarr", consolidated=False)
+    stored = xr.open_dataset(tmp_path / "heat.zarr", consolidated=False, engine="zarr")
+    result = fusejit.fuse(lambda data: data["heat"][2] * 2, backend="checker")(stored)
+    np.testing.assert_array_equal(result, random(7, 5)[2] * 2)
+    assert not stored["heat"].variable._in_memory
+
+
+def test_values_leave_as_numpy_arrays():
+    result = fusejit.fuse(lambda a: (a.values[1:] * 2, a.data + 1), backend="checker")(field())
+    assert [type(each) for each in result] == [np.ndarray] * 2
+    np.testing.assert_array_equal(result[0], random(7, 5)[1:] * 2)
+    np.testing.assert_array_equal(result[1], random(7, 5) + 1)
+
+
+@pytest.mark.parametrize("lazy", [False, True])
+def test_effects_on_arguments(lazy):
+    def update(data, kept):
+        data["heat"][0] = 0
+        data["heat"] += 1
+        data["double"] = data["heat"] * 2
+        data.attrs["updated"] = True
+        kept.append(data["double"] + 1)
+
+    plain, fused = ((field(each).to_dataset(), []) for each in (False, lazy))
+    update(*plain)
+    fusejit.fuse(update, backend="checker", strict=True)(*fused)
+    xr.testing.assert_identical(fused[0].compute(), plain[0])
+    xr.testing.assert_identical(fused[1][0].compute(), plain[1][0])
+    assert type(fused[1][0].data) is type(field(lazy).data)
+
+
+def test_other_coordinates_give_another_alignment():
+    subtract = fusejit.fuse(lambda a, b: a - b, backend="checker")
+    for first in (0, 0, 0, 3):
+        other = field(first=first)
+        xr.testing.assert_identical(subtract(field(), other), field() - other)
+
+
+@pytest.mark.parametrize("lazy", [False, True])
+def test_explain(lazy):
+    def bump(a):
+        a += 1
+
+    a = field(lazy)
+    assert fusejit.fuse(bump, backend="checker", strict=True).explain(a).kernels
+    xr.testing.assert_identical(a.compute(), field())
