@@ -15,11 +15,14 @@ from fusejit.schedule.state import At, Inline, Root, ScheduleState, StageState, 
 from fusejit.schedule.statistics import absorb_reduction
 
 MOST_SLOTS = 16
+MOST_COUNT = 2**31 - 1
 
 
 def positive_count(value: object, what: str) -> int:
     if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < 1:
         raise ScheduleError(f"{what} must be a positive integer, not {value!r}.")
+    if int(value) > MOST_COUNT:
+        raise ScheduleError(f"{what} must be at most {MOST_COUNT:,}, not {value!r}.")
     return int(value)
 
 
@@ -282,6 +285,10 @@ class StageHandle:
                 "them. Use compute_root()."
             )
         return consumer._introduce()
+
+    def _current(self, primitive: str) -> StageState:
+        self._check(primitive)
+        return self._introduce()
 
     def _owner_of(self, axis: Axis | None) -> StageHandle:
         """This stage, or the one to which its `rfactor` has moved `axis`."""

@@ -29,11 +29,11 @@ class Schedule:
         return [StageHandle(self._state, stage) for stage in self._state.output_stages()]
 
     def __contains__(self, name: str) -> bool:
-        return name in self._state.by_name or name in restructure.input_arrays(self._state)
+        return name in (*self._state.by_name, *restructure.input_arrays(self._state))
 
     def __getitem__(self, name: str) -> StageHandle:
         """The stage last bound to `name`. For a parameter, this is `cache(name)`."""
-        if name in self._state.by_name:
+        if isinstance(name, str) and name in self._state.by_name:
             return StageHandle(self._state, self._state.by_name[name])
         if name in self:
             return self.cache(name)
@@ -47,7 +47,9 @@ class Schedule:
         Where several kernels read the input, name a `consumer` to get a copy for each.
         """
         state = self._state
-        near = None if consumer is None else consumer._introduce()
+        if not (isinstance(name, str) and isinstance(consumer, StageHandle | None)):
+            raise ScheduleError(f"cache takes a name and perhaps a stage, not {(name, consumer)}.")
+        near = None if consumer is None else consumer._current("cache")
         if (name, near) not in state.caches:
             inputs = restructure.input_arrays(state, near)
             if name not in inputs:

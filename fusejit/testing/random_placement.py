@@ -1,0 +1,333 @@
+"""Places each stage at random, among the places that are legal for it.
+
+Stages are visited from consumers to producers, so the loops around every reader of a stage are
+settled when its turn comes. Halo inference measures the box at the chosen place, which decides
+the memories that can hold it and the roles that its loops can take.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from fusejit.ir.index import Index
+from fusejit.ir.ranges import evaluate
+from fusejit.ir.rewrite import loads, post_order
+from fusejit.lower.footprints import measure_halos
+from fusejit.lower.halos import infer_halos
+from fusejit.lower.limits import crossing_threads
+from fusejit.schedule.handle import StageHandle
+from fusejit.schedule.nest import BLOCK_AXES, Axis, Memory
+from fusejit.schedule.nests import nest_around
+from fusejit.schedule.siblings import reduce_alike, reduces_plainly
+from fusejit.schedule.state import At, Root, ScheduleState, StageState, With
+from fusejit.testing.choices import Chooser
+from fusejit.testing.random_loops import Resources, draw_loops
+
+# Recomputation multiplies along a chain. These keep both kernels and their runs short.
+_MOST_INLINED_COPIES = 27
+_MOST_RECOMPUTATION = 12
+_FEW_ELEMENTS = 64
+# A few times below the limits, for slots, padding and the siblings that are yet to join.
+_MOST_BUFFER_BYTES = 16 * 1024
+_MOST_WIDENING = 4
+_DEEPEST_NEST = 12
+
+_PLACES = ("automatic", "at", "at", "inline", "at", "root", "at", "with", "at", "at")
+_OUTPUT_PLACES = ("automatic", *["root", "with"] * 7)
+_MEMORIES: tuple[Memory, ...] = ("shared", "local", "shared", "local", "global", "shared")
+
+
+@dataclass(frozen=True)
+class _Site:
+    """Inside the first `depth` loops of `host`."""
+
+    host: StageState
+    depth: int
+
+    @property
+    def axes(self) -> tuple[Axis, ...]:
+        return self.host.loops.order[: self.depth]
+
+    @property
+    def axis(self) -> Axis | None:
+        return self.axes[-1] if self.depth else None
+
+    @property
+    def is_whole_block(self) -> bool:
+        return all(self.host.loops.bindings.get(axis) in BLOCK_AXES for axis in self.axes)
+
+
+@dataclass(eq=False)
+class _Kernel:
+    root: StageState
+    resources: Resources = field(default_factory=Resources)
+    buffer_bytes: int = 0
+    needs: set[_Kernel] = field(default_factory=set)
+    sites: list[_Site] = field(default_factory=list)
+    keeps_reduce_loops: bool = True
+
+    def has_room(self, box: _Box) -> bool:
+        return self.buffer_bytes + box.bytes <= _MOST_BUFFER_BYTES
+
+
+@dataclass
+class _Demand:
+    """The stages whose loops read a stage, and how often in code and at run time."""
+
+    readers: dict[StageState, None] = field(default_factory=dict)
+    copies: int = 0
+    evaluations: int = 0
+
+
+@dataclass(frozen=True)
+class _Box:
+    sizes: tuple[Index, ...]
+    bytes: int
+    evaluations: int
+
+
+def place_stages(choose: Chooser, state: ScheduleState) -> None:
+    _Placer(choose, state).run()
+
+
+class _Placer:
+    def __init__(self, choose: Chooser, state: ScheduleState) -> None:
+        self.choose, self.state = choose, state
+        self.demands: dict[StageState, _Demand] = {}
+        self.kernels: dict[StageState, _Kernel] = {}
+        self.sites: dict[StageState, _Site] = {}
+        self.boxes: dict[StageState, _Box] = {}
+        self.automatic: set[StageState] = set()
+
+    def run(self) -> None:
+        # Until its turn a stage counts as finished by an earlier kernel, so measuring ignores it.
+        for stage in self.state.stages:
+            stage.placement = Root()
+        self.state.is_users_turn = True
+        placed = 0
+        while placed < len(self.state.stages):
+            placed += 1
+            stage = self.state.stages[-placed]
+            if stage in self.demands or stage.is_output:
+                self._place(stage, self.demands.get(stage, _Demand()))
+            else:
+                stage.placement = None
+
+    def _handle(self, stage: StageState) -> StageHandle:
+        return StageHandle(self.state, stage)
+
+    def _place(self, stage: StageState, demand: _Demand) -> None:
+        wish = self.choose.among(_OUTPUT_PLACES if stage.is_output else _PLACES)
+        if wish == "at" and self._place_at(stage, demand):
+            return
+        if wish == "with" and (
+            self._place_beside(stage, demand) or self._place_with(stage, demand)
+        ):
+            return
+        if wish == "automatic" and stage.is_output:
+            stage.placement = None
+            self.automatic.add(stage)
+            self._lead(stage, demand)
+        elif wish == "root" or stage.is_output or not self._inlines_cheaply(stage, demand):
+            self._handle(stage).compute_root()
+            self._lead(stage, demand)
+        else:
+            stage.placement = None
+            if wish == "inline" or stage.factored_from:
+                self._handle(stage).inline()
+            self._note_reads(stage, demand)
+
+    def _inlines_cheaply(self, stage: StageState, demand: _Demand) -> bool:
+        is_small = demand.copies * min(_terms(stage), 32) <= _MOST_INLINED_COPIES
+        return is_small and _is_affordable(stage, demand.evaluations)
+
+    def _lead(self, stage: StageState, demand: _Demand) -> None:
+        kernel = self.kernels[stage] = _Kernel(stage)
+        for reader in demand.readers:
+            self.kernels[reader].needs.add(kernel)
+        if stage not in self.automatic:
+            shape = stage.definition.shape
+            draw_loops(self.choose, self.state, stage, shape, kernel.resources, is_root=True)
+        self._note_reads(stage, _Demand({stage: None}, 1, _volume(stage.definition.shape)))
+
+    def _note_reads(self, stage: StageState, own: _Demand) -> None:
+        counts = Counter(node.source for node in loads(stage.definition.body))
+        for producer in self.state.producers(stage):
+            demand = self.demands.setdefault(producer, _Demand())
+            has_loops = stage in own.readers
+            terms = _terms(stage)
+            demand.readers |= own.readers
+            demand.copies += own.copies * counts[producer.stage] * (1 if has_loops else terms)
+            demand.evaluations += own.evaluations * counts[producer.stage] * terms
+
+    def _place_with(self, stage: StageState, demand: _Demand) -> bool:
+        kernels = dict.fromkeys(reversed(self.kernels.values()))
+        suitable = [kernel for kernel in kernels if self._can_join(stage, demand, kernel)]
+        if not suitable:
+            return False
+        kernel = self.choose.among(suitable)
+        self._handle(stage).compute_with(self._handle(kernel.root))
+        kernel.keeps_reduce_loops &= reduce_alike(stage, kernel.root)
+        for reader in demand.readers:
+            if self.kernels[reader] is not kernel:
+                self.kernels[reader].needs.add(kernel)
+        # Readers in the same kernel compute a sibling again.
+        readers = [kernel.root, *(r for r in demand.readers if self.kernels[r] is kernel)]
+        evaluations = demand.evaluations + _volume(stage.definition.shape)
+        self._note_reads(stage, _Demand(dict.fromkeys(readers), demand.copies + 1, evaluations))
+        return True
+
+    def _can_join(self, stage: StageState, demand: _Demand, kernel: _Kernel) -> bool:
+        root = kernel.root
+        own, theirs = stage.definition.shape, root.definition.shape
+        if root in self.automatic or root.block is not stage.block or len(own) != len(theirs):
+            return False
+        widest = math.prod(map(max, map(evaluate, own), map(evaluate, theirs)))
+        if widest > _MOST_WIDENING * _volume(theirs) or not self._inlines_cheaply(stage, demand):
+            return False
+        hosts_in_reduction = any(_is_in_reduction(site, root) for site in kernel.sites)
+        if not reduce_alike(stage, root) and (hosts_in_reduction or not reduces_plainly(root)):
+            return False
+        earlier = set(post_order(kernel.needs, lambda other: other.needs))
+        return earlier.isdisjoint(self.kernels[reader] for reader in demand.readers)
+
+    def _place_beside(self, stage: StageState, demand: _Demand) -> bool:
+        """Share the loops of a staged value."""
+        leaders = [other for other in self.boxes if self._can_bundle(stage, demand, other)]
+        if stage.is_output or not leaders:
+            return False
+        leader = self.choose.among(leaders)
+        box, kernel = self._measure(stage, With(leader)), self.kernels[leader]
+        if not (box and box.sizes == self.boxes[leader].sizes and kernel.has_room(box)):
+            return False
+        self._handle(stage).compute_with(self._handle(leader))
+        self._note_staged(stage, self.sites[leader], box)
+        return True
+
+    def _can_bundle(self, stage: StageState, demand: _Demand, leader: StageState) -> bool:
+        place = leader.placement
+        assert isinstance(place, At)
+        is_plain = place.memory != "local" and leader.slots == 1 and not leader.definition.reducer
+        group = [leader, *(other for other in self.sites if other.placement == With(leader))]
+        return (
+            is_plain
+            and stage.stage.shape == leader.stage.shape
+            and self._inlines_cheaply(stage, demand)
+            and self.sites[leader] in self._legal_sites(demand)
+            and not any(self.state.depends_on(a, b) for a in group for b in demand.readers)
+        )
+
+    def _place_at(self, stage: StageState, demand: _Demand) -> bool:
+        legal = self._legal_sites(demand)
+        if not legal:
+            return False
+        # Tiles of a whole block are the commonest in real schedules.
+        site = self.choose.among([legal[-1]] * (1 + len(legal) // 3) + legal[::-1])
+        kernel = self.kernels[site.host]
+        for memory in dict.fromkeys((self.choose.among(_MEMORIES), "shared")):
+            box = self._measure(stage, At(site.host, site.axis, memory))
+            if box and kernel.has_room(box):
+                break
+        else:
+            return False
+        assert box is not None
+        if not _is_affordable(stage, box.evaluations):
+            return False
+        self._handle(stage).compute_at(self._handle(site.host), site.axis, memory)
+        self.boxes[stage] = box
+        self._draw_storage(stage, site, memory)
+        if self.choose.chance(2, 3):
+            draw_loops(self.choose, self.state, stage, box.sizes, kernel.resources, is_root=False)
+        self._note_staged(stage, site, box)
+        return True
+
+    def _note_staged(self, stage: StageState, site: _Site, box: _Box) -> None:
+        kernel = self.kernels[stage] = self.kernels[site.host]
+        self.sites[stage] = site
+        kernel.sites.append(site)
+        kernel.buffer_bytes += box.bytes
+        self._note_reads(stage, _Demand({stage: None}, 1, box.evaluations))
+
+    def _around(self, site: _Site) -> list[_Site]:
+        """`site` and every place that encloses it, from the inside out."""
+        own = [_Site(site.host, depth) for depth in range(site.depth, -1, -1)]
+        return own + (self._around(self.sites[site.host]) if site.host in self.sites else [])
+
+    def _legal_sites(self, demand: _Demand) -> list[_Site]:
+        """The places inside one block that enclose every reader, from the inside out."""
+        if not demand.readers or not self.automatic.isdisjoint(demand.readers):
+            return []
+        chains = [self._around(_Site(r, len(r.loops.order))) for r in demand.readers]
+        # A stage that is filled ahead of time cannot read what its own loop has yet to compute.
+        hosts = {site.host for chain in chains for site in chain}
+        running_ahead = {self.sites[host].host for host in hosts if host.slots > 1}
+        return [
+            site
+            for site in chains[0]
+            if all(site in chain for chain in chains)
+            and (site.host not in running_ahead or site.is_whole_block)
+            and self._can_host(site)
+        ]
+
+    def _can_host(self, site: _Site) -> bool:
+        kernel = self.kernels[site.host]
+        if isinstance(site.host.placement, With):
+            return False
+        if not kernel.keeps_reduce_loops and _is_in_reduction(site, kernel.root):
+            return False
+        is_in_block = set(site.axes).issuperset(site.host.loops.bound_to(BLOCK_AXES))
+        return is_in_block and len(self._around(site)) <= _DEEPEST_NEST - len(site.host.stage.axes)
+
+    def _measure(self, stage: StageState, placement: At | With) -> _Box | None:
+        """The box that `stage` would have on a GPU, unless other threads would read its memory."""
+        stage.placement = placement
+        nest = nest_around(self.state, stage)
+        stage.placement = Root()
+        member = next((member for member in nest.members if stage.name in member.names), None)
+        if member is None:
+            return None
+        inference, memory = infer_halos(nest, "cuda"), member.memory
+        frame, sizes = inference.frames[member.stage], inference.regions[member.stage].box
+        if memory == "local" and crossing_threads(member, inference, measure_halos(nest)):
+            return None
+        hardware = inference.variables.hardware
+        repeats = _volume(counter.stop for counter in frame.enclosing) * _volume(
+            extent
+            for axis, extent in hardware.extents.items()
+            if axis in BLOCK_AXES or memory == "local"
+        )
+        itemsize = sum(dtype.itemsize for dtype in stage.stage.dtypes)
+        return _Box(sizes, _volume(sizes) * itemsize, _volume(sizes) * repeats)
+
+    def _draw_storage(self, stage: StageState, site: _Site, memory: Memory) -> None:
+        choose, handle = self.choose, self._handle(stage)
+        in_serial_loop = any(axis not in site.host.loops.bindings for axis in site.axes)
+        if choose.chance(4 if in_serial_loop else 1, 8):
+            around = self._around(site)
+            store = choose.among(around[1:] + around)
+            handle.store_at(self._handle(store.host), store.axis)
+        if in_serial_loop and choose.chance(1, 3):
+            handle.double_buffer(choose.among((2, 2, 3, 4)))
+        if memory == "shared" and choose.chance(1, 4):
+            handle.swizzle(choose.among(("xor", "transpose")))
+
+
+def _is_in_reduction(site: _Site, root: StageState) -> bool:
+    return site.host is root and any(axis.reduces for axis in site.axes)
+
+
+def _volume(sizes: Iterable[Index]) -> int:
+    return math.prod(map(evaluate, sizes))
+
+
+def _terms(stage: StageState) -> int:
+    return _volume(axis.stop for axis in stage.definition.reduce_axes)
+
+
+def _is_affordable(stage: StageState, evaluations: int) -> bool:
+    """Whether computing so many elements takes only a few times as long as it must."""
+    needed = _volume(stage.definition.shape) * _terms(stage)
+    return evaluations * _terms(stage) <= _MOST_RECOMPUTATION * max(needed, _FEW_ELEMENTS)

@@ -1,0 +1,1 @@
+"""Property tests, the long fuzzing run, and the mutants that show that they can fail."""

@@ -1,0 +1,4 @@
+from hypothesis import Phase, settings
+
+# For mutants, where any failure will do.
+settings.register_profile("unshrunk", phases=[Phase.generate], report_multiple_bugs=False)

@@ -1,0 +1,79 @@
+"""Plants faults in a copy of fusejit, one at a time, and runs the property tests on each."""
+
+import argparse
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import pytest
+
+from property_tests.mutants.faults import MUTANTS
+from property_tests.mutants.mutant import ROOT
+
+# The likeliest to fail come first, since one failure is enough.
+TESTS = ("schedules", "indices", "boxes", "automatic", "any_primitives", "histories")
+
+
+def copy_project(folder):
+    for package in ("fusejit", "property_tests"):
+        shutil.copytree(ROOT / package, folder / package)
+    for file in ("conftest.py", "pyproject.toml"):
+        shutil.copy(ROOT / file, folder)
+
+
+def first_failure(folder):
+    """The test that fails in `folder` and its error, or None if all pass."""
+    files = [f"property_tests/test_{name}.py" for name in TESTS]
+    run = subprocess.run(
+        [sys.executable, "-m", "pytest", "-xq", "--tb=no", "--hypothesis-profile=unshrunk", *files],
+        cwd=folder,
+        env={**os.environ, "PYTHONPATH": str(folder), "COLUMNS": "170"},
+        capture_output=True,
+        text=True,
+    )
+    if run.returncode == pytest.ExitCode.OK:
+        return None
+    failure = re.search(r"^FAILED property_tests/(.*)", run.stdout, re.MULTILINE)
+    if failure is None:
+        raise SystemExit(f"pytest did not run the tests:\n{run.stdout}{run.stderr}")
+    return failure[1]
+
+
+def catches(mutant, text, folder):
+    path, start = folder / mutant.path, time.monotonic()
+    original = path.read_text()
+    path.write_text(text)
+    failure = first_failure(folder)
+    path.write_text(original)
+    verdict = f"caught by {failure}" if failure else "SURVIVED"
+    print(f"{mutant.name} ({time.monotonic() - start:.0f} s): {verdict}", flush=True)
+    return failure is not None
+
+
+def main():
+    by_name = {mutant.name: mutant for mutant in MUTANTS}
+    parser = argparse.ArgumentParser(prog="python -m property_tests.mutants", description=__doc__)
+    parser.add_argument("names", nargs="*", help="only these, and no run without a fault first")
+    names = parser.parse_args().names
+    if unknown := set(names) - set(by_name):
+        parser.error(f"no mutant {min(unknown)}. Choose from: {', '.join(by_name)}")
+    sources = {by_name[name]: by_name[name].source() for name in names or by_name}
+    with tempfile.TemporaryDirectory(prefix="fusejit-mutants-") as name:
+        folder = Path(name)
+        copy_project(folder)
+        if not names:
+            print("Running the property tests without a fault.", flush=True)
+            if failure := first_failure(folder):
+                raise SystemExit(f"They fail as it is: {failure}")
+        caught = sum(catches(mutant, text, folder) for mutant, text in sources.items())
+    print(f"{caught} of {len(sources)} mutants were caught.")
+    return int(caught < len(sources))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

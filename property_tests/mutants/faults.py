@@ -1,0 +1,144 @@
+"""The faults. Each leaves code that runs, and is right for many schedules."""
+
+from property_tests.mutants.mutant import Mutant
+
+MUTANTS = [
+    Mutant(
+        "halo-short-by-one",
+        "lower/boxes.py",
+        "Extent(low, as_index(size))",
+        "Extent(low, as_index(max(1, size - 1)))",
+    ),
+    Mutant(
+        "halo-ignores-a-consumer",
+        "lower/boxes.py",
+        "reduce(minimum, dict.fromkeys(lows))",
+        "lows[0]",
+    ),
+    Mutant(
+        "no-barrier-before-a-read",
+        "lower/barriers.py",
+        "a.writes != b.writes",
+        "b.writes and not a.writes",
+    ),
+    Mutant(
+        "no-barrier-before-an-overwrite",
+        "lower/barriers.py",
+        "a.writes != b.writes",
+        "a.writes and not b.writes",
+    ),
+    Mutant(
+        "no-barrier-between-iterations",
+        "lower/barriers.py",
+        "self._conflict(inner.trailing, inner.leading, same_iteration=False)",
+        "False",
+    ),
+    Mutant(
+        "no-guard-on-a-split-reduction",
+        "lower/frames.py",
+        "(extents[axis] - value - 1,) if may_overrun else ()",
+        "(extents[axis] - value - 1,) if may_overrun and not axis.reduces else ()",
+    ),
+    Mutant(
+        "no-guard-on-a-split",
+        "lower/frames.py",
+        "(extents[axis] - value - 1,) if may_overrun else ()",
+        "(extents[axis] - value - 1,) if may_overrun and axis.reduces else ()",
+    ),
+    Mutant(
+        "long-thread-loop-does-not-stride",
+        "lower/frames.py",
+        "evaluate(extent) > evaluate(step)",
+        "evaluate(extent) > evaluate(step) + 1",
+    ),
+    Mutant(
+        "redundant-threads-all-write",
+        "lower/loops.py",
+        "axis not in used",
+        "False",
+    ),
+    Mutant(
+        "unswitch-tests-the-wrong-bound",
+        "lower/interior.py",
+        "interval(unwrapped, running)[0]",
+        "interval(unwrapped, running)[1]",
+    ),
+    Mutant(
+        "unswitch-divides-threads-at-a-barrier",
+        "lower/unswitch.py",
+        "synchronises(statement.body)",
+        "False",
+    ),
+    Mutant(
+        "double-buffer-lacks-a-slot",
+        "lower/allocation.py",
+        "member.slots - 1",
+        "max(0, member.slots - 2)",
+    ),
+    Mutant(
+        "prologue-fills-the-wrong-slot",
+        "lower/double_buffering.py",
+        "shifted(produce, loop, loop.start, slot.index)",
+        "shifted(produce, loop, loop.start, slot.index + 1)",
+    ),
+    Mutant(
+        "sliding-buffer-starts-late",
+        "lower/boxes.py",
+        "max(0, lead)",
+        "max(0, lead - 1)",
+    ),
+    Mutant(
+        "registers-do-not-rotate",
+        "lower/sliding.py",
+        "at.index + shift",
+        "at.index",
+    ),
+    Mutant(
+        "no-alignment-test",
+        "lower/vectorizing.py",
+        "(-misplaced,)",
+        "()",
+    ),
+    Mutant(
+        "alignment-ignores-the-array-offset",
+        "lower/vectorizing.py",
+        "storage.array.phase",
+        "0",
+    ),
+    Mutant(
+        "swizzled-row-is-not-padded",
+        "lower/allocation.py",
+        "_round_up(width, _xor_period(width))",
+        "width",
+    ),
+    Mutant(
+        "block-reduction-drops-a-thread",
+        "lower/block_reduction.py",
+        "range(1, count)",
+        "range(1, count - count % 2)",
+    ),
+    Mutant(
+        "rfactor-counts-the-tail",
+        "schedule/restructure.py",
+        "extents[axis] - value - 1",
+        "extents[axis] - value",
+    ),
+    Mutant(
+        "peeled-interior-runs-long",
+        "lower/peeling.py",
+        "floordiv(rest, -slope) + 1",
+        "floordiv(rest, -slope) + 2",
+    ),
+    Mutant(
+        "weaker-test-is-kept",
+        "lower/predicates.py",
+        "min(condition.constant, least.get(shape, condition.constant))",
+        "max(condition.constant, least.get(shape, condition.constant))",
+    ),
+    Mutant(
+        "modulo-range-short-by-one",
+        "ir/ranges.py",
+        "min(b, d - 1) if a >= 0 else d - 1",
+        "min(b, d - 1) if a >= 0 else d - 2",
+    ),
+]

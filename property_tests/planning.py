@@ -1,0 +1,22 @@
+"""Overrides the choices that a backend makes for planning."""
+
+import contextlib
+from unittest import mock
+
+from fusejit.driver import plans
+from fusejit.driver.options import Options
+from fusejit.planning import plan_program
+
+
+@contextlib.contextmanager
+def planned_for(target, variant=0):
+    """The checker also runs a CPU's kernels, and takes far less time than compiling them."""
+
+    def plan(options, program, backend):
+        return plan_program(program, target, options.schedule, options.fastmath, variant)
+
+    with (
+        mock.patch.object(Options, "plan", plan),
+        mock.patch.object(plans, "_executables", plans._RecentlyUsed()),
+    ):
+        yield

@@ -1,0 +1,42 @@
+"""Each candidate of each automatic scheduler gives NumPy's answer, at sizes that fill its tiles."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fusejit.schedule.auto import SCHEDULERS
+from fusejit.testing import assert_matches_numpy, programs
+from property_tests.planning import planned_for
+from property_tests.profiles import seeded
+
+SEVERAL_GPU_TILES = [(67, 70), (9, 517), (259, 12), (4100,), (11, 18, 36), (40, 45, 3), (68, 72)]
+SEVERAL_CPU_TASKS = [(515, 530), (70, 4200), (70_001, 3), (300_007,), (40, 70, 130), (300, 310, 3)]
+
+
+def variants(target):
+    return st.integers(0, SCHEDULERS[target].variants - 1)
+
+
+def check(program, backend, target, variant):
+    with planned_for(target, variant):
+        assert_matches_numpy(program.function, *program.args, backend=backend, strict=True)
+
+
+@pytest.mark.parametrize("backend", ["checker", pytest.param("cuda", marks=pytest.mark.gpu)])
+@seeded(60)
+@given(programs(SEVERAL_GPU_TILES), variants("cuda"))
+def test_gpu_schedulers(backend, program, variant):
+    check(program, backend, "cuda", variant)
+
+
+@seeded(25)
+@given(programs(SEVERAL_CPU_TASKS), variants("cpu"))
+def test_cpu_schedulers(program, variant):
+    check(program, "cpu", "cpu", variant)
+
+
+@pytest.mark.parametrize("target", ["cuda", "cpu"])
+@seeded(60)
+@given(programs())
+def test_inputs_smaller_than_a_tile(target, program):
+    check(program, "checker", target, 0)

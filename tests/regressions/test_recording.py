@@ -1,0 +1,22 @@
+import itertools
+
+from fusejit.testing import assert_matches_numpy
+from tests.regressions.helpers import check, numbers
+
+
+def test_overlapping_copy_whose_result_depends_on_numpys_order():
+    def copy(a, target, source):
+        a += 1
+        a[target] = a[source]
+
+    views = [slice(start, start + 3 * step, step) for start in (0, 1, 2) for step in (1, 2, 3)]
+    views += [slice(9, 3, -2), slice(9, 6, -1), slice(8, 5, -1)]
+    for target, source in itertools.permutations(views, 2):
+        assert_matches_numpy(copy, numbers(12), target, source, backend="checker")
+
+
+def test_compacting_in_place_stays_fused(backend):
+    def compact(a):
+        a[:6] = a[::2]
+
+    check(compact, numbers(12), backend=backend)
