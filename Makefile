@@ -34,9 +34,11 @@ test-slow: $(VENV)/.has-dev
 test-simulator: $(VENV)/.has-dev
 	NUMBA_ENABLE_CUDASIM=1 $(BIN)/python -m pytest $(or $(ARGS),tests/test_smoke.py)
 
-# NumPy 2.5 needs Python 3.12, so it gets an environment of its own.
+# NumPy 2.5 needs Python 3.12, so it gets an environment of its own. Recording is what depends
+# most on the versions of both.
+NEWEST_TESTS := tests/test_smoke.py tests/recording tests/replay/test_never_stale.py
 test-newest: $(VENV)-newest/.has-dev
-	$(VENV)-newest/bin/python -m pytest --numprocesses auto $(or $(ARGS),tests/test_smoke.py)
+	$(VENV)-newest/bin/python -m pytest --numprocesses auto $(or $(ARGS),$(NEWEST_TESTS))
 
 lint: $(VENV)/.has-dev
 	$(BIN)/ruff check
