@@ -60,6 +60,7 @@ class IndexWriter:
 
     def _comparison(self, condition: Index) -> ast.expr:
         """`condition >= 0`, with the variables on the left."""
+        condition = _without_quotient(condition)
         varying = polynomial(term for term in condition.terms if _varies(term[0]))
         fixed = condition - varying
         if any(k > 0 for _, k in varying.terms):
@@ -152,6 +153,16 @@ class IndexWriter:
             case Binary(left, right):
                 return self._magnitude(left) + self._magnitude(right)
         return max(1, *map(abs, span(atom.index, exact=True)))
+
+
+def _without_quotient(condition: Index) -> Index:
+    """`n // d + r >= 0` is `n + d * r >= 0`, which spares a count of tiles its division."""
+    for atom in condition.factors:
+        if isinstance(atom, Div) and atom.right.is_constant and not _varies((atom,)):
+            slope, rest = condition.separate(atom)
+            if slope is ONE:
+                return _without_quotient(atom.left + rest * atom.right)
+    return condition
 
 
 def _significance(term: tuple[Monomial, Index]) -> tuple[int, ...]:

@@ -71,6 +71,18 @@ def test_contiguous_merge_needs_no_division(check, shape):
     assert syntax.divisions(kernel(add_one, flat, shape).tree) == []
 
 
+def test_merge_split_twice_and_vectorized_needs_no_division(check):
+    def schedule(s):
+        out = s.outputs[0]
+        rest, lane = out.split(merge(out, out.axes), 4)
+        block, thread = out.split(rest, 32)
+        out.bind({block: BX, thread: TX})
+        out.vectorize(lane)
+
+    check(add_one, schedule, (21, 31))
+    assert syntax.divisions(kernel(add_one, schedule, (21, 31)).tree) == []
+
+
 @pytest.mark.parametrize(
     "view",
     [
