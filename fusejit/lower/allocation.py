@@ -99,7 +99,7 @@ def _reuse_shared(nest: Nest, layouts: Mapping[Stage, Layout]) -> dict[Stage, La
                 break
         else:
             chains.append([member])
-    reused = {}
+    reused: dict[Stage, Layout] = {}
     for chain in chains:
         largest = max((layouts[m.stage].storages[0] for m in chain), key=lambda s: s.size.constant)
         reused |= {m.stage: replace(layouts[m.stage], storages=(largest,)) for m in chain}

@@ -49,9 +49,10 @@ def _threads_inside(
         for level in frame.levels[site.depth if is_host else 0 : depth]:
             if (hardware := frame.loops.bindings.get(level.axis)) in THREAD_AXES:
                 found[str(hardware)] = inference.variables.definitions.roots(level.value)
-        if is_host or frame.member.site is None:
+        outer = frame.member.site
+        if is_host or outer is None:
             return found
-        frame, depth = inference.frames[frame.member.site.stage], frame.member.site.depth
+        frame, depth = inference.frames[outer.stage], outer.depth
 
 
 def _not_local(member: Member, reason: str, inference: Inference) -> ScheduleError:
