@@ -12,7 +12,7 @@ import numpy as np
 
 from fusejit.trace.adoption import share
 from fusejit.trace.array import Recorded, RecordedScalar, wrap_given
-from fusejit.trace.containers import entries, put, slots_of
+from fusejit.trace.containers import entries, hidden_arrays, put, slots_of
 from fusejit.trace.library import StandIn
 from fusejit.trace.reach import Walk
 from fusejit.trace.session import Session
@@ -37,10 +37,7 @@ class Exchange:
     def enter(self, function: Any, named: list[tuple[str, Any]]) -> tuple[Any, list[Any]]:
         """Replacements for a function and its arguments."""
         with _lock:
-            values = [
-                value if isinstance(value, type) else self.inward.value(value, name)
-                for name, value in named
-            ]
+            values = [self.inward.datum(value, name) for name, value in named]
             function = self.inward.value(function)
             self.inward.finish()
             for namespace, names in self.inward.containers.values():
@@ -54,7 +51,17 @@ class Exchange:
         arrays = [value for _, value in named if id(value) in self.session.given]
         for array in sorted(arrays, key=lambda array: -int(array.size)):
             self.session.view_of_given(array)
+        self._share_hidden()
         return function, values
+
+    def _share_hidden(self) -> None:
+        """Plain NumPy can reach a recorded array through a library's object that holds it too."""
+        if hidden := list(hidden_arrays(self.inward.opaque)):
+            root = self.session.memory.root
+            roots = {id(root(array)) for array, _ in self.session.given.values()}
+            for array in hidden:
+                if id(root(array)) in roots:
+                    self._share(array)
 
     def _stand_in_for(self, value: Any, name: str) -> Any:
         session, kind = self.session, type(value)
@@ -197,7 +204,11 @@ class Exchange:
 def _mark_as_lost(session: Session, view: View) -> None:
     """Fill a value that an interrupt or a failed kernel left uncomputed, so that it shows."""
     array = session.memory.writable(view.array(session.memory))
-    array[...] = np.nan if array.dtype.kind in "fc" else 0
+    lost = np.nan if array.dtype.kind in "fc" else 0
+    if view.buffer.is_lazy:
+        view.buffer.storage = np.full_like(view.buffer.storage, lost)
+    else:
+        array[...] = lost
 
 
 def _is_lent(value: Any) -> bool:

@@ -214,6 +214,8 @@ def _array_methods() -> dict[str, Any]:
         "divmod": _operator(divmod),
         "rdivmod": _operator(divmod, is_reflected=True),
         "bytes": _method("tobytes"),
+        # Python asks for this from 3.12 on.
+        "buffer": lambda self, flags: memoryview(np.asarray(self)),
         "dlpack": _method("__dlpack__"),
         "dlpack_device": lambda self: np.empty(0).__dlpack_device__(),
         "array_namespace": lambda self, **options: stand_in(np),

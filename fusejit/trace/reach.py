@@ -6,8 +6,10 @@ import functools
 from collections import deque
 from collections.abc import Callable
 from functools import lru_cache
-from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
+from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
+
+import numpy as np
 
 from fusejit.trace.containers import ENDS, entries, put, slots_of
 from fusejit.trace.nesting import retupled
@@ -15,6 +17,8 @@ from fusejit.trace.sites import is_installed, is_library, package_of
 
 # A walk stops spreading after this many containers. What lies beyond is left to plain NumPy.
 _MAX_CONTAINERS = 2000
+# Modules whose classes keep whatever they are given in ordinary attributes.
+_PLAIN_HOLDERS = ("types", "argparse", "collections")
 _ATOMS = frozenset({str, bytes, bool, type(None), range, slice})
 
 
@@ -32,6 +36,8 @@ class Walk:
         self.seen: dict[int, Any] = {}
         # By identity: each tuple that has been rebuilt, and the tuple that it replaces.
         self.tuples: dict[int, tuple[Any, Any]] = {}
+        # Objects in which nothing can be replaced, though arrays may be found.
+        self.opaque: list[Any] = []
         self.whole = False
         self._queue: deque[tuple[Any, set[str] | None, str]] = deque()
         self._modules: list[ModuleType] = []
@@ -52,6 +58,11 @@ class Walk:
             self._enter(value, name)
         return value
 
+    def datum(self, value: Any, name: str) -> Any:
+        """`value`, for what is passed or kept as data, where a class must stay itself."""
+        new = self.value(value, name)
+        return value if issubclass(type(value), type) else new
+
     def add(self, container: Any, keys: set[str] | None = None, name: str = "") -> None:
         """Queue a container, or the part of a namespace that has not been queued."""
         if id(container) not in self.containers:
@@ -68,8 +79,10 @@ class Walk:
         while self._queue:
             container, keys, name = self._queue.popleft()
             for key, old in entries(container, keys and sorted(keys), self.whole):
-                new = self.value(old, _item_name(name, key))
-                if new is not old and not _must_stay(old, container, keys):
+                new = (self.datum if keys is None else self.value)(old, _item_name(name, key))
+                # A class's functions must still bind as methods.
+                is_method = isinstance(container, type) and hasattr(type(old), "__get__")
+                if new is not old and not is_method:
                     put(container, key, new)
                     self.changes.append((container, key, old, new))
             if not self._queue:
@@ -82,10 +95,7 @@ class Walk:
             return value
         names = getattr(type(value), "_fields", None)
         names = names or [_item_name(name, at) for at in range(len(value))]
-        items = [
-            item if issubclass(type(item), type) else self.value(item, label)
-            for item, label in zip(value, names, strict=True)
-        ]
+        items = [self.datum(item, label) for item, label in zip(value, names, strict=True)]
         self.value(type(value))
         if all(new is old for new, old in zip(items, value, strict=True)):
             return value
@@ -107,11 +117,13 @@ class Walk:
             for base in value.__mro__:
                 if self._is_users(base.__module__):
                     self.add(base)
-        elif kind is SimpleNamespace or self._is_users(kind.__module__):
+        elif kind.__module__ in _PLAIN_HOLDERS or self._is_users(kind.__module__):
             self._enter_instance(value)
-        else:
-            for part in _parts(value):
-                self.value(part)
+        elif parts := _parts(value):
+            for part in parts:
+                (self.opaque.append if type(part) is np.ndarray else self.value)(part)
+        elif not issubclass(kind, dict | list | deque):
+            self.opaque.append(value)
 
     def _enter_function(self, function: FunctionType) -> None:
         code = function.__code__
@@ -143,14 +155,6 @@ class Walk:
         return not is_library(module) or package_of(module) == self.package
 
 
-def _must_stay(value: Any, container: Any, keys: set[str] | None) -> bool:
-    """A class's functions must bind as methods, and a class kept as data must be itself."""
-    kind = type(value)
-    if issubclass(kind, type):
-        return keys is None
-    return isinstance(container, type) and hasattr(kind, "__get__")
-
-
 def _parts(value: Any) -> tuple[Any, ...]:
     """What a wrapper from the standard library, or a fused function, holds and cannot replace."""
     kind = type(value)
@@ -168,7 +172,7 @@ def _parts(value: Any) -> tuple[Any, ...]:
         return (vars(value),)
     if package_of(kind.__module__) == "fusejit" and callable(value):
         return (getattr(value, "__wrapped__", None),)
-    return (vars(value),) if kind.__module__ == "argparse" else ()
+    return ()
 
 
 @lru_cache(maxsize=4096)

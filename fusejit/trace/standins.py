@@ -24,10 +24,11 @@ from fusejit.trace.nesting import leaves
 from fusejit.trace.session import THREAD
 from fusejit.trace.sites import is_library, package_of, site_of
 
-# The standard library works on recording arrays as on any object, but for these, which read bytes.
-_BYTE_READERS = {
+# The standard library works on recording arrays as on any object, but for these modules, which
+# read an array's bytes or look at a number's true type.
+_PARTICULAR = {
     *("array", "base64", "binascii", "bz2", "ctypes", "gzip", "hashlib", "_hashlib"),
-    *("json", "lzma", "struct", "_struct", "zlib"),
+    *("json", "lzma", "struct", "_struct", "zlib", "decimal", "fractions", "statistics"),
 }
 # A class that has none of these is only a bag of methods, which a stand-in can pass for.
 _OPERATORS = {
@@ -219,7 +220,7 @@ def _is_library_type(kind: type) -> bool:
 def _needs_stand_ins(module: str | None) -> bool:
     package = package_of(module)
     if package in sys.stdlib_module_names:
-        return package in _BYTE_READERS
+        return package in _PARTICULAR
     return module is not None and package != "fusejit" and is_library(module)
 
 

@@ -215,6 +215,18 @@ def test_a_subclass_on_the_same_memory():
     assert_acts_like_numpy(both, make_args, strict=False)
 
 
+def test_an_array_that_a_library_object_holds_too():
+    sparse = pytest.importorskip("scipy.sparse")
+    matrix = sparse.eye(3, format="csr")
+
+    @fusejit.fuse(backend="checker")
+    def rescale(values, matrix):
+        values *= 2
+        return matrix.sum()
+
+    assert rescale(matrix.data, matrix) == 6
+
+
 def test_a_callback_from_a_library():
     integrate = pytest.importorskip("scipy.integrate")
 

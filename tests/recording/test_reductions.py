@@ -72,6 +72,7 @@ STATISTICS = table("""
     np.nanmin(holes)
     np.nanstd(holes)
     holes.var(1)
+    np.std(a, axis=0, mean=b.mean(0, keepdims=True), correction=1)
     (1 / i).std(0)
     np.nanvar(holes, 0, ddof=1)
     np.linalg.norm(a)

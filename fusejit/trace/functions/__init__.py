@@ -9,6 +9,7 @@ from fusejit.trace.functions import (
     joining,
     padding,
     reductions,
+    statistics,
     views,
 )
 
@@ -21,5 +22,6 @@ __all__ = [
     "joining",
     "padding",
     "reductions",
+    "statistics",
     "views",
 ]

@@ -17,7 +17,7 @@ from fusejit.trace.dispatch import records
 from fusejit.trace.session import Session
 from fusejit.trace.standins import stand_in
 
-_ON_ARRAYS = (
+_ON_ARRAYS: tuple[Any, ...] = (
     *(np.flip, np.fliplr, np.flipud, np.rot90, np.moveaxis, np.rollaxis, np.expand_dims),
     *(np.atleast_1d, np.atleast_2d, np.atleast_3d, np.matrix_transpose),
     *(np.stack, np.vstack, np.hstack, np.dstack, np.column_stack, np.append),
@@ -27,6 +27,8 @@ _ON_ARRAYS = (
     *(np.allclose, np.array_equal, np.take_along_axis, np.triu, np.tril),
     *(np.fft.fftshift, np.fft.ifftshift),
 )
+# Added in NumPy 2.1.
+_ON_ARRAYS += (np.unstack,) if hasattr(np, "unstack") else ()
 _CREATING = (np.meshgrid, np.indices, np.fromfunction)
 
 
