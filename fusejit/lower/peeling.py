@@ -25,6 +25,9 @@ from fusejit.lower.kernel_ir import (
 )
 from fusejit.lower.predicates import simplify_predicates, tightest
 
+# The name of the loop over the two borders of another.
+SIDE = "side"
+
 _MOST_REGISTERS = 64
 
 
@@ -104,7 +107,7 @@ def _peel(loop: For, definitions: Definitions) -> Body:
         Let(first, Min(reduce(maximum, starts, loop.start), stop).index),
         Let(last, Max(reduce(minimum, stops, stop), first.index).index),
     ]
-    side = Var("side", as_index(2))
+    side = Var(SIDE, as_index(2))
     borders = dataclasses.replace(
         _rolled(loop),
         start=loop.start + (last.index - loop.start) * side,

@@ -80,25 +80,31 @@ class _Pruner:
         kept: list[Step] = []
         escaping, live = live, set(live)
         later: dict[Array, list[Region]] = {}
+        # Of each array, the parts that are not written between here and its next read.
+        exposed: dict[Array, list[Region]] = {}
         for step in reversed(steps):
             match step:
                 case Stage() if step in self._needed:
                     self._read([step], live)
+                    for array in arrays_read(step):
+                        exposed.pop(array, None)
                     kept.append(step)
                 case Write(array) if array.memory in live:
                     if array.memory in escaping and not _is_covered(step, later):
                         self.landing.add(step)
-                    self._overwrite([step], live)
+                    self._needed.add(step.stage)
+                    if array in self._unshared and not _still_exposed(step, exposed):
+                        live.remove(array.memory)
                     kept.append(step)
                 case Block(writes) if any(write.array.memory in live for write in writes):
                     needed = tuple(write for write in writes if write.array.memory in live)
                     block = step if needed == writes else Block(needed)
-                    self._overwrite(needed, live)
+                    live -= {array.memory for array in wholly_written(needed) & self._unshared}
                     self._read(block.stages, live)
                     kept.append(block)
                 case Loop(counter, body) if trips(step) > 0:
                     body, escaping = self._prune_loop(body, live)
-                    live, later = set(escaping), {}
+                    live, later, exposed = set(escaping), {}, {}
                     kept += [Loop(counter, body)] if body else []
         return tuple(reversed(kept)), live
 
@@ -116,9 +122,15 @@ class _Pruner:
             self._needed.update(stage.producers)
             live.update(array.memory for array in arrays_read(stage))
 
-    def _overwrite(self, writes: Sequence[Write], live: set[int]) -> None:
-        self._needed.update(write.stage for write in writes)
-        live -= {array.memory for array in wholly_written(writes) & self._unshared}
+
+def _still_exposed(write: Write, exposed: dict[Array, list[Region]]) -> bool:
+    """Takes what `write` covers from the exposed parts of its array. Whether any are left."""
+    region, parts = Region.of(write), exposed.get(write.array, [Region.whole(write.array)])
+    if region is not None and len(parts) <= _LOOKAHEAD:
+        rests = [(part, part.minus(region)) for part in parts]
+        parts = [left for part, rest in rests for left in ([part] if rest is None else rest)]
+    exposed[write.array] = parts
+    return bool(parts)
 
 
 def _is_covered(write: Write, later: dict[Array, list[Region]]) -> bool:

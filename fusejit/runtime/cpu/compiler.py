@@ -11,6 +11,7 @@ from fusejit.ir.expr import INT64
 from fusejit.runtime import counters
 from fusejit.runtime.cpu import launcher, machine
 from fusejit.runtime.cpu.layout import words_for
+from fusejit.runtime.cpu.loop_hints import LoopHints
 from fusejit.runtime.cpu.nopython import Unit
 from fusejit.runtime.cpu.words import WORD_FORMS, caller_of
 from fusejit.runtime.dialect import parse_kernel
@@ -23,10 +24,13 @@ _WORD = ir.IntType(64)
 def kernel_assembly(kernel: KernelCode) -> str:
     """An unoptimised LLVM module that exports `entry(arguments, scratch, first, last)`."""
     definition = parse_kernel(kernel.source)
+    hints = LoopHints(kernel)
+    hints.mark(definition)
     definition.body = Translator().statements(definition.body)
     unit = Unit()
-    with numba_function(definition, common_forms(kernel)) as function:
+    with numba_function(definition, common_forms(kernel) | hints.forms) as function:
         body = unit.add(function, argument_types(kernel), "body", noalias=True)
+    hints.attach(body)
     body.linkage = "internal"
     # Inlining would have it optimised twice, with weaker facts about aliasing.
     body.attributes.add("noinline")

@@ -16,8 +16,6 @@ _RUN = 1024
 _FAN_IN = 16
 _COLUMNS = 4096
 _COLUMN_ROWS = 16
-_ROWS_AT_ONCE = 4
-_MOST_UNROLLED_NODES = 40
 _ROWS_A_TASK = 8
 
 # With fewer tasks than this from its elements alone, a large reduction splits its terms too.
@@ -63,11 +61,6 @@ def _down_columns(fusion: Fusion) -> None:
     blocks, rows = root.split(merged(root, [*long, *short]), _COLUMN_ROWS)
     groups, blocks = root.split(blocks, _COLUMN_ROWS)
     inside = [blocks, rows, *columns]
-    if fusion.nodes <= _MOST_UNROLLED_NODES and len(long) == 1 and not short:
-        # Several rows at once load and store each total less often.
-        inside[1], few = root.split(rows, _ROWS_AT_ONCE)
-        inside.append(few)
-        root.unroll(few)
     if _needs_more_tasks(fusion, math.prod(fusion.extents) // _COLUMNS):
         as_tasks(root, [*([merged(root, tasks)] if tasks else []), groups], inside)
     else:
