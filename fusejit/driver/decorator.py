@@ -34,7 +34,8 @@ class Fused(Transparent, Generic[P, R]):
     __qualname__: str
 
     def __init__(self, fn: Callable[P, R], options: Options) -> None:
-        functools.update_wrapper(self, fn, updated=())
+        attributes = functools.WRAPPER_UPDATES if isinstance(fn, FunctionType) else ()
+        functools.update_wrapper(self, fn, updated=attributes)
         self._options = options
         self._callers: dict[Backend, Caller] = {}
 
@@ -72,13 +73,37 @@ class Fused(Transparent, Generic[P, R]):
 
     def __reduce__(self) -> str | tuple[Any, ...]:
         """By name, like a function, where the name leads here; else as a function and options."""
-        found: object = sys.modules.get(self.__module__)
-        for name in getattr(self, "__qualname__", "").split("."):
-            found = getattr(found, name, None)
-        return self.__qualname__ if found is self else (Fused, (self.__wrapped__, self._options))
+        if _look_up(self.__module__, getattr(self, "__qualname__", "")) is not self:
+            return Fused, (self.__wrapped__, self._options)
+        if self.__module__ != "__main__" or not isinstance(self.__wrapped__, FunctionType):
+            return self.__qualname__
+        # A Dask or joblib worker has no such name, and cloudpickle sends only functions by value.
+        return _from_main, (self.__qualname__, self._twin, self._options)
+
+    @functools.cached_property
+    def _twin(self) -> FunctionType:
+        """The plain function, under a name by which pickle can find it."""
+        fn = self.__wrapped__
+        twin = FunctionType(fn.__code__, fn.__globals__, None, fn.__defaults__, fn.__closure__)
+        functools.update_wrapper(twin, fn, ("__module__", "__name__", "__doc__", "__kwdefaults__"))
+        del twin.__wrapped__  # type: ignore[attr-defined]
+        twin.__qualname__ = f"{self.__qualname__}._twin"
+        return twin
 
     def __repr__(self) -> str:
         return f"<fused {self.__wrapped__!r}>"
+
+
+def _look_up(module: str, qualified_name: str) -> object:
+    found: object = sys.modules.get(module)
+    for name in qualified_name.split("."):
+        found = getattr(found, name, None)
+    return found
+
+
+def _from_main(qualified_name: str, twin: FunctionType, options: Options) -> object:
+    is_here = _look_up("__main__", f"{qualified_name}._twin") is twin
+    return _look_up("__main__", qualified_name) if is_here else Fused(twin, options)
 
 
 def _new_caller(backend: Backend, options: Options) -> Caller:

@@ -19,8 +19,8 @@ from fusejit.trace.outline import statements
 # Rough costs in seconds. Only their ratios matter.
 NUMPY_OPERATION = 1e-6
 NUMPY_ELEMENT = 6e-10
-RECORD_OPERATION = 8e-6
-RECORD_INTERRUPTION = 5e-5
+RECORD_OPERATION = 1.4e-5
+RECORD_INTERRUPTION = 7e-5
 PLAN_STATEMENT = 2e-3
 # Results of different shapes tend to need different kernels.
 COMPILE_SHAPE = 5e-2

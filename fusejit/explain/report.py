@@ -79,8 +79,10 @@ class Report:
 
     @property
     def schedule(self) -> str:
-        scripts = (segment.planned.script.strip() for segment in self.segments)
-        return "\n\n\n".join(dict.fromkeys(scripts))
+        scripts = [segment.planned.script.strip() for segment in self.segments]
+        if len(scripts) == 1:
+            return scripts[0]
+        return "\n\n\n".join(f"# Segment {n}\n{script}" for n, script in enumerate(scripts, 1))
 
     @cached_property
     def numpy_bytes(self) -> int:

@@ -51,6 +51,26 @@ def test_a_second_process_compiles_nothing_until_the_cache_is_cleared(python, tm
     assert not any((tmp_path / "cache").iterdir())
 
 
+def test_a_function_from_a_script_reaches_a_process_without_the_script(python, tmp_path):
+    pytest.importorskip("cloudpickle")
+    path = tmp_path / "function.pickle"
+    sender = f"""
+import pickle, cloudpickle, fusejit
+GAIN = 3
+@fusejit.fuse(backend="checker")
+def scale(a, *, times=2):
+    return a if times == 0 else scale(a * GAIN, times=times - 1)
+assert pickle.loads(pickle.dumps(scale)) is scale
+open({str(path)!r}, "wb").write(cloudpickle.dumps(scale))
+"""
+    receiver = f"""
+import pickle, numpy, fusejit
+print(pickle.load(open({str(path)!r}, "rb"))(numpy.arange(3)), fusejit.stats().launches)
+"""
+    python("-c", sender)
+    assert python("-c", receiver) == "[ 0  9 18] 1\n"
+
+
 def test_numbas_simulator_switch(python):
     output = python("-c", HARRIS.format(shapes=[(13, 21)]), NUMBA_ENABLE_CUDASIM="1")
     assert output.endswith("harris on simulator\n")

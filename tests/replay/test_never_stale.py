@@ -322,6 +322,18 @@ def test_truth_values_from_data():
         assert_same(fused(a), fused.__wrapped__(a))
 
 
+def test_a_truth_value_stored_over_the_same_one():
+    state = types.SimpleNamespace(is_large=np.True_)
+
+    @fuse
+    def judge(a):
+        state.is_large = a.max() > 3
+
+    for a in (ramp(), ramp(), ramp() / 10):
+        judge(a)
+        assert state.is_large == (a.max() > 3)
+
+
 def test_a_debugger_keeps_its_hook(capsys):
     fused = fuse(lambda a: print("called") or a + 1.0)
     hook, previous = (lambda *_: None), sys.gettrace()

@@ -3,6 +3,8 @@
 import copy
 import dataclasses
 import math
+import sys
+from concurrent.futures import ThreadPoolExecutor
 from math import cos
 from typing import NamedTuple
 
@@ -192,3 +194,22 @@ def test_fused_helpers_and_new_lambdas(recordings):
     for _ in range(3):
         assert_same(outer(ramp(), then=lambda b: b * b), laplacian(ramp()) ** 2)
     assert len(recordings) == 1
+
+
+WEIGHTS = ramp(64)
+
+
+def test_threads_that_share_a_table_while_a_number_changes():
+    def weighted(a, t):
+        return a * (WEIGHTS * math.cos(t)) + t
+
+    fused, interval = fusejit.fuse(weighted, backend="cpu"), sys.getswitchinterval()
+    wants = [weighted(ramp(64), n / 8) for n in range(300)]
+    sys.setswitchinterval(1e-5)
+    try:
+        with ThreadPoolExecutor(4) as pool:
+            results = list(pool.map(lambda n: fused(ramp(64), n / 8), range(300)))
+    finally:
+        sys.setswitchinterval(interval)
+    assert_same(results, wants)
+    assert type(WEIGHTS) is np.ndarray and math is sys.modules["math"]

@@ -3,7 +3,7 @@
 `reach` finds all that a call could touch, `tripwires` checks that the recorded run stayed within
 it, and `guards`, `addresses` and `actions` write one function that tests the reach and repeats the
 run. `dry_run` and `varying` let numbers change between calls. `capture` puts these together,
-and `replays` holds one function's and decides when to make more.
+and `replays` keeps the results.
 """
 
 from fusejit.trace.replay.reach import Transparent

@@ -79,8 +79,6 @@ class Actions:
         return self._made[id(value)][0]
 
     def _output(self, output: Output) -> str:
-        if type(output.value) is np.bool_:
-            raise NotReplayable("NumPy's booleans are singletons, which hides where one came from")
         view = self._view(output.place)
         if output.is_scalar:
             return f"{self._readable(view)}[()]"

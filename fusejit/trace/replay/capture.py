@@ -76,6 +76,8 @@ class _Writer:
         assert transcript
         if any(id(node.value) not in transcript.wrapped for node in self._arrays):
             raise NotReplayable("plain NumPy could reach an array without the recorder")
+        if any(type(output.value) is np.bool_ for output in transcript.outputs.values()):
+            raise NotReplayable("NumPy's booleans are singletons, which hides where one went")
         actions = Actions(self.source, capture.reach, self.guards, transcript, capture.memory)
         actions.require_assumptions()
         actions.launch(capture.runners)

@@ -44,6 +44,11 @@ def is_value(value: object) -> bool:
     return type(value) in _VALUE_TYPES
 
 
+def fingerprint(value: object) -> tuple[type, object]:
+    """The same for two values only if no program can tell them apart. Zeros have signs."""
+    return type(value), value if isinstance(value, int | str | bytes) else repr(value)
+
+
 def is_constant(value: object) -> bool:
     """Whether it never changes, and calling it has no effect and depends only on the arguments."""
     if id(value) in _constants():

@@ -1,7 +1,8 @@
-"""One function's replays, and the making of a new one from a recorded call."""
+"""One function's replays, and the choice of when to make another."""
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -11,6 +12,7 @@ from fusejit.trace.memory import HOST, Memory
 from fusejit.trace.options import Call
 from fusejit.trace.replay import dry_run
 from fusejit.trace.replay.capture import Capture, exact_replay, following_replay
+from fusejit.trace.replay.purity import fingerprint
 from fusejit.trace.replay.reach import Reach, find_reach
 from fusejit.trace.replay.slots import Node
 from fusejit.trace.replay.source import MISS, NotReplayable, Replay
@@ -18,9 +20,10 @@ from fusejit.trace.replay.tripwires import Tripped
 from fusejit.trace.transcript import Transcript
 
 MOST_REPLAYS = 16
-# After this many recordings in a row, only a few of the next ones are made into replays.
+# After this many recordings in a row, making replays gets only a small share of the time.
 PATIENCE = 8
-_LONGEST_PAUSE = 256
+_SHARE = 0.02
+_SEARCH_SECONDS = 1e-3
 
 
 class Replays:
@@ -32,6 +35,7 @@ class Replays:
         self._used: WeakSet[Replay] = WeakSet()
         # Calls recorded since the last replay.
         self.misses = 0
+        self._next_try = 0.0
         # For recent sequences of segments, the numbers that the call could reach, by their path.
         self._numbers: dict[int, dict[object, Any]] = {}
         self._varying: frozenset[object] = frozenset()
@@ -51,14 +55,16 @@ class Replays:
 
     def capture(self, fn: object, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Capture:
         self.misses += 1
-        is_due = self.misses.bit_count() == 1 or self.misses % _LONGEST_PAUSE == 0
-        reach = find_reach(fn, args, kwargs) if self.misses <= PATIENCE or is_due else None
-        return Capture(reach, self._memory)
+        if self.misses > PATIENCE and time.monotonic() < self._next_try:
+            return Capture(None, self._memory)
+        self._next_try = time.monotonic() + _SEARCH_SECONDS / _SHARE
+        return Capture(find_reach(fn, args, kwargs), self._memory)
 
     def learn(self, capture: Capture, call: Call) -> bool:
         """Make a replay of a finished call if possible. Returns whether it is likely to be used."""
         if call.transcript is None or not capture.reach.roots or capture.tripwires.tripped:
             return False
+        start = time.monotonic()
         try:
             replay = exact_replay(capture, call)
         except (NotReplayable, RecursionError):
@@ -67,6 +73,7 @@ class Replays:
             # Whatever stops a dry run, the replay for these very numbers still stands.
             with suppress(Exception, Tripped):
                 replay = following_replay(capture, call.transcript, varying)
+        self._next_try += (time.monotonic() - start) / _SHARE
         self._put_first(replay)
         return self.misses < PATIENCE
 
@@ -82,7 +89,7 @@ class Replays:
     def _varying_numbers(self, reach: Reach, transcript: Transcript) -> list[Node]:
         """Those that have been seen to differ between calls that launch the same segments."""
         nodes = dry_run.replaceable_numbers(reach)
-        numbers: dict[object, Any] = {node.path: repr(node.value) for node in nodes}
+        numbers: dict[object, Any] = {node.path: fingerprint(node.value) for node in nodes}
         work = hash(tuple(launch.key for launch in transcript.launches))
         earlier = self._numbers.get(work)
         self._numbers = dict([*self._numbers.items(), (work, numbers)][-MOST_REPLAYS:])

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Callable
 from typing import Any, Final
 
-from fusejit.trace.replay.purity import is_value
+from fusejit.trace.replay.purity import fingerprint, is_value
 
 MISS: Final = object()
 
@@ -32,7 +32,7 @@ class Source:
         self._numbers = itertools.count()
 
     def constant(self, value: object) -> str:
-        key = (type(value), repr(value)) if is_value(value) else id(value)
+        key = fingerprint(value) if is_value(value) else id(value)
         name = self._names.setdefault(key, f"c{len(self._names)}")
         self._constants.setdefault(name, value)
         return name
