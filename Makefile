@@ -63,7 +63,7 @@ mutants: $(VENV)/.has-dev
 	$(BIN)/python -m property_tests.mutants $(ARGS)
 
 gpu-check:
-	$(PYTHON) -m pytest --gpu $(ARGS)
+	$(PYTHON) -m pytest --gpu --continue-on-collection-errors $(ARGS)
 
 gpu-bench:
 	$(PYTHON) -m benchmarks.gpu $(ARGS)
