@@ -1,4 +1,4 @@
-"""Tiles that only copy an array go straight from global to shared memory, with `cp.async`."""
+"""Buffered tiles that only copy an array go straight to shared memory, with `cp.async`."""
 
 import dataclasses
 from collections.abc import Mapping
@@ -22,13 +22,10 @@ _LEAST_COPY_BYTES = 4
 
 
 def copy_asynchronously(body: Body, inference: Inference, layouts: Mapping[Stage, Layout]) -> Body:
-    """This pays where a thread has several copies in flight: buffered tiles, and vectors."""
     copies = {
         member.stage: member
         for member in inference.nest.members
-        if member.memory == "shared"
-        and member.is_copy
-        and (member.slots > 1 or member.loops.vectorized)
+        if member.memory == "shared" and member.is_copy and member.slots > 1
     }
 
     def change(statement: Statement) -> Body:

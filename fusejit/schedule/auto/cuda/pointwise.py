@@ -3,10 +3,8 @@
 import math
 
 from fusejit.schedule.auto.cuda.shapes import (
-    WARP,
     Tuning,
     affordable,
-    power_of_two,
     split_unrolled,
     split_vector,
     vector_lanes,
@@ -16,8 +14,8 @@ from fusejit.schedule.auto.footprints import is_short
 from fusejit.schedule.auto.fusion import Fusion, arrange, merged
 from fusejit.schedule.nest import Axis
 
-# Fewer points than this cannot fill a GPU, so each gets a thread.
-_SMALL_POINTS = 1 << 16
+# Threads along a row. Few choices mean few kernels for a function that meets many shapes.
+_NARROW_WIDTHS = (4, 32)
 _SWEEP_THREADS = 64
 
 
@@ -34,15 +32,13 @@ def schedule_pointwise(fusion: Fusion, tuning: Tuning) -> None:
         groups[-2:] = [groups[-2] + groups[-1]]
     *outer, fast = groups
     variables = [fusion.root.profile.stage.axes[axis] for axis in fast]
-    is_small = math.prod(fusion.extents) < _SMALL_POINTS
     lanes = affordable(vector_lanes(fusion.traffic, variables, fusion.root.itemsize), fusion.nodes)
     copies = affordable(tuning.rows, fusion.nodes * lanes * 4)
     threads = tuning.threads
-    if fusion.sweep or is_small:
-        lanes, copies = (1, 1) if fusion.sweep else (lanes, 1)
-        threads = _SWEEP_THREADS if fusion.sweep else threads
+    if fusion.sweep:
+        lanes, copies, threads = 1, 1, _SWEEP_THREADS
     width = math.prod(fusion.extents[axis] for axis in fast)
-    across = power_of_two(max(width / lanes, WARP // 4), threads) if outer else threads
+    across = next((n for n in _NARROW_WIDTHS if outer and width / lanes <= 4 * n), threads)
 
     vectors, lane = split_vector(root, merged(root, [own[axis] for axis in fast]), lanes)
     column, x = root.split(vectors, across)

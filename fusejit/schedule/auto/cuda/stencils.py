@@ -12,7 +12,6 @@ from fusejit.ir.ranges import evaluate
 from fusejit.schedule.auto.cuda.pointwise import components
 from fusejit.schedule.auto.cuda.shapes import (
     MOST_LANES,
-    WARP,
     Tuning,
     affordable,
     over_threads,
@@ -37,6 +36,7 @@ from fusejit.schedule.language import Schedule
 from fusejit.schedule.nest import Axis
 
 _PLANES_PER_BLOCK = 128
+_MOST_PASSES = 20
 
 
 def schedule_stencil(s: Schedule, fusion: Fusion, tuning: Tuning) -> None:
@@ -61,8 +61,6 @@ def schedule_stencil(s: Schedule, fusion: Fusion, tuning: Tuning) -> None:
     for array in cached:
         place(copy := s.cache(array.name, root))
         _schedule_copy(copy, array, fusion.inputs[array], tile, bool(crossing))
-        if tile.stream is not None:
-            copy.double_buffer()
     root.unswitch(site)
 
 
@@ -161,12 +159,13 @@ def _schedule_copy(
     contiguous = evaluate(array.strides[order[-1]]) == 1 and not is_short(array.shape[order[-1]])
     lanes = math.gcd(VECTOR_BYTES // array.dtype.itemsize, *(strides[a] for a in order[:-1]))
     vectors, lane = split_vector(copy, fast, lanes if contiguous and not crossed else 1)
-    if not crossed:
-        over_threads(copy, [*slow, vectors], lane)
-        return
-    # Plain loads must be unrolled to be in flight together.
     passes, threads = copy.split(merged(copy, [*slow, vectors]), tile.threads)
+    arrange(copy, [passes, threads, *lane])
     copy.bind({threads: "threadIdx.x"})
-    if math.prod(tile.box(footprint)) <= WARP * tile.threads:
+    if crossed:
+        copy.swizzle("xor")
+    if tile.stream is not None:
+        copy.double_buffer()
+    elif math.prod(tile.box(footprint)) <= _MOST_PASSES * tile.threads * (lanes if lane else 1):
+        # Plain loads must be unrolled to be in flight together.
         copy.unroll(passes)
-    copy.swizzle("xor")
