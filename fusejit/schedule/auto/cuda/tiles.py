@@ -75,9 +75,10 @@ def worth_caching(fusion: Fusion) -> list[Array]:
             and all(span.halo <= _WIDEST_HALO and 1 <= span.slope <= 4 for span in moving)
         )
         crosses = crossing_axis(fusion, array) is not None and array.name not in written
-        # A lattice updated from another can be in place, but not if whole boxes of it are read.
-        is_interleaved = array.name in written and any(span.slope > 1 for span in moving)
-        if fits and not (fusion.sweep or is_interleaved) and (has_halo or crosses):
+        # A row or lattice updated from another can be in place, unless whole boxes are read.
+        long = (s for s, extent in zip(footprint, array.shape, strict=True) if not is_short(extent))
+        is_partial_update = array.name in written and any(span.slope != 1 for span in long)
+        if fits and not (fusion.sweep or is_partial_update) and (has_halo or crosses):
             found.append(array)
     return found
 
