@@ -109,14 +109,14 @@ class _StageLoops:
             clear = guarded(self.guards, clear)
         return (
             *self._each_element(first, clear),
-            *self._accumulate(first, total),
+            *(self._by_lanes if self._has_lanes() else self._accumulate)(first, total),
             *self._each_element(first, finish),
         )
 
-    def _totals(self, first: int, name: str) -> tuple[Expr, ...]:
+    def _totals(self, first: int, name: str, *lanes: Var) -> tuple[Expr, ...]:
         """Accumulators with one slot for each element among the levels from `first` on."""
         inner = self.levels[first:]
-        counters = [lvl.counter for lvl in inner if lvl.counter and not lvl.accumulates]
+        counters = [*(lvl.counter for lvl in inner if lvl.counter and not lvl.accumulates), *lanes]
         sizes = [counter.stop for counter in counters]
         if self.hardware.target == "cuda":
             sizes = [simplify.specialise(size) for size in sizes]
@@ -147,6 +147,33 @@ class _StageLoops:
             *self._each_element(inner, add),
         )
         return self._nest(first, inner, body)
+
+    def _has_lanes(self) -> bool:
+        """On the CPU, each lane of a vectorized reduce loop keeps a total of its own."""
+        last = self.levels[-1] if self.levels and self.hardware.target == "cpu" else None
+        return bool(
+            last
+            and last.accumulates
+            and last.counter
+            and last.mode == "vector"
+            and last.counter.start is ZERO
+        )
+
+    def _by_lanes(self, first: int, total: tuple[Expr, ...]) -> Body:
+        stage, lane = self.member.definition, self.levels[-1].counter
+        assert stage.reducer is not None and lane is not None
+        part = self._totals(first, f"{stage.name}_lanes", lane)
+
+        def each_lane(store: Store) -> Body:
+            return self._each_element(first, guarded(self.guards, (loop_over(lane, [store]),)))
+
+        update = Store(part, stage.reducer.combine(part, self.frame.values))
+        step = guarded(self.guards + self.frame.reduce_guards, (update,))
+        return (
+            *each_lane(Store(part, stage.reducer.identity(stage.dtypes))),
+            *self._nest(first, len(self.levels), step),
+            *each_lane(Store(total, stage.reducer.combine(total, part))),
+        )
 
     def _has_subtotal(self, depth: int) -> bool:
         """On the CPU, nested loops of a float sum each keep a total, to bound the rounding."""

@@ -4,7 +4,9 @@ import dataclasses
 from collections.abc import Iterable
 from functools import reduce
 
-from fusejit.ir.index import Index, Max, Min, Var, as_index
+from fusejit.ir.expr import Select
+from fusejit.ir.index import Index, Max, Min, Mod, Var, as_index, within
+from fusejit.ir.ranges import lower, upper
 from fusejit.ir.simplify import ceildiv, floordiv, maximum, minimum
 from fusejit.lower.definitions import Definitions
 from fusejit.lower.interior import find_interior
@@ -25,10 +27,11 @@ from fusejit.lower.kernel_ir import (
 )
 from fusejit.lower.predicates import simplify_predicates, tightest
 
-# The name of the loop over the two borders of another.
+# The name of the loop over the two borders of another, where those are thin.
 SIDE = "side"
 
 _MOST_REGISTERS = 64
+_THIN_BORDER = 16
 
 
 def peel_borders(body: Body) -> Body:
@@ -107,7 +110,7 @@ def _peel(loop: For, definitions: Definitions) -> Body:
         Let(first, Min(reduce(maximum, starts, loop.start), stop).index),
         Let(last, Max(reduce(minimum, stops, stop), first.index).index),
     ]
-    side = Var(SIDE, as_index(2))
+    side = Var(SIDE if _has_thin_borders(loop) else "part", as_index(2))
     borders = dataclasses.replace(
         _rolled(loop),
         start=loop.start + (last.index - loop.start) * side,
@@ -132,3 +135,15 @@ def _rolled(loop: For) -> For:
         return (dataclasses.replace(inner, mode="serial") if isinstance(inner, For) else inner,)
 
     return dataclasses.replace(loop, body=transform(loop.body, serial))
+
+
+def _has_thin_borders(loop: For) -> bool:
+    """Whether its selects, clamps and wraps go one way at all but a few points of each axis."""
+    nodes = list(expressions(loop.body))
+    tests = [test for node in nodes if isinstance(node, Select) for test in node.conditions]
+    for atom in {atom for node in nodes for index in node.indices for atom in index.atoms}:
+        if isinstance(atom, Min | Max):
+            tests.append(atom.left - atom.right)
+        elif isinstance(atom, Mod) and not atom.right.is_constant:
+            tests += within(atom.left, 0, atom.right)
+    return all(min(-lower(t, exact=True), upper(t, exact=True)) <= _THIN_BORDER for t in tests)

@@ -9,12 +9,14 @@ from fusejit.ir.expr import Load, Reduce
 from fusejit.ir.index import Div, Index, Var
 from fusejit.ir.program import Array, Loop, Stage, Step, Write
 from fusejit.ir.rewrite import walk
+from fusejit.planning.regions import volume
 
 # Axes up to these lengths keep constant extents, so that their loops unroll.
 _TINY = 4
-_SHORT_REDUCTION = 16
+_SHORT_ROW = 16
 _MOST_COMPONENTS = 32
 _WIDEST_WINDOW = 64
+_TALL_TABLE = 1 << 16
 
 # Larger coefficients come from reshapes, not from strided slices.
 LARGEST_STEP = 16
@@ -46,9 +48,17 @@ class AxisClass:
         longest = max(map(extent, self.members))
         return (
             longest <= _TINY
-            or (self.is_reduced and longest <= _SHORT_REDUCTION)
+            or ((self.is_reduced or self._is_few_columns()) and longest <= _SHORT_ROW)
             or (self.is_window and longest <= _WIDEST_WINDOW)
             or longest <= min(_MOST_COMPONENTS, 2 * len(self.constant_indices) - 1)
+        )
+
+    def _is_few_columns(self) -> bool:
+        """Whether it is the last axis of a tall table, and no stencil runs along it."""
+        arrays = (dim[0] for dim in self.members if not isinstance(dim, Var))
+        return len(set(map(extent, self.members))) == 1 and any(
+            (array, len(array.shape) - 1) in self.members and volume(array.shape) >= _TALL_TABLE
+            for array in arrays
         )
 
 

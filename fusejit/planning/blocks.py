@@ -26,12 +26,13 @@ def gather_blocks(
     """Blocks and loops of them. The loops in `fused` get as few blocks as correctness allows."""
     live = without_dead_work(steps)
     alone = unshared(arrays_in(live.steps))
+    written = {leaf.stage for leaf in leaves(live.steps) if isinstance(leaf, Write)}
     fused_counters = {loop.counter for loop in fused}
 
     def gather(steps: Sequence[Step], loop: Loop | None) -> tuple[Step, ...]:
         is_fused = loop is not None and loop.counter in fused_counters
         gatherer = _Gatherer(
-            temporaries, set() if is_fused else live.landing, alone if loop else ()
+            temporaries, set() if is_fused else live.landing, alone if loop else (), written
         )
         for step, finished in zip(steps, _last_uses(steps), strict=True):
             match step:
@@ -65,20 +66,31 @@ class _Gatherer:
     """Builds the blocks of one run of steps. Arrays that are `alternating` may swap buffers."""
 
     def __init__(
-        self, temporaries: Temporaries, landing: Set[Write], alternating: Iterable[Array]
+        self,
+        temporaries: Temporaries,
+        landing: Set[Write],
+        alternating: Iterable[Array],
+        written: Set[Stage],
     ) -> None:
         self._temporaries = temporaries
         self._landing = landing
+        self._written = written
         self._alternating = frozenset(alternating)
         self._done: list[Step] = []
         # The open block: what each stage that is still needed has become, and what is written.
         self._values: dict[Stage, Stage] = {}
         self._versions: dict[int, Version] = {}
+        # What the function computes twice without naming it is one stage.
+        self._nameless: dict[object, Stage] = {}
 
     def add_stage(self, stage: Stage) -> None:
         if any(self._needs_memory(stage, node) for node in loads(stage.body)):
             self._close()
-        self._values[stage] = self._resolved(stage, self._values)
+        value = self._resolved(stage, self._values)
+        if not (value.name or stage in self._written):
+            key = (value.axes, value.reduce_axes, value.reducer, value.body)
+            value = self._nameless.setdefault(key, value)
+        self._values[stage] = value
 
     def add_write(self, write: Write) -> None:
         region = Region.of(write)
@@ -157,7 +169,7 @@ class _Gatherer:
         pieces = (piece for version in self._versions.values() for piece in version.pieces)
         intact = (p.write for p in pieces if p.is_intact and p.region.array.memory not in clobbered)
         carried = {w.stage: _stored_in([w]) for w in intact if len(w.stage.body) == 1}
-        self._versions = {}
+        self._versions, self._nameless = {}, {}
         changed = clobbered | {write.array.memory for write in writes}
         computed = set(Block(tuple(writes)).stages)
         for stage in dict.fromkeys(self._values.values()):

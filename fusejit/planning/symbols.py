@@ -52,6 +52,7 @@ class _Symbols:
         self._offsets: dict[Index, list[Index]] = {}
         self._size_count = 0
         self._variables: dict[Var, Var] = {}
+        self._shared: dict[tuple[str, int, bool, Index], Var] = {}
         self._stages: dict[Stage, Stage] = {}
         self._indices: dict[tuple[Index, Dimension | None], Index] = {}
         self._shapes: Sequence[tuple[Index, ...]] = ()
@@ -71,8 +72,7 @@ class _Symbols:
                     self.arrays[array], self._at(array, at), self._stages[stage], component
                 )
         assert isinstance(step, Stage)
-        axes = tuple(map(self._variable, step.axes))
-        reduce_axes = tuple(map(self._variable, step.reduce_axes))
+        axes, reduce_axes = self._axes(step.axes, False), self._axes(step.reduce_axes, True)
         self._shapes = (tuple(axis.stop for axis in axes), tuple(axis.stop for axis in reduce_axes))
         values = rewrite(step.body, self._expression)
         self._stages[step] = replace(step, axes=axes, reduce_axes=reduce_axes, body=values)
@@ -106,6 +106,13 @@ class _Symbols:
     def _extent(self, dim: Dimension) -> Index:
         size = self._size(dim)
         return as_index(extent(dim)) if size is None else size + (extent(dim) - evaluate(size))
+
+    def _axes(self, axes: tuple[Var, ...], are_reduced: bool) -> tuple[Var, ...]:
+        """Stages share variables where they can, so that equal expressions are one object."""
+        for number, var in enumerate(axes):
+            key = (var.name, number, are_reduced, self._extent(var))
+            self._variables[var] = self._shared.setdefault(key, self._variable(var))
+        return tuple(self._variables[var] for var in axes)
 
     def _variable(self, var: Var) -> Var:
         if var not in self._variables:

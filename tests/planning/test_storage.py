@@ -31,6 +31,10 @@ def nested(u, v):
         v[:-1] -= 0.1 * (u[1:] - u[:-1])
 
 
+def untiled(s):
+    """With a schedule, however empty, loops are tiled in time only on request."""
+
+
 @pytest.mark.parametrize(("steps", "launches"), [(6, 6), (7, 8)])
 def test_a_loop_alternates_buffers_and_copies_back_at_most_once(steps, launches, backend):
     assert check(smooth, field(11, 37), steps, backend=backend, schedule=untiled) == launches

@@ -47,9 +47,9 @@ def test_source_does_not_depend_on_the_shape(function, backend, shapes):
     assert len(sources(function, shapes, backend)) == 1
 
 
-@pytest.mark.parametrize("backend", ["cpu", "checker"])
-def test_harris_needs_few_kernels_for_many_shapes(backend):
-    assert len(sources(harris, [(5, 5), (6, 9), (9, 300), (3000, 7), *SHAPES], backend)) <= 4
+@pytest.mark.parametrize("target", ["cpu", "checker"])
+def test_harris_needs_few_kernels_for_many_shapes(target):
+    assert len(sources(harris, [(5, 5), (6, 9), (9, 300), (3000, 7), *SHAPES], target)) <= 4
 
 
 def test_strides_of_views_are_parameters():

@@ -28,6 +28,9 @@ def _target_machine() -> Any:
     llvm.initialize_native_asmprinter()
     llvm.initialize_native_asmparser()
     name, features = _processor()
+    if llvm.get_process_triple().startswith("x86"):
+        # On AMD and on patched Intel cores these are slower than an access for each lane.
+        features += ",+prefer-no-gather,+prefer-no-scatter"
     target = llvm.Target.from_triple(llvm.get_process_triple())
     relocation = "static" if target.name.startswith("x86") else "default"
     return target.create_target_machine(name, features, opt=3, reloc=relocation, jit=True)

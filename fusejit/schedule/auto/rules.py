@@ -129,7 +129,14 @@ def can_share_loops(a: Profile, b: Profile) -> bool:
 
 def _domain(profile: Profile) -> tuple[object, ...]:
     extents = [axis.stop for axis in profile.stage.reduce_axes]
-    return profile.stage.shape, extents, profile.reduce_order, profile.reduces_innermost
+    is_single = len(profile.stage.body) == 1
+    return (
+        profile.stage.shape,
+        extents,
+        is_single or not profile.reduces_innermost,
+        profile.reduce_order,
+        profile.reduces_innermost,
+    )
 
 
 def _is_face(profile: Profile) -> bool:

@@ -43,9 +43,8 @@ def time_steps(loop: TimeLoop, variant: int) -> int:
         return 1
     widest_halo = COSTS.widest_halo if len(loop.shape) < 3 else 4
     most = min(
-        _TIME_STEPS[variant],
         widest_halo // loop.halo,
-        COSTS.most_staged // loop.stages,
+        _TIME_STEPS[variant] * 2 // (loop.stages + 1),
         int(_MOST_ADDITIONS_PER_BYTE * loop.point_bytes / max(loop.cost, 1)),
     )
     # A count that divides the trips needs no kernel for the remainder.

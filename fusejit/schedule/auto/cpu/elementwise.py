@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 
+from fusejit.ir.index import Index
 from fusejit.ir.ranges import evaluate
 from fusejit.schedule.auto.cpu.tasks import around_vector_loop, as_tasks, tiled
 from fusejit.schedule.auto.footprints import is_short
@@ -13,7 +14,9 @@ from fusejit.schedule.nest import Axis
 
 # Planes, rows and columns. Few rows let the planes of a 3-D stencil stay in the cache.
 _TILES = ((32, 16, 16384), (64, 8, 16384), (16, 32, 2048))
-_CROSSED_TILE = (144, 256)
+# Where reads cross the rows: with a copy of the tile, and without.
+_COPIED_TILE = (144, 256)
+_CROSSED_TILE = (256, 16)
 # A sweep keeps a few steps of its columns in the cache, or else one line of each.
 _SWEPT_COLUMNS = 4096
 _SWEPT_LINES = 8
@@ -33,25 +36,26 @@ def schedule_elementwise(s: Schedule, fusion: Fusion, variant: int) -> None:
         # The axis along which those reads are contiguous becomes the tile's rows.
         across = next(at for at, run in enumerate(long) if crossing[0][1] in run)
         loops.insert(-1, loops.pop(across))
-    tasks, inside = tiled(root, loops, _CROSSED_TILE if crossing else _tile(fusion, variant))
+    reads = Counter(access.name for access in fusion.traffic if not access.is_store)
+    copied = [access for access, _ in crossing if access.name and reads[access.name] == 1]
+    crossed_tile = _COPIED_TILE if len(copied) == len(crossing) else _CROSSED_TILE
+    tasks, inside = tiled(root, loops, crossed_tile if crossing else _tile(fusion, variant))
     planes: list[Axis] = [own[axis] for axis in short if axis not in unrolled]
     innermost = around_vector_loop(fusion.root, inside[-1:], [own[axis] for axis in unrolled])
     task = as_tasks(root, [*planes, *tasks] if loops else [], [*inside[:-1], *innermost])
-    for access, _ in crossing:
-        if access.name and access.name in s:
-            _copy_tile(s.cache(access.name, root), access, root, task)
+    for access in copied:
+        _copy_tile(s.cache(access.name, root), access, root, task)
 
 
 def _crossing_reads(fusion: Fusion) -> list[tuple[Traffic, int]]:
     """Reads that are contiguous along another axis than the root's last, with that axis."""
     *slow, fast = fusion.long_axes or [0]
     variables, found = fusion.root.profile.stage.axes, []
-    counts = Counter(access.name for access in fusion.traffic if not access.is_store)
     for access in fusion.traffic if slow and not fusion.sweep else ():
         steps = {axis: access.offset.slope(variables[axis]) for axis in (*slow, fast)}
         is_far = (step := steps[fast]) is not None and not step.is_constant
         near = [a for a in slow if (step := steps[a]) and step.is_constant and step.constant]
-        if is_far and near and not access.is_store and counts[access.name] == 1:
+        if is_far and near and not access.is_store:
             found.append((access, near[-1]))
     return found
 
@@ -77,10 +81,14 @@ def components(fusion: Fusion, short: list[int]) -> list[int]:
         for axis in short
         if axis in interleaved
         or any(variables[axis] in test.variables for test in fusion.tests)
-        or any(variables[axis] not in access.offset.variables for access in own)
+        or any(_is_near(access.offset.slope(variables[axis])) for access in own)
     ]
     copies = math.prod(evaluate(fusion.root.shape[axis]) for axis in chosen)
     return chosen if copies * fusion.nodes <= _MOST_UNROLLED_NODES else []
+
+
+def _is_near(step: Index | None) -> bool:
+    return step is not None and is_short(step) and is_short(-step)
 
 
 def _tile(fusion: Fusion, variant: int) -> tuple[int, ...]:
@@ -88,5 +96,5 @@ def _tile(fusion: Fusion, variant: int) -> tuple[int, ...]:
         return _TILES[variant % len(_TILES)]
     fastest = fusion.root.profile.stage.axes[fusion.long_axes[-1]]
     steps = (access.offset.slope(fastest) for access in fusion.traffic if access.is_store)
-    is_contiguous = all(step is not None and is_short(step) for step in steps)
+    is_contiguous = all(map(_is_near, steps))
     return (_SWEPT_COLUMNS if is_contiguous else _SWEPT_LINES,)

@@ -14,6 +14,7 @@ from fusejit.schedule.nest import Axis
 # The terms of one vectorised loop, and how many of its totals the next loop adds.
 _RUN = 1024
 _FAN_IN = 16
+_LANES = 32
 _COLUMNS = 4096
 _COLUMN_ROWS = 16
 _ROWS_A_TASK = 8
@@ -48,7 +49,8 @@ def _along_rows(fusion: Fusion) -> None:
         tasks = [merged(root, loops) for loops in (tasks, [*shares, groups]) if loops]
         outer = lines
     unrolled = [*(own[axis] for axis in channels), *short]
-    as_tasks(root, tasks, [*inside, *outer, runs, terms, *unrolled])
+    innermost = [terms, *unrolled] if unrolled else _in_lanes(fusion.root, terms)
+    as_tasks(root, tasks, [*inside, *outer, runs, *innermost])
     for axis in unrolled:
         root.unroll(axis)
 
@@ -101,4 +103,13 @@ def _within_row(part: Part, axes: list[Axis]) -> list[Axis]:
         return [*axes[:-1], *around_vector_loop(part, axes[-1:], [])]
     *outer, last = (part.handle.reduce_axes[axis] for axis in part.profile.reduce_order)
     runs, terms = part.handle.split(last, _RUN)
-    return [*axes, *outer, *part.handle.split(runs, _FAN_IN), terms]
+    return [*axes, *outer, *part.handle.split(runs, _FAN_IN), *_in_lanes(part, terms)]
+
+
+def _in_lanes(part: Part, terms: Axis) -> list[Axis]:
+    """LLVM vectorises a reduction of single values. One of tuples needs its lanes spelled out."""
+    if len(part.profile.stage.body) == 1 or part.profile.terms < 4 * _LANES:
+        return [terms]
+    steps, lanes = part.handle.split(terms, _LANES)
+    part.handle.vectorize(lanes)
+    return [steps, lanes]
