@@ -59,7 +59,7 @@ def setflags(session: Session, array: Recorded, write: bool | None = None) -> No
         array._real.flags.writeable = write
     elif write and array._base is not None and not array._base._writeable:
         raise ValueError("the base is read-only")
-    array._writeable = bool(write)
+    array._writeable, array._direct = bool(write), None
 
 
 def base(session: Session, array: Recorded) -> Any:

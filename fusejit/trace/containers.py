@@ -27,6 +27,9 @@ def entries(
         return [(key, dict.__getitem__(container, key)) for key in keys if key in container]
     if isinstance(container, list | deque):
         return [(at, container[at]) for at in _ends(range(len(container)), len(container), whole)]
+    if isinstance(container, np.ndarray):
+        places = _ends(range(container.size), container.size, whole)
+        return [(at, container.flat[at]) for at in places]
     if isinstance(container, CellType):
         try:
             return [(None, container.cell_contents)]
@@ -63,6 +66,8 @@ def put(container: Any, key: Any, value: Any) -> None:
         list.__setitem__(container, key, value)
     elif isinstance(container, deque):
         deque.__setitem__(container, key, value)
+    elif isinstance(container, np.ndarray):
+        container.flat[key] = value
     elif isinstance(container, CellType):
         container.cell_contents = value
     elif isinstance(container, type):

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import copy
+import functools
 import gc
 import threading
 from collections import Counter, deque
-from types import CellType, FrameType, FunctionType
+from collections.abc import Callable
+from types import CellType, FrameType, FunctionType, GeneratorType
 from typing import Any
 
 import numpy as np
@@ -14,10 +17,11 @@ from fusejit.trace.adoption import share
 from fusejit.trace.array import Recorded, RecordedScalar, wrap_given
 from fusejit.trace.containers import entries, hidden_arrays, put, slots_of
 from fusejit.trace.library import StandIn
+from fusejit.trace.liveness import variables_of
 from fusejit.trace.reach import Walk
 from fusejit.trace.session import Session
 from fusejit.trace.sites import package_of
-from fusejit.trace.standins import BUILTINS, stand_in
+from fusejit.trace.standins import BUILTINS, Conversion, stand_in
 from fusejit.trace.tape import Varying, View
 from fusejit.trace.transcript import Output
 
@@ -30,6 +34,8 @@ class Exchange:
     def __init__(self, session: Session) -> None:
         self.session = session
         self.inward = Walk(self._stand_in_for, session.package)
+        # An array that was missed would be changed by `explain`.
+        self.inward.whole = session.rehearsal is not None
         self._wrapped: dict[int, Any] = {}
         self._originals: dict[tuple[int, Any], Any] = {}
         self._returning: Walk | None = None
@@ -75,8 +81,12 @@ class Exchange:
         if session.memory.holds(value):
             self._wrapped[id(value)] = wrap_given(session, value, name)
             return self._wrapped[id(value)]
+        if issubclass(kind, np.ndarray) and session.rehearsal:
+            return self._wrapped.setdefault(id(value), copy.deepcopy(value))
         if issubclass(kind, np.ndarray) and value.dtype.kind in "biufc":
             self._share(value)
+        if kind is FunctionType and name == "__array__":
+            return Conversion(value)
         if kind is FunctionType and package_of(value.__module__) == session.package:
             return value
         return stand_in(value)
@@ -116,14 +126,15 @@ class Exchange:
     def _restore(self, walk: Walk, container: Any, keys: set[str] | None, is_shared: bool) -> None:
         session = self.session
         walk.containers[id(container)] = container, keys
-        for key, value in entries(container, keys):
+        for key, value in entries(container, keys, self.inward.whole):
             original = self._originals.get((id(container), key))
+            is_array = isinstance(original, np.ndarray) or session.memory.holds(original)
             if is_shared and _is_lent(value):
                 continue
             if keys and value is BUILTINS.get(key, self):
                 del container[key]
                 continue
-            if (session.rehearsal or session.failed) and session.memory.holds(original):
+            if (session.rehearsal or session.failed) and is_array:
                 real = original
             else:
                 real = walk.value(value)
@@ -190,15 +201,36 @@ class Exchange:
         )
         if kind.__dictoffset__ and not issubclass(kind, type | FrameType):
             boxes.append(vars(holder))
-        if issubclass(kind, BaseException):
-            holder.args = walk.value(holder.args)
+
+        def real(value: Any) -> Any:
+            return walk.value(value) if issubclass(type(value), Recorded | tuple) else value
+
+        _mend_fields(holder, real)
         for box in boxes:
             for key, value in entries(box, None, whole=True):
-                if (
-                    issubclass(type(value), Recorded | tuple)
-                    and (new := walk.value(value)) is not value
-                ):
+                if (new := real(value)) is not value:
                     put(box, key, new)
+
+
+def _mend_fields(holder: Any, real: Callable[[Any], Any]) -> None:
+    """Replace what Python's own objects hold otherwise than as an item or an attribute."""
+    kind: type = type(holder)
+    if issubclass(kind, BaseException):
+        holder.args = real(holder.args)
+        if issubclass(kind, StopIteration):
+            holder.value = real(holder.value)
+    elif issubclass(kind, set) or (
+        issubclass(kind, dict) and any(real(key) is not key for key in holder)
+    ):
+        members = real(tuple(holder.items() if issubclass(kind, dict) else holder))
+        holder.clear()
+        holder.update(dict(members) if issubclass(kind, dict) else members)
+    elif kind is functools.partial:
+        holder.__setstate__((holder.func, real(holder.args), holder.keywords, vars(holder)))
+    elif kind is GeneratorType and holder.gi_frame and not holder.gi_running:
+        with variables_of(holder.gi_frame) as variables:
+            for name, value in list(variables.items()):
+                variables[name] = real(value)
 
 
 def _mark_as_lost(session: Session, view: View) -> None:

@@ -80,8 +80,8 @@ def call_library(
         session.transcript = None
         session.flush()
     if work:
-        if session.is_strict and is_stateless:
-            _raise_numpys_error(function, args, kwargs)
+        if session.is_strict and (is_stateless or function in (bool, int, float, complex)):
+            _raise_numpys_error(session, function, args, kwargs)
         session.note_library_call(qualified_name(function), reason)
     lent: dict[int, tuple[Any, Recorded]] = {}
     if counterpart := _counterpart(session, function, args, kwargs):
@@ -216,7 +216,9 @@ def _call_unrecorded(
         THREAD.session = session
 
 
-def _raise_numpys_error(function: Function, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
+def _raise_numpys_error(
+    session: Session, function: Function, args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> None:
     """Try a call on copies, so that a mistake is reported as such, not as a failure to fuse."""
 
     def copied(value: Any) -> Any:
@@ -227,7 +229,12 @@ def _raise_numpys_error(function: Function, args: Sequence[Any], kwargs: Mapping
         copy.flags.writeable = value.flags.writeable
         return copy
 
-    _call_unrecorded(function, map_leaves(args, copied), map_leaves(kwargs, copied), {})
+    # To copy a selection by a mask is itself a library call.
+    session.is_strict = False
+    try:
+        _call_unrecorded(function, map_leaves(args, copied), map_leaves(kwargs, copied), {})
+    finally:
+        session.is_strict = True
 
 
 def _as_constant(session: Session, value: Any) -> Any:

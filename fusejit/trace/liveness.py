@@ -6,9 +6,13 @@ between, as for `while residual > tol`, would write each of them to memory.
 
 import ctypes
 import dis
+import re
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import lru_cache
 from types import CodeType, FrameType
+from typing import Any
 
 from fusejit.trace.bytecode import Listing, listing_of
 from fusejit.trace.sites import is_installed
@@ -27,7 +31,8 @@ def unbind_dead_variables(outermost: int, kind: type) -> None:
     frame: FrameType | None = sys._getframe(1)
     while frame is not None and id(frame) != outermost:
         code = frame.f_code
-        if not is_installed(code.co_filename):
+        # A debugger that is stepping through a frame may want any of its variables.
+        if frame.f_trace is None and not is_installed(code.co_filename):
             dead = _dead_after(id(code), code)[listing_of(code).step_at(frame.f_lasti)]
             if dead:
                 _unbind(frame, dead, kind)
@@ -35,10 +40,17 @@ def unbind_dead_variables(outermost: int, kind: type) -> None:
 
 
 def _unbind(frame: FrameType, names: tuple[str, ...], kind: type) -> None:
+    with variables_of(frame) as variables:
+        for name in names:
+            if issubclass(type(variables.get(name)), kind):
+                variables[name] = None
+
+
+@contextmanager
+def variables_of(frame: FrameType) -> Iterator[dict[str, Any]]:
+    """The variables of a function's frame, which may be assigned."""
     variables = frame.f_locals
-    for name in names:
-        if issubclass(type(variables.get(name)), kind):
-            variables[name] = None
+    yield variables
     if sys.version_info < (3, 13):
         # Here `f_locals` is a copy, which must be written back and then must not hold anything.
         ctypes.pythonapi.PyFrame_LocalsToFast(ctypes.py_object(frame), 0)
@@ -52,6 +64,10 @@ def _dead_after(identity: int, code: CodeType) -> list[tuple[str, ...]]:
     names = [name for name in code.co_varnames if name not in code.co_cellvars]
     # `super()` reads the first argument, and a class body or a module has no fast variables.
     names = names["__class__" in code.co_freevars :]
+    # A library may look a variable up by name, as in `table.query("x > @limit")`.
+    texts = [step.argument for step in listing.steps if step.name == "LOAD_CONST"]
+    quoted = {word for text in texts if type(text) is str for word in re.findall(r"\w+", text)}
+    names = [name for name in names if name not in quoted]
     if not _INTROSPECTION.isdisjoint(code.co_names):
         names = []
     bits: dict[object, int] = {name: 1 << place for place, name in enumerate(names)}

@@ -10,7 +10,10 @@ from fusejit.ir.expr import Const, DType
 from fusejit.ir.program import VECTOR_BYTES, Line
 from fusejit.trace.forms import Form
 from fusejit.trace.operations import Operation
-from fusejit.trace.tape import Alias, Buffer, Entry, Number, Op, Operand, View
+from fusejit.trace.tape import Alias, Buffer, Entry, Number, Op, View
+
+# Builds a named tuple in a third of the time that its constructor takes.
+_make = tuple.__new__
 
 
 class Role(enum.IntEnum):
@@ -115,12 +118,11 @@ class Outliner:
         )
 
     def _statement(self, op: Op) -> Statement:
-        operands = tuple([self._operand(operand) for operand in op.operands])
-        return Statement(op.operation, op.line, self._access(op.target), operands)
+        access, number = self._access, self._number
+        operands = tuple([access(o) if isinstance(o, View) else number(o) for o in op.operands])
+        return _make(Statement, (op.operation, op.line, self._access(op.target), operands))
 
-    def _operand(self, operand: Operand) -> Access | Const | int:
-        if isinstance(operand, View):
-            return self._access(operand)
+    def _number(self, operand: Number) -> Const | int:
         value = operand.value
         if operand.is_literal:
             return Const(value.tobytes(), value.dtype)
@@ -130,13 +132,14 @@ class Outliner:
         return slot
 
     def _access(self, view: View) -> Access:
-        view = view.housed()
+        if view.buffer.home:
+            view = view.housed()
         slot = self.buffers.setdefault(view.buffer, len(self.buffers))
-        return Access(slot, view.form, view.offset, view.alias, view.steps)
+        return _make(Access, (slot, view.form, view.offset, view.alias, view.steps))
 
     def _slot(self, buffer: Buffer, is_wanted: Callable[[Buffer], bool]) -> Slot:
         role = Role.STORED if buffer.settled else Role.KEPT if is_wanted(buffer) else Role.TEMPORARY
         memory = self.buffers[buffer]
         for peer in buffer.peers:
             memory = min(memory, self.buffers.get(peer, memory))
-        return Slot(buffer.name, buffer.form, role, memory, buffer.address % VECTOR_BYTES)
+        return _make(Slot, (buffer.name, buffer.form, role, memory, buffer.address % VECTOR_BYTES))

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 from fusejit.trace.memory import Memory
 from fusejit.trace.outline import Outliner
-from fusejit.trace.rolling import MIN_TRIPS, find_loops, lifetimes, roll
+from fusejit.trace.rolling import find_loops, lifetimes, roll
 from fusejit.trace.segment import Segment, key_of
 from fusejit.trace.tape import Buffer, Entry, Op, View
 
@@ -40,9 +40,7 @@ class Pending:
     def take(self, count: int, returned: Iterable[View] = ()) -> Segment:
         """Remove the first `count` ops, as a segment."""
         ops, is_wanted = self.ops[:count], self._wanted_after(count)
-        entries: Sequence[Entry] = ops
-        if count >= MIN_TRIPS:
-            entries = roll(ops, find_loops(ops, lifetimes(ops, is_wanted)))
+        entries = roll(ops, find_loops(ops, lambda: lifetimes(ops, is_wanted)))
         return self._segment(count, entries, is_wanted, returned)
 
     def take_some(self) -> Segment:
@@ -51,7 +49,7 @@ class Pending:
         That is at the end of the main loop's last whole trip, if there is a main loop.
         """
         ops = self.ops
-        loops = find_loops(ops, lifetimes(ops, lambda buffer: buffer.is_alive))
+        loops = find_loops(ops, lambda: lifetimes(ops, lambda buffer: buffer.is_alive))
         main = max(loops, key=lambda loop: loop.stop - loop.start, default=None)
         if main is None or main.stop - main.start < len(ops) // 4 or main.stop < len(ops) // 2:
             return self.take(self._start_of_last_cycle())

@@ -82,7 +82,7 @@ class Walk:
                 new = (self.datum if keys is None else self.value)(old, _item_name(name, key))
                 # A class's functions must still bind as methods.
                 is_method = isinstance(container, type) and hasattr(type(old), "__get__")
-                if new is not old and not is_method:
+                if new is not old and (not is_method or hasattr(type(new), "__get__")):
                     put(container, key, new)
                     self.changes.append((container, key, old, new))
             if not self._queue:
@@ -109,6 +109,8 @@ class Walk:
             self.add(value, name=name)
         if kind is FunctionType:
             self._enter_function(value)
+        elif kind is np.ndarray and value.dtype == object and value.flags.writeable:
+            self.add(value, name=name)
         elif issubclass(kind, ModuleType):
             if self._is_users(value.__name__):
                 self._modules.append(value)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from fusejit.trace.forms import Form, dense
-from fusejit.trace.operations import COPY, Copy, Elementwise
+from fusejit.trace.operations import COPY, Copy, Elementwise, Reduction
 from fusejit.trace.periods import Run, runs
 from fusejit.trace.tape import Buffer, Entry, Number, Op, Operand, Repeat, Varying, View
 from fusejit.trace.trips import Column, Flow, Lifetimes, Trips
@@ -18,6 +18,8 @@ MIN_TRIPS = 4
 MAX_UNROLLED = 400
 # So does one that fills channels independently, up to this many of them.
 MAX_CHANNELS = 32
+# Unrolled reductions seldom share a kernel, so fewer of those are left so.
+MAX_REDUCTIONS = 6
 # A sweep whose trips depend on each other is unrolled only when it is shorter than this.
 MIN_SWEEP = 10
 # Buffers that swap roles come back to their own after this many periods.
@@ -42,15 +44,15 @@ def lifetimes(ops: Sequence[Op], is_wanted: Callable[[Buffer], bool]) -> Lifetim
     return Lifetimes(births, ends)
 
 
-def find_loops(ops: Sequence[Op], lives: Lifetimes) -> list[Trips]:
+def find_loops(ops: Sequence[Op], get_lifetimes: Callable[[], Lifetimes]) -> list[Trips]:
     """The outermost loops worth rolling, in order."""
     keys = [(op.operation, id(op.line), op.target.form, len(op.operands)) for op in ops]
     counts = Counter(keys)
-    if max(counts.values()) < MIN_TRIPS:
+    if max(counts.values(), default=0) < MIN_TRIPS:
         return []
     numbers = {key: number for number, key in enumerate(counts)}
     tokens = np.array([numbers[key] for key in keys], np.int64)
-    loops: list[Trips] = []
+    lives, loops = get_lifetimes(), list[Trips]()
     stretches = [(0, len(ops))]
     while stretches:
         start, stop = stretches.pop()
@@ -101,12 +103,14 @@ def _is_worth_rolling(trips: Trips) -> bool:
     if trips.count * trips.period > MAX_UNROLLED:
         return True
     columns = [column for row in trips.columns for column in row]
+    ops = trips.ops[trips.start : trips.start + trips.period]
+    if trips.count > MAX_REDUCTIONS and any(isinstance(op.operation, Reduction) for op in ops):
+        return True
     if any(column.step for column in columns):
         is_filling = trips.count > MAX_CHANNELS and any(row[0].step for row in trips.columns)
         return is_filling or (trips.count >= MIN_SWEEP and _is_recurrence(trips))
     # Unrolled, a loop that never looks at a neighbour keeps its values in registers.
     views = [view for column in columns if isinstance(view := column.operands[0], View)]
-    ops = trips.ops[trips.start : trips.start + trips.period]
     return any(view.form is not view.buffer.form for view in views) or not all(
         isinstance(op.operation, Elementwise | Copy) for op in ops
     )
@@ -161,7 +165,7 @@ class _Roller:
         lives = lifetimes(body, lambda buffer: False)
         own = set(self.locals.values())
         births = {buffer: at for buffer, at in lives.births.items() if buffer in own}
-        return roll(body, find_loops(body, Lifetimes(births, lives.ends)), self.depth + 1)
+        return roll(body, find_loops(body, lambda: Lifetimes(births, lives.ends)), self.depth + 1)
 
     def _initial(self, maker: int) -> Operand:
         start = self.trips.initial[maker]

@@ -135,8 +135,36 @@ class _Type(_Class):
         return type(*args, **kwargs)
 
 
+class _Identity(_Forwarder):
+    """The builtin `id`, so that a table keyed by it still finds an array from before the call."""
+
+    __slots__ = ()
+
+    def __call__(self, value: Any) -> int:
+        is_given = type(value) is Recorded and value._real is not None
+        return id(value._real if is_given else value)
+
+
 # Builtins that do not ask an object what it passes for. They are shadowed where code names them.
-BUILTINS = {"type": _Type(type), "memoryview": _Class(memoryview), "bytearray": _Class(bytearray)}
+BUILTINS = {
+    "type": _Type(type),
+    "id": _Identity(id),
+    "memoryview": _Class(memoryview),
+    "bytearray": _Class(bytearray),
+}
+
+
+class Conversion(_Forwarder):
+    """The `__array__` method of a user's class, from which NumPy accepts only a true array."""
+
+    __slots__ = ()
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        result = self._target(*args, **kwargs)
+        return result.__array__() if issubclass(type(result), Recorded) else result
 
 
 class _Indexer(_Forwarder):
@@ -184,7 +212,9 @@ def _kind_of_stand_in(value: Any) -> type[_Forwarder] | None:
         owner = getattr(value, "__self__", None)
         if owner is None or isinstance(owner, ModuleType):
             return _Function if _needs_stand_ins(getattr(value, "__module__", None)) else None
-        return _Function if _is_library_type(type(owner)) else None
+        # An array's method is one more way to its memory, which `Exchange` must get to see.
+        is_of_array = issubclass(type(owner), np.ndarray)
+        return _Function if _is_library_type(type(owner)) and not is_of_array else None
     return _Forwarder if _is_bag_of_methods(kind) else None
 
 

@@ -71,7 +71,8 @@ class Buffer:
 
     def stored(self, memory: Memory) -> Any:
         """The storage, which is allocated at the first call."""
-        if self.storage is None:
+        # A view of a lazy array is a copy, which a later write would leave behind.
+        if self.storage is None or (self.home and memory.is_lazy):
             home = self.home
             self.storage = memory.allocate(self.form) if home is None else home.array(memory)
         return self.storage

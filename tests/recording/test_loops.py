@@ -1,5 +1,7 @@
 """Loops are rolled, so that the program does not grow with the step count, and stay right."""
 
+import sys
+
 import numpy as np
 import pytest
 
@@ -260,6 +262,7 @@ def test_a_loop_that_ends_on_a_residual(backend):
     assert_acts_like_numpy(relax, normal(9), backend)
 
 
+@pytest.mark.skipif(sys.gettrace() is not None, reason="traced frames keep their variables")
 def test_a_flush_stores_only_what_is_read_later():
     def relax(u):
         for _ in range(3):

@@ -6,6 +6,7 @@ import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
+from itertools import permutations
 from typing import Any
 
 import numpy as np
@@ -38,7 +39,7 @@ _COMPARISONS = (np.less, np.less_equal, np.greater, np.greater_equal, np.equal, 
 # Exponents for which NumPy, or a kernel, does something other than call `pow`.
 _SPECIAL_EXPONENTS = (-1, 0, 0.5, 1, 2)
 _MAX_LITERAL_EXPONENT = 8
-_REPETITIONS = ({RecordedScalar, list}, {RecordedScalar, tuple})
+_REPETITIONS = {pair for kind in (list, tuple) for pair in permutations((RecordedScalar, kind))}
 
 
 @dataclass(frozen=True)
@@ -267,9 +268,11 @@ def where(session: Session, *args: Any) -> Any:
 
 
 def _operate(ufunc: Any, session: Session, *args: Any) -> Any:
-    if ufunc is np.multiply and {type(args[0]), type(args[1])} in _REPETITIONS:
+    if ufunc is np.power:
+        return compute(session, *_simplified(ufunc, args))
+    if ufunc is np.multiply and (type(args[0]), type(args[1])) in _REPETITIONS:
         raise Unrecordable("a scalar times a list repeats the list")
-    return compute(session, *_simplified(ufunc, args))
+    return compute(session, ufunc, args)
 
 
 def _operate_in_place(ufunc: Any, session: Session, target: Recorded, other: Any) -> Any:

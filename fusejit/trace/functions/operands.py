@@ -48,7 +48,7 @@ def number(session: Session, origin: Any, dtype: DType, is_literal: bool = False
 
 def kernel_dtype(dtype: Any) -> DType:
     """The native form of a dtype, which must be one that kernels compute in."""
-    found: DType = np.dtype(plain(dtype))
+    found: DType = dtype if isinstance(dtype, np.dtype) else np.dtype(plain(dtype))
     native = found if found.isnative else found.newbyteorder("=")
     if native not in DTYPES:
         raise Unrecordable(f"kernels do not take dtype {found}")

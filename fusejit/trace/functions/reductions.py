@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from fusejit.ir.expr import BOOL, INT64, DType
 from fusejit.trace.array import Recorded, Unrecordable, kind_for, new_array
 from fusejit.trace.dispatch import records
-from fusejit.trace.forms import common_order, dense
+from fusejit.trace.forms import Form, common_order, dense
 from fusejit.trace.functions.joining import deliver
 from fusejit.trace.functions.operands import as_array, kernel_dtype, python_value, readable
 from fusejit.trace.operations import COPY, Reduction
@@ -46,10 +46,8 @@ def reduced(
     """Record the reduction itself, computed in `dtype`."""
     view = readable(session, a)
     source = view.form
-    kept = [axis for axis in range(len(source.shape)) if keepdims or axis not in axes]
-    shape = tuple(1 if axis in axes else source.shape[axis] for axis in kept)
-    order = [kept.index(axis) for axis in common_order([source], source.shape) if axis in kept]
-    form = dense(shape, INT64 if kind.startswith("arg") else dtype, order)
+    form = _result_form(source, axes, bool(keepdims), INT64 if kind.startswith("arg") else dtype)
+    shape = form.shape
     if not math.prod(source.shape[axis] for axis in axes):
         if kind not in _IDENTITIES:
             raise ValueError("an empty reduction has no identity")
@@ -59,6 +57,14 @@ def reduced(
         operand = Number(np.int64(0), True) if kind.startswith("arg") else view
         return new_array(session, COPY, form, [operand], kind_for(shape))
     return new_array(session, Reduction(kind, axes, dtype), form, [view], kind_for(shape))
+
+
+@lru_cache(maxsize=1024)
+def _result_form(source: Form, axes: tuple[int, ...], keepdims: bool, dtype: DType) -> Form:
+    kept = [axis for axis in range(len(source.shape)) if keepdims or axis not in axes]
+    shape = tuple(1 if axis in axes else source.shape[axis] for axis in kept)
+    order = [kept.index(axis) for axis in common_order([source], source.shape) if axis in kept]
+    return dense(shape, dtype, order)
 
 
 def unmasked(
@@ -123,7 +129,7 @@ def reduce(
     found = reduced(session, kind, a, axes_of(session, axis, a.ndim), working, keepdims)
     if initial is not None:
         found = UFUNCS[kind](found, result.type(python_value(session, initial)))
-    return deliver(session, found.astype(result, copy=False), out)
+    return deliver(session, found if working == result else found.astype(result), out)
 
 
 def _extremum(kind: str, session: Session, a: Any, axis: Any = None, *args: Any, **kw: Any) -> Any:

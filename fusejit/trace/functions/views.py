@@ -75,6 +75,8 @@ def reshape(
         if copy is False:
             raise ValueError("the reshape needs a copy")
         a, reshaped = copy_of(session, a, order="C"), dense(shape, form.dtype)
+    if type(a) is RecordedScalar and not shape:
+        return a
     return new_view(session, a, reshaped)
 
 
