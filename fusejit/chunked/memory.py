@@ -22,8 +22,10 @@ from fusejit.trace.placement import place, unravel
 # An array that follows from NumPy arrays alone stays a NumPy array, up to this many elements.
 MOST_LOCAL_ELEMENTS = 1 << 16
 
-# Aligned, and far from any real memory.
-_NOWHERE = -(1 << 62)
+# The addresses of Dask arrays, and of buffers whose storage has been replaced. They are far from
+# real memory and from each other, so that the recorder never takes one array for a view of another.
+_NOWHERE = -(1 << 64)
+RETIRED = 2 * _NOWHERE
 
 
 class DaskMemory(Memory):

@@ -9,7 +9,7 @@ import numpy as np
 
 from fusejit.chunked.assignments import assignments
 from fusejit.chunked.graphs import GraphBuilder, Value
-from fusejit.chunked.memory import MOST_LOCAL_ELEMENTS, DaskMemory
+from fusejit.chunked.memory import MOST_LOCAL_ELEMENTS, RETIRED, DaskMemory
 from fusejit.errors import FusejitError
 from fusejit.trace import Segment
 from fusejit.trace.adoption import is_exposed
@@ -41,17 +41,17 @@ def submit(memory: DaskMemory, segment: Segment) -> None:
     for slot, array in outputs.items():
         buffer, value = buffers[slot], builder.values[array]
         is_small = value.is_local and buffer.form.size <= MOST_LOCAL_ELEMENTS
-        is_visible = buffer.given or is_exposed(buffer)
+        is_visible = buffer.given or buffer.peers or is_exposed(buffer)
         if is_visible and slot not in hosted:
             _replace_contents(buffer.storage, value.array)
         elif is_visible or (is_small and slot not in key.outline.returned):
             _require_local(buffer, value)
             local[buffer] = value.array
         else:
-            buffer.storage = memory.laid_out(value.array, buffer.form)
+            buffer.storage, buffer.address = memory.laid_out(value.array, buffer.form), RETIRED
     for buffer, result in zip(local, dask.compute(*local.values(), scheduler="sync"), strict=True):
         if not isinstance(buffer.storage, np.ndarray):
-            buffer.storage = memory.allocate(buffer.form)
+            buffer.storage, buffer.address = memory.allocate(buffer.form), 0
         buffer.storage[...] = result
 
 

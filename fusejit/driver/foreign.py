@@ -85,21 +85,29 @@ def _settings(options: Options) -> Any:
 
 
 def _has_labels(args: Args, kwargs: Kwargs) -> bool:
-    if not hasattr(xarray := sys.modules.get("xarray"), "Variable"):
-        return False
-    kinds = (xarray.DataArray, xarray.Dataset, xarray.Variable)
-    return any(issubclass(type(value), kinds) for value in leaves((args, kwargs)))
+    kinds = _imported("xarray", "DataArray", "Dataset", "Variable")
+    return _reaches(kinds, None, args, kwargs) and any(
+        issubclass(type(value), kinds) for value in leaves((args, kwargs))
+    )
 
 
 def _reaches_dask(fn: Function, args: Args, kwargs: Kwargs) -> bool:
+    return _reaches(_imported("dask.array", "Array"), fn, args, kwargs)
+
+
+def _imported(module: str, *names: str) -> tuple[type, ...]:
+    found = sys.modules.get(module)
+    return tuple(getattr(found, name) for name in names if hasattr(found, name))
+
+
+def _reaches(kinds: tuple[type, ...], fn: Function | None, args: Args, kwargs: Kwargs) -> bool:
     """Looks wherever the recorder will, as in `self.u`."""
-    kind = getattr(sys.modules.get("dask.array"), "Array", None)
-    if kind is None:
+    if not kinds:
         return False
     found = []
 
     def note(value: Any, name: str) -> Any:
-        if issubclass(type(value), kind):
+        if issubclass(type(value), kinds):
             found.append(value)
         return value
 

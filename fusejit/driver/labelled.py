@@ -15,6 +15,7 @@ from fusejit.runtime.forking import on_fork
 from fusejit.trace.array import Recorded
 from fusejit.trace.library import plain
 from fusejit.trace.nesting import leaves, map_leaves, retupled
+from fusejit.trace.session import THREAD
 
 R = TypeVar("R")
 # All the ducks of one call that are still alive.
@@ -30,8 +31,9 @@ on_fork(before=_sharing.acquire, after_in_parent=_sharing.release, after_in_chil
 class Duck(np.lib.mixins.NDArrayOperatorsMixin):
     """Holds a recording array, which passes for an ndarray and so xarray would convert it."""
 
-    def __init__(self, array: Any, flock: Flock) -> None:
+    def __init__(self, array: Recorded, flock: Flock) -> None:
         self._array, self._flock = array, flock
+        self._session, self._thread = array._session, threading.get_ident()
         flock[id(self)] = self
 
     def _apply(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
@@ -43,7 +45,14 @@ class Duck(np.lib.mixins.NDArrayOperatorsMixin):
             return Duck(value, self._flock) if issubclass(type(value), Recorded) else value
 
         args, kwargs = map_leaves((args, kwargs), lambda v: v._array if type(v) is Duck else v)
-        return map_leaves(function(*args, **kwargs), held)
+        # The recorder pauses for a library's functions, such as `xr.where`.
+        outer = THREAD.session
+        if outer is None and not self._session.finished and threading.get_ident() == self._thread:
+            THREAD.session = self._session
+        try:
+            return map_leaves(function(*args, **kwargs), held)
+        finally:
+            THREAD.session = outer
 
     def __array_ufunc__(self, ufunc: Any, method: str, /, *args: Any, **kwargs: Any) -> Any:
         if any(isinstance(arg, LABELLED) for arg in args):
@@ -56,7 +65,7 @@ class Duck(np.lib.mixins.NDArrayOperatorsMixin):
         return self._apply(function, *args, **kwargs)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
-        return np.array(self._array, dtype, copy=copy)
+        return self._apply(np.array, self, dtype, copy=copy)
 
     def __deepcopy__(self, memo: object) -> Any:
         return self.copy("K")
@@ -85,7 +94,10 @@ for _name in ("getitem", "setitem", "len", "bool", "int", "float", "complex", "r
 
 
 class _Unlabelled:
-    """A function that is given the data of its xarray arguments, and puts them back inside."""
+    """A function that is given the data of its xarray arguments, and puts them back inside.
+
+    It leaves the ducks' contents in its last argument, where the recorder will make them real.
+    """
 
     def __init__(self, fn: Callable[..., Any], arguments: Any) -> None:
         self.__wrapped__ = fn
@@ -94,8 +106,11 @@ class _Unlabelled:
         self._arguments = arguments
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        args, kwargs = self._relabelled(self._arguments, (args, kwargs))
-        return self.__wrapped__(*args, **kwargs)
+        *positional, survivors = args
+        args, kwargs = self._relabelled(self._arguments, (tuple(positional), kwargs))
+        result = self.__wrapped__(*args, **kwargs)
+        survivors += map(vars, self.flock.values())
+        return result
 
     def _relabelled(self, original: Any, given: Any) -> Any:
         if not any(isinstance(leaf, LABELLED) for leaf in leaves(original)):
@@ -119,7 +134,8 @@ def on_data(
     unlabelled, outcome = _Unlabelled(fn, (args, kwargs)), []
     with _sharing:
         try:
-            outcome.append(action(unlabelled, *data_of(args, kwargs)))
+            positional, keywords = data_of(args, kwargs)
+            outcome.append(action(unlabelled, (*positional, []), keywords))
         finally:
             _unwrap(leaves((args, kwargs, outcome)))
             outcome = map_leaves(outcome, lambda v: plain(v._array) if type(v) is Duck else v)

@@ -210,6 +210,20 @@ def test_time_loops(function):
     check(function, [random(20)], [7], "cpu")
 
 
+def test_values_that_are_written_after_a_library_call():
+    def revise(u):
+        frames = list(snapshots(u))
+        totals = [np.cumsum(frame) for frame in frames[:3]]
+        for _ in range(8):
+            total = np.cumsum(totals.pop())
+            total += 1
+            totals.insert(0, total)
+        frames[1] += 1
+        return frames[1], *totals
+
+    check(revise, [random(6, dtype=np.int64)], [3], strict=False)
+
+
 def test_a_chain_that_does_not_roll_is_cut():
     def chain(x):
         for k in range(190):

@@ -38,6 +38,8 @@ FUSED = {
     "shift": lambda a, b: a.shift(y=1) + a.roll(x=1) + a.diff("y"),
     "reduction": lambda a, b: a - a.max("y"),
     "where": lambda a, b: a.where(a > 5, 0),
+    "xr.where": lambda a, b: xr.where(a > 5, a, -a),
+    "concat": lambda a, b: xr.concat([a, a * 2], "copy"),
     "label": lambda a, b: a.sel(y=3) * 2,
     "dataset": lambda a, b: xr.Dataset({"a": a + 1, "b": a * 2}) * 3,
 }
@@ -78,20 +80,28 @@ OTHERS = {
     "cumsum": lambda a: (a + 1).cumsum("y"),
     "rolling": lambda a: a.rolling(y=3).mean(),
     "groupby": lambda a: a.groupby(a.y % 2).mean(),
-    "xr.where": lambda a: xr.where(a > 5, a, -a),
-    "concat": lambda a: xr.concat([a, a * 2], "copy"),
     "mean": lambda a: a.mean(),
     "coordinates": lambda a: a * a.y,
 }
 
 
-@pytest.mark.parametrize("lazy", [False, True])
 @pytest.mark.parametrize("name", OTHERS)
-def test_the_rest_of_xarray(name, lazy):
+def test_the_rest_of_xarray(name):
+    result = fusejit.fuse(OTHERS[name], backend="checker")(field())
+    assert type(result.data) is np.ndarray
+    xr.testing.assert_allclose(result, OTHERS[name](field()), rtol=1e-12)
+
+
+@pytest.mark.parametrize("name", ["alignment", "rolling", "groupby"])
+def test_xarrays_own_paths_for_dask(name):
     with nothing_computed():
-        result = fusejit.fuse(OTHERS[name], backend="checker")(field(lazy))
-    assert type(result.data) is (da.Array if lazy else np.ndarray)
+        result = fusejit.fuse(OTHERS[name])(field(lazy=True))
     xr.testing.assert_allclose(result.compute(), OTHERS[name](field()), rtol=1e-12)
+
+
+def test_strict_sees_into_xarray():
+    with pytest.raises(fusejit.NotFusible, match="median"):
+        fusejit.fuse(lambda a: xr.apply_ufunc(np.median, a), strict=True)(field())
 
 
 def test_explain_says_when_a_call_is_left_to_xarray():
