@@ -168,6 +168,8 @@ class _Emitter:
             case Store((target, *rest), (source, *_), "async"):
                 places = (*self._place(target), *self._place(source))
                 return ast.Expr(call("copy_async", *places, number(1 + len(rest))))
+            case Store(targets, values, "transpose"):
+                return ast.Expr(call("transpose_square", *self._rows(targets), *self._rows(values)))
             case AwaitCopies(pending):
                 return ast.Expr(call("wait_copies", number(pending)))
             case Store((target,), (value,)):
@@ -180,6 +182,11 @@ class _Emitter:
     def _place(self, node: Expr) -> tuple[ast.expr, ast.expr]:
         assert isinstance(node, Read)
         return name(self._storage_name(node.storage)), self.indices.index(node.address)
+
+    def _rows(self, starts: tuple[Expr, ...]) -> tuple[ast.expr, ...]:
+        first, second = starts
+        assert isinstance(first, Read) and isinstance(second, Read)
+        return (*self._place(first), self.indices.index(second.address - first.address))
 
     def _target(self, node: Expr) -> ast.expr:
         target = self._value(node)

@@ -20,6 +20,7 @@ INTRINSICS = frozenset(
         "opaque_zero",
         "shuffle_xor",
         "store_vector",
+        "transpose_square",
         "wait_copies",
         "wrap",
     }

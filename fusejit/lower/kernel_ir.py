@@ -99,11 +99,12 @@ class Store:
     """Evaluates all values, then stores all. In a vector form, one side is consecutive memory.
 
     In the async form both sides are, and the stores land only by the next `AwaitCopies`.
+    A transpose moves a square, and each side holds the starts of its first two rows.
     """
 
     targets: tuple[Expr, ...]
     values: tuple[Expr, ...]
-    form: Literal["scalar", "vector_load", "vector_store", "async"] = "scalar"
+    form: Literal["scalar", "vector_load", "vector_store", "async", "transpose"] = "scalar"
 
 
 @dataclass(frozen=True)

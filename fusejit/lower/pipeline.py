@@ -29,6 +29,7 @@ from fusejit.lower.predicates import simplify_predicates
 from fusejit.lower.sharing import share_values
 from fusejit.lower.sliding import slide_buffers
 from fusejit.lower.tidying import name_tested_coordinates, settle_definitions, stride_thread_loops
+from fusejit.lower.transposing import transpose_squares
 from fusejit.lower.unrolling import unroll_loops, use_registers
 from fusejit.lower.unswitch import unswitch
 from fusejit.lower.vectorizing import vectorize_loops
@@ -54,7 +55,7 @@ def lower(nest: Nest, storage: Sequence[Write], target: Target) -> KernelIR:
     body = place_barriers(body, threads)
     body = unswitch(body, threads)
     body = simplify_predicates(body)
-    body = vectorize_loops(body, threads) if on_gpu else peel_borders(body)
+    body = vectorize_loops(body, threads) if on_gpu else transpose_squares(peel_borders(body))
     body = simplify_predicates(unroll_loops(body))
     body = use_registers(body)
     if on_gpu:

@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 from itertools import takewhile
 
 from fusejit.ir.expr import Expr, Load, Select
-from fusejit.ir.index import Conditions, Index
+from fusejit.ir.index import Conditions, Index, Var
 from fusejit.ir.program import Array, Block, Stage, Write
 from fusejit.ir.rewrite import loads, walk
 from fusejit.ir.simplify import substitute
 from fusejit.planning.regions import Region
 from fusejit.planning.versions import indices
-from fusejit.schedule.nest import Nest
+from fusejit.schedule.nest import THREAD_AXES, Member, Merge, Nest
 
 # Lowering nests branches at least this deep before it computes both sides.
 _DEEPEST_BRANCH = 4
@@ -42,23 +42,69 @@ class Reads:
     """The loads from arrays that one kernel makes."""
 
     def __init__(self, nest: Nest) -> None:
-        self._root = nest.root.definition
-        self._loads: dict[int, list[tuple[Load, Conditions, bool]]] = {}
+        self._nest = nest
+        self._loads: dict[int, list[tuple[Load, Conditions, Member]]] = {}
         for member in (nest.root, *nest.members):
             for node, facts in _guarded_loads(member.definition.body):
                 if isinstance(node.source, Array):
-                    entry = (node, facts, member is nest.root)
-                    self._loads.setdefault(node.source.memory, []).append(entry)
+                    self._loads.setdefault(node.source.memory, []).append((node, facts, member))
 
     def allow(self, write: Write, is_own: bool) -> bool:
         """Whether `write` can land before this kernel runs or, if it `is_own`, while it does."""
         # A reduction may hold its running total in the array itself.
-        own_element = position(write, self._root) if is_own and not self._root.reducer else None
+        is_own = is_own and not self._nest.root.definition.reducer
         return all(
             node.source is write.array
-            and ((in_root and node.at == own_element) or _misses(write, node, facts))
-            for node, facts, in_root in self._loads.get(write.array.memory, ())
+            and ((is_own and self._comes_first(node, member, write)) or _misses(write, node, facts))
+            for node, facts, member in self._loads.get(write.array.memory, ())
         )
+
+    def _comes_first(self, node: Load, member: Member, write: Write) -> bool:
+        """Whether what `node` reads is overwritten only later, and by the same thread."""
+        landing = position(write, self._nest.root.definition)
+        if member is self._nest.root:
+            return node.at == landing
+        rows = _rows_held(self._nest).get(member.stage)
+        return rows is not None and all(
+            any(
+                ours.variables == {var}
+                and any(theirs is substitute(ours, {var: own.index}) for own in same)
+                for ours, theirs in zip(landing, node.at, strict=True)
+            )
+            for var, same in rows.items()
+        )
+
+
+def _rows_held(nest: Nest) -> dict[Stage, dict[Var, set[Var]]]:
+    """For members that one thread computes once for each row of the root, as a normalisation does.
+
+    Maps each of the root's axes that number the rows to the member's axes that always equal it.
+    """
+    root, loops = nest.root.definition, nest.root.loops
+    sites = {member.site for member in nest.members}
+    (site, *others), is_sliding = sites, any(m.store_site or m.slots > 1 for m in nest.members)
+    if others or is_sliding or site is None or loops.bound_to(THREAD_AXES):
+        return {}
+    inside = set(loops.order[site.depth :])
+    for step in reversed(loops.history):
+        if isinstance(step, Merge) or (step.outer in inside) != (step.inner in inside):
+            return {}
+        inside |= {step.whole} if step.inner in inside else set()
+    if any(member.loops.bindings for member in nest.members) or inside & loops.bindings.keys():
+        return {}
+    rows = [var for var, axis in zip(root.axes, loops.axes, strict=True) if axis not in inside]
+    held = {nest.root.stage: {var: {var} for var in rows}}
+    for reader in (nest.root, *reversed(nest.members)):
+        for node in loads(reader.definition.body):
+            if isinstance(node.source, Stage) and reader.stage in held:
+                pairs = list(zip(node.source.axes, node.at, strict=True))
+                found = {
+                    var: {axis for axis, index in pairs if index.atom in same}
+                    for var, same in held[reader.stage].items()
+                }
+                known = held.setdefault(node.source, found)
+                held[node.source] = {var: known[var] & found[var] for var in rows}
+    return held
 
 
 def position(write: Write, stage: Stage) -> tuple[Index, ...]:

@@ -26,6 +26,7 @@ _INDEX_ARGUMENTS = {
     "store_vector": (1,),
     "shuffle_xor": (1,),
     "copy_async": (1, 3, 4),
+    "transpose_square": (1, 2, 4, 5),
     "wait_copies": (0,),
 }
 

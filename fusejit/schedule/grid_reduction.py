@@ -26,6 +26,7 @@ from fusejit.schedule.state import default_loops
 _THREADS = 256
 _WARP = 32
 _CPU_COLUMNS = 1024
+_CPU_RUN = 32
 
 
 def block_reduce_axes(loops: Loops) -> tuple[Axis, ...]:

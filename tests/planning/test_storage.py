@@ -31,10 +31,6 @@ def nested(u, v):
         v[:-1] -= 0.1 * (u[1:] - u[:-1])
 
 
-def untiled(s):
-    """With a schedule, however empty, loops are tiled in time only on request."""
-
-
 @pytest.mark.parametrize(("steps", "launches"), [(6, 6), (7, 8)])
 def test_a_loop_alternates_buffers_and_copies_back_at_most_once(steps, launches, backend):
     assert check(smooth, field(11, 37), steps, backend=backend, schedule=untiled) == launches
@@ -128,3 +124,32 @@ def test_temporaries_share_memory():
 def test_the_number_of_steps_is_not_in_the_source():
     first, second = (plan_of(forced, field(30, 30), n).kernels[0].source for n in (10, 500))
     assert first == second
+
+
+@pytest.mark.parametrize("steps", [6, 7])
+def test_a_loop_starts_from_the_array_that_was_copied_and_ends_at_home(steps, backend):
+    def smoothed(initial, steps):
+        u = initial.copy()
+        smooth(u, steps)
+        return u
+
+    assert check(smoothed, field(11, 37), steps, backend=backend, schedule=untiled) == steps
+
+
+def test_an_inner_loop_starts_from_a_copy_on_every_outer_trip(backend):
+    def restarted(a):
+        for _ in range(5):
+            u = a.copy()
+            smooth(u, 7)
+            a += u
+
+    check(restarted, field(9, 11), backend=backend)
+
+
+def test_a_copy_that_a_sweep_updates_in_place_is_made(backend):
+    def cumulated(a):
+        x = a.copy()
+        logistic(x, 200)
+        return x
+
+    check(cumulated, np.linspace(0.1, 0.9, 37), backend=backend)

@@ -13,6 +13,7 @@ from fusejit.runtime.cpu import launcher, machine
 from fusejit.runtime.cpu.layout import words_for
 from fusejit.runtime.cpu.loop_hints import LoopHints
 from fusejit.runtime.cpu.nopython import Unit
+from fusejit.runtime.cpu.transposes import transpose_square
 from fusejit.runtime.cpu.words import WORD_FORMS, caller_of
 from fusejit.runtime.dialect import parse_kernel
 from fusejit.runtime.intrinsics.indices import index_forms
@@ -27,8 +28,9 @@ def kernel_assembly(kernel: KernelCode) -> str:
     hints = LoopHints(kernel)
     hints.mark(definition)
     definition.body = Translator().statements(definition.body)
+    forms = common_forms(kernel) | hints.forms | {"transpose_square": transpose_square}
     unit = Unit()
-    with numba_function(definition, common_forms(kernel) | hints.forms) as function:
+    with numba_function(definition, forms) as function:
         body = unit.add(function, argument_types(kernel), "body", noalias=True)
     hints.attach(body)
     body.linkage = "internal"

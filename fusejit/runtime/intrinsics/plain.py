@@ -1,8 +1,11 @@
 """The intrinsics in plain Python. This is their meaning, and what the interpreters run."""
 
+import itertools
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
+
+from fusejit.lower.transposing import SQUARE
 
 WARP_SIZE = 32
 
@@ -53,6 +56,14 @@ def wait_copies(pending: int) -> None:
     """Waits for all of this thread's groups but the latest `pending`."""
 
 
+def transpose_square(
+    target: Pointer, offset: int, stride: int, source: Pointer, start: int, source_stride: int
+) -> None:
+    """Copies a square of elements, with rows and columns exchanged."""
+    for row, column in itertools.product(range(SQUARE), repeat=2):
+        target[offset + row * stride + column] = source[start + column * source_stride + row]
+
+
 FORMS: dict[str, Callable[..., Any]] = {
     "wrap": wrap,
     "floor_div": operator.floordiv,
@@ -64,4 +75,5 @@ FORMS: dict[str, Callable[..., Any]] = {
     "copy_async": copy_async,
     "commit_copies": commit_copies,
     "wait_copies": wait_copies,
+    "transpose_square": transpose_square,
 }

@@ -15,7 +15,8 @@ from fusejit.schedule.nest import Axis
 # Planes, rows and columns. Few rows let the planes of a 3-D stencil stay in the cache.
 _TILES = ((32, 16, 16384), (64, 8, 16384), (16, 32, 2048))
 # Where reads cross the rows: with a copy of the tile, and without.
-_COPIED_TILE = (144, 256)
+_SQUARE = 8
+_COPIED_TILE = (256, 272)
 _CROSSED_TILE = (256, 16)
 # A sweep keeps a few steps of its columns in the cache, or else one line of each.
 _SWEPT_COLUMNS = 4096
@@ -37,14 +38,17 @@ def schedule_elementwise(s: Schedule, fusion: Fusion, variant: int) -> None:
         across = next(at for at, run in enumerate(long) if crossing[0][1] in run)
         loops.insert(-1, loops.pop(across))
     reads = Counter(access.name for access in fusion.traffic if not access.is_store)
-    copied = [access for access, _ in crossing if access.name and reads[access.name] == 1]
+    is_plain = all(len(run) == 1 for run in long)
+    copied = [(read, a) for read, a in crossing if is_plain and read.name and reads[read.name] == 1]
     crossed_tile = _COPIED_TILE if len(copied) == len(crossing) else _CROSSED_TILE
     tasks, inside = tiled(root, loops, crossed_tile if crossing else _tile(fusion, variant))
     planes: list[Axis] = [own[axis] for axis in short if axis not in unrolled]
     innermost = around_vector_loop(fusion.root, inside[-1:], [own[axis] for axis in unrolled])
     task = as_tasks(root, [*planes, *tasks] if loops else [], [*inside[:-1], *innermost])
-    for access in copied:
-        _copy_tile(s.cache(access.name, root), access, root, task)
+    for access, axis in copied:
+        copy = s.cache(access.name, root)
+        copy.compute_at(root, task)
+        _copy_tile(copy, access, fusion, axis)
 
 
 def _crossing_reads(fusion: Fusion) -> list[tuple[Traffic, int]]:
@@ -60,13 +64,20 @@ def _crossing_reads(fusion: Fusion) -> list[tuple[Traffic, int]]:
     return found
 
 
-def _copy_tile(copy: StageHandle, access: Traffic, root: StageHandle, task: Axis | None) -> None:
-    """Reading a tile in the array's own order, into padded rows, spares the cache's sets."""
-    copy.compute_at(root, task)
-    steps = (-abs(evaluate(stride)) for stride in access.strides)
-    arrange(
-        copy, [axis for _, axis in sorted(zip(steps, copy.axes, strict=True), key=lambda p: p[0])]
+def _copy_tile(copy: StageHandle, access: Traffic, fusion: Fusion, across: int) -> None:
+    """Transposes the tile square by square, along the array's rows, into the root's order."""
+    variables, own = fusion.root.profile.stage.axes, copy.axes
+    row, column = (
+        next(axis for axis, index in zip(own, access.at, strict=True) if var in index.variables)
+        for var in (variables[across], variables[fusion.long_axes[-1]])
     )
+    if row is column:
+        return
+    rest = [axis for axis in own if axis not in (row, column)]
+    (rows, row), (columns, column) = copy.split(row, _SQUARE), copy.split(column, _SQUARE)
+    arrange(copy, [*rest, columns, rows, row, column])
+    copy.unroll(row)
+    copy.unroll(column)
 
 
 def components(fusion: Fusion, short: list[int]) -> list[int]:
