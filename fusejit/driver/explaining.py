@@ -37,7 +37,7 @@ def explain(
                 result = options.plan(program, backend)
             planned[segment.key] = program, result
 
-    with _attributes_kept([getattr(fn, "__self__", None), *args, *kwargs.values()]):
+    with _state_kept([getattr(fn, "__self__", None), *args, *kwargs.values()]):
         call = trace.record(fn, args, kwargs, trace.Options(plan, options.strict, explain=True))
     report = Report(
         name=getattr(fn, "__name__", type(fn).__name__),
@@ -49,14 +49,26 @@ def explain(
 
 
 @contextmanager
-def _attributes_kept(arguments: Iterable[object]) -> Iterator[None]:
-    """The recorder spares a solver's arrays. Its clock and its counters must stay in step."""
-    objects = [found for found in arguments if is_plain_class(type(found))]
-    saved = [(vars(found), vars(found).copy()) for found in objects if hasattr(found, "__dict__")]
+def _state_kept(arguments: Iterable[object]) -> Iterator[None]:
+    """The recorder spares a solver's arrays. Its clock, counters and history must stay in step."""
+    saved: dict[int, tuple[Any, Any]] = {}
+    waiting: list[Any] = list(arguments)
+    while waiting:
+        found = waiting.pop()
+        if type(found) in (list, dict) and id(found) not in saved:
+            saved[id(found)] = found, found.copy()
+            waiting += found.values() if type(found) is dict else found
+        elif isinstance(found, tuple):
+            waiting += found
+        elif hasattr(found, "__dict__") and is_plain_class(type(found)):
+            waiting.append(vars(found))
     try:
         yield
     finally:
-        for attributes, before in saved:
-            for name in attributes.keys() - before.keys():
-                del attributes[name]
-            attributes.update(before)
+        for container, before in saved.values():
+            if type(container) is list:
+                container[:] = before
+            else:
+                for key in container.keys() - before.keys():
+                    del container[key]
+                container.update(before)

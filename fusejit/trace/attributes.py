@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fusejit.trace.array import Recorded, view_of, wrap_given
+from fusejit.trace.array import Recorded, Unrecordable, view_of, wrap_given
 from fusejit.trace.dispatch import records
 from fusejit.trace.functions import views
 from fusejit.trace.functions.operands import assign, form_of
@@ -24,9 +24,18 @@ class Flags:
         self.f_contiguous = self.fortran = view.form.is_f_contiguous
         self.fnc = self.f_contiguous and not self.c_contiguous
         self.forc = self.f_contiguous or self.c_contiguous
-        self.owndata = base(session, array) is None
         self.aligned = array._real is None or array._real.flags.aligned
         self.writebackifcopy = False
+
+    @property
+    def owndata(self) -> bool:
+        # No guard tells an array from a view of all of it.
+        self._session.transcript = None
+        return base(self._session, self._array) is None
+
+    @property
+    def behaved(self) -> bool:
+        return bool(self.aligned and self.writeable)
 
     @property
     def writeable(self) -> bool:
@@ -45,6 +54,10 @@ class Flags:
             "A": "aligned",
         }
         return getattr(self, letters.get(key, key.lower()))
+
+    def __repr__(self) -> str:
+        names = ("C_CONTIGUOUS", "F_CONTIGUOUS", "OWNDATA", "WRITEABLE", "ALIGNED")
+        return "".join(f"  {name} : {self[name]}\n" for name in (*names, "WRITEBACKIFCOPY"))
 
     def __setitem__(self, key: str, value: bool) -> None:
         setattr(self, "writeable" if key == "W" else key.lower(), value)
@@ -90,6 +103,12 @@ def _set_imag(session: Session, array: Recorded, value: Any) -> None:
     assign(session, views.imag(session, array), value)
 
 
+def _set_flat(session: Session, array: Recorded, value: Any) -> None:
+    if np.ndim(value):
+        raise Unrecordable("there is no kernel for values that repeat")
+    assign(session, array, value)
+
+
 ATTRIBUTES: dict[str, Function] = {
     "T": views.transpose,
     "mT": lambda session, array: views.swapaxes(session, array, -1, -2),
@@ -107,4 +126,5 @@ SETTERS: dict[str, Function] = {
     "shape": _set_shape,
     "real": lambda session, array, value: assign(session, views.real(session, array), value),
     "imag": _set_imag,
+    "flat": _set_flat,
 }

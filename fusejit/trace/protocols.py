@@ -184,7 +184,8 @@ def _reduce_ex(self: Recorded, protocol: Any) -> Any:
 
 def _settable(name: str, handler: Function) -> property:
     def get(self: Recorded) -> Any:
-        return dispatch(sys._getframe(1), ATTRIBUTES[name], _getter(name), (self,), _NO_KEYWORDS)
+        getter = ATTRIBUTES.get(name)
+        return dispatch(sys._getframe(1), getter, _getter(name), (self,), _NO_KEYWORDS)
 
     def set_plainly(array: Any, value: Any) -> None:
         setattr(array, name, value)

@@ -171,6 +171,9 @@ def _overtakes(target: View, source: View) -> bool:
 def stored_number(session: Session, value: Any, dtype: DType) -> Number:
     """A scalar converted as assignment to an array converts it, with the same errors."""
     dtype = kernel_dtype(dtype)
+    if dtype.kind in "iu" and isinstance(value, np.generic) and not np.can_cast(value.dtype, dtype):
+        # A replay would cast a changing NumPy scalar, which wraps where assignment raises.
+        value = plain(value)
     is_followed = issubclass(type(value), Varying)
     cell = np.empty((), dtype)
     cell[()] = value.value if is_followed else value

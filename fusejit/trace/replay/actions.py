@@ -65,7 +65,7 @@ class Actions:
     def value(self, value: Any) -> str:
         """An expression for the replay's counterpart of an object that outlived the run."""
         if type(value) is Followed:
-            return value.name
+            return value.name_in(self._source)
         if id(value) in self._reach.shared:
             name = self._guards.name(self._reach.shared[id(value)])
             return self._handed_over(name) if type(value) is np.ndarray else name
@@ -140,7 +140,7 @@ class Actions:
         if Followed not in map(type, origins):
             return source.constant(tuple(numbers))
         items = [
-            source.call(type(number), origin.name)
+            source.call(type(number), origin.name_in(source))
             if type(origin) is Followed
             else source.constant(number)
             for number, origin in zip(numbers, origins, strict=True)

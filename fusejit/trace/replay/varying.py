@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import math
 import operator
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -16,7 +17,7 @@ import numpy as np
 
 from fusejit.trace.replay.guards import equals
 from fusejit.trace.replay.purity import REAL_TYPES, is_value
-from fusejit.trace.replay.source import Source
+from fusejit.trace.replay.source import NotReplayable, Source
 from fusejit.trace.tape import Varying
 
 _ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "lshift", "rshift")
@@ -53,6 +54,7 @@ class Followed(Varying):
 
     def __init__(self, value: Any, name: str, source: Source, ledger: dict[str, Any]) -> None:
         self.value, self.name, self.source, self.ledger = value, name, source, ledger
+        self.thread = threading.get_ident()
         self._is_fixed = False
 
     def fix(self) -> Any:
@@ -60,6 +62,11 @@ class Followed(Varying):
             self._is_fixed = True
             self.source.require(equals(self.source, self.name, self.value))
         return self.value
+
+    def name_in(self, source: Source) -> str:
+        if source is not self.source:
+            raise NotReplayable("the call met a number that another thread was following")
+        return self.name
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
@@ -88,8 +95,9 @@ class Followed(Varying):
 
 def follow(function: Callable[..., Any], *operands: Any) -> Any:
     """Call a pure function of numbers, and have the replay do the same if any is followed."""
-    followed = [operand for operand in operands if type(operand) is Followed]
-    if not followed or not all(type(x) is Followed or is_value(x) for x in operands):
+    # Another thread may meet one in a shared object, and must get plain numbers from it.
+    followed = [x for x in operands if type(x) is Followed and x.thread == threading.get_ident()]
+    if not followed or len(followed) + sum(map(is_value, operands)) < len(operands):
         return function(*map(_fixed, operands))
     source, ledger = followed[0].source, followed[0].ledger
     result = function(*(x.value if type(x) is Followed else x for x in operands))
