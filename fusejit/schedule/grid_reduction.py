@@ -82,7 +82,8 @@ def _final_loops(total: Stage, target: Target) -> Loops:
         columns = _CPU_COLUMNS if target == "cpu" else _WARP if wide else 1
         order += split(merged(plain.axes, "k"), columns)
         bindings = {order[0]: "blockIdx.x"} | ({order[1]: "threadIdx.x"} if wide else {})
-    rows, lanes = split(merged(plain.reduce_axes, "block"), _THREADS // _WARP if wide else _THREADS)
+    run = _CPU_RUN if target == "cpu" else _THREADS // _WARP
+    rows, lanes = split(merged(plain.reduce_axes, "block"), run if wide else _THREADS)
     bindings[lanes] = "threadIdx.y" if wide else "threadIdx.x"
     order[1:1] = [rows, lanes]
     return Loops(plain.axes, plain.reduce_axes, tuple(order), tuple(history), bindings)
