@@ -4,6 +4,7 @@ import dataclasses
 from functools import partial
 
 from fusejit.ir.index import Index, Var
+from fusejit.ir.ranges import holds
 from fusejit.lower.kernel_ir import (
     Body,
     For,
@@ -60,7 +61,10 @@ def stride_thread_loops(body: Body) -> Body:
                 guard = var.stop - var - 1
                 inner = (*lets, *((If(rest, then),) if (rest := _without(tests, guard)) else then))
                 simple = all(isinstance(let, Let) for let in lets) and count not in _used(inner)
-                if simple and guard in tests and step.is_constant and count.name.endswith("_pass"):
+                is_pass = count.name.endswith("_pass") and step.is_constant and step.constant > 0
+                # Only the guard may end the loop: one more pass would have to fail it.
+                beyond = first + step * count.stop - var.stop
+                if simple and is_pass and guard in tests and holds(beyond, exact=True):
                     return (For(var, first, var.stop, inner, step=step.constant),)
         return (loop,)
 

@@ -251,7 +251,7 @@ def _lookup(c: Context, x: Value) -> str:
 # How to draw each kind of expression of an array with axes, and how often.
 EXPRESSIONS: dict[Callable[[Context, Value], str], int] = {
     _pointwise: 2,
-    _stencil: 7,
+    _stencil: 10,
     _binary: 4,
     _diamond: 5,
     _shift: 1,

@@ -21,7 +21,8 @@ def draw_shape(choose: Chooser) -> tuple[int, ...]:
     shape: list[int] = []
     rank = choose.among((1, 2, 2, 2, 1, 2, 3, 3, 4))
     for left in reversed(range(rank)):
-        room = _MOST_ELEMENTS // (math.prod(shape) * 2**left)
+        # Leave room for the axes that are yet to come.
+        room = _MOST_ELEMENTS // (math.prod(shape) * (1, 5, 9, 18)[left])
         shape.append(choose.among([extent for extent in _EXTENTS if extent <= room]))
     if choose.chance(1, 50):
         shape[choose.below(rank)] = 0

@@ -121,7 +121,7 @@ class _Drawer:
             is_outer = 2 * depth < len(extents) - 1
             usual = "block" if is_root and is_outer else "thread"
             role = choose.among(
-                ("serial", usual, usual, usual, "thread", "unroll", "vectorize", "block", "serial")
+                ("serial", usual, usual, "thread", "unroll", "vectorize", "block", "serial")
             )
             free = [
                 to for to in self._hardware(role, extent, is_root) if to not in bindings.values()

@@ -35,8 +35,10 @@ _MOST_BUFFER_BYTES = 16 * 1024
 _MOST_WIDENING = 4
 _DEEPEST_NEST = 12
 
-_PLACES = ("automatic", "at", "at", "inline", "at", "root", "at", "with", "at", "at")
-_OUTPUT_PLACES = ("automatic", *["root", "with"] * 7)
+# How often each placement is wished for. Halos, and so most of lowering, come from reuse.
+_PLACES = {"automatic": 4, "inline": 2, "at": 6, "root": 1, "with": 2}
+_REUSED_PLACES = {"automatic": 1, "inline": 1, "at": 6, "slide": 8, "root": 1, "with": 1}
+_OUTPUT_PLACES = {"automatic": 1, "root": 6, "with": 12}
 _MEMORIES: tuple[Memory, ...] = ("shared", "local", "shared", "local", "global", "shared")
 
 
@@ -54,6 +56,10 @@ class _Site:
     @property
     def axis(self) -> Axis | None:
         return self.axes[-1] if self.depth else None
+
+    @property
+    def is_serial(self) -> bool:
+        return self.axis is not None and self.axis not in self.host.loops.bindings
 
     @property
     def is_whole_block(self) -> bool:
@@ -87,6 +93,7 @@ class _Box:
     sizes: tuple[Index, ...]
     bytes: int
     evaluations: int
+    slides: bool
 
 
 def place_stages(choose: Chooser, state: ScheduleState) -> None:
@@ -120,8 +127,10 @@ class _Placer:
         return StageHandle(self.state, stage)
 
     def _place(self, stage: StageState, demand: _Demand) -> None:
-        wish = self.choose.among(_OUTPUT_PLACES if stage.is_output else _PLACES)
-        if wish == "at" and self._place_at(stage, demand):
+        is_reused = demand.copies > 1 or demand.evaluations > _volume(stage.stage.shape)
+        places = _OUTPUT_PLACES if stage.is_output else _REUSED_PLACES if is_reused else _PLACES
+        wish = self.choose.weighted(places)
+        if wish in ("at", "slide") and self._place_at(stage, demand, wish == "slide"):
             return
         if wish == "with" and (
             self._place_beside(stage, demand) or self._place_with(stage, demand)
@@ -220,12 +229,12 @@ class _Placer:
             and not any(self.state.depends_on(a, b) for a in group for b in demand.readers)
         )
 
-    def _place_at(self, stage: StageState, demand: _Demand) -> bool:
+    def _place_at(self, stage: StageState, demand: _Demand, may_slide: bool) -> bool:
         legal = self._legal_sites(demand)
         if not legal:
             return False
-        # Tiles of a whole block are the commonest in real schedules.
-        site = self.choose.among([legal[-1]] * (1 + len(legal) // 3) + legal[::-1])
+        sliding = self._sliding_site(stage, legal) if may_slide else None
+        site = sliding or self.choose.among([legal[-1], *reversed(legal)])
         kernel = self.kernels[site.host]
         for memory in dict.fromkeys((self.choose.among(_MEMORIES), "shared")):
             box = self._measure(stage, At(site.host, site.axis, memory))
@@ -238,11 +247,21 @@ class _Placer:
             return False
         self._handle(stage).compute_at(self._handle(site.host), site.axis, memory)
         self.boxes[stage] = box
-        self._draw_storage(stage, site, memory)
+        self._draw_storage(stage, site, memory, sliding is not None)
         if self.choose.chance(2, 3):
             draw_loops(self.choose, self.state, stage, box.sizes, kernel.resources, is_root=False)
         self._note_staged(stage, site, box)
         return True
+
+    def _sliding_site(self, stage: StageState, legal: list[_Site]) -> _Site | None:
+        """A place where one iteration's box overlaps the next's, which chance seldom finds."""
+        for site in self.choose.shuffled([site for site in legal if site.is_serial])[:3]:
+            stage.store = At(site.host, None)
+            box = self._measure(stage, At(site.host, site.axis, "shared"))
+            stage.store = None
+            if box and box.slides:
+                return site
+        return None
 
     def _note_staged(self, stage: StageState, site: _Site, box: _Box) -> None:
         kernel = self.kernels[stage] = self.kernels[site.host]
@@ -290,7 +309,7 @@ class _Placer:
         if member is None:
             return None
         inference, memory = infer_halos(nest, "cuda"), member.memory
-        frame, sizes = inference.frames[member.stage], inference.regions[member.stage].box
+        frame, region = inference.frames[member.stage], inference.regions[member.stage]
         if memory == "local" and crossing_threads(member, inference, measure_halos(nest)):
             return None
         hardware = inference.variables.hardware
@@ -300,14 +319,15 @@ class _Placer:
             if axis in BLOCK_AXES or memory == "local"
         )
         itemsize = sum(dtype.itemsize for dtype in stage.stage.dtypes)
-        return _Box(sizes, _volume(sizes) * itemsize, _volume(sizes) * repeats)
+        count = _volume(region.box)
+        return _Box(region.box, count * itemsize, count * repeats, region.slide is not None)
 
-    def _draw_storage(self, stage: StageState, site: _Site, memory: Memory) -> None:
+    def _draw_storage(self, stage: StageState, site: _Site, memory: Memory, slides: bool) -> None:
         choose, handle = self.choose, self._handle(stage)
         in_serial_loop = any(axis not in site.host.loops.bindings for axis in site.axes)
-        if choose.chance(4 if in_serial_loop else 1, 8):
+        if slides or choose.chance(1, 5):
             around = self._around(site)
-            store = choose.among(around[1:] + around)
+            store = choose.among(around[1:] if slides else around)
             handle.store_at(self._handle(store.host), store.axis)
         if in_serial_loop and choose.chance(1, 3):
             handle.double_buffer(choose.among((2, 2, 3, 4)))

@@ -16,3 +16,19 @@ def test_wrapped_index_is_computed_outside_its_guard(backend):
         out.bind({ii: "threadIdx.x"})
 
     check(function, numbers(8, 13), backend=backend, schedule=schedule)
+
+
+def test_passes_over_a_lone_thread_stop_at_their_own_part(backend):
+    def function(a):
+        b = a + 1
+        return b[None] * 2
+
+    def schedule(s):
+        out, b = s.outputs[0], s["b"]
+        out.bind({out.axes[0]: "threadIdx.y"})
+        b.compute_at(out, None, memory="shared")
+        part, element = b.split(b.axes[0], parts=4)
+        b.reorder(element, part)
+        b.bind({element: "threadIdx.y", part: "threadIdx.x"})
+
+    check(function, numbers(7), backend=backend, schedule=schedule)

@@ -1,0 +1,87 @@
+import itertools
+import types
+
+import numpy as np
+import pytest
+
+import fusejit
+from fusejit.testing import assert_matches_numpy
+from fusejit.testing.cloning import clone
+
+X = np.linspace(1, 2, 12, dtype=np.float32)
+
+
+def two_faced(plain, fused):
+    """A function that is `plain` on its first call, which is NumPy's, and `fused` afterwards."""
+    faces = itertools.chain([plain], itertools.repeat(fused))
+    return lambda x: next(faces)(x)
+
+
+def write(x, value):
+    x[3] = value
+
+
+DIFFERENCES = {
+    "differs in 12 of 12": (lambda x: x + 0, lambda x: np.nextafter(x, 9)),
+    r"At \(0,\) it is np.float32\(-0.0\)": (lambda x: x * 0, lambda x: x * -0.0),
+    "differs in 1 of 1": (lambda x: x.sum(), lambda x: x[1:].sum()),
+    "has dtype float64": (lambda x: x + 0, lambda x: x.astype(float)),
+    r"has shape \(1, 12\)": (lambda x: x + 0, lambda x: x[None] + 0),
+    "is a ndarray": (lambda x: x.max(), lambda x: x.max(keepdims=True)),
+    r"args\[0\] differs in 1": (lambda x: write(x, 1), lambda x: write(x, 2)),
+    r"gives result\[1\]": (lambda x: [x + 1], lambda x: [x + 1, x]),
+    "share memory": (lambda x: x[1:], lambda x: x[1:].copy()),
+    "only NumPy raises IndexError": (lambda x: x[99], lambda x: x[0]),
+}
+
+
+@pytest.mark.parametrize("message", DIFFERENCES)
+def test_a_difference_is_named(message):
+    with pytest.raises(AssertionError, match=message):
+        assert_matches_numpy(two_faced(*DIFFERENCES[message]), X, backend="checker")
+
+
+def test_rounded_operations_may_differ_in_their_last_bits(backend):
+    x = np.random.default_rng(0).normal(size=(3, 500)).astype(np.float32)
+    assert_matches_numpy(lambda x: (np.exp(x), x.sum(0), x.sum()), x, backend=backend, strict=True)
+
+
+def test_errors_and_the_writes_before_them_must_agree():
+    def fails_late(x):
+        x += 1
+        return x + x[:5]
+
+    x = X.copy()
+    assert_matches_numpy(fails_late, x, backend="checker")
+    assert np.array_equal(x, X)
+
+
+def test_fusejits_own_errors_pass_through():
+    with pytest.raises(fusejit.ScheduleError, match="no stage 'y'"):
+        assert_matches_numpy(lambda x: x + 1, X, backend="checker", schedule=lambda s: s["y"])
+
+
+def test_a_method_runs_on_copies_of_its_object():
+    class Field:
+        def __init__(self):
+            self.u = X.copy()
+
+        @fusejit.fuse(backend="checker", strict=True)
+        def step(self):
+            self.u[1:] += self.u[:-1]
+
+    field, before = Field(), fusejit.stats().launches
+    assert_matches_numpy(field.step)
+    assert fusejit.stats().launches > before
+    assert np.array_equal(field.u, X)
+
+
+def test_copies_keep_strides_alignment_and_overlap():
+    base = np.arange(40, dtype=np.float32)
+    original = types.SimpleNamespace(views=[base[1::2], base[:0:-1]])
+    twins = clone(original).views
+    for twin, view in zip(twins, original.views, strict=True):
+        assert np.array_equal(twin, view)
+        assert (twin.strides, twin.ctypes.data % 16) == (view.strides, view.ctypes.data % 16)
+        assert not np.shares_memory(twin, base)
+    assert np.shares_memory(*twins)

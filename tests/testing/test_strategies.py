@@ -1,0 +1,96 @@
+import numpy as np
+import pytest
+from hypothesis import find, given
+
+import fusejit
+from fusejit.testing import assert_matches_numpy, programs, schedules
+from property_tests.fuzz import FEATURES, Tally, main
+from property_tests.pairs import scheduled_programs
+from property_tests.profiles import seeded
+
+IMAGE = np.arange(63, dtype=np.float32).reshape(7, 9)
+
+
+def blur(image):
+    rows = image[:, :-2] + image[:, 1:-1] + image[:, 2:]
+    return rows[:-2] + rows[1:-1] + rows[2:]
+
+
+def relax(u):
+    while u.max() > 20:
+        edges = u[:, 1:] + u[:, :-1]
+        u[:, 1:] = edges / 4
+        u[:, 0] = 0
+    return blur(u)
+
+
+def draws(strategy, count):
+    found = []
+
+    @seeded(count)
+    @given(strategy)
+    def collect(example):
+        found.append(example)
+
+    collect()
+    return found
+
+
+def plan(function, schedule, *args, backend="checker"):
+    return fusejit.fuse(function, backend=backend, schedule=schedule).explain(*args)
+
+
+def test_most_draws_give_new_kernels_and_many_use_shared_memory():
+    plans = [plan(blur, schedule, IMAGE) for schedule in draws(schedules(blur, IMAGE), 60)]
+    assert len({tuple(kernel.source for kernel in p.kernels) for p in plans}) >= 45
+    assert sum(any(kernel.shared_bytes for kernel in p.kernels) for p in plans) >= 20
+
+
+def test_every_primitive_memory_and_binding_is_drawn():
+    text = "".join(schedule.source for _, schedule in draws(scheduled_programs(), 120))
+    assert [feature for feature, sign in FEATURES.items() if sign not in text] == []
+
+
+@pytest.mark.parametrize("backend", ["cuda", "cpu"])
+def test_schedules_fit_the_hardware_on_large_inputs(backend):
+    image = np.zeros((3000, 5000), np.float32)
+    for schedule in draws(schedules(blur, image), 20):
+        assert plan(blur, schedule, image, backend=backend).kernels
+
+
+def test_each_segment_gets_its_own_schedule():
+    found = draws(schedules(relax, IMAGE), 12)
+    assert any("elif outputs ==" in schedule.source for schedule in found)
+    for schedule in found:
+        assert_matches_numpy(relax, IMAGE, backend="checker", schedule=schedule, strict=True)
+
+
+def test_a_schedule_shrinks_and_prints_as_a_function():
+    smallest = find(
+        schedules(blur, IMAGE),
+        lambda schedule: "rows.double_buffer" in schedule.source,
+        settings=seeded(300),
+    )
+    assert len(repr(smallest).splitlines()) <= 8
+    namespace = {}
+    exec(repr(smallest), namespace)
+    assert "rows" in plan(blur, namespace["schedule"], IMAGE).kernels[0].buffers
+
+
+def test_a_program_prints_as_its_function_and_inputs():
+    for program in draws(programs(), 20):
+        namespace = {}
+        exec(repr(program), namespace)
+        with np.errstate(all="ignore"):
+            pasted = namespace["function"](*namespace["args"])
+            np.testing.assert_equal(pasted, program.function(*program.args))
+
+
+def test_the_long_run_resumes_from_its_log(tmp_path, capsys):
+    log = tmp_path / "tally.json"
+    assert main(["--count", "3", "--seed", "1", "--log", str(log)]) == 0
+    first = Tally.load(log).pairs
+    assert main(["--count", "6", "--seed", "50", "--log", str(log)]) == 0
+    assert len(first) >= 3
+    assert first < Tally.load(log).pairs
+    assert "compute_at" in capsys.readouterr().out
