@@ -9,7 +9,7 @@ from fusejit.ir.program import Array, Block, Stage, new_axes
 from fusejit.ir.rewrite import post_order, rewrite, substitute
 from fusejit.schedule.domain import axis_extents, axis_values
 from fusejit.schedule.nest import BLOCK_AXES, Axis, Loops, Merge, Split
-from fusejit.schedule.state import At, ScheduleState, StageState, default_loops
+from fusejit.schedule.state import At, ScheduleState, StageState, With, default_loops
 
 
 def input_arrays(
@@ -17,7 +17,8 @@ def input_arrays(
 ) -> dict[str, tuple[Array, StageState]]:
     """Each named array that is loaded, with a reader: best, one that feeds `near` or the output."""
     near = near or state.output_stages()[0]
-    feeding = set(post_order([near], state.producers))
+    siblings = [stage for stage in state.stages if stage.placement == With(near)]
+    feeding = set(post_order([near, *siblings], state.producers))
     return {
         source.name: (source, reader)
         for reader in sorted(state.stages, key=feeding.__contains__)

@@ -108,3 +108,13 @@ def test_the_printed_schedule_gives_the_same_kernels(function, backend):
     exec(automatic.schedule, pasted)
     manual = plan_of(function, image, backend=backend, schedule=pasted["schedule"])
     assert [k.source for k in manual.kernels] == [k.source for k in automatic.kernels]
+
+
+def test_an_input_that_only_a_sibling_reads_is_cached_in_its_own_block(backend):
+    def coupled(a, b):
+        for _ in range(6):
+            b[:] = np.roll(b, 1, 0) + np.roll(b, -1, 1)
+            a += 1.0
+        b[1:] += b[:-1]
+
+    check(coupled, field(13, 9), field(13, 9), backend=backend, schedule=lambda s: s.time_tile(3))
