@@ -32,8 +32,11 @@ def call(
     """Until the function uses one of the Dask arrays, its work is done `plainly`, at once."""
     with closing(DaskMemory(Submission(_name(fn), settings))) as memory:
 
-        def run(segment: trace.Segment) -> object:
-            return submit(memory, segment) if memory.is_in_use else plainly.run(segment)
+        def run(segment: trace.Segment) -> None:
+            if memory.is_in_use:
+                submit(memory, segment)
+            else:
+                plainly.run(segment)
 
         return trace.record(fn, args, kwargs, replace(plainly, run=run, memory=memory)).result
 

@@ -92,7 +92,8 @@ class GraphBuilder:
         inputs = tuple((array, value.array.chunks) for array, value in self.values.items())
         assigned = dict.fromkeys(step.array for step in steps if isinstance(step, Write))
         results = tuple(array for array in assigned if array in wanted)
-        recipe = make_recipe(self.submission.name, steps, tuple(each), inputs, results)
+        local = frozenset(array for array, value in self.values.items() if value.is_local)
+        recipe = make_recipe(self.submission.name, steps, tuple(each), inputs, local, results)
         values = dict(self.values)
         for layer in recipe.layers:
             values.update(zip(layer.outputs, self._layer(layer, values, scalars), strict=True))

@@ -80,7 +80,7 @@ def choose_chunks(
         for model in models:
             if tuple(map(sum, model)) == tuple(shape):
                 return tuple(tuple(filter(None, sizes)) for sizes in model)
-    guided = [guide and guide.divide(n) for guide, n in zip(guides, shape, strict=True)]
+    guided = [guide.divide(n) if guide else None for guide, n in zip(guides, shape, strict=True)]
     sizes = tuple(max(chunks) if chunks else "auto" for chunks in guided)
     automatic = normalize_chunks(sizes, tuple(shape), dtype=dtype)
     return tuple(chunks or free for chunks, free in zip(guided, automatic, strict=True))

@@ -53,9 +53,11 @@ def make_recipe(
     steps: tuple[Step, ...],
     trips: tuple[Trip, ...],
     inputs: tuple[tuple[Array, Chunks], ...],
+    local: frozenset[Array],
     wanted: tuple[Array, ...],
 ) -> Recipe:
-    builder = _Builder(name, dict(inputs))
+    """What follows from the `local` inputs alone gets tasks of its own, to be computed at once."""
+    builder = _Builder(name, dict(inputs), local)
     for trip in trips:
         for step in steps:
             if isinstance(step, Write):
@@ -66,7 +68,8 @@ def make_recipe(
 
 
 class _Builder:
-    def __init__(self, name: str, inputs: dict[Array, Chunks]) -> None:
+    def __init__(self, name: str, inputs: dict[Array, Chunks], local: frozenset[Array]) -> None:
+        self._local: set[Array | Stage] = set(local)
         self._name, self._models = name, list(inputs.values())
         self._chunks: dict[Array, Chunks] = {}
         self._guides: dict[Array | Stage, Guides] = {}
@@ -100,12 +103,13 @@ class _Builder:
     def finish(self, wanted: Sequence[Array]) -> Recipe:
         """Outputs with the same chunks share their tasks, and so their common work."""
         values = {a: self._values[a] for a in wanted if a in self._values.maps[0]}
-        groups: dict[Chunks, dict[Stage, str]] = {}
+        groups: dict[tuple[Chunks, bool], dict[Stage, str]] = {}
         for array, value in values.items():
             if isinstance(value, Stage):
-                groups.setdefault(self._grid(value)[: len(value.axes)], {})[value] = array.name
+                grid = self._grid(value)[: len(value.axes)]
+                groups.setdefault((grid, value in self._local), {})[value] = array.name
         stored: dict[Array | Stage, Array] = {}
-        for grid, stages in groups.items():
+        for (grid, _), stages in groups.items():
             stored.update(zip(stages, self._store(stages, grid), strict=True))
         results = {a: v if isinstance(v, Array) else stored[v] for a, v in values.items()}
         return Recipe(tuple(self._layers), results)
@@ -116,6 +120,8 @@ class _Builder:
                 stage.reducer or (stage.name and isinstance(source, Stage))
             ):
                 return source
+        if self._local.issuperset(stage.sources):
+            self._local.add(stage)
         self._guides[stage] = guides_of_stage(stage, self._guides)
         self._depths[stage] = 1 + max(map(self._depths.__getitem__, stage.producers), default=0)
         if stage.reducer:
@@ -152,6 +158,8 @@ class _Builder:
 
     def _add(self, layer: Layer) -> None:
         self._layers.append(layer)
+        if self._local.issuperset(layer.sources):
+            self._local.update(layer.outputs)
         for array in layer.outputs:
             self._note(array, layer.chunks)
 

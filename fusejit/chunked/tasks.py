@@ -1,7 +1,5 @@
 """What a worker runs for one chunk: assemble its windows, and launch the kernels."""
 
-from __future__ import annotations
-
 import uuid
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -101,4 +99,5 @@ def _part(piece: Piece, block: Any) -> Any:
         raise ValueError(
             f"a block has shape {np.shape(block)}, but its Dask array's chunks say {piece.shape}"
         )
-    return np.asarray(block)[(*piece.source, ...)]
+    key: Any = (*piece.source, ...)
+    return np.asarray(block)[key]

@@ -131,14 +131,15 @@ def on_data(
     action: Callable[..., R], fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> R:
     """`action(fn, args, kwargs)`, for a function that takes the data of xarray's objects."""
-    unlabelled, outcome = _Unlabelled(fn, (args, kwargs)), []
+    unlabelled = _Unlabelled(fn, (args, kwargs))
+    outcome: list[R] = []
     with _sharing:
         try:
             positional, keywords = data_of(args, kwargs)
             outcome.append(action(unlabelled, (*positional, []), keywords))
         finally:
             _unwrap(leaves((args, kwargs, outcome)))
-            outcome = map_leaves(outcome, lambda v: plain(v._array) if type(v) is Duck else v)
+            outcome[:] = map_leaves(outcome, lambda v: plain(v._array) if type(v) is Duck else v)
             if unlabelled.flock:
                 # The function has kept some. Asking the collector where is slow, and seldom needed.
                 holders = gc.get_referrers(*unlabelled.flock.values())

@@ -186,6 +186,16 @@ def test_nothing_is_gathered_silently(name):
         fusejit.fuse(function)(da.ones(40, chunks=10))
 
 
+def test_overlapping_numpy_arguments_cannot_be_written():
+    def f(x, a, b):
+        a += 1
+        return x * b
+
+    data = np.zeros(9)
+    with pytest.raises(fusejit.FusejitError, match="overlaps"):
+        lazily(f, da.ones(8, chunks=4), data[1:], data[:-1])
+
+
 def test_a_chunk_that_needs_a_whole_large_array_is_refused():
     columns = da.zeros((40_000, 40_000), chunks=(-1, 400))
     with pytest.raises(fusejit.FusejitError, match="Rechunk"):

@@ -251,6 +251,14 @@ def test_state_on_an_object():
     np.testing.assert_array_equal(lazy.u.compute(), plain.u)
 
 
+def test_a_numpy_argument_is_written_beside_a_result_of_its_shape():
+    def decay(x, weights):
+        weights *= 0.5
+        return x * weights
+
+    check(decay, [random(9), random(9, seed=1)], [4, None])
+
+
 def test_a_dask_array_that_is_only_within_reach_changes_nothing():
     data = {"used": random(5), "unused": da.ones(5)}
     result = fusejit.fuse(lambda d: d["used"] + 1, backend="checker", strict=True)(data)
