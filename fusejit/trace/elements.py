@@ -47,6 +47,9 @@ def _storage(array: Recorded, key: Any) -> Any:
     # An element of a record array is a view, which must not get out.
     if session is not THREAD.session or (storage is None and array.dtype.names):
         return None
+    # Only `dispatch` knows whether a handler is at work, during which the session must not retire.
+    if session.gave_up:
+        return None
     if session.pending.ops or session.transcript or session.rehearsal:
         session.leave_elements_to_numpy()
     if storage is None:
@@ -54,6 +57,4 @@ def _storage(array: Recorded, key: Any) -> Any:
         storage = array._direct = storage if array._writeable else read_only(storage)
     if session.options.may_give_up:
         session.count_work(1, 1)
-        if session.gave_up:
-            session.retire()
     return storage

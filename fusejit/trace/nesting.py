@@ -4,12 +4,17 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import numpy as np
+
 _SEQUENCES = (list, tuple, deque)
+_NUMBERS = frozenset({bool, int, float, complex, np.int64, np.float64})
+_LONG = 32
 
 
 def leaves(value: Any) -> Iterator[Any]:
+    """The values inside. A long list of numbers is represented by its first."""
     if issubclass(type(value), _SEQUENCES):
-        for item in value:
+        for item in [value[0]] if _is_numbers(value) else value:
             yield from leaves(item)
     elif type(value) is dict:
         for item in value.values():
@@ -21,6 +26,8 @@ def leaves(value: Any) -> Iterator[Any]:
 def map_leaves(value: Any, replace: Callable[[Any], Any]) -> Any:
     """A copy with its leaves replaced. A container in which nothing changes is not copied."""
     if issubclass(type(value), _SEQUENCES):
+        if _is_numbers(value):
+            return value
         items = [map_leaves(item, replace) for item in value]
         if all(new is old for new, old in zip(items, value, strict=True)):
             return value
@@ -29,6 +36,10 @@ def map_leaves(value: Any, replace: Callable[[Any], Any]) -> Any:
         pairs = {key: map_leaves(item, replace) for key, item in value.items()}
         return value if all(pairs[key] is value[key] for key in value) else pairs
     return replace(value)
+
+
+def _is_numbers(items: Any) -> bool:
+    return len(items) > _LONG and _NUMBERS.issuperset(map(type, items))
 
 
 def retupled(original: tuple[Any, ...], items: list[Any]) -> tuple[Any, ...]:

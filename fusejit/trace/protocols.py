@@ -61,6 +61,9 @@ def _array_ufunc(self: Recorded, ufunc: Any, method: str, *args: Any, **kwargs: 
 
 
 def _array_function(self: Recorded, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+    if THREAD.session is None and all(issubclass(kind, Recorded) for kind in types):
+        # In a container that is not looked into, the array would bring the call back here.
+        function = getattr(function, "_implementation", function)
     return dispatch(sys._getframe(1), HANDLERS.get(function), function, args, kwargs)
 
 
@@ -104,13 +107,19 @@ def _getter(name: str) -> Function:
     return get
 
 
-@cache
-def _method(name: str) -> Function:
+def _plain_method(name: str) -> Function:
+    """Unlike `np.ndarray`'s own, it takes scalars too."""
+
     def call(array: Any, *args: Any, **kwargs: Any) -> Any:
         return getattr(array, name)(*args, **kwargs)
 
     call.__name__ = f"ndarray.{name}"
-    handler = HANDLERS.get(getattr(np.ndarray, name, None))
+    return call
+
+
+@cache
+def _method(name: str) -> Function:
+    call, handler = _plain_method(name), HANDLERS.get(getattr(np.ndarray, name, None))
 
     def method(*args: Any, **kwargs: Any) -> Any:
         return dispatch(sys._getframe(1), handler, call, args, kwargs)
@@ -137,12 +146,8 @@ def _reading(function: Function) -> Function:
 def _index(self: Recorded) -> int:
     # NumPy asks this of every index before it tries it as an array.
     if self.ndim or self.dtype.kind not in "iu":
-        return operator.index(np.zeros((2,) * self.ndim, self.dtype)[()])
+        return operator.index(np.zeros((2,) * min(self.ndim, 1), self.dtype)[()])
     return operator.index(_item(self))
-
-
-def tolist(array: Any) -> Any:
-    return array.tolist()
 
 
 def _item(self: Recorded, *at: Any) -> Any:
@@ -152,11 +157,7 @@ def _item(self: Recorded, *at: Any) -> Any:
     return _reading_item(self.flatten()[at[0]] if len(at) == 1 and self.ndim != 1 else self[at])
 
 
-def item(array: Any) -> Any:
-    return array.item()
-
-
-_reading_item = _reading(item)
+_reading_item = _reading(_plain_method("item"))
 
 
 def _len(self: Recorded) -> int:
@@ -175,11 +176,7 @@ def _copy(self: Recorded, memo: Any = None) -> Any:
 
 
 def _reduce_ex(self: Recorded, protocol: Any) -> Any:
-    return (
-        np.asarray(self).__reduce_ex__(protocol)
-        if self.ndim
-        else plain(self).__reduce_ex__(protocol)
-    )
+    return (np.asarray(self) if self.ndim else plain(self)).__reduce_ex__(protocol)
 
 
 def _settable(name: str, handler: Function) -> property:
@@ -255,6 +252,6 @@ def install() -> None:
     for name, method in _scalar_methods().items():
         setattr(RecordedScalar, f"__{name}__", method)
     Recorded.item = _item  # type: ignore[attr-defined]
-    Recorded.tolist = _reading(tolist)  # type: ignore[attr-defined]
+    Recorded.tolist = _reading(_plain_method("tolist"))  # type: ignore[attr-defined]
     for name, handler in SETTERS.items():
         setattr(Recorded, name, _settable(name, handler))

@@ -1,5 +1,6 @@
 """Makes a function and its arguments from one line of NumPy, for table-driven tests."""
 
+import collections
 import copy
 import functools
 import hashlib
@@ -15,7 +16,10 @@ from fusejit import gather, shift
 
 NAMESPACE = {
     "np": np,
-    **{module.__name__: module for module in (copy, functools, hashlib, json, math, pickle)},
+    **{
+        module.__name__: module
+        for module in (collections, copy, functools, hashlib, json, math, pickle)
+    },
     **{f.__name__: f for f in (as_strided, sliding_window_view, gather, shift)},
 }
 

@@ -25,6 +25,8 @@ NUMPY = table("""
     a[m] * 2
     a[m] + b[~m][:1]
     a[m][0]
+    np.concatenate(collections.UserList([a * 2, b]))
+    np.interp(v, list(range(-50, 50)), [0.5 * x for x in range(100)])
     rows = a[a[:, 0] > 0]; first = rows[:, 0]; rows.sort(); first += 1; rows, first
     picked = z[m]; part = picked.imag; picked *= 2; part
     len(a[m])
