@@ -7,7 +7,6 @@ import pytest
 
 import fusejit
 from benchmarks.programs.core import blur, harris
-from fusejit.chunked import layers
 from tests.chunked.helpers import blocks_read, check, da, nothing_computed, random
 
 
@@ -51,6 +50,8 @@ def test_a_roll_fetches_the_far_edge_and_not_the_axis():
 
 
 def test_thousands_of_chunks_are_restricted_a_few_times(monkeypatch):
+    from fusejit.chunked import layers
+
     calls = []
     restrict = layers.restrict
     monkeypatch.setattr(layers, "restrict", lambda *args: calls.append(1) or restrict(*args))
