@@ -16,11 +16,14 @@ MOST_PLANS = 256
 class _RecentlyUsed:
     def __init__(self) -> None:
         self._entries: OrderedDict[Hashable, Executable] = OrderedDict()
-        self._renew_lock()
-        on_fork(after_in_child=self._renew_lock)
+        self._renew_locks()
+        on_fork(after_in_child=self._renew_locks)
 
-    def _renew_lock(self) -> None:
+    def _renew_locks(self) -> None:
         self._lock = threading.RLock()
+        # One plan is built at a time: threads that want the same one then share it, and
+        # `ast.parse` is not safe from several threads on Python 3.11.
+        self.building = threading.RLock()
 
     def get(self, key: Hashable) -> Executable | None:
         with self._lock:
@@ -43,12 +46,15 @@ def find(segment: Segment, backend: Backend, options: Options) -> Executable | N
 
 
 def build(segment: Segment, backend: Backend, options: Options) -> Executable:
-    if options.autotune:
-        executable = autotune.fastest(segment, backend, options)
-    else:
-        executable = prepare(options.plan(segment.program, backend).launches, backend)
-    _executables.add(_key(segment, backend, options), executable)
-    return executable
+    with _executables.building:
+        if (executable := find(segment, backend, options)) is not None:
+            return executable
+        if options.autotune:
+            executable = autotune.fastest(segment, backend, options)
+        else:
+            executable = prepare(options.plan(segment.program, backend).launches, backend)
+        _executables.add(_key(segment, backend, options), executable)
+        return executable
 
 
 def _key(segment: Segment, backend: Backend, options: Options) -> Hashable:
