@@ -22,6 +22,8 @@ DType = np.dtype[Any]
 BOOL: DType = np.dtype(np.bool_)
 INT64: DType = np.dtype(np.int64)
 
+_NO_VARIABLES: frozenset[Var] = frozenset()
+
 
 class Expr(metaclass=Interned):
     """Base of all nodes. Fields are given by position, because they are the interning key."""
@@ -30,9 +32,12 @@ class Expr(metaclass=Interned):
 
     def __post_init__(self) -> None:
         # Found now, from the operands' own sets, so that a long chain needs no recursion.
-        parts: list[Expr | Index] = [*self.operands, *self.indices]
-        free = frozenset[Var]().union(*(part.variables for part in parts))
-        object.__setattr__(self, "variables", free.difference(self.bound))
+        free = _NO_VARIABLES
+        parts: tuple[Expr | Index, ...] = (*self.operands, *self.indices)
+        for part in parts:
+            if not part.variables <= free:
+                free = free | part.variables if free else part.variables
+        self.__dict__["variables"] = free.difference(self.bound) if self.bound else free
 
     @property
     def dtype(self) -> DType:

@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
 
 from fusejit.ir.expr import DType, Expr
 from fusejit.ir.index import Index, IndexLike, Var, as_index
+from fusejit.ir.interning import cached
 from fusejit.ir.reducer import Reducer
 from fusejit.ir.rewrite import loads, post_order
 
@@ -69,16 +69,16 @@ class Stage:
     def shape(self) -> tuple[Index, ...]:
         return tuple(axis.stop for axis in self.axes)
 
-    @cached_property
+    @cached
     def dtypes(self) -> tuple[DType, ...]:
         return tuple(value.dtype for value in self.body)
 
-    @cached_property
+    @cached
     def sources(self) -> tuple[Array | Stage, ...]:
         """What the body loads from."""
         return tuple(dict.fromkeys(node.source for node in loads(self.body)))
 
-    @cached_property
+    @cached
     def producers(self) -> tuple[Stage, ...]:
         return tuple(source for source in self.sources if isinstance(source, Stage))
 
@@ -111,7 +111,7 @@ class Block:
 
     writes: tuple[Write, ...]
 
-    @cached_property
+    @cached
     def stages(self) -> tuple[Stage, ...]:
         """Producers before consumers."""
         roots = [write.stage for write in self.writes]

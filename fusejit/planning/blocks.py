@@ -84,9 +84,13 @@ class _Gatherer:
         self._nameless: dict[object, Stage] = {}
 
     def add_stage(self, stage: Stage) -> None:
-        if any(self._needs_memory(stage, node) for node in loads(stage.body)):
+        reads_pending = any(array.memory in self._versions for array in arrays_read(stage))
+        if reads_pending and any(self._needs_memory(stage, node) for node in loads(stage.body)):
             self._close()
-        value = self._resolved(stage, self._values)
+        if reads_pending or any(self._values[source] is not source for source in stage.producers):
+            value = self._resolved(stage, self._values)
+        else:
+            value = _unwrapped(stage)
         if not (value.name or stage in self._written):
             key = (value.axes, value.reduce_axes, value.reducer, value.body)
             value = self._nameless.setdefault(key, value)

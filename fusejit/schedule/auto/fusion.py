@@ -117,27 +117,28 @@ class Fusion:
         spans = (span for part in self.staged for span in part.footprint)
         return max((span.halo for span in spans if span.axis == axis), default=0)
 
-    def merges_freely(self, outer: int, inner: int) -> bool:
-        """Whether one loop over both would need no division. Reduce axes follow the others."""
-        stage = self.root.profile.stage
-        slow, fast = ((stage.axes + stage.reduce_axes)[axis] for axis in (outer, inner))
-        if any(test.variables & {slow, fast} for test in self.tests):
-            return False
-        for access in self.traffic:
-            across, along = (access.offset.slope(var) for var in (slow, fast))
-            if along is None or across is not along * fast.stop:
-                return False
-        return not self.staged
+    def runs(self, axes: Sequence[int], part: Part | None = None) -> list[list[int]]:
+        """`axes`, slowest first, in the longest groups that one loop covers with no division.
 
-    def runs(self, axes: Sequence[int]) -> list[list[int]]:
-        """`axes`, slowest first, in the longest groups that merge freely."""
+        They are those of `part`, reduce axes last, or else the root's, which tiles keep apart.
+        """
         groups: list[list[int]] = []
         for axis in axes:
-            if groups and self.merges_freely(groups[-1][-1], axis):
+            may_merge = groups and (part or not self.staged)
+            if may_merge and self._are_contiguous(part or self.root, groups[-1][-1], axis):
                 groups[-1].append(axis)
             else:
                 groups.append([axis])
         return groups
+
+    def _are_contiguous(self, part: Part, outer: int, inner: int) -> bool:
+        stage = part.profile.stage
+        slow, fast = ((stage.axes + stage.reduce_axes)[axis] for axis in (outer, inner))
+        if any(test.variables & {slow, fast} for test in (*self.tests, *part.profile.tests)):
+            return False
+        offsets = (access.offset for access in self.traffic if access.part is part)
+        slopes = ((offset.slope(slow), offset.slope(fast)) for offset in offsets)
+        return all(along is not None and across is along * fast.stop for across, along in slopes)
 
 
 @dataclass(frozen=True)
