@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import fusejit
+from fusejit.driver.pace import Pace
 
 fuse = functools.partial(fusejit.fuse, backend="checker")
 CALLS = 4
@@ -214,3 +215,34 @@ def test_assignment_to_flat(value):
 
 def test_a_reshaped_scalar_is_a_scalar():
     assert type(fuse(lambda a: a.sum().reshape(()), strict=True)(np.ones(2))) is np.float64
+
+
+def test_giving_up_waits_for_the_end_of_a_numpy_call(monkeypatch):
+    monkeypatch.setenv("FUSEJIT_BACKEND", "cpu")
+    monkeypatch.setattr(Pace, "should_plan", lambda pace, segment: False)
+
+    def ramp(a, count):
+        end = a[1]
+        for i in range(count):
+            a[0] = i
+        return np.linspace(0, end, count + 1)
+
+    # With one of these counts, the recorder's patience runs out inside `linspace`.
+    for count in range(480, 510):
+        found = fusejit.fuse(ramp)(np.full(2, float(count)), count)
+        np.testing.assert_array_equal(found, np.arange(count + 1))
+
+
+@pytest.mark.parametrize(
+    "phrase",
+    [lambda a: np.concatenate([a, 1.5], None), lambda a: np.r_[a[0], 2], lambda a: a.imag],
+)
+def test_dtype_and_layout(phrase):
+    a = np.ones((2, 3), np.float32, order="F")
+    got, want = fuse(phrase, strict=True)(a), phrase(a)
+    assert (got.dtype, got.strides, got.tolist()) == (want.dtype, want.strides, want.tolist())
+
+
+def test_a_number_that_does_not_fit_the_row():
+    with pytest.raises(OverflowError):
+        fuse(lambda a: np.r_[a, 300])(np.ones(2, np.uint8))

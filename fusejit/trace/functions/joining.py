@@ -10,6 +10,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from fusejit.trace.array import Recorded, Unrecordable, new_array
 from fusejit.trace.dispatch import records
 from fusejit.trace.forms import Form, dense
+from fusejit.trace.functions.creation import asarray
 from fusejit.trace.functions.operands import as_array, assign, is_number, kernel_dtype, readable
 from fusejit.trace.functions.views import ravel
 from fusejit.trace.operations import UNSET, Concatenation
@@ -33,6 +34,11 @@ def concatenate(
         raise TypeError("bad arguments")
     pieces = [as_array(session, piece) for piece in arrays]
     if axis is None:
+        if dtype is None and out is None:
+            # Python's numbers among the pieces are weak.
+            pairs = zip(arrays, pieces, strict=True)
+            dtype = np.result_type(*(item if is_number(item) else piece for item, piece in pairs))
+            pieces = [piece.astype(dtype, copy=False) for piece in pieces]
         pieces, axis = [ravel(session, piece) for piece in pieces], 0
     views = [readable(session, piece) for piece in pieces]
     if dtype is None:
@@ -94,7 +100,7 @@ def join_rows(session: Session, key: Any) -> Any:
         raise Unrecordable("there is no kernel for ranges and directives among its pieces")
     pieces = [item if is_number(item) else as_array(session, item) for item in items]
     dtype = np.result_type(*pieces)
-    arrays = [as_array(session, piece).astype(dtype, copy=False) for piece in pieces]
+    arrays = [asarray(session, piece, dtype) for piece in pieces]
     return concatenate(session, [a if a.ndim else a[None] for a in arrays])
 
 

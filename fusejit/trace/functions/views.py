@@ -225,9 +225,9 @@ def imag(session: Session, val: Recorded) -> Recorded:
     if val.dtype.kind == "c":
         return _part(session, val, 1)
     form = readable(session, val).form
-    zero = Number(form.dtype.type(0), True)
+    zero, order = Number(form.dtype.type(0), True), order_like(form, "A")
     kind = RecordedScalar if type(val) is RecordedScalar else Recorded
-    zeros = new_array(session, COPY, dense(form.shape, form.dtype), [zero], kind)
+    zeros = new_array(session, COPY, dense(form.shape, form.dtype, order), [zero], kind)
     zeros._writeable = False
     return zeros
 
