@@ -2,7 +2,6 @@
 
 import argparse
 import dataclasses
-import gc
 import hashlib
 import json
 import math
@@ -13,11 +12,11 @@ import traceback
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from hypothesis import given, seed, settings
+from hypothesis import given, seed
 
 from fusejit.runtime.backends import BACKENDS
 from property_tests.pairs import CPU_KERNELS_ON_CHECKER, check, scheduled_programs
-from property_tests.profiles import UNHURRIED
+from property_tests.profiles import fewer_collections, unhurried
 
 EXAMPLES_FOR_A_SEED = 100
 DEFAULT_MINUTES = 5
@@ -65,7 +64,7 @@ class Tally:
 
 def run_seed(number, examples, backend, tally):
     @seed(number)
-    @settings(UNHURRIED, max_examples=examples)
+    @unhurried(examples)
     @given(scheduled_programs())
     def matches_numpy(pair):
         program, schedule = pair
@@ -129,7 +128,5 @@ def main(argv=None):
 
 
 if __name__ == "__main__":
-    # Lowering makes many short-lived objects, and the collector would take a third of the run.
-    gc.freeze()
-    gc.set_threshold(50_000, 20, 100)
-    sys.exit(main())
+    with fewer_collections():
+        sys.exit(main())

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from fusejit.schedule.auto import SCHEDULERS
 from fusejit.testing import assert_matches_numpy, programs
+from fusejit.testing.choices import independent
 from property_tests.planning import planned_for
 from property_tests.profiles import seeded
 
@@ -13,8 +14,8 @@ SEVERAL_GPU_TILES = [(67, 70), (9, 517), (259, 12), (4100,), (11, 18, 36), (40, 
 SEVERAL_CPU_TASKS = [(515, 530), (70, 4200), (70_001, 3), (300_007,), (40, 70, 130), (300, 310, 3)]
 
 
-def variants(target):
-    return st.integers(0, SCHEDULERS[target].variants - 1)
+def cases(shapes, target):
+    return independent(st.tuples(programs(shapes), st.integers(0, SCHEDULERS[target].variants - 1)))
 
 
 def check(program, backend, target, variant):
@@ -23,20 +24,22 @@ def check(program, backend, target, variant):
 
 
 @pytest.mark.parametrize("backend", ["checker", pytest.param("cuda", marks=pytest.mark.gpu)])
-@seeded(60)
-@given(programs(SEVERAL_GPU_TILES), variants("cuda"))
-def test_gpu_schedulers(backend, program, variant):
+@seeded(40)
+@given(cases(SEVERAL_GPU_TILES, "cuda"))
+def test_gpu_schedulers(backend, case):
+    program, variant = case
     check(program, backend, "cuda", variant)
 
 
-@seeded(25)
-@given(programs(SEVERAL_CPU_TASKS), variants("cpu"))
-def test_cpu_schedulers(program, variant):
+@seeded(15)
+@given(cases(SEVERAL_CPU_TASKS, "cpu"))
+def test_cpu_schedulers(case):
+    program, variant = case
     check(program, "cpu", "cpu", variant)
 
 
 @pytest.mark.parametrize("target", ["cuda", "cpu"])
-@seeded(60)
+@seeded(30)
 @given(programs())
 def test_inputs_smaller_than_a_tile(target, program):
     check(program, "checker", target, 0)

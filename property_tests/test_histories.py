@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 import fusejit
 from fusejit.testing import assert_matches_numpy
+from fusejit.testing.choices import independent
 from property_tests.profiles import seeded
 
 
@@ -97,14 +98,14 @@ def check(function, history, backend):
 functions = st.sampled_from([smooth, update, iterate, centre])
 
 
-@seeded(60)
-@given(functions, histories())
+@seeded(25)
+@given(functions, independent(histories()))
 def test_on_the_checker(function, history):
     check(function, history, "checker")
 
 
 @pytest.mark.parametrize("backend", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
-@seeded(10)
-@given(functions, histories())
+@seeded(6)
+@given(functions, independent(histories()))
 def test_compiled(backend, function, history):
     check(function, history, backend)

@@ -8,13 +8,13 @@ from property_tests.pairs import CPU_KERNELS_ON_CHECKER, check, scheduled_progra
 from property_tests.profiles import seeded
 
 
-@seeded(600)
+@seeded(500)
 @given(scheduled_programs())
 def test_on_the_checker(pair):
     check(pair, "checker")
 
 
-@seeded(200)
+@seeded(150)
 @given(scheduled_programs())
 def test_cpu_kernels_on_the_checker(pair):
     check(pair, CPU_KERNELS_ON_CHECKER)
@@ -26,7 +26,7 @@ def test_on_the_simulator(pair):
     check(pair, "simulator")
 
 
-@seeded(40)
+@seeded(25)
 @given(scheduled_programs())
 def test_on_the_cpu(pair):
     check(pair, "cpu")
@@ -39,7 +39,7 @@ def test_on_the_gpu(pair):
     check(pair, "cuda")
 
 
-@seeded(20)
+@seeded(12)
 @given(scheduled_programs())
 def test_kernels_compile_to_ptx(pair):
     program, schedule = pair

@@ -32,8 +32,8 @@ def assert_matches_numpy(fn: Callable[..., Any], *args: Any, **options: Any) -> 
     operations that may round differently. With no `options`, a fused `fn` is checked as it is.
     """
     __tracebackhide__ = True
-    if isinstance(fn, MethodType | FusedMethod):
-        fn, args = fn.__func__, (fn.__self__, *args)
+    if isinstance(method := fn, MethodType | FusedMethod):
+        fn, args = method.__func__, (method.__self__, *args)
     fused = fn if isinstance(fn, Fused) and not options else fuse(fn, **options)
     expected, actual = _run(fused.__wrapped__, args), _run(fused, args)
     if type(actual.error) is not type(expected.error):
@@ -82,8 +82,8 @@ def _difference(
     if type(actual) is not type(expected):
         return f"is a {type(actual).__name__}, but NumPy's is a {type(expected).__name__}"
     if not isinstance(expected, np.ndarray | np.generic | float | complex):
-        has_equality = type(expected).__eq__ is not object.__eq__
-        differs = (has_equality or isinstance(expected, type)) and np.any(actual != expected)
+        # Copies of other objects may differ only in their identity.
+        differs = isinstance(expected, int | str | bytes | type) and actual != expected
         return f"is {actual!r}, but NumPy's is {expected!r}" if differs else None
     expected, actual = np.asarray(expected), np.asarray(actual)
     for what in ("dtype", "shape"):

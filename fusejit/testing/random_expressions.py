@@ -10,13 +10,15 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from fusejit.testing.choices import Chooser
 from fusejit.testing.random_inputs import DTYPES
 
 _OFFSETS = (1, -1, 0, 2, -2, 1, -1, 3, -5)
 _PAD_MODES = ("constant", "edge", "reflect", "symmetric", "wrap")
+_SLICES = (slice(1, None), slice(-1), slice(1, -1), slice(None, None, 2), slice(None, None, -1))
+_RARE_KEYS: tuple[int | slice, ...] = (slice(1, None, 3), slice(-2, None, -2), slice(2, 5), 0, -1)
 # A sum of floats may take each term this often, as a padded window does.
 _MOST_REPEATS = 9
 
@@ -80,7 +82,7 @@ def along(axis: int, item: int | slice | str | None) -> str:
     return subscript([*[slice(None)] * axis, item])
 
 
-def casts_exactly(x: Value, dtype: Any) -> bool:
+def casts_exactly(x: Value, dtype: DTypeLike) -> bool:
     """NumPy does not say what an integer type makes of NaN, or of a float out of its range."""
     if x.kind == "c":
         return np.dtype(dtype).kind == "c"
@@ -188,11 +190,9 @@ def _sliding_window(c: Context, x: Value) -> str:
 
 
 def draw_key(c: Context, x: Value) -> list[int | slice]:
-    steps = (slice(1, None), slice(-1), slice(1, -1), slice(None, None, 2), slice(None, None, -1))
-    rare = (slice(1, None, 3), slice(-2, None, -2), slice(2, 5), 0, -1)
     key: list[int | slice] = [slice(None)] * x.array.ndim
     for axis in {c.axis(x), c.axis(x)}:
-        key[axis] = c.choose.among(steps * 2 + rare if x.shape[axis] else steps)
+        key[axis] = c.choose.among(_SLICES * 2 + _RARE_KEYS if x.shape[axis] else _SLICES)
     return key
 
 

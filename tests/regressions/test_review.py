@@ -5,6 +5,7 @@ import pickle
 import sys
 import threading
 import types
+import weakref
 
 import numpy as np
 import pytest
@@ -70,18 +71,6 @@ def test_arrays_in_an_array_of_objects():
         assert cells[0] is u
         assert type(cells[1]) is np.ndarray
         assert cells[1].tolist() == [2 * call] * 2
-
-
-def test_a_bound_method_sees_pending_writes():
-    u = np.zeros(2)
-    total = u.sum
-
-    @fuse
-    def step():
-        u[:] += 1
-        return total()
-
-    assert [step() for _ in range(CALLS)] == [2, 4, 6, 8]
 
 
 def test_a_table_keyed_by_identity():
@@ -246,3 +235,66 @@ def test_dtype_and_layout(phrase):
 def test_a_number_that_does_not_fit_the_row():
     with pytest.raises(OverflowError):
         fuse(lambda a: np.r_[a, 300])(np.ones(2, np.uint8))
+
+
+class Holder:
+    def __init__(self, values):
+        self.values = values
+
+
+def through_a_key(u):
+    table = {Holder(u): 1}
+    return lambda: next(iter(table)).values.sum()
+
+
+def through_a_weak_reference(u):
+    through_a_weak_reference.holder = Holder(u)
+    reference = weakref.ref(through_a_weak_reference.holder)
+    return lambda: reference().values.sum()
+
+
+def through_getattr(u):
+    module, name = types.ModuleType("fields"), "density"
+    setattr(module, name, u)
+    return lambda: getattr(module, name).sum()
+
+
+def through_globals(u):
+    return eval("lambda: globals()['density'].sum()", {"density": u})
+
+
+def through_an_import(u):
+    exec("def total(): return density.sum()", vars(sys.modules["fields"]))
+    sys.modules["fields"].density = u
+
+    def read():
+        from fields import total
+
+        return total()
+
+    return read
+
+
+def through_its_buffer(u):
+    buffer = u.base.obj
+    return lambda: sum(buffer)
+
+
+@pytest.mark.parametrize(
+    "reader",
+    [
+        *(through_a_key, through_a_weak_reference, through_getattr, through_globals),
+        *(through_an_import, through_its_buffer, lambda u: u.sum),
+    ],
+)
+def test_another_way_to_an_array_shows_pending_writes(reader, monkeypatch):
+    monkeypatch.setitem(sys.modules, "fields", types.ModuleType("fields"))
+    u = np.frombuffer(bytearray(2), np.uint8)
+    total = reader(u)
+
+    @fuse
+    def step(u):
+        u += 1
+        return total()
+
+    assert [step(u) for _ in range(CALLS)] == [2, 4, 6, 8]
