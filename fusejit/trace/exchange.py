@@ -62,8 +62,13 @@ class Exchange:
 
     def _share_hidden(self) -> None:
         """Plain NumPy can reach a recorded array through a library's object that holds it too."""
+        root = self.session.memory.root
+        for array, _ in list(self.session.given.values()):
+            # As after `np.frombuffer`, where the function can reach the buffer as well.
+            owner = getattr(root(array), "base", None)
+            if id(owner.obj if type(owner) is memoryview else owner) in self.inward.seen:
+                self._share(array)
         if hidden := list(hidden_arrays(self.inward.opaque)):
-            root = self.session.memory.root
             roots = {id(root(array)) for array, _ in self.session.given.values()}
             for array in hidden:
                 if id(root(array)) in roots:

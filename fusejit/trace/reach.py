@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import functools
+import sys
+import weakref
 from collections import deque
 from collections.abc import Callable
 from functools import lru_cache
@@ -19,6 +21,8 @@ from fusejit.trace.sites import is_installed, is_library, package_of
 _MAX_CONTAINERS = 2000
 # Modules whose classes keep whatever they are given in ordinary attributes.
 _PLAIN_HOLDERS = ("types", "argparse", "collections")
+# With these, code reads globals whose names its bytecode does not list.
+_LOOKUPS = frozenset({"globals", "eval", "exec"})
 _ATOMS = frozenset({str, bytes, bool, type(None), range, slice})
 
 
@@ -79,6 +83,8 @@ class Walk:
         while self._queue:
             container, keys, name = self._queue.popleft()
             for key, old in entries(container, keys and sorted(keys), self.whole):
+                if type(key) not in (str, int):
+                    self.value(key)
                 new = (self.datum if keys is None else self.value)(old, _item_name(name, key))
                 # A class's functions must still bind as methods.
                 is_method = isinstance(container, type) and hasattr(type(old), "__get__")
@@ -114,7 +120,7 @@ class Walk:
         elif issubclass(kind, ModuleType):
             if self._is_users(value.__name__):
                 self._modules.append(value)
-                self.add(vars(value), self._names)
+                self.add(vars(value), self._names | _names_of_arrays(vars(value)))
         elif issubclass(kind, type):
             for base in value.__mro__:
                 if self._is_users(base.__module__):
@@ -135,6 +141,12 @@ class Walk:
         names = _names_in(code)
         self._names |= names
         self.add(function.__globals__, set(names))
+        if names & _LOOKUPS:
+            self.add(function.__globals__, _names_of_arrays(function.__globals__))
+        # An import inside the function leads to a module that its globals need not hold.
+        for name in filter(sys.modules.__contains__, names):
+            if self._is_users(name):
+                self.value(sys.modules[name])
         for cell, name in zip(function.__closure__ or (), code.co_freevars, strict=True):
             self.add(cell, name=name)
         if function.__defaults__:
@@ -168,6 +180,8 @@ def _parts(value: Any) -> tuple[Any, ...]:
         return value.fget, value.fset
     if kind is functools.partial:
         return value.func, value.keywords, *value.args
+    if kind is weakref.ref:
+        return (value(),)
     if kind is functools.cached_property:
         return (value.func,)
     if issubclass(kind, BaseException):
@@ -181,6 +195,10 @@ def _parts(value: Any) -> tuple[Any, ...]:
 def _names_in(code: CodeType) -> frozenset[str]:
     inner = (_names_in(found) for found in code.co_consts if isinstance(found, CodeType))
     return frozenset(code.co_names).union(*inner)
+
+
+def _names_of_arrays(namespace: dict[str, Any]) -> set[str]:
+    return {name for name, value in list(namespace.items()) if type(value) is np.ndarray}
 
 
 def _item_name(name: str, key: Any) -> str:
