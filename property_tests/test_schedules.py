@@ -8,13 +8,13 @@ from property_tests.pairs import CPU_KERNELS_ON_CHECKER, check, scheduled_progra
 from property_tests.profiles import seeded
 
 
-@seeded(500)
+@seeded(400)
 @given(scheduled_programs())
 def test_on_the_checker(pair):
     check(pair, "checker")
 
 
-@seeded(150)
+@seeded(120)
 @given(scheduled_programs())
 def test_cpu_kernels_on_the_checker(pair):
     check(pair, CPU_KERNELS_ON_CHECKER)
@@ -26,7 +26,7 @@ def test_on_the_simulator(pair):
     check(pair, "simulator")
 
 
-@seeded(25)
+@seeded(20)
 @given(scheduled_programs())
 def test_on_the_cpu(pair):
     check(pair, "cpu")

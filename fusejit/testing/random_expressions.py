@@ -85,7 +85,7 @@ def along(axis: int, item: int | slice | str | None) -> str:
 def casts_exactly(x: Value, dtype: DTypeLike) -> bool:
     """NumPy does not say what an integer type makes of NaN, or of a float out of its range."""
     if x.kind == "c":
-        return np.dtype(dtype).kind == "c"
+        return bool(np.dtype(dtype).kind == "c")
     if x.kind != "f" or np.dtype(dtype).kind not in "iu":
         return True
     return bool(((x.array >= 0) & (x.array <= 127)).all())
