@@ -200,7 +200,7 @@ class Exchange:
             del holders
 
     def _mend(self, walk: Walk, holder: Any) -> None:
-        kind: type = type(holder)
+        kind: Any = type(holder)
         boxes = (
             [holder] if issubclass(kind, dict | list | deque | CellType) or slots_of(kind) else []
         )

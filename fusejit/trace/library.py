@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from fusejit.trace.adoption import is_writeable
 from fusejit.trace.array import (
     Recorded,
     RecordedScalar,
-    is_writeable,
     new_array,
     read_only,
     view_of,

@@ -213,7 +213,7 @@ def _array_methods() -> dict[str, Any]:
         "rdivmod": _operator(divmod, is_reflected=True),
         "bytes": _method("tobytes"),
         # Python asks for this from 3.12 on.
-        "buffer": lambda self, flags: memoryview(np.asarray(self)),
+        "buffer": lambda self, flags: np.asarray(self).data,
         "dlpack": _method("__dlpack__"),
         "dlpack_device": lambda self: np.empty(0).__dlpack_device__(),
         "array_namespace": lambda self, **options: stand_in(np),

@@ -196,7 +196,7 @@ _module_stand_in = lru_cache(maxsize=256)(_Forwarder)
 
 
 def _kind_of_stand_in(value: Any) -> type[_Forwarder] | None:
-    kind: type = type(value)
+    kind: Any = type(value)
     if issubclass(kind, ModuleType):
         return _Forwarder if _needs_stand_ins(value.__name__) else None
     if issubclass(kind, type):

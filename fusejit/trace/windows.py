@@ -60,7 +60,8 @@ def gather(
     widths = pad_widths(None, pad, array.ndim)
     extents, key = _window_geometry(array.shape, window, widths, strides)
     padded = np.pad(array, widths, constant_values=fill) if array.ndim else array
-    return sliding_window_view(padded, extents)[key].copy()
+    windows: np.ndarray[Any, Any] = sliding_window_view(padded, extents)[key]
+    return windows.copy()
 
 
 def _record_shift(session: Session, x: Any, offsets: Any, fill: Any) -> Recorded:

@@ -10,11 +10,11 @@ import numpy as np
 
 from fusejit.ir.expr import DType
 from fusejit.scalars import DTYPES
+from fusejit.trace.adoption import is_writeable
 from fusejit.trace.array import (
     Recorded,
     RecordedScalar,
     Unrecordable,
-    is_writeable,
     new_array,
     view_of,
 )

@@ -234,7 +234,9 @@ def imag(session: Session, val: Recorded) -> Recorded:
 
 def _part(session: Session, a: Recorded, which: int) -> Recorded:
     if is_unresolved(a):
-        return a._viewed(_part(session, a._values, which), a._mask, (np.real, np.imag)[which])
+        values = _part(session, a._values, which)
+        selected: Recorded = a._viewed(values, a._mask, (np.real, np.imag)[which])
+        return selected
     form = form_of(session, a)
     dtype = np.empty(0, form.dtype).real.dtype
     part = reinterpreted(session, a, Form(form.shape, form.strides, dtype), which * dtype.itemsize)
