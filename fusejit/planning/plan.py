@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from fusejit.emit.code import KernelCode, Launches
+from fusejit.errors import ScheduleError
 from fusejit.ir.program import Block, Loop, Program, Step
 from fusejit.planning.blocks import gather_blocks
 from fusejit.planning.kernels import KernelWriter
@@ -72,14 +73,25 @@ def plan_program(
     variant: int = 0,
 ) -> PlannedProgram:
     draft = Draft(program, target)
-    state = draft.state
-    if schedule is not None and state.blocks:
-        apply_schedule(state, schedule)
-    elif (factor := best_factor(draft.steps, draft.time_tiled, target, variant)) > 1:
-        Schedule(state).time_tile(factor)
-    steps = draft.steps
+    if schedule is not None and draft.state.blocks:
+        apply_schedule(draft.state, schedule)
+        return _finish(program, draft, fastmath, variant)
+    if (factor := best_factor(draft.steps, draft.time_tiled, target, variant)) > 1:
+        Schedule(draft.state).time_tile(factor)
+    try:
+        return _finish(program, draft, fastmath, variant)
+    except ScheduleError:
+        # Tiles are chosen from estimated boxes, and the true ones may not fit.
+        return _finish(program, Draft(program, target), fastmath, variant, may_stage=False)
+
+
+def _finish(
+    program: Program, draft: Draft, fastmath: bool, variant: int, may_stage: bool = True
+) -> PlannedProgram:
+    state, steps, target = draft.state, draft.steps, draft.state.target
     sweeps = dict(find_sweeps(steps))
-    complete_schedule(state, variant, {block: sweep.trips for block, sweep in sweeps.items()})
+    trips = {block: sweep.trips for block, sweep in sweeps.items()}
+    complete_schedule(state, variant, trips, may_stage)
 
     storage = Storage(draft.temporaries, draft.unshared)
     writer = KernelWriter(program.name, target, fastmath, storage)

@@ -73,6 +73,30 @@ def test_values(name, backend):
     assert_matches_numpy(*PROGRAMS[name], backend=backend, strict=True)
 
 
+def periodic_sum(a):
+    return a + np.roll(a, 1, 0) + np.roll(a, -1, 0) + np.roll(a, 1, 1) + np.roll(a, -1, 1)
+
+
+WRAPS_OF_PARTS = [
+    lambda a: periodic_sum(a[1:-1, 1:-1]),
+    lambda a: periodic_sum(np.sqrt(a)[:, ::2]),
+    lambda a: blur(np.pad(np.exp(blur(a)), 1, "wrap")),
+]
+
+
+@pytest.mark.parametrize("function", WRAPS_OF_PARTS)
+def test_a_wrap_of_part_of_an_array_does_not_cache_whole_rows(function):
+    (kernel,) = kernels_of(function, np.zeros((300, 300), np.float32))
+    assert "a" not in kernel.buffers
+
+
+def test_tiles_that_turn_out_too_large_give_way_to_plain_kernels(monkeypatch):
+    monkeypatch.setattr("fusejit.lower.limits.MOST_SHARED_BYTES", 1024)
+    image = numbers(41, 43)
+    assert all(kernel.shared_bytes == 0 for kernel in kernels_of(harris, image))
+    assert_matches_numpy(harris, image, backend="checker", strict=True)
+
+
 def test_a_row_stays_in_registers_between_its_reductions():
     (kernel,) = kernels_of(layer_norm, np.zeros((512, 2048), np.float32), *numbers(2, 2048))
     assert kernel.buffers["x"].memory == "local"

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 
 from fusejit.ir.program import Block
 from fusejit.ir.ranges import evaluate
@@ -17,16 +18,21 @@ SCHEDULERS: dict[Target, Scheduler] = {"cpu": cpu.SCHEDULER, "cuda": cuda.SCHEDU
 
 
 def complete_schedule(
-    state: ScheduleState, variant: int = 0, sweeps: Mapping[Block, int] | None = None
+    state: ScheduleState,
+    variant: int = 0,
+    sweeps: Mapping[Block, int] | None = None,
+    may_stage: bool = True,
 ) -> None:
     """`sweeps` gives the trips of the loops that will run inside the kernels of some blocks."""
     scheduler = SCHEDULERS[state.target]
+    costs = scheduler.costs if may_stage else replace(scheduler.costs, most_staged=0)
     blocks: dict[Block, list[StageState]] = {}
     for stage in state.stages:
         blocks.setdefault(stage.block, []).append(stage)
     for block, stages in blocks.items():
-        for fusion in place(state, stages, scheduler.costs):
+        for fusion in place(state, stages, costs):
             fusion.sweep = (sweeps or {}).get(block, 0)
+            fusion.may_cache = may_stage
             scheduler.schedule(Schedule(state), fusion, variant)
 
 

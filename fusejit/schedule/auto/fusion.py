@@ -87,6 +87,7 @@ class Fusion:
     cost: float = 0
     nodes: int = 0
     sweep: int = 0
+    may_cache: bool = True
     staged_reads: int = 0
 
     @property
@@ -106,7 +107,7 @@ class Fusion:
     @property
     def cacheable(self) -> dict[Array, Footprint]:
         """The inputs that `Schedule.cache` can tell apart by name."""
-        names = [array.name for array in self.inputs]
+        names = [array.name for array in self.inputs if self.may_cache]
         return {a: spans for a, spans in self.inputs.items() if a.name and names.count(a.name) == 1}
 
     def reads(self, array: Array) -> list[Traffic]:

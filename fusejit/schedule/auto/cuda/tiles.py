@@ -9,6 +9,7 @@ from fusejit.ir.ranges import evaluate
 from fusejit.schedule.auto.cuda.shapes import MOST_LANES, WARP, WORD_BYTES, Tuning
 from fusejit.schedule.auto.footprints import Footprint, is_short
 from fusejit.schedule.auto.fusion import Fusion
+from fusejit.schedule.auto.rules import periodic_axes
 
 # Every GPU has the first. Streaming needs more to keep its halos thin, and all since 2017 but
 # Turing have the second.
@@ -73,6 +74,7 @@ def worth_caching(fusion: Fusion) -> list[Array]:
             sorted(span.axis or 0 for span in moving) == sorted(fusion.long_axes) != []
             and fixed <= _MOST_COMPONENTS
             and all(span.halo <= _WIDEST_HALO and 1 <= span.slope <= 4 for span in moving)
+            and periodic_axes([(read.part, read.at) for read in reads], array.shape) is not None
         )
         crosses = crossing_axis(fusion, array) is not None and array.name not in written
         # A row or lattice updated from another can be in place, unless whole boxes are read.
