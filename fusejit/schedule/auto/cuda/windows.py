@@ -8,6 +8,9 @@ from fusejit.schedule.auto.fusion import Part
 from fusejit.schedule.inlining import MOST_UNROLLED_TERMS
 from fusejit.schedule.nest import Axis
 
+# The thread's rows and lanes multiply these, and were chosen without counting a large window.
+_MOST_IN_A_PASS = 9
+
 
 def own_loops(
     part: Part, rows: Sequence[Axis], short: Sequence[tuple[Axis, int]], lanes: Sequence[Axis]
@@ -23,7 +26,9 @@ def own_loops(
     ]
     loops = [*short, *window]
     rolled = 0
-    while math.prod(count for _, count in loops[rolled:]) > MOST_UNROLLED_TERMS:
+    while math.prod(n for _, n in loops[rolled:]) > (
+        _MOST_IN_A_PASS if rolled else MOST_UNROLLED_TERMS
+    ):
         rolled += 1
     for axis, _ in loops[rolled:]:
         stage.unroll(axis)
