@@ -9,17 +9,18 @@ from fusejit.ir.ranges import evaluate
 from fusejit.ir.rewrite import loads
 from fusejit.lower.boxes import unwrap
 from fusejit.lower.centre import straighten
-from fusejit.schedule.nest import Nest
+from fusejit.schedule.nest import Member, Nest
 
 Halo = tuple[tuple[int, int], ...]
 
 
-def measure_halos(nest: Nest) -> dict[Stage, Halo]:
-    """For each member and axis, the widths before and after."""
+def measure_halos(nest: Nest, around: Member | None = None) -> dict[Stage, Halo]:
+    """For each member and axis, the widths before and after an element of `around` or the root."""
     reach: dict[Stage, list[list[int]]] = {
         m.stage: [[] for _ in m.stage.axes] for m in nest.members
     }
-    for reader in (nest.root, *reversed(nest.members)) if reach else ():
+    readers = [nest.root, *reversed(nest.members)] if reach else []
+    for reader in readers[readers.index(around) if around else 0 :]:
         stage = reader.definition
         offsets = reach.get(reader.stage) or [[] for _ in stage.axes]
         own = {

@@ -1,12 +1,10 @@
 """Schedule errors that show only once boxes and extents are known."""
 
-from collections.abc import Mapping
-
 from fusejit.errors import ScheduleError
 from fusejit.ir.index import Var
-from fusejit.ir.program import VECTOR_BYTES, Stage
+from fusejit.ir.program import VECTOR_BYTES
 from fusejit.ir.ranges import evaluate
-from fusejit.lower.footprints import Halo
+from fusejit.lower.footprints import measure_halos
 from fusejit.lower.frames import Frame
 from fusejit.lower.halos import Inference
 from fusejit.lower.kernel_ir import Body, For, Read, Storage, bodies, expressions
@@ -19,17 +17,19 @@ MOST_UNROLLED_COPIES = 1024
 MOST_NESTED_LOOPS = 18
 
 
-def check_local_stages(inference: Inference, halos: Mapping[Stage, Halo]) -> None:
+def check_local_stages(inference: Inference) -> None:
     """Local memory is one thread's, so no element of it may be another thread's to read."""
     for member in inference.nest.members:
-        if member.memory == "local" and (reason := crossing_threads(member, inference, halos)):
+        if member.memory == "local" and (reason := crossing_threads(member, inference)):
             raise _not_local(member, reason, inference)
 
 
-def crossing_threads(member: Member, inference: Inference, halos: Mapping[Stage, Halo]) -> str:
+def crossing_threads(member: Member, inference: Inference) -> str:
     """How neighbouring threads come to read the same element of `member`, or "" if they do not."""
+    assert member.site is not None
     for access in inference.regions[member.stage].accesses:
         for hardware, roots in _threads_inside(member, access.reader, inference).items():
+            halos = measure_halos(inference.nest, inference.frames[member.site.stage].member)
             for index, halo in zip(access.at, halos[member.stage], strict=True):
                 if sum(halo) and roots & inference.variables.definitions.roots(index):
                     reader = access.reader.member.name

@@ -1,7 +1,7 @@
 """The passes of lowering, in order."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from fusejit import scalars
 from fusejit.ir.expr import Apply, Expr, Load
@@ -15,7 +15,7 @@ from fusejit.lower.async_copies import copy_asynchronously, drop_narrow_copies
 from fusejit.lower.barriers import place_barriers
 from fusejit.lower.buffers import Buffer
 from fusejit.lower.double_buffering import double_buffer
-from fusejit.lower.footprints import Halo, measure_halos
+from fusejit.lower.footprints import measure_halos
 from fusejit.lower.halos import Inference, infer_halos
 from fusejit.lower.hardware import Hardware
 from fusejit.lower.hoisting import hoist_addresses, name_common_offsets
@@ -42,8 +42,7 @@ def lower(nest: Nest, storage: Sequence[Write], target: Target) -> KernelIR:
     inference = infer_halos(nest, target)
     hardware = inference.variables.hardware
     threads = frozenset(hardware.variables(THREAD_AXES).values())
-    halos = measure_halos(nest)
-    check_local_stages(inference, halos)
+    check_local_stages(inference)
     layouts = allocate(inference)
 
     body = build_loops(inference, storage)
@@ -76,7 +75,7 @@ def lower(nest: Nest, storage: Sequence[Write], target: Target) -> KernelIR:
         tasks,
         grid if on_gpu else (math.prod(grid), 1, 1),
         hardware.dimensions(THREAD_AXES),
-        _describe_buffers(inference, halos),
+        _describe_buffers(inference),
         _stage_names(nest),
         sum(_work(member.definition) for member in (nest.root, *nest.members)),
     )
@@ -91,7 +90,8 @@ def _loop_over_tasks(body: Body, hardware: Hardware) -> tuple[Body, tuple[Var, .
     return (For(task, first.index, last.index, (*lets, *body)),), (first, last)
 
 
-def _describe_buffers(inference: Inference, halos: Mapping[Stage, Halo]) -> dict[str, Buffer]:
+def _describe_buffers(inference: Inference) -> dict[str, Buffer]:
+    halos = measure_halos(inference.nest)
     buffers: dict[str, Buffer] = {}
     for member in inference.nest.members:
         shape = tuple(map(evaluate, inference.regions[member.stage].needed))

@@ -15,7 +15,6 @@ from dataclasses import dataclass, field
 from fusejit.ir.index import Index
 from fusejit.ir.ranges import evaluate
 from fusejit.ir.rewrite import loads, post_order
-from fusejit.lower.footprints import measure_halos
 from fusejit.lower.halos import infer_halos
 from fusejit.lower.limits import crossing_threads
 from fusejit.schedule.handle import StageHandle
@@ -310,7 +309,7 @@ class _Placer:
             return None
         inference, memory = infer_halos(nest, "cuda"), member.memory
         frame, region = inference.frames[member.stage], inference.regions[member.stage]
-        if memory == "local" and crossing_threads(member, inference, measure_halos(nest)):
+        if memory == "local" and crossing_threads(member, inference):
             return None
         hardware = inference.variables.hardware
         repeats = _volume(counter.stop for counter in frame.enclosing) * _volume(

@@ -32,3 +32,20 @@ def test_passes_over_a_lone_thread_stop_at_their_own_part(backend):
         b.bind({element: "threadIdx.y", part: "threadIdx.x"})
 
     check(function, numbers(7), backend=backend, schedule=schedule)
+
+
+def test_a_local_stage_is_not_blamed_for_the_halo_of_its_host(backend):
+    def smooth(x):
+        square = x * x
+        shifted = square + 1
+        return shifted[:-2] + shifted[2:]
+
+    def schedule(s):
+        out, shifted = s.outputs[0], s["shifted"]
+        block, thread = out.split(*out.axes, 8)
+        out.bind({block: "blockIdx.x", thread: "threadIdx.x"})
+        shifted.compute_at(out, block, memory="shared")
+        shifted.bind({shifted.axes[0]: "threadIdx.x"})
+        s["square"].compute_at(shifted, None)
+
+    check(smooth, numbers(21), backend=backend, schedule=schedule)
