@@ -63,14 +63,24 @@ class Tally:
 
 
 def run_seed(number, examples, backend, tally):
+    failures = []
+
     @seed(number)
     @unhurried(examples)
     @given(scheduled_programs())
     def matches_numpy(pair):
         program, schedule = pair
         digest = hashlib.sha256(f"{program}{schedule}".encode()).hexdigest()[:12]
-        if digest not in tally.pairs:
+        if digest in tally.pairs:
+            return
+        try:
             check(pair, backend)
+        except Exception as error:
+            if not failures:
+                print(f"{program}\n{schedule}\n{error!r}\nShrinking. Ctrl-C stops.", flush=True)
+            failures.append(error)
+            raise
+        if not failures:
             tally.pairs.add(digest)
             for feature, text in FEATURES.items():
                 tally.uses[feature] += text in schedule.source
@@ -119,6 +129,7 @@ def main(argv=None):
             number += 1
     except KeyboardInterrupt:
         print("Interrupted.")
+        failed = True
     except Exception:
         traceback.print_exc()
         print(f"FAILED. To see it again: --backend {options.backend} --seed {number}")
