@@ -68,7 +68,9 @@ class Exchange:
             owner = getattr(root(array), "base", None)
             if id(owner.obj if type(owner) is memoryview else owner) in self.inward.seen:
                 self._share(array)
-        if hidden := list(hidden_arrays(self.inward.opaque)):
+        # A number's stand-in refers to the replay being written, and so to every array.
+        holders = (each for each in self.inward.opaque if not issubclass(type(each), Varying))
+        if hidden := list(hidden_arrays(holders)):
             roots = {id(root(array)) for array, _ in self.session.given.values()}
             for array in hidden:
                 if id(root(array)) in roots:
