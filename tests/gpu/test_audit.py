@@ -13,6 +13,14 @@ WIDE_LOADS = {"gated_gelu", "softmax", "layer_norm", "column_energy"}
 OTHER_SHAPES = ["wave_3d", "life", "sharpen_rgb", "conv_pool", "column_statistics", "all_pairs"]
 
 
+def is_coalesced(accesses):
+    """A stride of two uses half of each sector. A run that starts mid-sector wastes one in all."""
+    if accesses.sector_use is None:
+        return True
+    wasted = accesses.sectors_per_request * (1 - accesses.sector_use)
+    return accesses.sector_use > 0.6 or wasted <= 1
+
+
 @pytest.mark.parametrize("name", [*CORE, *OTHER_SHAPES])
 def test_workload_passes_the_audit(name):
     workload = WORKLOADS[name]
@@ -23,8 +31,7 @@ def test_workload_passes_the_audit(name):
     for kernel in result.kernels:
         assert kernel.machine.spill_bytes == kernel.machine.stack_bytes == 0
         assert kernel.machine.uses_float64 == (workload.dtype is np.float64)
-        # A stride of two would use half of each sector. Rows that start mid-sector lose less.
-        assert (kernel.accesses.sector_use or 1) > 0.6
+        assert is_coalesced(kernel.accesses)
     if name in WIDE_LOADS:
         assert result.kernels[0].machine.loads_128_bits
     if name == "transpose_add":
@@ -50,6 +57,7 @@ def test_the_audit_sees_strides_conflicts_and_repeated_reads():
     result = audit(shifted_sum, list(map(np.copy, arguments)), schedule=careless)
 
     (kernel,) = result.kernels
+    assert not is_coalesced(kernel.accesses)
     assert kernel.accesses.sector_use < 0.2
     assert kernel.accesses.bank_passes == (1 + 32) / 2
     assert result.traffic == pytest.approx(4 / 3, rel=0.01)

@@ -121,7 +121,8 @@ def test_vectorized_haloed_axis(check, function):
     (made,) = check(function, schedule, (11, 100))
     assert (6, 34) in [buffer.shape for buffer in made.buffers.values()]
     ptx = kernel(function, schedule, (11, 100)).ptx()
-    assert re.search(r"cp\.async\S+ \[.*\], \[.*\], 16", ptx)
+    assert re.search(r"ld\.global\S*\.v4", ptx)
+    assert re.search(r"st\.shared\S*\.v4", ptx)
 
 
 def test_vectorized_haloed_axis_of_a_computed_stage(check):
