@@ -212,8 +212,8 @@ def _array_methods() -> dict[str, Any]:
         "divmod": _operator(divmod),
         "rdivmod": _operator(divmod, is_reflected=True),
         "bytes": _method("tobytes"),
-        # Python asks for this from 3.12 on.
-        "buffer": lambda self, flags: np.asarray(self).data,
+        # From Python 3.12 on, `np.asarray` asks for this first, so it cannot be used here.
+        "buffer": lambda self, flags: _array(self).data,
         "dlpack": _method("__dlpack__"),
         "dlpack_device": lambda self: np.empty(0).__dlpack_device__(),
         "array_namespace": lambda self, **options: stand_in(np),

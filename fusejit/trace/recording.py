@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from fusejit.errors import FusejitError
 from fusejit.ir.program import Line
 from fusejit.trace.array import Recorded
 from fusejit.trace.exchange import Exchange
@@ -69,6 +70,11 @@ def record(
             session.finished, session.is_strict = True, False
             exchange.leave(outcome)
             session.close()
+    if session.failed:
+        raise FusejitError(
+            "a kernel could not be built or run, and the error was caught inside the fused "
+            "function, so some of its work was never done. Let that error pass to see its cause."
+        )
     result = None if options.explain else outcome[0]
     return Call(result, tuple(session.library_calls), session.gave_up, session.transcript)
 

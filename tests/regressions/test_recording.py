@@ -1,5 +1,10 @@
+import contextlib
 import itertools
 
+import numpy as np
+import pytest
+
+import fusejit
 from fusejit.testing import assert_matches_numpy
 from tests.regressions.helpers import check, numbers
 
@@ -20,3 +25,17 @@ def test_compacting_in_place_stays_fused(backend):
         a[:6] = a[::2]
 
     check(compact, numbers(12), backend=backend)
+
+
+def test_a_failed_flush_that_is_caught_still_fails_the_call():
+    def out_of_memory(s):
+        raise MemoryError
+
+    def careless(a):
+        doubled = a * 2
+        with contextlib.suppress(MemoryError):
+            float(doubled.max())
+        return doubled
+
+    with pytest.raises(fusejit.FusejitError, match="never done"):
+        fusejit.fuse(careless, backend="checker", schedule=out_of_memory)(np.arange(4.0))
