@@ -8,7 +8,7 @@ from fusejit.ir.program import VECTOR_BYTES, Array
 from fusejit.ir.ranges import evaluate
 from fusejit.schedule.auto.cuda.shapes import MOST_LANES, WARP, WORD_BYTES, Tuning
 from fusejit.schedule.auto.footprints import Footprint, is_short
-from fusejit.schedule.auto.fusion import Fusion
+from fusejit.schedule.auto.fusion import Fusion, Traffic
 from fusejit.schedule.auto.rules import periodic_axes
 
 # Every GPU has the first. Streaming needs more to keep its halos thin, and all since 2017 but
@@ -60,6 +60,10 @@ def crossing_axis(fusion: Fusion, array: Array) -> int | None:
     return followed[fastest] if is_spread and followed[fastest] in fusion.long_axes[:-1] else None
 
 
+def _is_windowed(read: Traffic) -> bool:
+    return any(len(index.variables) > 1 for index in read.at)
+
+
 def worth_caching(fusion: Fusion) -> list[Array]:
     """The inputs that several threads read, or that a warp would read with a stride."""
     written = {access.name for access in fusion.traffic if access.is_store}
@@ -68,7 +72,7 @@ def worth_caching(fusion: Fusion) -> list[Array]:
         moving = [span for span in footprint if span.axis in fusion.long_axes]
         fixed = math.prod(span.halo + 1 for span in footprint if span not in moving)
         reads = fusion.reads(array)
-        is_reread = len(reads) > 1 or any(a.part.profile.terms > 1 for a in reads)
+        is_reread = len(reads) > 1 or any(map(_is_windowed, reads))
         has_halo = is_reread and any(span.halo for span in moving)
         fits = (
             sorted(span.axis or 0 for span in moving) == sorted(fusion.long_axes) != []
