@@ -39,6 +39,17 @@ def loads(roots: Iterable[Expr]) -> list[Load]:
     return [node for node in walk(roots) if isinstance(node, Load)]
 
 
+def with_looked_up(index: Index, values: Mapping[Expr, Expr]) -> Index:
+    """`index`, with the data that it looks up replaced as in `values`."""
+
+    def replace(atom: Atom) -> Index | None:
+        if not isinstance(atom, Lookup):
+            return None
+        return Lookup(values.get(atom.value, atom.value), atom.stop).index
+
+    return simplify.map_atoms(index, replace) if index.lookups else index
+
+
 def rewrite(
     roots: Iterable[Expr],
     on_expr: Callable[[Expr], Expr] | None = None,
@@ -53,14 +64,9 @@ def rewrite(
     done: dict[Expr, Expr] = {}
     new_indices: dict[Index, Index] = {}
 
-    def new_lookup(atom: Atom) -> Index | None:
-        if not isinstance(atom, Lookup):
-            return None
-        return Lookup(done.get(atom.value, atom.value), atom.stop).index
-
     def new_index(index: Index) -> Index:
         if index not in new_indices:
-            result = simplify.map_atoms(index, new_lookup) if index.lookups else index
+            result = with_looked_up(index, done)
             new_indices[index] = on_index(result) if on_index else result
         return new_indices[index]
 

@@ -12,10 +12,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from fusejit.ir.expr import Apply, Const, Expr, Named, Position, Reduce, Scalar, Select, const
-from fusejit.ir.index import Atom, Conditions, Index, Lookup, Var
+from fusejit.ir.index import Conditions, Var
 from fusejit.ir.ranges import holds
-from fusejit.ir.rewrite import post_order, walk
-from fusejit.ir.simplify import map_atoms
+from fusejit.ir.rewrite import post_order, walk, with_looked_up
 from fusejit.lower.kernel_ir import (
     SHUFFLE,
     TEMPORARY,
@@ -180,7 +179,7 @@ class _Run:
 
     def _spell(self, node: Expr, branch: _Branch, body: list[Statement]) -> Expr:
         """`node` in terms of what is already computed. Adds to `body` what it needs first."""
-        indices = tuple(map_atoms(i, self._lookup) if i.lookups else i for i in node.indices)
+        indices = tuple(with_looked_up(i, self.value) for i in node.indices)
         match node:
             case Named(_, value):
                 return self.value[value]
@@ -198,11 +197,6 @@ class _Run:
             case Reduce():
                 return self._reduce(node, body)
         return node.rebuilt(tuple(self.value[operand] for operand in node.operands), indices)
-
-    def _lookup(self, atom: Atom) -> Index | None:
-        if not isinstance(atom, Lookup):
-            return None
-        return Lookup(self.value.get(atom.value, atom.value), atom.stop).index
 
     def _select(self, node: Select, conditions: Conditions, body: list[Statement]) -> Expr:
         then, otherwise = map(self._compute, self.sides[node]) if node in self.sides else ([], [])

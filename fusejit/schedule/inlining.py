@@ -6,10 +6,9 @@ from collections.abc import Callable, Iterable
 
 from fusejit.errors import ScheduleError
 from fusejit.ir.expr import Apply, Expr, Load, Named, Reduce, Select
-from fusejit.ir.index import Atom, Index, Lookup, Var, as_index
+from fusejit.ir.index import Index, Var, as_index
 from fusejit.ir.program import Stage
-from fusejit.ir.rewrite import loads, post_order, rewrite, substitute
-from fusejit.ir.simplify import map_atoms
+from fusejit.ir.rewrite import loads, post_order, rewrite, substitute, with_looked_up
 from fusejit.schedule.nest import describe
 
 # An inlined reduction with no more terms is written out, not looped over.
@@ -62,16 +61,9 @@ class Inliner:
             worth_naming = node.source.name and isinstance(value, Apply | Select | Reduce)
             return Named(node.source.name, value) if worth_naming else value
         operands = tuple([self._done[operand] for operand in node.operands])
-        indices = tuple(
-            [map_atoms(index, self._lookup) if index.lookups else index for index in node.indices]
-        )
+        indices = tuple([with_looked_up(index, self._done) for index in node.indices])
         same = operands == node.operands and indices == node.indices
         return node if same else node.rebuilt(operands, indices)
-
-    def _lookup(self, atom: Atom) -> Index | None:
-        if not isinstance(atom, Lookup):
-            return None
-        return Lookup(self._done.get(atom.value, atom.value), atom.stop).index
 
 
 def inline_pivots(
