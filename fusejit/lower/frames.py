@@ -53,7 +53,8 @@ class Frame:
     """A stage in terms of its loop variables.
 
     `enclosing` are the counters of the loops around it. `early` says how many iterations before
-    zero it starts in each of those along which a buffer slides.
+    zero it starts in each of those along which a buffer slides. If `is_spread`, lowering chose
+    its bindings.
     """
 
     member: Member
@@ -67,6 +68,7 @@ class Frame:
     reduce_guards: list[Index] = field(default_factory=list)
     coordinates: tuple[Index, ...] = ()
     values: tuple[Expr, ...] = ()
+    is_spread: bool = False
 
     def counters(self, depth: int) -> tuple[Var, ...]:
         """The counters of all loops around the place inside the first `depth` levels."""

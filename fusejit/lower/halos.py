@@ -144,6 +144,7 @@ class _Inferrer:
         if member.memory != "local" and member.loops.is_plain and not self._nested_in(member)[1:]:
             threads = list(self.hardware.variables(THREAD_AXES))
             frame.loops = spread_over_threads(member.loops, [e.size for e in fresh], threads)
+            frame.is_spread = True
         self._open(frame, fresh)
 
         def place(at: tuple[Index, ...]) -> tuple[Index, ...]:

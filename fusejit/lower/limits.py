@@ -40,13 +40,18 @@ def crossing_threads(member: Member, inference: Inference) -> str:
 def _threads_inside(
     member: Member, reader: Frame, inference: Inference
 ) -> dict[str, frozenset[Var]]:
-    """The variables of the thread-bound loops between the site of `member` and `reader`."""
+    """The variables of the loops between the site of `member` and `reader` that bind threads.
+
+    A tile that was spread over threads unasked is no fault of the schedule. Each thread then
+    computes the halo of its own share.
+    """
     site = member.site
     assert site is not None
     found, frame, depth = {}, reader, len(reader.levels)
     while True:
         is_host = frame.member.stage is site.stage
-        for level in frame.levels[site.depth if is_host else 0 : depth]:
+        levels = () if frame.is_spread else frame.levels[site.depth if is_host else 0 : depth]
+        for level in levels:
             if (hardware := frame.loops.bindings.get(level.axis)) in THREAD_AXES:
                 found[str(hardware)] = inference.variables.definitions.roots(level.value)
         outer = frame.member.site

@@ -18,7 +18,7 @@ from fusejit.ir.rewrite import loads, post_order
 from fusejit.lower.halos import infer_halos
 from fusejit.lower.limits import crossing_threads
 from fusejit.schedule.handle import StageHandle
-from fusejit.schedule.nest import BLOCK_AXES, Axis, Memory
+from fusejit.schedule.nest import BLOCK_AXES, Axis, Memory, Nest
 from fusejit.schedule.nests import nest_around
 from fusejit.schedule.siblings import reduce_alike, reduces_plainly
 from fusejit.schedule.state import At, Root, ScheduleState, StageState, With
@@ -38,6 +38,7 @@ _DEEPEST_NEST = 12
 _PLACES = {"automatic": 4, "inline": 2, "at": 6, "root": 1, "with": 2}
 _REUSED_PLACES = {"automatic": 1, "inline": 1, "at": 6, "slide": 8, "root": 1, "with": 1}
 _OUTPUT_PLACES = {"automatic": 1, "root": 6, "with": 12}
+_READ_OUTPUT_PLACES = {"automatic": 1, "root": 4, "with": 6, "tile": 10}
 _MEMORIES: tuple[Memory, ...] = ("shared", "local", "shared", "local", "global", "shared")
 
 
@@ -73,6 +74,7 @@ class _Kernel:
     needs: set[_Kernel] = field(default_factory=set)
     sites: list[_Site] = field(default_factory=list)
     keeps_reduce_loops: bool = True
+    has_locals: bool = False
 
     def has_room(self, box: _Box) -> bool:
         return self.buffer_bytes + box.bytes <= _MOST_BUFFER_BYTES
@@ -113,23 +115,29 @@ class _Placer:
         for stage in self.state.stages:
             stage.placement = Root()
         self.state.is_users_turn = True
-        placed = 0
-        while placed < len(self.state.stages):
-            placed += 1
-            stage = self.state.stages[-placed]
+        stages = self.state.stages
+        position = len(stages)
+        while position:
+            stage = stages[position - 1]
             if stage in self.demands or stage.is_output:
                 self._place(stage, self.demands.get(stage, _Demand()))
             else:
                 stage.placement = None
+            # Placing a stage can insert others on either side of it.
+            position = stages.index(stage)
 
     def _handle(self, stage: StageState) -> StageHandle:
         return StageHandle(self.state, stage)
 
     def _place(self, stage: StageState, demand: _Demand) -> None:
         is_reused = demand.copies > 1 or demand.evaluations > _volume(stage.stage.shape)
-        places = _OUTPUT_PLACES if stage.is_output else _REUSED_PLACES if is_reused else _PLACES
+        places = _REUSED_PLACES if is_reused else _PLACES
+        if stage.is_output:
+            places = _READ_OUTPUT_PLACES if demand.readers else _OUTPUT_PLACES
         wish = self.choose.weighted(places)
         if wish in ("at", "slide") and self._place_at(stage, demand, wish == "slide"):
+            return
+        if wish == "tile" and self._place_output_in_tile(stage, demand):
             return
         if wish == "with" and (
             self._place_beside(stage, demand) or self._place_with(stage, demand)
@@ -177,7 +185,11 @@ class _Placer:
         if not suitable:
             return False
         kernel = self.choose.among(suitable)
-        self._handle(stage).compute_with(self._handle(kernel.root))
+        handle, leader = self._handle(stage), self._handle(kernel.root)
+        if stage.is_output and kernel.root.is_output and self.choose.chance(1, 4):
+            handle.compute_at(leader, self.choose.among((None, *leader.axes)))
+        else:
+            handle.compute_with(leader)
         kernel.keeps_reduce_loops &= reduce_alike(stage, kernel.root)
         for reader in demand.readers:
             if self.kernels[reader] is not kernel:
@@ -200,7 +212,47 @@ class _Placer:
         if not reduce_alike(stage, root) and (hosts_in_reduction or not reduces_plainly(root)):
             return False
         earlier = set(post_order(kernel.needs, lambda other: other.needs))
-        return earlier.isdisjoint(self.kernels[reader] for reader in demand.readers)
+        is_in_order = earlier.isdisjoint(self.kernels[reader] for reader in demand.readers)
+        return is_in_order and self._keeps_locals_private(stage, kernel)
+
+    def _keeps_locals_private(self, sibling: StageState, kernel: _Kernel) -> bool:
+        """A wider sibling can give a loop of one thread several, which may then share elements."""
+        if not kernel.has_locals:
+            return True
+        inference = infer_halos(self._nest_if(sibling, With(kernel.root)), "cuda")
+        members = inference.nest.members
+        return not any(m.memory == "local" and crossing_threads(m, inference) for m in members)
+
+    def _place_output_in_tile(self, stage: StageState, demand: _Demand) -> bool:
+        """Keep an output in its readers' shared memory. A new sibling stores it from there."""
+        sites = [site for site in self._legal_sites(demand) if self._can_tile(stage, demand, site)]
+        if not sites:
+            return False
+        site = self.choose.among(sites[::-1])
+        root, kernel = site.host, self.kernels[site.host]
+        self._handle(stage).compute_at(self._handle(root), site.axis, "shared")
+        copy = self.state.stages[self.state.stages.index(stage) + 1]
+        copy.placement = With(root)
+        self._note_reads(copy, _Demand({root: None}, 1, _volume(stage.stage.shape)))
+        box = self._measure(stage, At(root, site.axis, "shared"))
+        if box and kernel.has_room(box) and _is_affordable(stage, box.evaluations):
+            stage.placement = At(root, site.axis, "shared")
+            self._fill(stage, site, "shared", box, slides=False)
+        else:
+            # The box is known only once the sibling exists, so the script changes its mind.
+            self._handle(copy).compute_with(self._handle(root))
+            self._handle(stage).compute_root()
+            self._lead(stage, self.demands[stage])
+        return True
+
+    def _can_tile(self, stage: StageState, demand: _Demand, site: _Site) -> bool:
+        root, kernel = site.host, self.kernels[site.host]
+        is_plain_output = root is kernel.root and root.is_output and not root.definition.reducer
+        return (
+            is_plain_output
+            and self.state.depends_on(root, stage)
+            and self._can_join(stage, demand, kernel)
+        )
 
     def _place_beside(self, stage: StageState, demand: _Demand) -> bool:
         """Share the loops of a staged value."""
@@ -245,12 +297,20 @@ class _Placer:
         if not _is_affordable(stage, box.evaluations):
             return False
         self._handle(stage).compute_at(self._handle(site.host), site.axis, memory)
+        self._fill(stage, site, memory, box, slides=sliding is not None)
+        return True
+
+    def _fill(
+        self, stage: StageState, site: _Site, memory: Memory, box: _Box, slides: bool
+    ) -> None:
+        """Draw the buffer and the loops of a stage that has just been placed at `site`."""
+        kernel = self.kernels[site.host]
+        kernel.has_locals |= memory == "local"
         self.boxes[stage] = box
-        self._draw_storage(stage, site, memory, sliding is not None)
+        self._draw_storage(stage, site, memory, slides)
         if self.choose.chance(2, 3):
             draw_loops(self.choose, self.state, stage, box.sizes, kernel.resources, is_root=False)
         self._note_staged(stage, site, box)
-        return True
 
     def _sliding_site(self, stage: StageState, legal: list[_Site]) -> _Site | None:
         """A place where one iteration's box overlaps the next's, which chance seldom finds."""
@@ -299,11 +359,15 @@ class _Placer:
         is_in_block = set(site.axes).issuperset(site.host.loops.bound_to(BLOCK_AXES))
         return is_in_block and len(self._around(site)) <= _DEEPEST_NEST - len(site.host.stage.axes)
 
-    def _measure(self, stage: StageState, placement: At | With) -> _Box | None:
-        """The box that `stage` would have on a GPU, unless other threads would read its memory."""
+    def _nest_if(self, stage: StageState, placement: At | With) -> Nest:
         stage.placement = placement
         nest = nest_around(self.state, stage)
         stage.placement = Root()
+        return nest
+
+    def _measure(self, stage: StageState, placement: At | With) -> _Box | None:
+        """The box that `stage` would have on a GPU, unless other threads would read its memory."""
+        nest = self._nest_if(stage, placement)
         member = next((member for member in nest.members if stage.name in member.names), None)
         if member is None:
             return None

@@ -71,6 +71,8 @@ def _draw_body(choose: Chooser, segment: Program) -> str:
     for name in _inputs(state):
         if choose.chance(1, 3):
             s.cache(name)
+        if choose.chance(1, 8):
+            s.cache(name, choose.among(s.outputs))
     place_stages(choose, state)
     return state.script().removeprefix(_HEADER)
 

@@ -49,3 +49,19 @@ def test_a_local_stage_is_not_blamed_for_the_halo_of_its_host(backend):
         s["square"].compute_at(shifted, None)
 
     check(smooth, numbers(21), backend=backend, schedule=schedule)
+
+
+def test_a_local_stage_may_feed_a_tile_that_was_spread_unasked(backend):
+    def smooth(x):
+        square = x * x
+        pairs = square[1:] + square[:-1]
+        return pairs[1:] + pairs[:-1]
+
+    def schedule(s):
+        out = s.outputs[0]
+        block, thread = out.split(*out.axes, 8)
+        out.bind({block: "blockIdx.x", thread: "threadIdx.x"})
+        s["pairs"].compute_at(out, block, memory="shared")
+        s["square"].compute_at(out, block, memory="local")
+
+    check(smooth, numbers(21), backend=backend, schedule=schedule)

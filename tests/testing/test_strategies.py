@@ -1,12 +1,15 @@
+import re
+
 import numpy as np
 import pytest
 from hypothesis import find, given
 
 import fusejit
 from fusejit.testing import assert_matches_numpy, programs, schedules
-from property_tests.fuzz import FEATURES, Tally, main
+from property_tests.fuzz import main
 from property_tests.pairs import scheduled_programs
 from property_tests.profiles import seeded
+from property_tests.tally import FEATURES, Tally, features_of
 
 IMAGE = np.arange(63, dtype=np.float32).reshape(7, 9)
 
@@ -48,7 +51,7 @@ def test_most_draws_give_new_kernels_and_many_use_shared_memory():
 
 def test_every_primitive_memory_and_binding_is_drawn():
     text = "".join(schedule.source for _, schedule in draws(scheduled_programs(), 120))
-    assert [feature for feature, sign in FEATURES.items() if sign not in text] == []
+    assert features_of(text) == list(FEATURES)
 
 
 @pytest.mark.parametrize("backend", ["cuda", "cpu"])
@@ -84,6 +87,31 @@ def test_a_program_prints_as_its_function_and_inputs():
         with np.errstate(all="ignore"):
             pasted = namespace["function"](*namespace["args"])
             np.testing.assert_equal(pasted, program.function(*program.args))
+
+
+def test_an_output_that_is_read_is_drawn_into_a_tile():
+    def both(image):
+        rows = image[:, :-2] + image[:, 2:]
+        return rows, rows[:-2] + rows[2:]
+
+    found = draws(schedules(both, IMAGE), 30)
+    tiled = [each for each in found if re.search(r"rows\.compute_at.*shared", each.source)]
+    assert tiled
+    for schedule in tiled:
+        assert_matches_numpy(both, IMAGE, backend="checker", schedule=schedule, strict=True)
+
+
+def test_a_failing_pair_is_reported_as_a_script():
+    @seeded(1)
+    @given(scheduled_programs())
+    def fails(pair):
+        raise AssertionError
+
+    with pytest.raises(AssertionError) as caught:
+        fails()
+    report = "".join(caught.value.__notes__)
+    assert "\ndef function(" in report.replace("    ", "")
+    assert "def schedule(s):" in report
 
 
 def test_the_long_run_resumes_from_its_log(tmp_path, capsys):
