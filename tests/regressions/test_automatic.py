@@ -7,3 +7,28 @@ def test_short_axes_count_towards_a_tiles_shared_memory(backend):
         return b[:, :, :-2] * b[:, :, 2:]
 
     check(function, numbers(4, 2, 11, dtype="float64"), backend=backend)
+
+
+def test_a_reduction_between_two_siblings_is_not_cut_off(backend):
+    def function(a):
+        doubled = a * 2
+        return doubled - doubled.max(axis=1, keepdims=True)
+
+    def schedule(s):
+        s["doubled"].compute_with(s.outputs[0])
+
+    check(function, numbers(5, 40), backend=backend, schedule=schedule)
+
+
+def test_a_stage_that_siblings_need_does_not_join_a_kernel_that_needs_them(backend):
+    def schedule(s):
+        s.outputs[1].compute_with(s.outputs[0])
+
+    def function(a):
+        first = a + 1
+        shifted = first[::-1] * 3
+        needed = a * 5
+        second = needed[::-1] + 2
+        return first, second, needed, shifted + 1
+
+    check(function, numbers(40), backend=backend, schedule=schedule)

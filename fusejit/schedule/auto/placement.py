@@ -16,6 +16,7 @@ from fusejit.ir.rewrite import post_order
 from fusejit.ir.simplify import substitute
 from fusejit.schedule.auto.footprints import Footprint, Span, spans_read, union
 from fusejit.schedule.auto.fusion import Costs, Fusion, Part, Place, Traffic
+from fusejit.schedule.auto.given import given_placements, groups_before
 from fusejit.schedule.auto.profile import Profile, profiles
 from fusejit.schedule.auto.rules import (
     can_share_loops,
@@ -26,7 +27,7 @@ from fusejit.schedule.auto.rules import (
     rows_of,
 )
 from fusejit.schedule.handle import StageHandle
-from fusejit.schedule.nests import default_placement, hosts_among
+from fusejit.schedule.nests import hosts_among
 from fusejit.schedule.state import At, Inline, Placement, Root, ScheduleState, StageState, With
 
 # Around a user's schedule, a cut is a surprise, so it has to save this many times more.
@@ -65,7 +66,8 @@ class _Placer:
         self._state, self._stages, self._costs = state, stages, costs
         self._profiles = profiles(stages)
         self._hosts = hosts_among(stages)
-        self._given = self._given_placements()
+        self._given = given_placements(stages)
+        self._groups_before = groups_before(stages, self._given)
         self._demands: dict[Stage, dict[_Kernel, _Demand]] = {s.stage: {} for s in stages}
         self._kernels: dict[StageState, _Kernel] = {}
         self._recent: list[_Kernel] = []
@@ -79,24 +81,6 @@ class _Placer:
             elif self._demands[stage.stage]:
                 self._choose(stage)
         return [kernel.fusion for kernel in self._kernels.values() if not kernel.is_manual][::-1]
-
-    def _given_placements(self) -> dict[StageState, Placement]:
-        """The user's placements. A reader of a staged value stays in its kernel, so is inlined."""
-        given: dict[StageState, Placement] = {}
-        confined: set[Stage] = set()
-        for stage in self._stages:
-            is_confined = not confined.isdisjoint(stage.definition.producers)
-            if stage.touched or stage.placement or stage.factored_from or stage in self._hosts:
-                given[stage] = stage.placement or default_placement(stage, self._hosts)
-            elif is_confined and not stage.is_output:
-                given[stage] = Inline()
-            if isinstance(place := given.get(stage), With) and isinstance(
-                place.leader.placement, At
-            ):
-                given[stage] = place.leader.placement
-            if isinstance(given.get(stage), At) or (is_confined and given.get(stage) == Inline()):
-                confined.add(stage.stage)
-        return given
 
     def _follow(self, stage: StageState, placement: Placement) -> None:
         match placement:
@@ -116,6 +100,10 @@ class _Placer:
 
     def _choose(self, stage: StageState) -> None:
         profile, demands = self._profiles[stage.stage], self._demands[stage.stage]
+        if any(self._kernels.get(leader) in demands for leader in self._groups_before[stage.stage]):
+            # Cut off, it would both need that kernel and be needed by it.
+            self._inline(stage, 0)
+            return
         (kernel, demand), *others = demands.items()
         can_stage = not others and self._fits(stage, kernel, demand)
         has_room = all(self._has_room(k, profile.nodes * len(d.places)) for k, d in demands.items())
@@ -209,8 +197,9 @@ class _Placer:
     def _store(self, stage: StageState) -> None:
         """Compute the whole stage: in the loops of another if they suit it, else in its own."""
         handle = StageHandle(self._state, stage)
+        is_free = not self._groups_before[stage.stage]
         for kernel in reversed(self._recent[-_RECENT_KERNELS:]):
-            if self._can_join(stage, kernel):
+            if is_free and self._can_join(stage, kernel):
                 handle.compute_with(kernel.fusion.root.handle)
                 self._join(stage, kernel)
                 return
@@ -235,7 +224,8 @@ class _Placer:
             is_manual = stage in self._hosts or not stage.loops.is_plain
             root = self._part(stage, _identity(stage.definition))
             self._kernels[stage] = _Kernel(Fusion(root), is_manual)
-            self._recent += [] if is_manual else [self._kernels[stage]]
+            if not (is_manual or self._groups_before[stage.stage]):
+                self._recent.append(self._kernels[stage])
         return self._kernels[stage]
 
     def _lead(self, stage: StageState) -> None:
