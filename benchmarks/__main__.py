@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from benchmarks import report
+from benchmarks import report, saving
 from benchmarks.options import Options
 from benchmarks.programs import CORE, FURTHER
 from benchmarks.programs.solvers import SMALL_GRIDS, SOLVERS
@@ -84,13 +84,13 @@ def main(argv=None) -> int:
         peers=tuple(peer for peer in PEERS if peer in arguments.peers),
         mallocs=tuple(arguments.malloc or (["default"] if programs else MALLOCS)),
     )
-    machine = report.describe_machine(["numpy", "numba", *options.peers])
+    machine = saving.describe_machine(["numpy", "numba", *options.peers])
     print(machine, end="\n\n", flush=True)
     tables = []
     for section in chosen_sections(arguments.names, options):
         tables.append(section.measure(options))
         print(tables[-1], flush=True)
-    report.save(arguments.output / "benchmarks", machine, tables)
+    saving.save(arguments.output / "benchmarks", machine, tables)
     return int(any(table.failed for table in tables))
 
 

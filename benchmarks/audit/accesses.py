@@ -10,7 +10,7 @@ from fusejit.emit.code import Launches
 from fusejit.ir.expr import Scalar
 from fusejit.ir.index import Index, Var, as_index
 from fusejit.ir.program import VECTOR_BYTES, Array
-from fusejit.ir.ranges import evaluate
+from fusejit.ir.ranges import evaluate, volume
 from fusejit.runtime.checker.requests import record_requests
 
 MOST_BLOCKS, SAMPLED_WORK = 4, 400_000
@@ -36,7 +36,7 @@ class Accesses:
 
 
 def array_bytes(array: Array) -> int:
-    return math.prod(map(evaluate, array.shape)) * array.dtype.itemsize
+    return volume(array.shape) * array.dtype.itemsize
 
 
 def measure(kernel) -> Accesses:

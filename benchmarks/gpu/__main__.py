@@ -5,7 +5,7 @@ import os
 import sys
 from pathlib import Path
 
-from benchmarks import report
+from benchmarks import saving
 from benchmarks.gpu.devices import Cuda, Host
 from benchmarks.gpu.measure import PEERS, measure, warm_call
 from benchmarks.gpu.tables import aims_table, times_table
@@ -34,7 +34,7 @@ def main(argv=None) -> int:
         sys.exit(f"This needs CuPy and a GPU ({error}). Without them, try --rehearse.")
 
     packages = ["numpy", "numba", "numba-cuda", "jax", "torch"]
-    machine = f"{device.description}. {report.describe_machine(packages)}"
+    machine = f"{device.description}. {saving.describe_machine(packages)}"
     print(machine, end="\n\n", flush=True)
     names, results = arguments.names or list(CORE), {}
     for count, name in enumerate(names, 1):
@@ -42,7 +42,7 @@ def main(argv=None) -> int:
         results[name] = measure(CORE[name], device, arguments.peers)
     tables = [times_table(results, arguments.peers), aims_table(results, warm_call(device))]
     print(*tables, sep="\n")
-    report.save(arguments.output / "gpu-benchmarks", machine, tables)
+    saving.save(arguments.output / "gpu-benchmarks", machine, tables)
     return int(any(table.failed for table in tables))
 
 

@@ -8,10 +8,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
-from fusejit.chunked.stages import lazy_array, points
+from fusejit.chunked.arrays import lazy_array
 from fusejit.errors import FusejitError
 from fusejit.ir.expr import Expr, Load, Scalar, load, select
-from fusejit.ir.index import ZERO, Index, Var, dot, within
+from fusejit.ir.index import ZERO, Index, Var, dot, indices, within
 from fusejit.ir.program import Array, Line, Loop, Stage, Step, Write, new_axes
 from fusejit.ir.rewrite import rewrite
 from fusejit.ir.simplify import floordiv, modulo
@@ -87,10 +87,10 @@ class _Restater:
         if not array.temporary:
             region = self._regions[array.slot]
             array, form = self._buffer(region, stage.line)
-        if not form and (write.at, stage.shape) == (points(stage), array.shape):
+        if not form and (write.at, stage.shape) == (stage.point, array.shape):
             return [Write(array, write.at, stage, write.component)]
         axes = new_axes(array.shape)
-        at = tuple(axis.index for axis in axes)
+        at = indices(axes)
         equations = list(zip(at, write.at, strict=True)) if not form else []
         if form:
             size = form.dtype.itemsize

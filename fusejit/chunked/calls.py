@@ -19,7 +19,7 @@ from fusejit.explain.report import Report, Segment
 from fusejit.runtime.backends import choose_backend
 from fusejit.trace.containers import put
 from fusejit.trace.reach import Walk
-from fusejit.trace.sites import package_of
+from fusejit.trace.sites import home_package, name_of
 
 
 def call(
@@ -30,7 +30,7 @@ def call(
     plainly: trace.Options,
 ) -> Any:
     """Until the function uses one of the Dask arrays, its work is done `plainly`, at once."""
-    with closing(DaskMemory(Submission(_name(fn), settings))) as memory:
+    with closing(DaskMemory(Submission(name_of(fn), settings))) as memory:
 
         def run(segment: trace.Segment) -> None:
             if memory.is_in_use:
@@ -49,7 +49,7 @@ def explain(
     strict: bool,
 ) -> Report:
     """Builds the graph from copies. Each kind of chunk is a segment, run once for each task."""
-    submission = Submission(_name(fn), settings)
+    submission = Submission(name_of(fn), settings)
     copies: dict[int, Any] = {}
 
     def copied(value: Any, name: str) -> Any:
@@ -59,9 +59,8 @@ def explain(
             copies[id(value)] = value.copy()
         return copies[id(value)]
 
-    walk = Walk(copied, package_of(getattr(fn, "__module__", None)))
-    fn, args, kwargs = (walk.value(value) for value in (fn, args, dict(kwargs)))
-    walk.finish()
+    walk = Walk(copied, home_package(fn))
+    fn, args, kwargs = walk.through(fn, args, dict(kwargs))
     try:
         with closing(DaskMemory(submission)) as memory:
             options = trace.Options(partial(submit, memory), strict, memory=memory)
@@ -75,7 +74,3 @@ def explain(
         for (packed, own), tasks in submission.tasks.items()
     ]
     return Report(submission.name, backend, tuple(segments), recorded.library_calls)
-
-
-def _name(fn: object) -> str:
-    return getattr(fn, "__name__", type(fn).__name__)

@@ -19,7 +19,7 @@ from fusejit.chunked.tasks import Settings, Task
 from fusejit.ir.index import Var
 from fusejit.ir.program import Array, Loop, Stage, Step, Write
 from fusejit.ir.ranges import evaluate
-from fusejit.planning.liveness import arrays_read, leaves, trips
+from fusejit.planning.liveness import arrays_read, leaves
 
 # One layer of tasks takes several steps of a loop, within these limits. More steps mean fewer
 # tasks, but a wider halo and longer kernels.
@@ -69,7 +69,7 @@ class GraphBuilder:
                     self._stretch(part, later, [counters])
 
     def _loop(self, loop: Loop, wanted: frozenset[Array], outer: Counters) -> None:
-        each = [{**outer, loop.counter: trip} for trip in range(trips(loop))]
+        each = [{**outer, loop.counter: trip} for trip in range(loop.trips)]
         if any(isinstance(step, Loop) for step in loop.body):
             for counters in each:
                 self.run(loop.body, wanted, counters)
@@ -170,5 +170,5 @@ def _steps_per_pass(loop: Loop) -> int:
     stages = [step for step in loop.body if isinstance(step, Stage)]
     if any(stage.reducer for stage in stages):
         return 1  # each reduction across chunks would repeat all the steps before it
-    most, count = min(_MOST_STEPS, _MOST_STAGES // len(stages)), trips(loop)
+    most, count = min(_MOST_STEPS, _MOST_STAGES // len(stages)), loop.trips
     return max((k for k in range(2, most + 1) if count > _SHORT_LOOP or not count % k), default=1)

@@ -8,11 +8,12 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
+from fusejit.chunked.arrays import lazy_array
 from fusejit.chunked.assignments import Assignments, refusal
 from fusejit.chunked.graphs import GraphBuilder, Submission, Value
-from fusejit.chunked.stages import lazy_array, points
 from fusejit.errors import FusejitError
 from fusejit.ir.expr import Apply, Expr, load
+from fusejit.ir.index import indices
 from fusejit.ir.program import Stage, Write, new_axes
 from fusejit.scalars import DTYPES
 from fusejit.trace import Form, Memory
@@ -106,7 +107,7 @@ class DaskMemory(Memory):
         source = lazy_array("x", base.dtype, base.shape)
         target = lazy_array("view", form.dtype, form.shape)
         axes = new_axes(form.shape)
-        at = [axis.index for axis in axes]
+        at = indices(axes)
         inner = offset % base.dtype.itemsize
         placement = place(base, form, offset - inner)
         at_base = placement.at(at) if placement else unravel(base, form, offset - inner, at)
@@ -116,7 +117,7 @@ class DaskMemory(Memory):
                 raise refusal("the bytes of a Dask array are seen as another type", None)
             element = Apply("imag" if inner else "real", (element,), form.dtype)
         stage = Stage("", axes, (element,))
-        program = Assignments((stage, Write(target, points(stage), stage)), {}, ())
+        program = Assignments((stage, Write(target, stage.point, stage)), {}, ())
         builder = GraphBuilder(self.submission, program, {source: Value(array, False)}, {}, ())
         builder.run(program.steps, frozenset([target]), {})
         return self.laid_out(builder.values[target].array, form)

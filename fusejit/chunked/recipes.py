@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
+from fusejit.chunked.arrays import lazy_array
 from fusejit.chunked.layers import Layer, build_layer
 from fusejit.chunked.layout import (
     Chunks,
@@ -18,9 +19,8 @@ from fusejit.chunked.layout import (
     guides_of_chunks,
     guides_of_stage,
 )
-from fusejit.chunked.stages import lazy_array, points, result_at
-from fusejit.ir.expr import Expr, Load, Scalar, const, load
-from fusejit.ir.index import Var, as_index
+from fusejit.ir.expr import Expr, Load, Scalar, const, load, result_at
+from fusejit.ir.index import Var, as_index, indices
 from fusejit.ir.program import Array, Stage, Step, Write, new_axes
 from fusejit.ir.rewrite import rewrite, substitute
 
@@ -116,7 +116,7 @@ class _Builder:
 
     def _placed(self, stage: Stage) -> Array | Stage:
         match stage.body:
-            case (Load(source, at),) if (at, source.shape) == (points(stage), stage.shape) and not (
+            case (Load(source, at),) if (at, source.shape) == (stage.point, stage.shape) and not (
                 stage.reducer or (stage.name and isinstance(source, Stage))
             ):
                 return source
@@ -139,7 +139,7 @@ class _Builder:
     def _store(
         self, stages: Mapping[Stage, str], grid: Chunks, combines_partials: bool = False
     ) -> list[Array]:
-        roots = [Stage("", s.axes, (result_at(s, points(s)),), s.line) for s in stages]
+        roots = [Stage("", s.axes, (result_at(s, s.point),), s.line) for s in stages]
         outputs = [lazy_array(name, s.dtypes[-1], s.shape) for s, name in stages.items()]
         self._add(build_layer(self._name, roots, outputs, grid, self._chunks, combines_partials))
         return outputs
@@ -169,7 +169,7 @@ class _Builder:
 
 def _combination(stage: Stage, partials: Sequence[Array]) -> Stage:
     over = new_axes(partials[0].shape[: len(stage.reduce_axes)], "rstuvw")
-    at = (*(axis.index for axis in over), *points(stage))
+    at = (*indices(over), *stage.point)
     return replace(stage, body=tuple(load(array, at) for array in partials), reduce_axes=over)
 
 

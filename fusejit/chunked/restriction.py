@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from fusejit.chunked.stages import dense_array, points
+from fusejit.chunked.arrays import dense_array
 from fusejit.chunked.windows import Window, covering
 from fusejit.ir import simplify
 from fusejit.ir.expr import INT64, Apply, Expr, Load, Position, Scalar, Select, const, select
@@ -56,7 +56,7 @@ def restrict(
     values = [(part, c) for part in parts if isinstance(part, Stage) for c in range(len(part.body))]
     writes = [
         Write(
-            dense_array(array.name, array.dtype, stage.shape, slot), points(stage), stage, component
+            dense_array(array.name, array.dtype, stage.shape, slot), stage.point, stage, component
         )
         for slot, (array, (stage, component)) in enumerate(
             zip(outputs, values, strict=True), start=len(inputs)

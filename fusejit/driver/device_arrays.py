@@ -1,6 +1,5 @@
 """Puts NumPy mirrors in place of the device arrays that a call can reach, and takes them out."""
 
-import threading
 from collections.abc import Callable, Iterable
 from contextlib import closing
 from typing import Any
@@ -9,18 +8,17 @@ import numpy as np
 
 from fusejit.runtime.cuda.foreign import Foreign, describe
 from fusejit.runtime.cuda.mirrors import Mirrors
-from fusejit.runtime.forking import on_fork
+from fusejit.runtime.forking import fork_safe_lock
 from fusejit.scalars import DTYPES
 from fusejit.trace.memory import HOST
 from fusejit.trace.reach import Walk
-from fusejit.trace.sites import package_of
+from fusejit.trace.sites import home_package
 
 # What to do with mirrors in place: given the function, its arguments and the mirrors.
 Action = Callable[[Callable[..., Any], tuple[Any, ...], dict[str, Any], Mirrors], Any]
 
 # A mirror is good only for its own call, so calls that put them in shared objects take turns.
-_sharing = threading.RLock()
-on_fork(before=_sharing.acquire, after_in_parent=_sharing.release, after_in_child=_sharing.release)
+_sharing = fork_safe_lock()
 
 
 class Survey:
@@ -28,7 +26,7 @@ class Survey:
 
     def __init__(self, fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any], deep: bool) -> None:
         self._fn, self._args, self._kwargs, self._deep = fn, args, kwargs, deep
-        self._package = package_of(getattr(fn, "__module__", None))
+        self._package = home_package(fn)
         self._on_device: dict[int, Foreign] = {}
         self._on_host: dict[int, Any] = {}
         self._sightings = 0
@@ -69,10 +67,7 @@ class Survey:
         return value
 
     def _walk(self, replace: Callable[[Any, str], Any], values: Iterable[Any]) -> list[Any]:
-        walk = Walk(replace, self._package)
-        replaced = [walk.value(value) for value in values]
-        walk.finish()
-        return replaced
+        return Walk(replace, self._package).through(*values)
 
     def _run_on_mirrors(self, action: Action, roots: list[Any]) -> Any:
         """The arrays that only the call held are gone by the end, so they are not copied back."""

@@ -15,6 +15,7 @@ from fusejit.explain.report import Report, Segment
 from fusejit.ir.program import Program
 from fusejit.runtime.backends import choose_backend
 from fusejit.trace.replay.purity import is_plain_class
+from fusejit.trace.sites import name_of
 
 if TYPE_CHECKING:
     from fusejit.planning import PlannedProgram
@@ -40,7 +41,7 @@ def explain(
     with _state_kept([getattr(fn, "__self__", None), *args, *kwargs.values()]):
         call = trace.record(fn, args, kwargs, trace.Options(plan, options.strict, explain=True))
     report = Report(
-        name=getattr(fn, "__name__", type(fn).__name__),
+        name=name_of(fn),
         backend=backend,
         segments=tuple(Segment(*planned[key], count) for key, count in runs.items()),
         library_calls=call.library_calls,

@@ -15,7 +15,7 @@ from fusejit.runtime.backends import choose_backend
 from fusejit.runtime.counters import count_library_call
 from fusejit.trace.nesting import leaves
 from fusejit.trace.reach import Walk
-from fusejit.trace.sites import package_of
+from fusejit.trace.sites import home_package, name_of
 
 Function = Callable[..., Any]
 Args = tuple[Any, ...]
@@ -57,7 +57,7 @@ def explain(
         if _is_left_to_xarray(options, fn, args, kwargs):
             reason = "xarray objects that hold Dask arrays are fused only under strict=True"
             left = trace.LibraryCall("the whole call", None, reason)
-            name = getattr(fn, "__name__", type(fn).__name__)
+            name = name_of(fn)
             return Plan(Report(name, choose_backend(options.backend), (), (left,)))
         return on_data(partial(explain, options, explain_plainly), fn, *copied(args, kwargs))
     if _reaches_dask(fn, args, kwargs):
@@ -111,7 +111,5 @@ def _reaches(kinds: tuple[type, ...], fn: Function | None, args: Args, kwargs: K
             found.append(value)
         return value
 
-    walk = Walk(note, package_of(getattr(fn, "__module__", None)))
-    walk.value((fn, args, kwargs))
-    walk.finish()
+    Walk(note, home_package(fn)).through(fn, args, kwargs)
     return bool(found)

@@ -18,6 +18,7 @@ from fusejit.runtime.cuda.mirrors import Mirrors, common_device
 from fusejit.runtime.cuda.residency import Residency
 from fusejit.runtime.memory import address_of
 from fusejit.trace import Form, Memory
+from fusejit.trace.overlap import are_disjoint
 
 
 class GpuMemory(Memory):
@@ -93,12 +94,8 @@ class DirectMemory(GpuMemory):
 
     @staticmethod
     def suits(arrays: Sequence[Foreign]) -> bool:
-        end = 0
-        for start, stop in sorted([(a.elements.start, a.elements.stop) for a in arrays]):
-            if start < end:
-                return False
-            end = stop
-        return len({array.stream for array in arrays}) == 1
+        spans = [(array.elements.start, array.elements.stop) for array in arrays]
+        return are_disjoint(spans) and len({array.stream for array in arrays}) == 1
 
     def _span(self, array: Any) -> _Span | None:
         """None for an array on the host, such as a table of constants."""

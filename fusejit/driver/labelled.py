@@ -11,11 +11,12 @@ from typing import Any, TypeVar
 import numpy as np
 import xarray as xr
 
-from fusejit.runtime.forking import on_fork
+from fusejit.runtime.forking import fork_safe_lock
 from fusejit.trace.array import Recorded
 from fusejit.trace.library import plain
 from fusejit.trace.nesting import leaves, map_leaves, retupled
 from fusejit.trace.session import THREAD
+from fusejit.trace.sites import name_of
 
 R = TypeVar("R")
 # All the ducks of one call that are still alive.
@@ -24,8 +25,7 @@ Flock = weakref.WeakValueDictionary[int, "Duck"]
 LABELLED = (xr.DataArray, xr.Dataset, xr.Variable)
 
 # Calls that put their own arrays inside the same objects take turns.
-_sharing = threading.RLock()
-on_fork(before=_sharing.acquire, after_in_parent=_sharing.release, after_in_child=_sharing.release)
+_sharing = fork_safe_lock()
 
 
 class Duck(np.lib.mixins.NDArrayOperatorsMixin):
@@ -101,7 +101,7 @@ class _Unlabelled:
 
     def __init__(self, fn: Callable[..., Any], arguments: Any) -> None:
         self.__wrapped__ = fn
-        self.__name__ = getattr(fn, "__name__", type(fn).__name__)
+        self.__name__ = name_of(fn)
         self.flock: Flock = weakref.WeakValueDictionary()
         self._arguments = arguments
 

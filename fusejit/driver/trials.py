@@ -1,16 +1,15 @@
 """Runs candidate executables on copies of a segment's arrays, to check and to time them."""
 
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
-from fusejit.ir.program import VECTOR_BYTES, Loop, Stage, Step
+from fusejit.ir.program import Loop, Stage, Step
 from fusejit.runtime.backends import Executable, SelfTiming
 from fusejit.trace import Segment
-from fusejit.trace.memory import HOST
-from fusejit.trace.replay.addresses import clusters
+from fusejit.trace.overlap import twins
 
 
 class Trial:
@@ -18,7 +17,7 @@ class Trial:
 
     def __init__(self, segment: Segment, is_exact: bool) -> None:
         self._originals = [segment.memory.readable(array) for array in segment.arrays()]
-        self._copies = _twins(self._originals)
+        self._copies = twins(self._originals)
         self._scalars = segment.scalars
         self._written = [array.slot for array in segment.program.outputs]
         self._is_exact = is_exact and not _may_reassociate(segment.program.steps)
@@ -48,18 +47,6 @@ class Trial:
         scale = np.abs(want).max(initial=0, where=np.isfinite(want))
         tolerance = np.sqrt(np.finfo(want.dtype).eps) * scale
         return np.allclose(got, want, rtol=0, atol=tolerance, equal_nan=True)
-
-
-def _twins(arrays: Sequence[Any]) -> list[Any]:
-    """Unfilled arrays that are laid out, aligned and overlapping just like `arrays`."""
-    twins = [None] * len(arrays)
-    for cluster in clusters(arrays):
-        space = np.empty(cluster.stop - cluster.start + VECTOR_BYTES, np.uint8)
-        skip = (cluster.start - HOST.address(space)) % VECTOR_BYTES
-        for position, address in cluster.members:
-            form = HOST.form_of(arrays[position])
-            twins[position] = HOST.view(space, form, skip + address - cluster.start)
-    return twins
 
 
 def _may_reassociate(steps: Iterable[Step]) -> bool:

@@ -9,8 +9,9 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from fusejit.emit.code import KernelCode
-from fusejit.explain.traffic import fused_bytes, launch_counts, numpy_bytes
+from fusejit.explain.traffic import fused_bytes, numpy_bytes
 from fusejit.ir.program import Loop, Program, Stage, Step
+from fusejit.runtime import steps
 from fusejit.trace import LibraryCall
 
 if TYPE_CHECKING:
@@ -64,7 +65,7 @@ class Report:
         first: dict[str, tuple[KernelCode, Segment]] = {}
         launches: Counter[str] = Counter()
         for segment in self.segments:
-            for code, count in launch_counts(segment.planned.launches.steps):
+            for code, count in steps.kernels(segment.planned.launches.steps):
                 first.setdefault(code.source, (code, segment))
                 launches[code.source] += count * segment.runs
         return tuple(
@@ -99,8 +100,8 @@ def _inlined(code: KernelCode, segment: Segment) -> tuple[str, ...]:
     return tuple(dict.fromkeys(name for name in notable if name in computed))
 
 
-def _stage_names(steps: Iterable[Step]) -> Iterator[str]:
-    for step in steps:
+def _stage_names(body: Iterable[Step]) -> Iterator[str]:
+    for step in body:
         if isinstance(step, Loop):
             yield from _stage_names(step.body)
         elif isinstance(step, Stage):

@@ -244,6 +244,11 @@ def load(source: Array | Stage, at: Iterable[Index], component: int = 0) -> Load
     return Load(source, tuple(at), component)
 
 
+def result_at(source: Array | Stage, at: Iterable[Index]) -> Load:
+    """The last component, which is the value of a stage as the recorder makes it."""
+    return load(source, at, len(source.dtypes) - 1)
+
+
 def cast(value: Expr, dtype: DTypeLike) -> Expr:
     return value if value.dtype == dtype else Apply("cast", (value,), np.dtype(dtype))
 

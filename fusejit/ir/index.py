@@ -7,7 +7,7 @@ simplify, so they are built by the functions in `simplify`, never by their const
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -277,9 +277,19 @@ def dot(indices: Iterable[IndexLike], strides: Iterable[IndexLike]) -> Index:
     return sum((as_index(i) * stride for i, stride in zip(indices, strides, strict=True)), ZERO)
 
 
+def indices(variables: Iterable[Var]) -> tuple[Index, ...]:
+    return tuple([var.index for var in variables])
+
+
 def row_major_strides(shape: Iterable[IndexLike]) -> tuple[Index, ...]:
     extents = tuple(shape)
     return tuple(product(extents[axis + 1 :]) for axis in range(len(extents)))
+
+
+def dense_strides(shape: Sequence[IndexLike], order: Sequence[int]) -> tuple[Index, ...]:
+    """`order` lists the axes from the slowest to the fastest."""
+    strides = dict(zip(order, row_major_strides(shape[axis] for axis in order), strict=True))
+    return tuple(strides[axis] for axis in range(len(shape)))
 
 
 def within(index: IndexLike, start: IndexLike, stop: IndexLike) -> Conditions:

@@ -7,8 +7,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from fusejit.ir.expr import DType, Expr
-from fusejit.ir.index import Index, IndexLike, Var, as_index
+from fusejit.ir.index import Index, IndexLike, Var, as_index, indices
 from fusejit.ir.interning import cached
+from fusejit.ir.ranges import length, volume
 from fusejit.ir.reducer import Reducer
 from fusejit.ir.rewrite import loads, post_order
 
@@ -70,6 +71,16 @@ class Stage:
         return tuple(axis.stop for axis in self.axes)
 
     @cached
+    def point(self) -> tuple[Index, ...]:
+        """The coordinates of the element that the body defines."""
+        return indices(self.axes)
+
+    @property
+    def terms(self) -> int:
+        """How many values one element combines."""
+        return volume(axis.stop for axis in self.reduce_axes)
+
+    @cached
     def dtypes(self) -> tuple[DType, ...]:
         return tuple(value.dtype for value in self.body)
 
@@ -124,6 +135,10 @@ class Loop:
 
     counter: Var
     body: tuple[Step, ...]
+
+    @property
+    def trips(self) -> int:
+        return length(self.counter)
 
 
 # Steps run in order. A stage reads arrays as they are at its own place in that order.

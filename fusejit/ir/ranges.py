@@ -33,6 +33,19 @@ def evaluate(index: Index, point: Mapping[Var, int] | None = None) -> int:
     )
 
 
+def volume(shape: Iterable[Index]) -> int:
+    return math.prod(map(evaluate, shape))
+
+
+def length(var: Var) -> int:
+    """How many values a variable takes."""
+    return evaluate(var.stop - var.start)
+
+
+def round_up(count: int, multiple: int) -> int:
+    return -(-count // multiple) * multiple
+
+
 def _atom_value(atom: Atom, point: Mapping[Var, int]) -> int:
     match atom:
         case Size():

@@ -75,7 +75,7 @@ def _test(op: str, *args: Expr) -> Expr:
     return Apply(op, args, BOOL)
 
 
-def _extreme(dtype: DType, greatest: bool) -> complex:
+def end_of_range(dtype: DType, greatest: bool) -> complex:
     if dtype.kind == "b":
         return greatest
     if dtype.kind in "iu":
@@ -101,7 +101,7 @@ def _first_extreme(better: str) -> _Kind:
         return where(take, y, x), where(take, j, i)
 
     last = np.iinfo(np.int64).max
-    return _Kind(2, lambda dtype: (_extreme(dtype, better == "less"), last), combine)
+    return _Kind(2, lambda dtype: (end_of_range(dtype, better == "less"), last), combine)
 
 
 def _combine_moments(a: Values, b: Values) -> Values:
@@ -119,8 +119,8 @@ def _combine_moments(a: Values, b: Values) -> Values:
 _KINDS = {
     "sum": _simple("accumulate", lambda dtype: 0),
     "prod": _simple("multiply", lambda dtype: 1),
-    "min": _simple("minimum", lambda dtype: _extreme(dtype, True)),
-    "max": _simple("maximum", lambda dtype: _extreme(dtype, False)),
+    "min": _simple("minimum", lambda dtype: end_of_range(dtype, True)),
+    "max": _simple("maximum", lambda dtype: end_of_range(dtype, False)),
     "any": _simple("logical_or", lambda dtype: False),
     "all": _simple("logical_and", lambda dtype: True),
     "argmin": _first_extreme("less"),

@@ -2,17 +2,25 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from fusejit.ir.index import ONE, ZERO, Index, Var, as_index, dot, product, row_major_strides
+from fusejit.ir.index import (
+    ONE,
+    ZERO,
+    Index,
+    Var,
+    as_index,
+    dense_strides,
+    dot,
+    product,
+)
 from fusejit.ir.program import VECTOR_BYTES, Stage
-from fusejit.ir.ranges import evaluate
+from fusejit.ir.ranges import evaluate, round_up, volume
 from fusejit.ir.simplify import modulo, specialise, xor
 from fusejit.lower.halos import Inference, Region
-from fusejit.lower.hardware import WARP
 from fusejit.lower.kernel_ir import Storage
+from fusejit.schedule.gpu_limits import WARP
 from fusejit.schedule.nest import BLOCK_AXES, Loops, Member, Nest, Swizzle
 
 _CACHE_LINE_BYTES = 64
@@ -115,7 +123,7 @@ def _layout(member: Member, region: Region, inference: Inference) -> Layout:
         axis, step = (region.slide.axis, region.slide.step) if region.slide else (0, 1)
         sizes = sizes if region.slide else [ONE, *sizes]
         sizes[axis] += step * (member.slots - 1)
-        few = math.prod(map(evaluate, sizes)) <= _MOST_ROTATED_REGISTERS
+        few = volume(sizes) <= _MOST_ROTATED_REGISTERS
         ring = Ring(counter, axis, step, on_gpu and member.memory == "local" and few)
 
     order = _memory_order(inference.frames[member.stage].loops, len(sizes), planar=not on_gpu)
@@ -128,12 +136,11 @@ def _layout(member: Member, region: Region, inference: Inference) -> Layout:
     padded = list(sizes)
     if swizzle and member.swizzle == "xor":
         width = sizes[long[-1]].constant
-        padded[long[-1]] = as_index(_round_up(width, _xor_period(width)))
+        padded[long[-1]] = as_index(round_up(width, _xor_period(width)))
     elif len(long) > 1 and sizes[long[-1]].is_constant:
         width = sizes[long[-1]].constant
-        padded[long[-1]] = as_index(_round_up(width, _row_alignment(member, inference, width)))
+        padded[long[-1]] = as_index(round_up(width, _row_alignment(member, inference, width)))
 
-    by_axis = dict(zip(order, row_major_strides(padded[axis] for axis in order), strict=True))
     total, base = product(padded), ZERO
     if on_gpu and member.memory == "global":
         for block in hardware.variables(BLOCK_AXES).values():
@@ -142,8 +149,7 @@ def _layout(member: Member, region: Region, inference: Inference) -> Layout:
         Storage(name, dtype, member.memory, total)
         for name, dtype in zip(member.names, member.stage.dtypes, strict=True)
     )
-    strides = tuple(by_axis[axis] for axis in range(len(sizes)))
-    return Layout(storages, tuple(sizes), strides, base, ring, swizzle)
+    return Layout(storages, tuple(sizes), dense_strides(padded, order), base, ring, swizzle)
 
 
 def _memory_order(loops: Loops, rank: int, planar: bool) -> list[int]:
@@ -164,7 +170,3 @@ def _row_alignment(member: Member, inference: Inference, width: int) -> int:
 
 def _xor_period(width: int) -> int:
     return min(WARP, 1 << (width - 1).bit_length())
-
-
-def _round_up(count: int, multiple: int) -> int:
-    return -(-count // multiple) * multiple

@@ -10,8 +10,9 @@ from fusejit.ir.index import ZERO, Index, Var, as_index, dot, product, row_major
 from fusejit.ir.ranges import evaluate
 from fusejit.ir.reducer import Reducer
 from fusejit.ir.simplify import floordiv, modulo
-from fusejit.lower.hardware import WARP, Hardware
+from fusejit.lower.hardware import Hardware
 from fusejit.lower.kernel_ir import SHUFFLE, Body, Read, Statement, Storage, Store, guarded
+from fusejit.schedule.gpu_limits import WARP
 from fusejit.schedule.nest import THREAD_AXES
 
 # Each thread reads this many partial values for itself rather than wait at more barriers.

@@ -6,7 +6,7 @@ from functools import partial, reduce
 
 from fusejit.ir.index import ZERO, Index, Mod, Var, as_index
 from fusejit.ir.intervals import Interval, interval, whole_range
-from fusejit.ir.ranges import evaluate, lower, upper
+from fusejit.ir.ranges import evaluate, lower, round_up, upper
 from fusejit.ir.simplify import maximum, minimum, specialise
 from fusejit.lower.frames import EARLIEST_START, Extent, Frame
 from fusejit.schedule.nest import Member, Split
@@ -142,7 +142,7 @@ def in_whole_vectors(box: Sequence[Extent], member: Member, slide: Slide | None)
             if is_tile and not step.by_parts:
                 # A copy starts where its source is aligned. Others would only pass the cost on.
                 before = extent.origin.constant % lanes if member.is_copy else 0
-                size = as_index(-(-(extent.size.constant + before) // lanes) * lanes)
+                size = as_index(round_up(extent.size.constant + before, lanes))
                 ends = extent.unwrapped and (
                     extent.unwrapped[0] - before,
                     extent.unwrapped[1] + lanes,

@@ -5,18 +5,8 @@ import math
 from fusejit.errors import ScheduleError
 from fusejit.ir.index import ZERO, Index, Var, as_index
 from fusejit.ir.ranges import evaluate
+from fusejit.schedule.gpu_limits import MOST_ALONG, MOST_THREADS
 from fusejit.schedule.nest import BLOCK_AXES, THREAD_AXES, Member, Target, describe
-
-WARP = 32
-MOST_THREADS = 1024
-_MOST = {
-    "threadIdx.x": MOST_THREADS,
-    "threadIdx.y": MOST_THREADS,
-    "threadIdx.z": 64,
-    "blockIdx.x": 2**31 - 1,
-    "blockIdx.y": 65_535,
-    "blockIdx.z": 65_535,
-}
 
 
 class Hardware:
@@ -44,15 +34,16 @@ class Hardware:
     def _extent(self, axis: str, wanted: Index, member: Member) -> Index:
         count = evaluate(wanted)
         if axis in BLOCK_AXES:
-            fits = self.target == "cpu" or count <= _MOST[axis]
-            return wanted if fits else as_index(_MOST[axis])
+            fits = self.target == "cpu" or count <= MOST_ALONG[axis]
+            return wanted if fits else as_index(MOST_ALONG[axis])
         taken = math.prod(self.dimensions(THREAD_AXES))
-        room = min(_MOST[axis], MOST_THREADS // taken)
+        room = min(MOST_ALONG[axis], MOST_THREADS // taken)
         if count > room and member.site is None:
             raise ScheduleError(
                 f"{describe(member.definition)} binds {count} threads to {axis}, which makes "
                 f"{count * taken} in a block. A block has at most {MOST_THREADS:,} threads, and "
-                f"{_MOST[axis]} along this axis. Split the loop, and bind a part of at most {room}."
+                f"{MOST_ALONG[axis]} along this axis. Split the loop, and bind a part of at most "
+                f"{room}."
             )
         return as_index(min(count, room))
 

@@ -83,10 +83,9 @@ class _Hoister:
         varying = {loop.var}
         inside = []
         for statement in loop.body:
-            is_offset = isinstance(statement, Let) and statement.var in self.offsets
             if (
-                is_offset
-                and isinstance(statement, Let)
+                isinstance(statement, Let)
+                and statement.var in self.offsets
                 and statement.value.variables.isdisjoint(varying)
             ):
                 before.append(statement)

@@ -3,14 +3,14 @@
 from fusejit.errors import ScheduleError
 from fusejit.ir.index import Var
 from fusejit.ir.program import VECTOR_BYTES
-from fusejit.ir.ranges import evaluate
+from fusejit.ir.ranges import evaluate, round_up
 from fusejit.lower.footprints import measure_halos
 from fusejit.lower.frames import Frame
 from fusejit.lower.halos import Inference
 from fusejit.lower.kernel_ir import Body, For, Read, Storage, bodies, expressions
+from fusejit.schedule.gpu_limits import MOST_SHARED_BYTES
 from fusejit.schedule.nest import THREAD_AXES, Member, Nest, describe
 
-MOST_SHARED_BYTES = 227 * 1024
 MOST_LOCAL_BYTES = 256 * 1024
 MOST_UNROLLED_COPIES = 1024
 # Python compiles no more than 20 nested blocks.
@@ -99,7 +99,7 @@ def storages(body: Body) -> list[Storage]:
 
 def bytes_in(storage: Storage) -> int:
     """Its size with the padding that aligns the next buffer."""
-    return -(-evaluate(storage.size) * storage.dtype.itemsize // VECTOR_BYTES) * VECTOR_BYTES
+    return round_up(evaluate(storage.size) * storage.dtype.itemsize, VECTOR_BYTES)
 
 
 def check_memory(body: Body, nest: Nest) -> None:

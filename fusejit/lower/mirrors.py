@@ -5,12 +5,11 @@ merged axis. If all accesses are one expression of the loops inside the site, th
 those loops and keeps one element for each iteration.
 """
 
-import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from fusejit.ir.index import ZERO, Index, Var
-from fusejit.ir.ranges import evaluate
+from fusejit.ir.index import ZERO, Index, Var, indices
+from fusejit.ir.ranges import evaluate, volume
 from fusejit.ir.simplify import substitute
 from fusejit.lower.boxes import Access, View
 from fusejit.lower.definitions import Definitions
@@ -50,7 +49,7 @@ def find_mirror(
             template, variables = at, running
             # On a tie, only a mirror passes on the readers' unrolling, which registers need.
             unrolled = any(levels[var].mode != "serial" for var in running if var in levels)
-            if _volume(v.stop for v in running) >= _volume(e.size for e in box) + unrolled:
+            if volume(v.stop for v in running) >= volume(e.size for e in box) + unrolled:
                 return None
         if len(running) != len(variables) or any(var.start is not ZERO for var in running):
             return None
@@ -60,7 +59,7 @@ def find_mirror(
         renamed = {mine: theirs.index for mine, theirs in pairs}
         if tuple(substitute(index, renamed) for index in at) != template:
             return None
-        positions[access.at] = tuple(var.index for var in running)
+        positions[access.at] = indices(running)
     axes = {var: Axis(var.name.rpartition("_")[2].removeprefix("d")) for var in variables}
     modes = {axes[var]: levels[var].mode for var in variables if var in levels}
     loops = Loops(
@@ -72,7 +71,3 @@ def find_mirror(
         vectorized=frozenset(axis for axis, mode in modes.items() if mode == "vector"),
     )
     return Mirror(loops, tuple(variables), template, positions)
-
-
-def _volume(sizes: Iterable[Index]) -> int:
-    return math.prod(map(evaluate, sizes))

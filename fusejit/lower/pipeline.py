@@ -7,7 +7,7 @@ from fusejit import scalars
 from fusejit.ir.expr import Apply, Expr, Load
 from fusejit.ir.index import Var, product
 from fusejit.ir.program import Stage, Write
-from fusejit.ir.ranges import evaluate
+from fusejit.ir.ranges import evaluate, volume
 from fusejit.ir.rewrite import walk
 from fusejit.ir.simplify import unflatten
 from fusejit.lower.allocation import allocate
@@ -117,7 +117,7 @@ def _work(stage: Stage) -> int:
 
     def cost(node: Expr) -> int:
         each = scalars.cost(node.op, node.args[0].dtype) if isinstance(node, Apply) else 0
-        repeats = math.prod(evaluate(axis.stop) for axis in node.variables & inlined)
+        repeats = volume(axis.stop for axis in node.variables & inlined)
         return (each + isinstance(node, Load)) * repeats
 
-    return math.prod(evaluate(axis.stop) for axis in own) * (1 + sum(map(cost, walk(stage.body))))
+    return volume(axis.stop for axis in own) * (1 + sum(map(cost, walk(stage.body))))

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from fusejit.ir.expr import Load, Reduce
 from fusejit.ir.index import Div, Index, Var
 from fusejit.ir.program import Array, Loop, Stage, Step, Write
+from fusejit.ir.ranges import volume
 from fusejit.ir.rewrite import walk
-from fusejit.planning.regions import volume
 
 # Axes up to these lengths keep constant extents, so that their loops unroll.
 _TINY = 4

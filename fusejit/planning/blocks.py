@@ -10,7 +10,7 @@ from fusejit.planning.hazards import position, reads_own_neighbours
 from fusejit.planning.liveness import arrays_in, arrays_read, leaves, unshared, without_dead_work
 from fusejit.planning.regions import Region, is_thin
 from fusejit.planning.temporaries import Temporaries
-from fusejit.planning.versions import Version, indices
+from fusejit.planning.versions import Version
 
 _MOST_PIECES = 32
 
@@ -133,7 +133,7 @@ class _Gatherer:
             return False
         if is_thin(stage.shape, version.array):
             return not all(piece.region.is_thin for piece in version.pieces)
-        is_pointwise = piece.value(node.at).at == indices(stage.axes)
+        is_pointwise = piece.value(node.at).at == stage.point
         return not (is_pointwise and piece.region.holds_all(node.at))
 
     def _must_wait(self, write: Write, region: Region | None) -> bool:
@@ -192,7 +192,7 @@ class _Gatherer:
 
     def _spill(self, stage: Stage, component: int) -> Write:
         array = self._temporaries.new(stage.name, stage.dtypes[component], stage.shape)
-        return Write(array, indices(stage.axes), stage, component)
+        return Write(array, stage.point, stage, component)
 
     def _pending_writes(self) -> list[Write]:
         """Dirty regions, or whole arrays where a loop had better alternate between two buffers."""
@@ -210,7 +210,7 @@ def _unwrapped(stage: Stage) -> Stage:
         case (Load(Stage() as source, at),) if (
             not (stage.name or stage.reducer)
             and len(source.body) == 1
-            and (at, source.shape) == (indices(stage.axes), stage.shape)
+            and (at, source.shape) == (stage.point, stage.shape)
         ):
             return source
     return stage

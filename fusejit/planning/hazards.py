@@ -9,7 +9,6 @@ from fusejit.ir.program import Array, Block, Stage, Write
 from fusejit.ir.rewrite import loads, walk
 from fusejit.ir.simplify import substitute
 from fusejit.planning.regions import Region
-from fusejit.planning.versions import indices
 from fusejit.schedule.nest import THREAD_AXES, Member, Merge, Nest
 
 # Lowering nests branches at least this deep before it computes both sides.
@@ -28,7 +27,7 @@ def reads_own_neighbours(writes: Sequence[Write]) -> set[Array]:
         for node in loads(stage.body):
             is_aligned = stage in written or stage not in shifted
             if isinstance(node.source, Stage):
-                if not (is_aligned and node.at == indices(stage.axes)):
+                if not (is_aligned and node.at == stage.point):
                     shifted.add(node.source)
             elif not all(
                 (is_aligned and node.at == position(write, stage)) or _misses(write, node, ())
@@ -109,7 +108,7 @@ def _rows_held(nest: Nest) -> dict[Stage, dict[Var, set[Var]]]:
 
 def position(write: Write, stage: Stage) -> tuple[Index, ...]:
     """Where `write` lands when the axes of `stage` stand for those of its own stage."""
-    renaming = dict(zip(write.stage.axes, indices(stage.axes), strict=False))
+    renaming = dict(zip(write.stage.axes, stage.point, strict=False))
     return tuple(substitute(index, renaming) for index in write.at)
 
 

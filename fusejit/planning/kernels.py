@@ -8,12 +8,12 @@ from dataclasses import replace
 from fusejit.emit.code import KernelCode
 from fusejit.emit.kernel import emit
 from fusejit.ir.expr import load
+from fusejit.ir.index import indices
 from fusejit.ir.program import Array, Block, Stage, Write, new_axes
 from fusejit.lower.pipeline import lower
 from fusejit.planning.sequence import BlockCode
 from fusejit.planning.storage import Storage, StoredNest
 from fusejit.planning.sweeps import Sweep, can_sweep, swept
-from fusejit.planning.versions import indices
 from fusejit.schedule.auto import complete_schedule
 from fusejit.schedule.nest import Nest, Target
 from fusejit.schedule.nests import build_nests

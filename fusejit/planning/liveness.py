@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from fusejit.ir.program import Array, Block, Loop, Stage, Step, Write
-from fusejit.ir.ranges import evaluate
-from fusejit.planning.regions import Region, volume
+from fusejit.ir.ranges import volume
+from fusejit.planning.regions import Region
 
 # Only so many of the following writes are searched for one that covers an earlier write.
 _LOOKAHEAD = 8
@@ -57,10 +57,6 @@ def unshared(arrays: Sequence[Array]) -> frozenset[Array]:
     return frozenset(array for array in arrays if users[array.memory] == 1)
 
 
-def trips(loop: Loop) -> int:
-    return evaluate(loop.counter.stop - loop.counter.start)
-
-
 def wholly_written(writes: Iterable[Write]) -> set[Array]:
     """The arrays that `writes`, which must not overlap, cover between them."""
     dirty: Counter[Array] = Counter()
@@ -102,7 +98,7 @@ class _Pruner:
                     live -= {array.memory for array in wholly_written(needed) & self._unshared}
                     self._read(block.stages, live)
                     kept.append(block)
-                case Loop(counter, body) if trips(step) > 0:
+                case Loop(counter, body) if step.trips > 0:
                     body, escaping = self._prune_loop(body, live)
                     live, later, exposed = set(escaping), {}, {}
                     kept += [Loop(counter, body)] if body else []

@@ -1,13 +1,11 @@
 """Writes some outputs through a copy, so that placement is free to inline or stage the original."""
 
-import math
 from collections.abc import Sequence, Set
 from dataclasses import replace
 
 from fusejit.ir.expr import load
-from fusejit.ir.index import Index
 from fusejit.ir.program import Array, Block, Loop, Stage, Step, Write
-from fusejit.ir.ranges import evaluate
+from fusejit.ir.ranges import volume
 from fusejit.ir.rewrite import post_order
 
 _LEAST_SAVING = 16
@@ -50,14 +48,10 @@ def _through_copies(block: Block) -> Block:
 def _has_small_inputs(stage: Stage) -> bool:
     needed = list(post_order([stage], lambda producer: producer.producers))
     arrays = {source for each in needed for source in each.sources if isinstance(source, Array)}
-    return _LEAST_SAVING * sum(_size(array.shape) for array in arrays) < _size(stage.shape)
-
-
-def _size(shape: tuple[Index, ...]) -> int:
-    return math.prod(map(evaluate, shape))
+    return _LEAST_SAVING * sum(volume(array.shape) for array in arrays) < volume(stage.shape)
 
 
 def _through_copy(write: Write) -> Write:
     stage = write.stage
-    value = load(stage, (axis.index for axis in stage.axes), write.component)
+    value = load(stage, stage.point, write.component)
     return replace(write, stage=Stage("", stage.axes, (value,), stage.line), component=0)

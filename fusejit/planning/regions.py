@@ -9,7 +9,7 @@ from functools import cached_property
 
 from fusejit.ir.index import ONE, ZERO, Conditions, Index, Var
 from fusejit.ir.program import Array, Write
-from fusejit.ir.ranges import evaluate, holds
+from fusejit.ir.ranges import evaluate, holds, volume
 from fusejit.ir.simplify import floordiv, modulo
 
 # A region that is this many times smaller than its array is a boundary, whatever its rank.
@@ -21,10 +21,6 @@ def certain(condition: Index, facts: Iterable[Index] = ()) -> bool:
     if condition.variables or condition.lookups:
         return holds(condition, facts, exact=True)
     return evaluate(condition) >= 0
-
-
-def volume(shape: Iterable[Index]) -> int:
-    return math.prod(map(evaluate, shape))
 
 
 def is_thin(shape: Sequence[Index], array: Array) -> bool:

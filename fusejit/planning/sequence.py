@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from fusejit.emit.code import KernelCode, Parameter, Repeat
 from fusejit.ir.index import ZERO, Index, Var, as_index
 from fusejit.ir.program import Array, Block, Loop, Step
-from fusejit.planning.liveness import trips
 from fusejit.planning.seeds import Seeds
 from fusejit.planning.sweeps import Sweep
 from fusejit.planning.temporaries import Launch
@@ -101,7 +100,7 @@ class Sequencer:
             value = loop.counter.start + done + number
             return self._steps(loop.body, {**counters, loop.counter: value})
 
-        count, before = trips(loop) - done, self._away
+        count, before = loop.trips - done, self._away
         if count <= 1:
             return trip(ZERO) if count else []
         counter = Var(loop.counter.name, as_index(count))

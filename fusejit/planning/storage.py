@@ -14,7 +14,6 @@ from fusejit.ir.program import Array, Block, Stage, Write
 from fusejit.planning.hazards import Reads
 from fusejit.planning.liveness import arrays_read, wholly_written
 from fusejit.planning.temporaries import Temporaries
-from fusejit.planning.versions import indices
 from fusejit.schedule.nest import Nest, Result
 
 
@@ -61,7 +60,7 @@ class Storage:
                 waiting = [w for w in targets if w in unsafe and w.array not in swapped]
                 if waiting or not targets:
                     stores.append(self._kept(nest, result))
-                    copies += [copy_of(stores[-1], write) for write in waiting]
+                    copies += [_copy_of(stores[-1], write) for write in waiting]
                 stores += [
                     replace(write, array=self._spare(write.array))
                     if write.array in swapped
@@ -81,7 +80,7 @@ class Storage:
         dtype = stage.dtypes[result.component]
         array = self._temporaries.new(result.name, dtype, stage.shape, _layout(nest, stage))
         self.short_lived.add(array.memory)
-        return Write(array, indices(stage.axes), stage, result.component)
+        return Write(array, stage.point, stage, result.component)
 
     def _spare(self, array: Array) -> Array:
         if array not in self.spares:
@@ -89,7 +88,7 @@ class Storage:
         return self.spares[array]
 
 
-def copy_of(source: Write, target: Write) -> Write:
+def _copy_of(source: Write, target: Write) -> Write:
     """A write like `target`, of what `source` has stored."""
     stage = Stage("", source.stage.axes, (load(source.array, source.at),), source.stage.line)
     return Write(target.array, target.at, stage)

@@ -12,10 +12,8 @@ from fusejit.ir.program import Array, Block, Loop, Stage, Step, Write
 from fusejit.ir.rewrite import loads
 from fusejit.lower.kernel_ir import For, KernelIR
 from fusejit.planning.hazards import position
-from fusejit.planning.liveness import trips
 from fusejit.planning.storage import StoredBlock
 from fusejit.planning.time_tiling import innermost_loops
-from fusejit.planning.versions import indices
 
 
 @dataclass(frozen=True)
@@ -33,7 +31,7 @@ def find_sweeps(steps: Sequence[Step]) -> Iterator[tuple[Block, Sweep]]:
         match loop:
             case Loop(counter, (Block() as block,)) if _has_independent_columns(block):
                 first, last = (Var(f"{end}_step", counter.stop + 1) for end in ("first", "last"))
-                yield block, Sweep(counter, first, last, trips(loop))
+                yield block, Sweep(counter, first, last, loop.trips)
 
 
 def _has_independent_columns(block: Block) -> bool:
@@ -48,7 +46,7 @@ def _has_independent_columns(block: Block) -> bool:
             if isinstance(node.source, Stage):
                 if node.source not in carried:
                     continue
-                is_own = node.at == indices(stage.axes)
+                is_own = node.at == stage.point
             elif node.source.memory in memories:
                 writes = written.get(node.source, [])
                 is_own = bool(writes) and all(_in_column(node.at, w, stage) for w in writes)

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from fusejit.emit.code import KernelCode, Repeat
 from fusejit.ir.expr import DType
-from fusejit.ir.index import Index, row_major_strides
+from fusejit.ir.index import Index, dense_strides
 from fusejit.ir.program import Array
 
 Launch = KernelCode | Repeat
@@ -23,10 +23,8 @@ class Temporaries:
         self, name: str, dtype: DType, shape: tuple[Index, ...], order: Sequence[int] = ()
     ) -> Array:
         """A dense array. `order` lists its axes from the slowest to the fastest."""
-        order = order or range(len(shape))
-        strides = dict(zip(order, row_major_strides(shape[axis] for axis in order), strict=True))
-        layout = tuple(strides[axis] for axis in range(len(shape)))
-        return Array(name, dtype, shape, layout, -1, next(self._memories), temporary=True)
+        strides = dense_strides(shape, order or range(len(shape)))
+        return Array(name, dtype, shape, strides, -1, next(self._memories), temporary=True)
 
     def like(self, array: Array, name: str) -> Array:
         """An array that a kernel made for `array` can be given instead."""

@@ -6,10 +6,11 @@ from dataclasses import replace
 from fusejit.ir.expr import Expr, Load
 from fusejit.ir.index import Index, Size, Var
 from fusejit.ir.program import Block, Loop, Stage, Step, Write
+from fusejit.ir.ranges import volume
 from fusejit.ir.rewrite import rewrite, substitute
 from fusejit.ir.simplify import substitute as substitute_index
-from fusejit.planning.liveness import leaves, trips
-from fusejit.planning.regions import Region, volume
+from fusejit.planning.liveness import leaves
+from fusejit.planning.regions import Region
 from fusejit.schedule.auto import steps_per_pass
 from fusejit.schedule.nest import Target
 
@@ -37,7 +38,7 @@ def best_factor(
             return 1
         loops = list(innermost_loops(tiled(1)))
     factors = [
-        steps_per_pass(loop.body[0], trips(loop), target, variant)
+        steps_per_pass(loop.body[0], loop.trips, target, variant)
         if len(loop.body) == 1 and isinstance(loop.body[0], Block)
         else 1
         for loop in loops
@@ -62,8 +63,8 @@ def unrolled(steps: Sequence[Step], factor: int, tiles: set[Loop]) -> tuple[Step
         elif any(isinstance(inner, Loop) for inner in step.body):
             result.append(Loop(step.counter, unrolled(step.body, factor, tiles)))
         else:
-            width = min(factor, trips(step))
-            whole, rest = divmod(trips(step), width)
+            width = min(factor, step.trips)
+            whole, rest = divmod(step.trips, width)
             tile = _stretch(step, rest, whole, width)
             tiles.add(tile)
             # The odd steps come first, so that names and outputs mean the stages of the tile.

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from fusejit.ir.expr import Expr, Load, load, select
-from fusejit.ir.index import ONE, ZERO, Index, Var
+from fusejit.ir.index import ONE, ZERO, Index, indices
 from fusejit.ir.program import Array, Stage, Write, new_axes
-from fusejit.planning.regions import Region, certain, point_written_to, volume
+from fusejit.ir.ranges import volume
+from fusejit.planning.regions import Region, certain, point_written_to
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,11 +108,7 @@ class Version:
         return [self._whole_write()]
 
     def _whole_write(self) -> Write:
-        return Write(self.array, indices(self.stage.axes), self.stage)
-
-
-def indices(axes: Sequence[Var]) -> tuple[Index, ...]:
-    return tuple(axis.index for axis in axes)
+        return Write(self.array, self.stage.point, self.stage)
 
 
 def _visible_writes(piece: Piece) -> list[Write]:

@@ -1,7 +1,6 @@
 """Compiles each thing once: looks in memory, then on disk, and only then runs a compiler."""
 
 import hashlib
-import threading
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -11,7 +10,7 @@ from fusejit.emit.code import KernelCode, Parameter, Scratch, TaskBound
 from fusejit.ir.expr import Scalar
 from fusejit.ir.program import Array
 from fusejit.runtime import cache as disk
-from fusejit.runtime.forking import on_fork
+from fusejit.runtime.forking import fork_safe_lock
 
 Loaded = TypeVar("Loaded")
 
@@ -20,13 +19,8 @@ MOST_IN_MEMORY = 512
 
 _in_memory: dict[tuple[str, object], Any] = {}
 
-# Numba and LLVM compile one thing at a time. A child must not inherit either in mid-compile.
-compiler_lock = threading.RLock()
-on_fork(
-    before=compiler_lock.acquire,
-    after_in_parent=compiler_lock.release,
-    after_in_child=compiler_lock.release,
-)
+# Numba and LLVM compile one thing at a time.
+compiler_lock = fork_safe_lock()
 
 
 def compiled(

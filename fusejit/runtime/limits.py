@@ -6,11 +6,7 @@ import numpy as np
 
 from fusejit.emit.code import KernelCode
 from fusejit.errors import KernelError
-
-MOST_THREADS = 1024
-MOST_SHARED_BYTES = 227 * 1024
-_LARGEST_BLOCK = (1024, 1024, 64)
-_LARGEST_GRID = (2**31 - 1, 65535, 65535)
+from fusejit.schedule.gpu_limits import MOST_ALONG, MOST_SHARED_BYTES, MOST_THREADS
 
 
 def check_launch(kernel: KernelCode, shared_bytes: int) -> None:
@@ -24,9 +20,13 @@ def check_launch(kernel: KernelCode, shared_bytes: int) -> None:
         figures += [
             ("the number of threads in a block", math.prod(kernel.block), MOST_THREADS),
             ("shared memory in bytes", shared_bytes, MOST_SHARED_BYTES),
-            *zip((f"blockDim.{axis}" for axis in "xyz"), kernel.block, _LARGEST_BLOCK, strict=True),
-            *zip((f"gridDim.{axis}" for axis in "xyz"), kernel.grid, _LARGEST_GRID, strict=True),
         ]
+        for kind, what, extents in (
+            ("thread", "block", kernel.block),
+            ("block", "grid", kernel.grid),
+        ):
+            for axis, extent in zip("xyz", extents, strict=True):
+                figures.append((f"{what}Dim.{axis}", extent, MOST_ALONG[f"{kind}Idx.{axis}"]))
     for what, value, limit in figures:
         if value > limit:
             raise KernelError(

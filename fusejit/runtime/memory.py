@@ -10,14 +10,14 @@ from numpy.typing import NDArray
 from fusejit.emit.code import KernelCode, Launches, Scratch
 from fusejit.ir.expr import DType
 from fusejit.ir.program import VECTOR_BYTES, Array
-from fusejit.ir.ranges import evaluate
+from fusejit.ir.ranges import evaluate, round_up
 from fusejit.runtime.steps import kernels
 
 ALIGNMENT = 64
 
 
 def aligned(size: int, alignment: int = ALIGNMENT) -> int:
-    return -(-size // alignment) * alignment
+    return round_up(size, alignment)
 
 
 def dimensions(array: Array) -> list[tuple[int, int]]:

@@ -49,7 +49,7 @@ def _joined(group: Sequence[Member]) -> Member:
     if len(group) == 1:
         return leader
     inliner = Inliner({member.stage: member.definition for member in group}.get)
-    at = tuple(axis.index for axis in leader.definition.axes)
+    at = leader.definition.point
     values = inliner.expand(value for member in group for value in element(member.definition, at))
     stage = replace(leader.definition, body=values)
     names = tuple(member.name for member in group for _ in member.stage.body)

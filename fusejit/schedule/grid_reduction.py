@@ -6,10 +6,11 @@ Atomics would need one kernel less, but would round differently from run to run.
 import dataclasses
 
 from fusejit.ir.expr import load
-from fusejit.ir.index import Var
+from fusejit.ir.index import Var, indices
 from fusejit.ir.program import Stage, new_axes
 from fusejit.ir.ranges import evaluate
 from fusejit.schedule.domain import axis_extents
+from fusejit.schedule.gpu_limits import WARP
 from fusejit.schedule.nest import (
     BLOCK_AXES,
     Axis,
@@ -24,7 +25,6 @@ from fusejit.schedule.nest import (
 from fusejit.schedule.state import default_loops
 
 _THREADS = 256
-_WARP = 32
 _CPU_COLUMNS = 1024
 _CPU_RUN = 32
 
@@ -52,7 +52,7 @@ def split_grid_reduction(nest: Nest, target: Target) -> tuple[Nest, ...]:
         root=dataclasses.replace(root, definition=unfinished),
         results=tuple(Result(partial, name, k, k) for k in components),
     )
-    at = [var.index for var in own.axes + blocks]
+    at = indices(own.axes + blocks)
     body = tuple(load(partial, at, k) for k in components)
     total = dataclasses.replace(own, body=body, reduce_axes=blocks)
     second = Nest(Member(root.stage, total, _final_loops(total, target)), (), nest.results, ())
@@ -79,10 +79,10 @@ def _final_loops(total: Stage, target: Target) -> Loops:
     bindings = {}
     wide = any(evaluate(extent) > 1 for extent in total.shape)
     if plain.axes:
-        columns = _CPU_COLUMNS if target == "cpu" else _WARP if wide else 1
+        columns = _CPU_COLUMNS if target == "cpu" else WARP if wide else 1
         order += split(merged(plain.axes, "k"), columns)
         bindings = {order[0]: "blockIdx.x"} | ({order[1]: "threadIdx.x"} if wide else {})
-    run = _CPU_RUN if target == "cpu" else _THREADS // _WARP
+    run = _CPU_RUN if target == "cpu" else _THREADS // WARP
     rows, lanes = split(merged(plain.reduce_axes, "block"), run if wide else _THREADS)
     bindings[lanes] = "threadIdx.y" if wide else "threadIdx.x"
     order[1:1] = [rows, lanes]

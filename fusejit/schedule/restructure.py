@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Sequence
 
 from fusejit.ir.expr import Expr, Load, load, select
-from fusejit.ir.index import Index, Var
+from fusejit.ir.index import Index, Var, indices
 from fusejit.ir.program import Array, Block, Stage, new_axes
 from fusejit.ir.rewrite import post_order, rewrite, substitute
 from fusejit.schedule.domain import axis_extents, axis_values
@@ -30,7 +30,7 @@ def input_arrays(
 def cache(state: ScheduleState, array: Array, near: StageState) -> StageState:
     """Put a copy of `array` between it and all its readers in the block of `near`."""
     axes = new_axes(array.shape)
-    body = (load(array, (axis.index for axis in axes)),)
+    body = (load(array, indices(axes)),)
     copy = Stage(array.name, axes, body, near.stage.line)
     added = state.add(copy, before=_redirect(state, near.block, array, copy)[0])
     added.is_cache = True
@@ -99,7 +99,7 @@ def rfactor(state: ScheduleState, total: StageState, factored: Sequence[Axis]) -
     partial.aliases = dict(zip(kept, partial.loops.axes[len(spatial) :], strict=True))
 
     remaining = tuple(Var(axis.name, extents[axis]) for axis in kept)
-    at = [var.index for var in stage.axes + remaining]
+    at = indices(stage.axes + remaining)
     body = tuple(load(partial.stage, at, component) for component in range(len(stage.body)))
     total.definition = dataclasses.replace(
         stage,

@@ -6,7 +6,7 @@ from functools import reduce
 from typing import Any
 
 from fusejit.ir.expr import Expr, const, select
-from fusejit.ir.index import Var
+from fusejit.ir.index import Var, indices
 from fusejit.ir.program import Stage
 from fusejit.ir.ranges import evaluate, holds
 from fusejit.ir.reducer import Reducer
@@ -96,13 +96,13 @@ def join(group: Sequence[StageState]) -> tuple[Stage, Loops, tuple[Result, ...]]
     if followers:
         pairs = zip(own.axes, shapes, strict=True)
         axes = tuple(Var(axis.name, max(extents, key=evaluate)) for axis, extents in pairs)
-    at = tuple(axis.index for axis in axes)
+    at = indices(axes)
     body: list[Expr] = []
     results: list[Result] = []
     for stage in group:
         definition = stage.definition
         if shares_reduction:
-            values = at + tuple(axis.index for axis in own.reduce_axes)
+            values = at + indices(own.reduce_axes)
             point = dict(zip(definition.axes + definition.reduce_axes, values, strict=True))
             components = substitute(definition.body, point)
         else:

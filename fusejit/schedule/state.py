@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import dataclasses
-import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from fusejit.errors import ScheduleError
 from fusejit.ir.expr import load
 from fusejit.ir.program import Array, Block, Stage
-from fusejit.ir.ranges import evaluate
+from fusejit.ir.ranges import volume
 from fusejit.ir.rewrite import post_order
 from fusejit.schedule.nest import Axis, Loops, Memory, Swizzle, Target, describe
 from fusejit.schedule.script import Script
@@ -85,7 +84,7 @@ def default_loops(stage: Stage) -> Loops:
 
 def _main_writer(writers: Sequence[StageState]) -> StageState:
     """The last to write much of an array: not a boundary, nor what a loop starts from."""
-    sizes = {writer: math.prod(map(evaluate, writer.stage.shape)) for writer in writers}
+    sizes = {writer: volume(writer.stage.shape) for writer in writers}
     return next(w for w in reversed(writers) if sizes[w] * 4 > max(sizes.values()))
 
 
@@ -151,7 +150,7 @@ class ScheduleState:
     def add_copy(self, state: StageState) -> StageState:
         """Give an output's writes to a new stage that copies it, so that it is free to move."""
         written, state.stage = state.stage, dataclasses.replace(state.stage)
-        at = [axis.index for axis in written.axes]
+        at = written.point
         body = tuple(load(state.stage, at, component) for component in range(len(written.body)))
         definition = Stage(written.name, written.axes, body, written.line)
         copy = StageState(written, definition, state.block, default_loops(definition), True)

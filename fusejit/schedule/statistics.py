@@ -32,7 +32,7 @@ def absorb_reduction(state: ScheduleState, stage: StageState) -> None:
             (rest,) = finish(tuple(const(0, dtype) for dtype in source.dtypes))
             if rest.variables or (source.shape, at) != (
                 own.shape,
-                tuple(a.index for a in own.axes),
+                own.point,
             ):
                 return
             stage.definition = dataclasses.replace(

@@ -1,16 +1,13 @@
 """Deep copies in which arrays keep their strides, alignment and overlap."""
 
 import copy
-import ctypes
 from collections.abc import Iterator
 from types import FunctionType, ModuleType
 from typing import Any, TypeVar
 
 import numpy as np
-from numpy.lib.array_utils import byte_bounds
-from numpy.typing import NDArray
 
-from fusejit.ir.program import VECTOR_BYTES
+from fusejit.trace.overlap import twins
 
 Value = TypeVar("Value")
 
@@ -43,31 +40,8 @@ def clone(value: Value) -> Value:
         if type(leaf) is np.ndarray and leaf.size and not leaf.dtype.hasobject
     ]
     copies: dict[int, Any] = {}
-    for group in _overlapping(arrays):
-        copies |= {id(array): twin for array, twin in zip(group, _together(group), strict=True)}
-    return copy.deepcopy(value, copies)
-
-
-def _overlapping(arrays: list[NDArray[Any]]) -> list[list[NDArray[Any]]]:
-    groups: list[list[NDArray[Any]]] = []
-    end = 0
-    for array in sorted(arrays, key=byte_bounds):
-        low, high = byte_bounds(array)
-        if low >= end:
-            groups.append([])
-        groups[-1].append(array)
-        end = max(end, high)
-    return groups
-
-
-def _together(group: list[NDArray[Any]]) -> Iterator[NDArray[Any]]:
-    """Views like those of `group`, of one copy of the bytes that they span."""
-    low, high = byte_bounds(group[0])[0], max(byte_bounds(array)[1] for array in group)
-    memory = np.zeros(high - low + VECTOR_BYTES, np.uint8)
-    start = (low - memory.ctypes.data) % VECTOR_BYTES
-    ctypes.memmove(memory.ctypes.data + start, low, high - low)
-    for array in group:
-        offset = start + array.ctypes.data - low
-        twin: NDArray[Any] = np.ndarray(array.shape, array.dtype, memory, offset, array.strides)
+    for array, twin in zip(arrays, twins(arrays), strict=True):
+        twin[...] = array
         twin.flags.writeable = array.flags.writeable
-        yield twin
+        copies[id(array)] = twin
+    return copy.deepcopy(value, copies)

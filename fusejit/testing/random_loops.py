@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from fusejit.ir.index import Index
-from fusejit.ir.ranges import evaluate
+from fusejit.ir.ranges import evaluate, round_up
 from fusejit.schedule.domain import axis_extents
 from fusejit.schedule.handle import StageHandle
 from fusejit.schedule.nest import BLOCK_AXES, THREAD_AXES, Axis
@@ -81,7 +81,7 @@ class _Drawer:
         """A number to split by that does not leave most iterations idle."""
         extent = self._extents()[axis]
         room = self.most_iterations * extent // self._iterations()
-        return self.choose.among([n for n in counts if n == 1 or -(-extent // n) * n <= room])
+        return self.choose.among([n for n in counts if n == 1 or round_up(extent, n) <= room])
 
     def tile(self) -> None:
         """The usual shape of a kernel, which chance alone would seldom find."""

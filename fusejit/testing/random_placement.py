@@ -9,20 +9,16 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from fusejit.ir.index import Index
-from fusejit.ir.ranges import evaluate
+from fusejit.ir.ranges import evaluate, volume
 from fusejit.ir.rewrite import loads, post_order
-from fusejit.lower.halos import infer_halos
-from fusejit.lower.limits import crossing_threads
 from fusejit.schedule.handle import StageHandle
-from fusejit.schedule.nest import BLOCK_AXES, Axis, Memory, Nest
-from fusejit.schedule.nests import nest_around
+from fusejit.schedule.nest import BLOCK_AXES, Axis, Memory
 from fusejit.schedule.siblings import reduce_alike, reduces_plainly
 from fusejit.schedule.state import At, Root, ScheduleState, StageState, With
 from fusejit.testing.choices import Chooser
+from fusejit.testing.measuring import Box, measure_box, would_share_locals
 from fusejit.testing.random_loops import Resources, draw_loops
 
 # Recomputation multiplies along a chain. These keep both kernels and their runs short.
@@ -76,7 +72,7 @@ class _Kernel:
     keeps_reduce_loops: bool = True
     has_locals: bool = False
 
-    def has_room(self, box: _Box) -> bool:
+    def has_room(self, box: Box) -> bool:
         return self.buffer_bytes + box.bytes <= _MOST_BUFFER_BYTES
 
 
@@ -89,14 +85,6 @@ class _Demand:
     evaluations: int = 0
 
 
-@dataclass(frozen=True)
-class _Box:
-    sizes: tuple[Index, ...]
-    bytes: int
-    evaluations: int
-    slides: bool
-
-
 def place_stages(choose: Chooser, state: ScheduleState) -> None:
     _Placer(choose, state).run()
 
@@ -107,7 +95,7 @@ class _Placer:
         self.demands: dict[StageState, _Demand] = {}
         self.kernels: dict[StageState, _Kernel] = {}
         self.sites: dict[StageState, _Site] = {}
-        self.boxes: dict[StageState, _Box] = {}
+        self.boxes: dict[StageState, Box] = {}
         self.automatic: set[StageState] = set()
 
     def run(self) -> None:
@@ -130,7 +118,7 @@ class _Placer:
         return StageHandle(self.state, stage)
 
     def _place(self, stage: StageState, demand: _Demand) -> None:
-        is_reused = demand.copies > 1 or demand.evaluations > _volume(stage.stage.shape)
+        is_reused = demand.copies > 1 or demand.evaluations > volume(stage.stage.shape)
         places = _REUSED_PLACES if is_reused else _PLACES
         if stage.is_output:
             places = _READ_OUTPUT_PLACES if demand.readers else _OUTPUT_PLACES
@@ -157,7 +145,7 @@ class _Placer:
             self._note_reads(stage, demand)
 
     def _inlines_cheaply(self, stage: StageState, demand: _Demand) -> bool:
-        is_small = demand.copies * min(_terms(stage), 32) <= _MOST_INLINED_COPIES
+        is_small = demand.copies * min(stage.definition.terms, 32) <= _MOST_INLINED_COPIES
         return is_small and _is_affordable(stage, demand.evaluations)
 
     def _lead(self, stage: StageState, demand: _Demand) -> None:
@@ -167,14 +155,14 @@ class _Placer:
         if stage not in self.automatic:
             shape = stage.definition.shape
             draw_loops(self.choose, self.state, stage, shape, kernel.resources, is_root=True)
-        self._note_reads(stage, _Demand({stage: None}, 1, _volume(stage.definition.shape)))
+        self._note_reads(stage, _Demand({stage: None}, 1, volume(stage.definition.shape)))
 
     def _note_reads(self, stage: StageState, own: _Demand) -> None:
         counts = Counter(node.source for node in loads(stage.definition.body))
         for producer in self.state.producers(stage):
             demand = self.demands.setdefault(producer, _Demand())
             has_loops = stage in own.readers
-            terms = _terms(stage)
+            terms = stage.definition.terms
             demand.readers |= own.readers
             demand.copies += own.copies * counts[producer.stage] * (1 if has_loops else terms)
             demand.evaluations += own.evaluations * counts[producer.stage] * terms
@@ -196,7 +184,7 @@ class _Placer:
                 self.kernels[reader].needs.add(kernel)
         # Readers in the same kernel compute a sibling again.
         readers = [kernel.root, *(r for r in demand.readers if self.kernels[r] is kernel)]
-        evaluations = demand.evaluations + _volume(stage.definition.shape)
+        evaluations = demand.evaluations + volume(stage.definition.shape)
         self._note_reads(stage, _Demand(dict.fromkeys(readers), demand.copies + 1, evaluations))
         return True
 
@@ -206,22 +194,16 @@ class _Placer:
         if root in self.automatic or root.block is not stage.block or len(own) != len(theirs):
             return False
         widest = math.prod(map(max, map(evaluate, own), map(evaluate, theirs)))
-        if widest > _MOST_WIDENING * _volume(theirs) or not self._inlines_cheaply(stage, demand):
+        if widest > _MOST_WIDENING * volume(theirs) or not self._inlines_cheaply(stage, demand):
             return False
         hosts_in_reduction = any(_is_in_reduction(site, root) for site in kernel.sites)
         if not reduce_alike(stage, root) and (hosts_in_reduction or not reduces_plainly(root)):
             return False
         earlier = set(post_order(kernel.needs, lambda other: other.needs))
         is_in_order = earlier.isdisjoint(self.kernels[reader] for reader in demand.readers)
-        return is_in_order and self._keeps_locals_private(stage, kernel)
-
-    def _keeps_locals_private(self, sibling: StageState, kernel: _Kernel) -> bool:
-        """A wider sibling can give a loop of one thread several, which may then share elements."""
-        if not kernel.has_locals:
-            return True
-        inference = infer_halos(self._nest_if(sibling, With(kernel.root)), "cuda")
-        members = inference.nest.members
-        return not any(m.memory == "local" and crossing_threads(m, inference) for m in members)
+        return is_in_order and not (
+            kernel.has_locals and would_share_locals(self.state, stage, root)
+        )
 
     def _place_output_in_tile(self, stage: StageState, demand: _Demand) -> bool:
         """Keep an output in its readers' shared memory. A new sibling stores it from there."""
@@ -233,8 +215,8 @@ class _Placer:
         self._handle(stage).compute_at(self._handle(root), site.axis, "shared")
         copy = self.state.stages[self.state.stages.index(stage) + 1]
         copy.placement = With(root)
-        self._note_reads(copy, _Demand({root: None}, 1, _volume(stage.stage.shape)))
-        box = self._measure(stage, At(root, site.axis, "shared"))
+        self._note_reads(copy, _Demand({root: None}, 1, volume(stage.stage.shape)))
+        box = measure_box(self.state, stage, At(root, site.axis, "shared"))
         if box and kernel.has_room(box) and _is_affordable(stage, box.evaluations):
             stage.placement = At(root, site.axis, "shared")
             self._fill(stage, site, "shared", box, slides=False)
@@ -260,7 +242,7 @@ class _Placer:
         if stage.is_output or not leaders:
             return False
         leader = self.choose.among(leaders)
-        box, kernel = self._measure(stage, With(leader)), self.kernels[leader]
+        box, kernel = measure_box(self.state, stage, With(leader)), self.kernels[leader]
         if not (box and box.sizes == self.boxes[leader].sizes and kernel.has_room(box)):
             return False
         self._handle(stage).compute_with(self._handle(leader))
@@ -288,7 +270,7 @@ class _Placer:
         site = sliding or self.choose.among([legal[-1], *reversed(legal)])
         kernel = self.kernels[site.host]
         for memory in dict.fromkeys((self.choose.among(_MEMORIES), "shared")):
-            box = self._measure(stage, At(site.host, site.axis, memory))
+            box = measure_box(self.state, stage, At(site.host, site.axis, memory))
             if box and kernel.has_room(box):
                 break
         else:
@@ -300,9 +282,7 @@ class _Placer:
         self._fill(stage, site, memory, box, slides=sliding is not None)
         return True
 
-    def _fill(
-        self, stage: StageState, site: _Site, memory: Memory, box: _Box, slides: bool
-    ) -> None:
+    def _fill(self, stage: StageState, site: _Site, memory: Memory, box: Box, slides: bool) -> None:
         """Draw the buffer and the loops of a stage that has just been placed at `site`."""
         kernel = self.kernels[site.host]
         kernel.has_locals |= memory == "local"
@@ -316,13 +296,13 @@ class _Placer:
         """A place where one iteration's box overlaps the next's, which chance seldom finds."""
         for site in self.choose.shuffled([site for site in legal if site.is_serial])[:3]:
             stage.store = At(site.host, None)
-            box = self._measure(stage, At(site.host, site.axis, "shared"))
+            box = measure_box(self.state, stage, At(site.host, site.axis, "shared"))
             stage.store = None
             if box and box.slides:
                 return site
         return None
 
-    def _note_staged(self, stage: StageState, site: _Site, box: _Box) -> None:
+    def _note_staged(self, stage: StageState, site: _Site, box: Box) -> None:
         kernel = self.kernels[stage] = self.kernels[site.host]
         self.sites[stage] = site
         kernel.sites.append(site)
@@ -359,32 +339,6 @@ class _Placer:
         is_in_block = set(site.axes).issuperset(site.host.loops.bound_to(BLOCK_AXES))
         return is_in_block and len(self._around(site)) <= _DEEPEST_NEST - len(site.host.stage.axes)
 
-    def _nest_if(self, stage: StageState, placement: At | With) -> Nest:
-        stage.placement = placement
-        nest = nest_around(self.state, stage)
-        stage.placement = Root()
-        return nest
-
-    def _measure(self, stage: StageState, placement: At | With) -> _Box | None:
-        """The box that `stage` would have on a GPU, unless other threads would read its memory."""
-        nest = self._nest_if(stage, placement)
-        member = next((member for member in nest.members if stage.name in member.names), None)
-        if member is None:
-            return None
-        inference, memory = infer_halos(nest, "cuda"), member.memory
-        frame, region = inference.frames[member.stage], inference.regions[member.stage]
-        if memory == "local" and crossing_threads(member, inference):
-            return None
-        hardware = inference.variables.hardware
-        repeats = _volume(counter.stop for counter in frame.enclosing) * _volume(
-            extent
-            for axis, extent in hardware.extents.items()
-            if axis in BLOCK_AXES or memory == "local"
-        )
-        itemsize = sum(dtype.itemsize for dtype in stage.stage.dtypes)
-        count = _volume(region.box)
-        return _Box(region.box, count * itemsize, count * repeats, region.slide is not None)
-
     def _draw_storage(self, stage: StageState, site: _Site, memory: Memory, slides: bool) -> None:
         choose, handle = self.choose, self._handle(stage)
         in_serial_loop = any(axis not in site.host.loops.bindings for axis in site.axes)
@@ -402,15 +356,7 @@ def _is_in_reduction(site: _Site, root: StageState) -> bool:
     return site.host is root and any(axis.reduces for axis in site.axes)
 
 
-def _volume(sizes: Iterable[Index]) -> int:
-    return math.prod(map(evaluate, sizes))
-
-
-def _terms(stage: StageState) -> int:
-    return _volume(axis.stop for axis in stage.definition.reduce_axes)
-
-
 def _is_affordable(stage: StageState, evaluations: int) -> bool:
     """Whether computing so many elements takes only a few times as long as it must."""
-    needed = _volume(stage.definition.shape) * _terms(stage)
-    return evaluations * _terms(stage) <= _MOST_RECOMPUTATION * max(needed, _FEW_ELEMENTS)
+    needed = volume(stage.definition.shape) * stage.definition.terms
+    return evaluations * stage.definition.terms <= _MOST_RECOMPUTATION * max(needed, _FEW_ELEMENTS)

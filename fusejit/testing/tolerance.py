@@ -8,7 +8,6 @@ import numpy as np
 
 from fusejit.ir.expr import Apply, DType
 from fusejit.ir.program import Loop, Program, Stage, Step
-from fusejit.ir.ranges import evaluate
 from fusejit.ir.rewrite import walk
 
 _ULPS_FOR_AN_OPERATION = 4
@@ -46,8 +45,7 @@ def tolerance_of(segments: Sequence[Program], fastmath: bool) -> Tolerance:
             signed_zeros = False
             if not _REASSOCIATED.isdisjoint(stage.reducer.kinds):
                 # A schedule may add serially, and those errors grow like a random walk.
-                terms = math.prod(evaluate(axis.stop) for axis in stage.reduce_axes)
-                ulps = _ULPS_FOR_AN_OPERATION * math.sqrt(terms)
+                ulps = _ULPS_FOR_AN_OPERATION * math.sqrt(stage.terms)
                 relative += trips * ulps * _ulp(stage.dtypes[0])
     return Tolerance(relative, signed_zeros and not relative)
 
@@ -57,7 +55,7 @@ def _stages(steps: Sequence[Step], trips: int) -> Iterator[tuple[Stage, int]]:
         if isinstance(step, Stage):
             yield step, trips
         elif isinstance(step, Loop):
-            yield from _stages(step.body, trips * evaluate(step.counter.stop - step.counter.start))
+            yield from _stages(step.body, trips * step.trips)
 
 
 def _is_rounded(node: Apply) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 
 from fusejit.trace.array import Recorded, Unrecordable, view_of, wrap_given
 from fusejit.trace.dispatch import records
-from fusejit.trace.functions import views
+from fusejit.trace.functions import conversions, views
 from fusejit.trace.functions.operands import assign, form_of
 from fusejit.trace.library import Function
 from fusejit.trace.session import Session
@@ -100,7 +100,7 @@ def resize(session: Session, array: Recorded, *shape: Any, refcheck: bool = True
 
 
 def _set_imag(session: Session, array: Recorded, value: Any) -> None:
-    assign(session, views.imag(session, array), value)
+    assign(session, conversions.imag(session, array), value)
 
 
 def _set_flat(session: Session, array: Recorded, value: Any) -> None:
@@ -112,8 +112,8 @@ def _set_flat(session: Session, array: Recorded, value: Any) -> None:
 ATTRIBUTES: dict[str, Function] = {
     "T": views.transpose,
     "mT": lambda session, array: views.swapaxes(session, array, -1, -2),
-    "real": views.real,
-    "imag": views.imag,
+    "real": conversions.real,
+    "imag": conversions.imag,
     "base": base,
     "flags": Flags,
     "strides": lambda session, array: form_of(session, array).strides,
@@ -124,7 +124,7 @@ ATTRIBUTES: dict[str, Function] = {
 
 SETTERS: dict[str, Function] = {
     "shape": _set_shape,
-    "real": lambda session, array, value: assign(session, views.real(session, array), value),
+    "real": lambda session, array, value: assign(session, conversions.real(session, array), value),
     "imag": _set_imag,
     "flat": _set_flat,
 }

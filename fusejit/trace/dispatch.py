@@ -25,6 +25,7 @@ CREATORS: set[object] = set()
 
 _REFUSALS = (Unrecordable, TypeError, ValueError, IndexError, OverflowError)
 NO_KERNEL = "there is no kernel for it"
+UNUSUAL_ARGUMENTS = "there is no kernel for these arguments"
 
 
 def records(*functions: object, creates: bool = False) -> Callable[[Handler], Handler]:
@@ -76,7 +77,7 @@ def dispatch(
             if session.failed or (session.memory.is_lazy and isinstance(refusal, IndexError)):
                 raise
             is_ours = isinstance(refusal, Unrecordable)
-            reason = str(refusal) if is_ours else "there is no kernel for these arguments"
+            reason = str(refusal) if is_ours else UNUSUAL_ARGUMENTS
     if reason is not None:
         result = call_library(session, function, args, kwargs, reason)
     if is_users and (site.name or site.is_returned or type(result) in (tuple, list)):

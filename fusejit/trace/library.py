@@ -22,7 +22,7 @@ from fusejit.trace.memory import HOST
 from fusejit.trace.nesting import leaves, map_leaves
 from fusejit.trace.operations import COPY
 from fusejit.trace.session import THREAD, Session
-from fusejit.trace.sites import package_of
+from fusejit.trace.sites import name_of, package_of
 from fusejit.trace.tape import Varying
 
 Function = Callable[..., Any]
@@ -66,11 +66,11 @@ def call_library(
 ) -> Any:
     """Run what is pending, call `function` unrecorded, and take up the arrays that it returns."""
     inputs = list(leaves((args, kwargs)))
-    is_stateless = _is_numpy(function) and _name(function) not in _FILE_FUNCTIONS
+    is_stateless = _is_numpy(function) and name_of(function) not in _FILE_FUNCTIONS
     # A ufunc's `at` writes even to a read-only array.
     if (
         is_stateless
-        and _name(function) != "at"
+        and name_of(function) != "at"
         and all(_is_plain_value(session, value) for value in inputs)
     ):
         with suppress(_NeedsStorage):
@@ -149,15 +149,11 @@ def _is_own_value(value: Any, arguments: Sequence[Any]) -> bool:
 
 
 def qualified_name(function: Function) -> str:
-    module, name = _module(function), _name(function)
+    module, name = _module(function), name_of(function)
     if package_of(module) in ("fusejit", "_operator", "builtins", "None"):
         return name
     public = [part for part in module.split(".") if not part.startswith("_")]
     return ".".join([*(public[:2] if public[1:2] != ["core"] else public[:1]), name])
-
-
-def _name(function: Function) -> str:
-    return str(getattr(function, "__name__", type(function).__name__))
 
 
 def _module(function: Function) -> str:

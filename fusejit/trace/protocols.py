@@ -18,9 +18,9 @@ from fusejit.trace.attributes import ATTRIBUTES, SETTERS
 from fusejit.trace.deduction import contents, is_deducible
 from fusejit.trace.dispatch import HANDLERS, dispatch, enter_nearest_line, handler_of
 from fusejit.trace.elements import read_element, write_element
-from fusejit.trace.functions.elementwise import ARITHMETIC, COMPARISONS, UNARY
+from fusejit.trace.functions.conversions import astype
 from fusejit.trace.functions.indexing import getitem, setitem
-from fusejit.trace.functions.views import astype
+from fusejit.trace.functions.operators import ARITHMETIC, COMPARISONS, UNARY
 from fusejit.trace.library import Function, plain
 from fusejit.trace.session import MAX_STREAK, THREAD
 from fusejit.trace.standins import stand_in

@@ -96,6 +96,12 @@ class Walk:
                 for module in self._modules:
                     self.add(vars(module), self._names)
 
+    def through(self, *values: Any) -> list[Any]:
+        """The replacements of `values`, once all that they lead to has been visited."""
+        replaced = [self.value(value) for value in values]
+        self.finish()
+        return replaced
+
     def _tuple(self, value: tuple[Any, ...], name: str) -> tuple[Any, ...]:
         if len(value) > 2 * ENDS and not self.whole and type(value[0]) in (int, float):
             return value

@@ -20,7 +20,7 @@ from fusejit.trace.nesting import leaves
 from fusejit.trace.options import Call, Options
 from fusejit.trace.selection import resolve_selections
 from fusejit.trace.session import THREAD, Session
-from fusejit.trace.sites import package_of
+from fusejit.trace.sites import home_package, name_of
 from fusejit.trace.tape import Varying
 
 # Pending work could take minutes. After Ctrl-C it is dropped if it is more than a second's worth.
@@ -87,12 +87,12 @@ def _open(function: Any, count: int, options: Options) -> tuple[Session, list[st
     elif inspect.ismethod(function):
         inner, skipped = getattr(inner, "__func__", inner), 1
     code = inner.__code__ if isinstance(inner, FunctionType) else None
-    package = package_of(getattr(inner, "__module__", None))
+    package = home_package(inner)
     if package in ("numpy", "fusejit"):
         package = ""
     names = list(code.co_varnames[skipped : code.co_argcount]) if code else []
     names += [f"arg{position}" for position in range(len(names), count)]
-    name = getattr(function, "__name__", type(function).__name__)
+    name = name_of(function)
     return Session(name, options, code, package), names[:count]
 
 

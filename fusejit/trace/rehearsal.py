@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from fusejit.ir.program import VECTOR_BYTES
 from fusejit.trace.memory import HOST
+from fusejit.trace.overlap import twins
 from fusejit.trace.segment import Segment
 
 
@@ -35,11 +35,7 @@ class Rehearsal:
             jobs.pop()()
 
     def _copy(self, root: Any) -> Any:
-        form = HOST.form_of(root)
-        start, stop = form.span
         # Untouched pages cost nothing, so this is free until it is filled.
-        space = np.empty(stop - start + VECTOR_BYTES, np.uint8)
-        skip = (HOST.address(root) + start - HOST.address(space)) % VECTOR_BYTES
-        copy = HOST.view(space, form, skip - start)
+        (copy,) = twins([root])
         self._deferred.append(partial(np.copyto, copy, root))
         return copy

@@ -33,6 +33,14 @@ def package_of(module_name: object) -> str:
     return str(module_name).partition(".")[0]
 
 
+def home_package(function: object) -> str:
+    return package_of(getattr(function, "__module__", None))
+
+
+def name_of(function: object) -> str:
+    return str(getattr(function, "__name__", type(function).__name__))
+
+
 @lru_cache(maxsize=4096)
 def is_library(module_name: str) -> bool:
     """Whether the module of this name is installed or built in, and so not the user's own."""

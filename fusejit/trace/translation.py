@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from fusejit.ir.expr import Apply, Const, Expr, Scalar, cast, load
-from fusejit.ir.index import Index, Var, as_index
+from fusejit.ir.expr import Apply, Const, Expr, Scalar, cast, load, result_at
+from fusejit.ir.index import Var, as_index, indices
 from fusejit.ir.program import Array, Line, Loop, Program, Stage, Step, Write, new_axes
 from fusejit.trace.addressing import Address, Addressing, Region
 from fusejit.trace.operations import COPY, UNSET, At, Definition, Reader
@@ -104,7 +104,7 @@ class _Translator:
         array = self.addressing.array(target, self.counters)
         if address.part:
             stage = self._with_other_part(stage, array, address, line)
-        self._write(self.steps, target.slot, array, address.at(_points(stage)), stage)
+        self._write(self.steps, target.slot, array, address.at(stage.point), stage)
 
     def _stage(self, statement: Statement, name: str) -> Stage:
         form = statement.target.form
@@ -112,7 +112,7 @@ class _Translator:
             return same
         axes = new_axes(form.shape)
         readers = [self._reader(operand, statement.line) for operand in statement.operands]
-        defined = statement.operation.define(tuple(a.index for a in axes), form.shape, readers)
+        defined = statement.operation.define(indices(axes), form.shape, readers)
         if defined.reducer is None:
             defined = Definition((cast(defined.body[0], form.dtype),))
         stage = Stage(
@@ -136,8 +136,8 @@ class _Translator:
     ) -> Stage:
         """Complex numbers with one part from `stage` and the other as it is in `array`."""
         axes = new_axes(stage.shape)
-        at = tuple(axis.index for axis in axes)
-        new, old = _element(stage, at), load(array, address.at(at))
+        at = indices(axes)
+        new, old = result_at(stage, at), load(array, address.at(at))
         parts = [
             new if p == address.part else Apply(p, (old,), new.dtype) for p in ("real", "imag")
         ]
@@ -164,7 +164,7 @@ class _Translator:
             source = self.addressing.array(access, self.counters)
 
         def element(at: At) -> Expr:
-            whole = _element(source, address.at(at))
+            whole = result_at(source, address.at(at))
             return Apply(address.part, (whole,), access.form.dtype) if address.part else whole
 
         return Reader(access.form.shape, element)
@@ -181,7 +181,7 @@ class _Translator:
             outer = Access(access.slot, alias.form, alias.offset, alias.parent, ())
             whole = self._reader(outer, line)
             axes = new_axes(alias.form.shape)
-            named = Stage(alias.name, axes, (whole.at(tuple(a.index for a in axes)),), line)
+            named = Stage(alias.name, axes, (whole.at(indices(axes)),), line)
             self.named_views[access.slot, alias] = named
             self.steps.append(named)
         stage = self.named_views[access.slot, alias]
@@ -193,16 +193,8 @@ class _Translator:
         if value and not value.is_stored:
             value.is_stored = True
             array = self.addressing.whole(slot)
-            self._write(value.steps, slot, array, _points(value.stage), value.stage)
+            self._write(value.steps, slot, array, value.stage.point, value.stage)
 
     def _write(self, steps: list[Step], slot: int, array: Array, at: At, stage: Stage) -> None:
         steps.append(Write(array, at, stage, len(stage.body) - 1))
         self.written[array] = slot
-
-
-def _points(stage: Stage) -> tuple[Index, ...]:
-    return tuple(axis.index for axis in stage.axes)
-
-
-def _element(source: Array | Stage, at: At) -> Expr:
-    return load(source, at, len(source.dtypes) - 1)

@@ -88,7 +88,7 @@ def _window_geometry(
         _per_axis("window", window, len(shape)),
         _per_axis("strides", strides, len(shape)),
     )
-    if min(*extents, *steps, 1, 1) < 1:
+    if any(count < 1 for count in extents + steps):
         raise ValueError(f"window and strides must be positive, not {extents} and {steps}")
     padded = tuple(extent + sum(pair) for extent, pair in zip(shape, widths, strict=True))
     if any(map(operator.gt, extents, padded)):

@@ -108,7 +108,7 @@ MUTANTS = [
     Mutant(
         "swizzled-row-is-not-padded",
         "lower/allocation.py",
-        "_round_up(width, _xor_period(width))",
+        "round_up(width, _xor_period(width))",
         "width",
     ),
     Mutant(

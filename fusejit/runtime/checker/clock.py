@@ -8,11 +8,12 @@ epochs. A stamp `s` therefore conflicts with the running thread's if it differs 
 """
 
 from fusejit.emit.code import KernelCode, Triple
+from fusejit.schedule.gpu_limits import MOST_THREADS
 
 # Stamps are even. The odd number after one stands for "that thread, among others".
 THREAD_STEP = 2
 AMONG_OTHERS = 1
-_EPOCH_STEP = 1024 * THREAD_STEP
+_EPOCH_STEP = MOST_THREADS * THREAD_STEP
 
 
 class Fault(Exception):

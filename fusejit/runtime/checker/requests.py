@@ -13,9 +13,9 @@ from fusejit.ir.index import Var
 from fusejit.runtime.checker.launch import Inputs, Launch, positions
 from fusejit.runtime.checker.shadow import Checked, Observed, Region
 from fusejit.runtime.dialect import FILE_NAME
-from fusejit.runtime.intrinsics.plain import WARP_SIZE
 from fusejit.runtime.memory import plan_workspace
 from fusejit.runtime.steps import unrolled
+from fusejit.schedule.gpu_limits import WARP
 
 
 @dataclass(frozen=True)
@@ -102,7 +102,7 @@ class _RecordedLaunch(Launch):
         while frame.f_code.co_filename != FILE_NAME and frame.f_back:
             frame = frame.f_back
         thread = self.clock.thread
-        warp, lane = divmod(thread, WARP_SIZE)
+        warp, lane = divmod(thread, WARP)
         what = (self.clock.block, frame.f_lineno, region.name, writes)
         when = (warp, frame.f_lasti, *self._trips[thread])
         self._offsets[what, when].setdefault(lane, []).append(offset)

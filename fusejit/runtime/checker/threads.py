@@ -4,7 +4,7 @@ from collections.abc import Generator, Sequence
 from typing import Any
 
 from fusejit.runtime.checker.clock import THREAD_STEP, Clock, Fault
-from fusejit.runtime.intrinsics.plain import WARP_SIZE
+from fusejit.schedule.gpu_limits import WARP
 
 # Why a thread has stopped: the line of a barrier, a shuffle's (line, column, value, lane mask),
 # or None at its end.
@@ -15,8 +15,8 @@ Thread = Generator[Stop, Any, None]
 def run_in_step(threads: Sequence[Thread], clock: Clock) -> None:
     while True:
         stops: list[Stop] = []
-        for first in range(0, len(threads), WARP_SIZE):
-            stops += _run_warp(threads[first : first + WARP_SIZE], first, clock)
+        for first in range(0, len(threads), WARP):
+            stops += _run_warp(threads[first : first + WARP], first, clock)
         if stops.count(stops[0]) < len(stops):
             raise _divergence(stops, 0, clock)
         if stops[0] is None:

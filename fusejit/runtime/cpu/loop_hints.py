@@ -47,14 +47,10 @@ class LoopHints:
         loops = [node for node in ast.walk(definition) if isinstance(node, ast.For)]
         borders = {inner for loop in loops if _is_over_sides(loop) for inner in _loops_in(loop)}
         for loop in loops:
-            if loop in borders or _is_over_sides(loop):
-                loop.body.append(
-                    ast.copy_location(ast.Expr(call_at("loop.border", [], loop)), loop)
-                )
-            elif self._is_independent(loop):
-                loop.body.append(
-                    ast.copy_location(ast.Expr(call_at("loop.independent", [], loop)), loop)
-                )
+            is_border = loop in borders or _is_over_sides(loop)
+            if is_border or self._is_independent(loop):
+                mark = call_at("loop.border" if is_border else "loop.independent", [], loop)
+                loop.body.append(ast.copy_location(ast.Expr(mark), loop))
 
     def _is_independent(self, loop: ast.For) -> bool:
         assert isinstance(loop.iter, ast.Call)

@@ -26,6 +26,7 @@ from fusejit.runtime.limits import check_launch
 from fusejit.runtime.memory import address_of, aligned_bytes, elements_at, plan_workspace, reach
 from fusejit.runtime.steps import index_argument, unrolled
 from fusejit.scalars import python_forms
+from fusejit.schedule.gpu_limits import WARP
 
 # The simulator's main thread spins while it waits, and holds the GIL for this long at a time.
 _SWITCH_SECONDS = 5e-5
@@ -46,14 +47,14 @@ class _Helpers:
     """What the simulator lacks, for one launch."""
 
     def __init__(self, threads: int) -> None:
-        firsts = range(0, threads, plain.WARP_SIZE)
-        self.warps = [threading.Barrier(min(plain.WARP_SIZE, threads - n)) for n in firsts]
+        firsts = range(0, threads, WARP)
+        self.warps = [threading.Barrier(min(WARP, threads - n)) for n in firsts]
         self._offered: list[Any] = [None] * threads
         self._allocating = threading.Lock()
 
     def shuffle_xor(self, value: Any, lane_mask: int) -> Any:
         thread = threading.current_thread().thread_id  # type: ignore[attr-defined]
-        warp = self.warps[thread // plain.WARP_SIZE]
+        warp = self.warps[thread // WARP]
         self._offered[thread] = value
         warp.wait()
         value = self._offered[thread ^ lane_mask]

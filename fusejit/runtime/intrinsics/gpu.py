@@ -5,8 +5,8 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 
-from fusejit.runtime.intrinsics.plain import WARP_SIZE
 from fusejit.runtime.intrinsics.pointers import element_address
+from fusejit.schedule.gpu_limits import WARP
 
 _GLOBAL, _SHARED = 1, 3
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
@@ -108,7 +108,7 @@ def _shuffle_xor(typing: Any, kind: Any, lane_mask: Any) -> Any:
             words = _reinterpret(builder, data, ir.ArrayType(_I32, _bytes(kind) // 4))
         for at in range(words.type.count):
             word = builder.extract_value(words, at)
-            operands = [_I32(_ALL_LANES), _I32(_BUTTERFLY), word, args[1], _I32(WARP_SIZE - 1)]
+            operands = [_I32(_ALL_LANES), _I32(_BUTTERFLY), word, args[1], _I32(WARP - 1)]
             received = builder.extract_value(builder.call(shuffle, operands), 0)
             words = builder.insert_value(words, received, at)
         return context.get_data_as_value(builder, kind, _reinterpret(builder, words, data.type))

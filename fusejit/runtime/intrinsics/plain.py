@@ -7,8 +7,6 @@ from typing import Any, Protocol
 
 from fusejit.lower.transposing import SQUARE
 
-WARP_SIZE = 32
-
 
 class Pointer(Protocol):
     def __getitem__(self, offset: int, /) -> Any: ...

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from fusejit.ir.program import Block
-from fusejit.ir.ranges import evaluate
+from fusejit.ir.ranges import volume
 from fusejit.schedule.auto import cpu, cuda
 from fusejit.schedule.auto.fusion import Scheduler, TimeLoop
 from fusejit.schedule.auto.placement import place
@@ -46,7 +46,7 @@ def steps_per_pass(body: Block, trips: int, target: Target, variant: int) -> int
     if others or fusion.rows is not None or not (updated and is_stencil):
         return 1
     arrays = (*fusion.inputs, *written)
-    moved = sum(math.prod(map(evaluate, array.shape)) * array.dtype.itemsize for array in arrays)
+    moved = sum(volume(array.shape) * array.dtype.itemsize for array in arrays)
     loop = TimeLoop(
         trips,
         shape=tuple(fusion.extents[axis] for axis in fusion.long_axes),

@@ -35,6 +35,10 @@ class Part:
         return self.profile.stage.shape
 
     @property
+    def point(self) -> tuple[Index, ...]:
+        return self.profile.stage.point
+
+    @property
     def itemsize(self) -> int:
         profiles = (self.profile, *self.bundle)
         return sum(dtype.itemsize for profile in profiles for dtype in profile.stage.dtypes)

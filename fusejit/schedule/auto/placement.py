@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from fusejit.ir.expr import Load
-from fusejit.ir.index import Index, Var, row_major_strides
+from fusejit.ir.index import Index, Var, dense_strides
 from fusejit.ir.program import Array, Stage
 from fusejit.ir.rewrite import post_order
 from fusejit.ir.simplify import substitute
@@ -169,7 +169,7 @@ class _Placer:
                 and len(part.bundle) < self._costs.most_bundled
                 and not part.profile.stage.reducer
                 and (periodic_axes(demand.places, part.shape) or set()) <= part.periodic
-                and places in ([], [_own_point(part)])
+                and places in ([], [part.point])
             ):
                 return part
             if places:
@@ -192,7 +192,7 @@ class _Placer:
     def _evaluate_in(self, stage: StageState, kernel: _Kernel, part: Part) -> None:
         places = self._demands[stage.stage][kernel].places
         kernel.fusion.staged_reads += sum(reader is kernel.fusion.root for reader, _ in places)
-        self._evaluate(stage, kernel, _Demand(part.footprint, {(part, _own_point(part)): None}))
+        self._evaluate(stage, kernel, _Demand(part.footprint, {(part, part.point): None}))
 
     def _store(self, stage: StageState) -> None:
         """Compute the whole stage: in the loops of another if they suit it, else in its own."""
@@ -213,7 +213,7 @@ class _Placer:
         if not (can_share_loops(profile, root.profile) and self._has_room(kernel, profile.nodes)):
             return False
         if kernel in demands and (
-            profile.has_long_reduction or list(demands[kernel].places) != [(root, _own_point(root))]
+            profile.has_long_reduction or list(demands[kernel].places) != [(root, root.point)]
         ):
             return False
         later = (reader for reader in demands if reader is not kernel)
@@ -234,13 +234,13 @@ class _Placer:
     def _join(self, stage: StageState, kernel: _Kernel) -> None:
         fusion = kernel.fusion
         fusion.siblings.append(self._part(stage, _identity(stage.definition)))
-        own = zip(_own_point(fusion.root), fusion.root.shape, stage.stage.shape, strict=False)
+        own = zip(fusion.root.point, fusion.root.shape, stage.stage.shape, strict=False)
         fusion.tests.update(index for index, extent, other in own if extent is not other)
         self._compute_whole(stage, kernel)
 
     def _compute_whole(self, stage: StageState, kernel: _Kernel) -> None:
         profile, root = self._profiles[stage.stage], kernel.fusion.root
-        point = _own_point(root)
+        point = root.point
         self._evaluate(stage, kernel, _Demand(_identity(profile.stage), {(root, point): None}))
         itemsize = max(dtype.itemsize for dtype in profile.stage.dtypes)
         renaming = dict(zip(stage.stage.axes, point, strict=False))
@@ -248,8 +248,10 @@ class _Placer:
             at = tuple(substitute(index, renaming) for index in write.at)
             store = Traffic(root, write.array.name, at, write.array.strides, itemsize, True)
             kernel.fusion.traffic.append(store)
-        strides = profile.writes[0].array.strides if profile.writes else _dense_strides(profile)
-        if not profile.writes:
+        if profile.writes:
+            strides = profile.writes[0].array.strides
+        else:
+            strides = dense_strides(profile.stage.shape, profile.order)
             kernel.fusion.traffic.append(Traffic(root, "", point, strides, itemsize, True))
         for reader, demand in self._demands[stage.stage].items():
             if reader is not kernel:
@@ -300,10 +302,6 @@ def _identity(stage: Stage) -> Footprint:
     return tuple(Span(axis, 1, 0, 0) for axis in range(len(stage.axes)))
 
 
-def _own_point(part: Part) -> tuple[Index, ...]:
-    return tuple(axis.index for axis in part.profile.stage.axes)
-
-
 def _renaming(profile: Profile, part: Part, at: tuple[Index, ...]) -> dict[Var, Index]:
     """The variables of `profile` in terms of those of `part`, where it is evaluated at `at`."""
     point = dict(zip(profile.stage.axes, at, strict=False))
@@ -311,9 +309,3 @@ def _renaming(profile: Profile, part: Part, at: tuple[Index, ...]) -> dict[Var, 
         shared = zip(profile.stage.reduce_axes, part.profile.stage.reduce_axes, strict=False)
         point |= {own: other.index for own, other in shared}
     return {var: index for var, index in point.items() if index is not var.index}
-
-
-def _dense_strides(profile: Profile) -> tuple[Index, ...]:
-    order, shape = profile.order, profile.stage.shape
-    strides = dict(zip(order, row_major_strides(shape[axis] for axis in order), strict=True))
-    return tuple(strides[axis] for axis in range(len(shape)))

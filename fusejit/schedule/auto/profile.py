@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from fusejit.ir.expr import Apply, Expr, Load, Position, Select
-from fusejit.ir.index import ONE, Binary, Index, Var
+from fusejit.ir.index import ONE, Binary, Index, Var, indices
 from fusejit.ir.program import Array, Stage, Write
 from fusejit.ir.ranges import evaluate, fails, holds
 from fusejit.ir.rewrite import post_order, walk
@@ -39,8 +38,7 @@ class Profile:
 
     @property
     def terms(self) -> int:
-        """How many values one element combines."""
-        return math.prod(evaluate(axis.stop) for axis in self.stage.reduce_axes)
+        return self.stage.terms
 
     @property
     def has_long_reduction(self) -> bool:
@@ -171,7 +169,7 @@ def _reads_once(reader: Profile, node: Load, load_count: int) -> bool:
     """Whether all such loads together read each element once for each element of the owner."""
     variables = reader.stage.axes + reader.stage.reduce_axes
     if load_count > 1:
-        return node.at == tuple(var.index for var in variables)
+        return node.at == indices(variables)
     return len(node.at) >= len(variables) and all(
         var in node.variables or evaluate(var.stop) == 1 for var in variables
     )

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 
 from fusejit.ir.index import ONE, Index, Mod, Var
-from fusejit.ir.ranges import evaluate
+from fusejit.ir.ranges import volume
 from fusejit.schedule.auto.footprints import Footprint, is_short, trend
 from fusejit.schedule.auto.fusion import Costs, Fusion, Place
 from fusejit.schedule.auto.profile import Profile
@@ -35,7 +35,7 @@ def repeats(
         count *= math.prod(_nominal(var.stop) for var in windows) / abs(line.slopes[main])
     used = frozenset[Var]().union(*(index.variables for index in at))
     ignored = [var for var in loops if var not in used]
-    count *= math.prod(evaluate(var.stop) for var in ignored if is_short(var.stop))
+    count *= volume(var.stop for var in ignored if is_short(var.stop))
     return count, {var for var in ignored if not is_short(var.stop)}
 
 
@@ -100,7 +100,7 @@ def fits_row(fusion: Fusion, profile: Profile, footprint: Footprint, costs: Cost
     ):
         return False
     pairs = zip(profile.stage.shape, footprint, strict=True)
-    length = math.prod(evaluate(extent) for extent, span in pairs if span.axis not in rows)
+    length = volume(extent for extent, span in pairs if span.axis not in rows)
     if profile.is_window:
         return length * sum(t.itemsize for t in profile.stage.dtypes) <= costs.longest_row_bytes
     row_count = math.prod(fusion.extents[axis] for axis in rows)

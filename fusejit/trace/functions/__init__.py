@@ -1,27 +1,17 @@
 """The handlers that record NumPy's functions. Importing this package registers them all."""
 
-from fusejit.trace.functions import (
+from fusejit.trace.functions import (  # noqa: F401
     borrowed,
     composite,
+    conversions,
     creation,
     elementwise,
     indexing,
     joining,
+    operators,
     padding,
+    questions,
     reductions,
     statistics,
     views,
 )
-
-__all__ = [
-    "borrowed",
-    "composite",
-    "creation",
-    "elementwise",
-    "indexing",
-    "joining",
-    "padding",
-    "reductions",
-    "statistics",
-    "views",
-]

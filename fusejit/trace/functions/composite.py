@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 
 from fusejit.trace.array import Recorded, Unrecordable
-from fusejit.trace.dispatch import NO_KERNEL, records
+from fusejit.trace.dispatch import NO_KERNEL, UNUSUAL_ARGUMENTS, records
 from fusejit.trace.functions.elementwise import call_ufunc
-from fusejit.trace.functions.joining import deliver
-from fusejit.trace.functions.operands import as_array, is_number, python_value
+from fusejit.trace.functions.operands import as_array, deliver, is_number, python_value
 from fusejit.trace.functions.reductions import UFUNCS, reduce
 from fusejit.trace.library import plain
 from fusejit.trace.session import Session
@@ -67,7 +66,7 @@ def round_(session: Session, a: Any, decimals: Any = 0, out: Any = None) -> Any:
     a, decimals = as_array(session, a), operator.index(python_value(session, decimals))
     kind = a.dtype.kind
     if kind == "b" or abs(decimals) > _MAX_DECIMALS:
-        raise Unrecordable("there is no kernel for these arguments")
+        raise Unrecordable(UNUSUAL_ARGUMENTS)
     if kind == "c":
         result = np.empty_like(a)
         result.real, result.imag = (round_(session, part, decimals) for part in (a.real, a.imag))

@@ -11,8 +11,9 @@ import numpy as np
 from fusejit.ir.expr import INT64
 from fusejit.scalars import DTYPES
 from fusejit.trace.array import Recorded, RecordedScalar, Unrecordable, new_array
-from fusejit.trace.dispatch import records
+from fusejit.trace.dispatch import UNUSUAL_ARGUMENTS, records
 from fusejit.trace.forms import Form, dense, order_like
+from fusejit.trace.functions.conversions import has_order
 from fusejit.trace.functions.operands import (
     as_array,
     as_shape,
@@ -25,7 +26,7 @@ from fusejit.trace.functions.operands import (
     kernel_dtype,
     python_value,
 )
-from fusejit.trace.functions.views import has_order, reshape
+from fusejit.trace.functions.views import reshape
 from fusejit.trace.library import constant_array, plain
 from fusejit.trace.memory import HOST
 from fusejit.trace.nesting import map_leaves
@@ -182,7 +183,7 @@ def _count(session: Session, length: int) -> Any:
 def arange(session: Session, *args: Any, **options: Any) -> Any:
     args, options = python_value(session, (args, options))
     if not options.keys() <= {"dtype"} or not 1 <= len(args) <= 3:
-        raise Unrecordable("there is no kernel for these arguments")
+        raise Unrecordable(UNUSUAL_ARGUMENTS)
     start, stop, step = (0, *args, 1) if len(args) == 1 else (*args, 1)[:3]
     length = math.ceil((stop - start) / step) if step else 0
     if length <= _MAX_EAGER_RANGE:
@@ -211,7 +212,7 @@ def linspace(
     ends = [as_array(session, end) if type(end) in (list, tuple) else end for end in (start, stop)]
     is_lazy = any(is_recorded(end) for end in ends)
     if options.keys() - {"dtype", "retstep"} or any(np.ndim(end) for end in ends):
-        raise Unrecordable("there is no kernel for these arguments")
+        raise Unrecordable(UNUSUAL_ARGUMENTS)
     if num < 2 or not is_lazy:
         start, stop = python_value(session, (start, stop))
         if num <= _MAX_EAGER_RANGE or (stop - start) / num == 0:

@@ -1,12 +1,10 @@
-"""Ufuncs, operators and `np.where`."""
+"""Ufuncs and `np.where`."""
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache, partial
-from itertools import permutations
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -35,11 +33,10 @@ from fusejit.trace.tape import Number, Operand, Varying, View
 # How an argument takes part in promotion: an array, a NumPy scalar, or a weak Python number.
 Kind = Form | DType | type
 
-_COMPARISONS = (np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal)
+COMPARING = (np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal)
 # Exponents for which NumPy, or a kernel, does something other than call `pow`.
 _SPECIAL_EXPONENTS = (-1, 0, 0.5, 1, 2)
 _MAX_LITERAL_EXPONENT = 8
-_REPETITIONS = {pair for kind in (list, tuple) for pair in permutations((RecordedScalar, kind))}
 
 
 @dataclass(frozen=True)
@@ -87,7 +84,7 @@ def compute(
             for value, dtype in zip(values, operation.arg_dtypes, strict=True)
         ]
     except OverflowError:
-        if function not in _COMPARISONS:
+        if function not in COMPARING:
             raise
         # NumPy compares integers with Python ints of any size.
         wide = [np.int64(plain(arg)) if is_number(arg) else arg for arg in args]
@@ -265,49 +262,3 @@ def where(session: Session, *args: Any) -> Any:
     if len(args) != 3:
         raise Unrecordable("the shape of its result depends on the data")
     return compute(session, np.where, args)
-
-
-def _operate(ufunc: Any, session: Session, *args: Any) -> Any:
-    if ufunc is np.power:
-        return compute(session, *_simplified(ufunc, args))
-    if ufunc is np.multiply and (type(args[0]), type(args[1])) in _REPETITIONS:
-        raise Unrecordable("a scalar times a list repeats the list")
-    return compute(session, ufunc, args)
-
-
-def _operate_in_place(ufunc: Any, session: Session, target: Recorded, other: Any) -> Any:
-    return compute(session, *_simplified(ufunc, (target, other)), target)
-
-
-def _simplified(ufunc: Any, args: Sequence[Any]) -> tuple[Any, Sequence[Any]]:
-    """`array ** 2` calls `np.square`, whose result can have another dtype than `np.power`'s."""
-    if ufunc is np.power and type(args[1]) is int and args[1] == 2:
-        is_scalar = type(args[0]) is RecordedScalar
-        return (ufunc, args) if is_scalar else (np.square, args[:1])
-    return ufunc, args
-
-
-# By the names of Python's special methods.
-ARITHMETIC = {
-    "add": np.add,
-    "sub": np.subtract,
-    "mul": np.multiply,
-    "truediv": np.divide,
-    "floordiv": np.floor_divide,
-    "mod": np.remainder,
-    "pow": np.power,
-    "and": np.bitwise_and,
-    "or": np.bitwise_or,
-    "xor": np.bitwise_xor,
-    "lshift": np.left_shift,
-    "rshift": np.right_shift,
-    "matmul": np.matmul,
-}
-COMPARISONS = dict(zip(("lt", "le", "gt", "ge", "eq", "ne"), _COMPARISONS, strict=True))
-UNARY = {"neg": np.negative, "pos": np.positive, "abs": np.absolute, "invert": np.invert}
-
-for _name, _ufunc in (ARITHMETIC | COMPARISONS | UNARY).items():
-    records(getattr(operator, f"__{_name}__"))(partial(_operate, _ufunc))
-for _name, _ufunc in ARITHMETIC.items():
-    records(getattr(operator, f"__i{_name}__"))(partial(_operate_in_place, _ufunc))
-records(divmod)(partial(_operate, np.divmod))

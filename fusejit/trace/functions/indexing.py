@@ -18,16 +18,17 @@ from fusejit.trace.array import (
     view_of,
 )
 from fusejit.trace.deduction import contents, is_deducible
-from fusejit.trace.dispatch import records
+from fusejit.trace.dispatch import UNUSUAL_ARGUMENTS, records
 from fusejit.trace.forms import Form, common_order, dense
+from fusejit.trace.functions.conversions import reinterpreted
 from fusejit.trace.functions.elementwise import assign_where
 from fusejit.trace.functions.index_ranges import index_ranges
-from fusejit.trace.functions.joining import deliver
 from fusejit.trace.functions.keys import Fancy, basic_key, sliced, split_key
 from fusejit.trace.functions.operands import (
     as_array,
     assign,
     copy_of,
+    deliver,
     form_of,
     from_sequence,
     is_number,
@@ -35,7 +36,7 @@ from fusejit.trace.functions.operands import (
     readable,
     writable,
 )
-from fusejit.trace.functions.views import broadcast_to, ravel, reinterpreted
+from fusejit.trace.functions.views import broadcast_to, ravel
 from fusejit.trace.operations import COPY, Take
 from fusejit.trace.selection import Mask, Selection, is_unresolved, spread_out
 from fusejit.trace.session import Session
@@ -202,7 +203,7 @@ def take(
         a, axis = ravel(session, a), 0
     axis = normalize_axis_index(axis, a.ndim)
     if indices.dtype.kind not in "iu" or mode not in ("raise", "wrap", "clip") or not a.size:
-        raise Unrecordable("there is no kernel for these arguments")
+        raise Unrecordable(UNUSUAL_ARGUMENTS)
     if mode != "raise":
         indices, extent = indices.astype(np.int64, copy=False), a.shape[axis]
         indices = indices % extent if mode == "wrap" else indices.clip(0, extent - 1)
@@ -234,7 +235,7 @@ def putmask(session: Session, a: Any, mask: Any, values: Any) -> None:
 @records(np.fill_diagonal)
 def fill_diagonal(session: Session, a: Recorded, val: Any) -> None:
     if a.ndim != 2 or np.shape(val) not in ((), (min(a.shape),)):
-        raise Unrecordable("there is no kernel for these arguments")
+        raise Unrecordable(UNUSUAL_ARGUMENTS)
     assign(session, new_view(session, a, form_of(session, a.diagonal())), val)
 
 

@@ -7,11 +7,18 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from fusejit.trace.array import Recorded, Unrecordable, new_array
+from fusejit.trace.array import Unrecordable, new_array
 from fusejit.trace.dispatch import records
 from fusejit.trace.forms import Form, dense
 from fusejit.trace.functions.creation import asarray
-from fusejit.trace.functions.operands import as_array, assign, is_number, kernel_dtype, readable
+from fusejit.trace.functions.operands import (
+    as_array,
+    assign,
+    deliver,
+    is_number,
+    kernel_dtype,
+    readable,
+)
 from fusejit.trace.functions.views import ravel
 from fusejit.trace.operations import UNSET, Concatenation
 from fusejit.trace.session import Session
@@ -81,16 +88,6 @@ def _agreed_order(forms: list[Form]) -> list[int]:
                 place = position
         order.insert(place, axis)
     return order
-
-
-def deliver(session: Session, result: Recorded, out: Any) -> Any:
-    """`result`, or `out` with the result in it."""
-    if out is None:
-        return result
-    if not isinstance(out, np.ndarray) or out.shape != result.shape:
-        raise ValueError("out= has the wrong shape")
-    assign(session, as_array(session, out), result)
-    return out
 
 
 @records(np.r_)

@@ -199,3 +199,13 @@ def _check_cast(source: DType, target: DType) -> None:
     if source.kind == "c" and target.kind not in "cb":
         message = "Casting complex values to real discards the imaginary part"
         warnings.warn(message, np.exceptions.ComplexWarning, stacklevel=2)
+
+
+def deliver(session: Session, result: Recorded, out: Any) -> Any:
+    """`result`, or `out` with the result in it."""
+    if out is None:
+        return result
+    if not isinstance(out, np.ndarray) or out.shape != result.shape:
+        raise ValueError("out= has the wrong shape")
+    assign(session, as_array(session, out), result)
+    return out

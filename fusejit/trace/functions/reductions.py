@@ -10,11 +10,11 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from fusejit.ir.expr import BOOL, INT64, DType
+from fusejit.ir.reducer import end_of_range
 from fusejit.trace.array import Recorded, Unrecordable, kind_for, new_array
-from fusejit.trace.dispatch import records
+from fusejit.trace.dispatch import UNUSUAL_ARGUMENTS, records
 from fusejit.trace.forms import Form, common_order, dense
-from fusejit.trace.functions.joining import deliver
-from fusejit.trace.functions.operands import as_array, kernel_dtype, python_value, readable
+from fusejit.trace.functions.operands import as_array, deliver, kernel_dtype, python_value, readable
 from fusejit.trace.operations import COPY, Reduction
 from fusejit.trace.selection import is_unresolved
 from fusejit.trace.session import Session
@@ -88,13 +88,9 @@ def unmasked(
 
 def extreme(dtype: DType, kind: str) -> Any:
     """The value that loses every `min` or `max`."""
-    if dtype.kind == "b":
-        return np.bool_(kind == "min")
-    if dtype.kind in "iu":
-        return dtype.type(np.iinfo(dtype).max if kind == "min" else np.iinfo(dtype).min)
     if dtype.kind == "c":
         raise Unrecordable("there is no kernel for masked extrema of complex numbers")
-    return dtype.type(np.inf if kind == "min" else -np.inf)
+    return dtype.type(end_of_range(dtype, greatest=kind == "min"))
 
 
 def reduce(
@@ -117,7 +113,7 @@ def reduce(
     if result == BOOL and kind in ("sum", "prod", "max", "min"):
         kind = "any" if kind in ("sum", "max") else "all"
         if initial is None and (not a.size or where is not True):
-            raise Unrecordable("there is no kernel for these arguments")
+            raise Unrecordable(UNUSUAL_ARGUMENTS)
     if where is not True:
         if kind not in _IDENTITIES and initial is None and not (is_selection and where.any()):
             raise ValueError("an empty reduction has no identity")
@@ -151,7 +147,7 @@ def _arg_extremum(
     a = as_array(session, a)
     dtype = kernel_dtype(a.dtype)
     if dtype.kind == "c" or type(axis) is tuple:
-        raise Unrecordable("there is no kernel for these arguments")
+        raise Unrecordable(UNUSUAL_ARGUMENTS)
     found = reduced(session, kind, a, axes_of(session, axis, a.ndim), dtype, keepdims)
     # NumPy lays these results out in C order.
     return deliver(session, found.astype(INT64, order="C", copy=False), out)

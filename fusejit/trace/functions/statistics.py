@@ -10,9 +10,8 @@ import numpy as np
 
 from fusejit.ir.expr import BOOL, DType
 from fusejit.trace.array import Unrecordable
-from fusejit.trace.dispatch import records
-from fusejit.trace.functions.joining import deliver
-from fusejit.trace.functions.operands import as_array, kernel_dtype, python_value
+from fusejit.trace.dispatch import UNUSUAL_ARGUMENTS, records
+from fusejit.trace.functions.operands import as_array, deliver, kernel_dtype, python_value
 from fusejit.trace.functions.reductions import (
     HALF,
     SINGLE,
@@ -83,7 +82,7 @@ def _spread(
     a, axis, where = unmasked(session, a, axis, keepdims or centre is not None, where)
     working, result = _working_dtype(a.dtype, dtype)
     if (a.dtype.kind == "c" and dtype is not None) or getattr(centre, "dtype", result) != result:
-        raise Unrecordable("there is no kernel for these arguments")
+        raise Unrecordable(UNUSUAL_ARGUMENTS)
     count, ddof = _count(session, a, axis, keepdims, where, working), python_value(session, ddof)
     if where is True and count <= ddof:
         raise Unrecordable("NumPy warns about too few degrees of freedom")

@@ -21,7 +21,7 @@ from fusejit.trace.nesting import leaves
 from fusejit.trace.replay import purity
 from fusejit.trace.replay.bytecode import Chain, Names, Spot, names_in
 from fusejit.trace.replay.slots import ABSENT, Attribute, Item, Kind, Node, Slot
-from fusejit.trace.sites import package_of
+from fusejit.trace.sites import home_package
 
 # Past this size, checking guards costs about as much as recording.
 MOST_SLOTS = 4096
@@ -76,7 +76,7 @@ class Reach:
 
 def find_reach(fn: object, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Reach | None:
     """None if the call is handed something opaque, or reaches too much."""
-    return _Search(package_of(getattr(fn, "__module__", None))).run(fn, args, kwargs)
+    return _Search(home_package(fn)).run(fn, args, kwargs)
 
 
 class _Search:

@@ -1,9 +1,7 @@
 """Kernels with no staged values: long contiguous inner loops, in tasks of several rows."""
 
-import math
-
 from fusejit.ir.index import Index
-from fusejit.ir.ranges import evaluate
+from fusejit.ir.ranges import volume
 from fusejit.schedule.auto.cpu.tasks import around_vector_loop, as_tasks, tiled
 from fusejit.schedule.auto.cpu.transposes import (
     COPIED_TILE,
@@ -62,7 +60,7 @@ def components(fusion: Fusion, short: list[int]) -> list[int]:
         or any(variables[axis] in test.variables for test in fusion.tests)
         or any(_is_near(access.offset.slope(variables[axis])) for access in own)
     ]
-    copies = math.prod(evaluate(fusion.root.shape[axis]) for axis in chosen)
+    copies = volume(fusion.root.shape[axis] for axis in chosen)
     return chosen if copies * fusion.nodes <= _MOST_UNROLLED_NODES else []
 
 

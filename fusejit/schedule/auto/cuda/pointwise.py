@@ -12,6 +12,7 @@ from fusejit.schedule.auto.cuda.shapes import (
 from fusejit.schedule.auto.cuda.windows import own_loops
 from fusejit.schedule.auto.footprints import is_short
 from fusejit.schedule.auto.fusion import Fusion, arrange, merged
+from fusejit.schedule.gpu_limits import MOST_ALONG
 from fusejit.schedule.nest import Axis
 
 # Threads along a row. Few choices mean few kernels for a function that meets many shapes.
@@ -66,7 +67,7 @@ def schedule_pointwise(fusion: Fusion, tuning: Tuning) -> None:
 
 def _needs_flat_grid(fusion: Fusion, rows: list[int]) -> bool:
     """Whether there may be more tiles of rows than the grid's y axis can number."""
-    return math.prod(fusion.extents[axis] for axis in rows) > 65_535
+    return math.prod(fusion.extents[axis] for axis in rows) > MOST_ALONG["blockIdx.y"]
 
 
 def components(fusion: Fusion) -> list[int]:

@@ -7,7 +7,6 @@ from fusejit.ir.index import Var
 from fusejit.ir.ranges import evaluate
 from fusejit.schedule.auto.cuda.shapes import (
     MOST_LANES,
-    WARP,
     Tuning,
     affordable,
     power_of_two,
@@ -16,6 +15,7 @@ from fusejit.schedule.auto.cuda.shapes import (
     vector_lanes,
 )
 from fusejit.schedule.auto.fusion import Fusion, Part, arrange, merged
+from fusejit.schedule.gpu_limits import WARP
 from fusejit.schedule.nest import Axis
 
 # A thread adds no more vectors than this, which keeps sums as accurate as pairwise ones.

@@ -1,22 +1,21 @@
 """Normalisations: a block reads its rows once, and keeps them while it reduces and writes them."""
 
-import math
 from dataclasses import dataclass
 
 from fusejit.ir.index import Index, Var
 from fusejit.ir.program import Array
-from fusejit.ir.ranges import evaluate
+from fusejit.ir.ranges import evaluate, volume
 from fusejit.schedule.auto.cuda.reductions import all_terms, contiguous_lanes
-from fusejit.schedule.auto.cuda.shapes import MOST_LANES, WARP, Tuning, power_of_two, split_vector
+from fusejit.schedule.auto.cuda.shapes import MOST_LANES, Tuning, power_of_two, split_vector
 from fusejit.schedule.auto.footprints import Footprint
 from fusejit.schedule.auto.fusion import Fusion, Part, Traffic, arrange, merged
+from fusejit.schedule.gpu_limits import MOST_THREADS, WARP
 from fusejit.schedule.handle import StageHandle
 from fusejit.schedule.language import Schedule
 from fusejit.schedule.nest import Axis
 
 LONGEST_ROW_BYTES = 16 * 1024
 _SHARED_BYTES = 46 * 1024
-_MOST_THREADS = 1024
 _VALUES_PER_THREAD = 8
 _MOST_HELD_BYTES = 128
 
@@ -83,7 +82,7 @@ def _choose_block(
     held_bytes = length * sum(array.dtype.itemsize for array in held)
     across = max(
         power_of_two(max(length / _VALUES_PER_THREAD, WARP // 4), tuning.threads),
-        power_of_two(held_bytes / _MOST_HELD_BYTES, _MOST_THREADS),
+        power_of_two(held_bytes / _MOST_HELD_BYTES, MOST_THREADS),
     )
     shared = sum(_length(part, rows) * part.itemsize for part in kept)
     # Short rows share a block, if one axis numbers them so that their buffers stay boxes.
@@ -91,7 +90,7 @@ def _choose_block(
         min(tuning.threads // across, _SHARED_BYTES // max(shared, 1)) if len(rows) == 1 else 1
     )
     # Half the limit, as a block of the most threads has only 64 registers for each.
-    room = _MOST_HELD_BYTES * across // (2 if across == _MOST_THREADS else 1)
+    room = _MOST_HELD_BYTES * across // (2 if across == MOST_THREADS else 1)
     if not 0 < held_bytes <= room:
         return _Block(max(together, 1), min(across, tuning.threads), lanes, unrolls=False)
     return _Block(max(together, 1), across, lanes, unrolls=True)
@@ -112,7 +111,7 @@ def _row_variables(part: Part, rows: tuple[int, ...]) -> list[Var]:
 
 
 def _length(part: Part, rows: tuple[int, ...]) -> int:
-    return math.prod(evaluate(var.stop) for var in _row_variables(part, rows))
+    return volume(var.stop for var in _row_variables(part, rows))
 
 
 def _along_row(part: Part, own: tuple[Axis, ...], rows: tuple[int, ...]) -> Axis | None:

@@ -11,7 +11,6 @@ from fusejit.schedule.auto.fusion import Fusion, Part, Traffic, arrange, merged
 from fusejit.schedule.handle import StageHandle
 from fusejit.schedule.nest import Axis
 
-WARP = 32
 # Lanes beyond these would only lengthen the code of a stage that computes.
 MOST_LANES = 4
 WORD_BYTES = 4

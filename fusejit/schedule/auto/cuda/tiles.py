@@ -6,10 +6,11 @@ from dataclasses import dataclass
 
 from fusejit.ir.program import VECTOR_BYTES, Array
 from fusejit.ir.ranges import evaluate
-from fusejit.schedule.auto.cuda.shapes import MOST_LANES, WARP, WORD_BYTES, Tuning
+from fusejit.schedule.auto.cuda.shapes import MOST_LANES, WORD_BYTES, Tuning
 from fusejit.schedule.auto.footprints import Footprint, is_short
 from fusejit.schedule.auto.fusion import Fusion, Traffic
 from fusejit.schedule.auto.rules import periodic_axes
+from fusejit.schedule.gpu_limits import WARP
 
 # Every GPU has the first. Streaming needs more to keep its halos thin, and all since 2017 but
 # Turing have the second.
