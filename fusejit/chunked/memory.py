@@ -16,17 +16,18 @@ from fusejit.ir.expr import Apply, Expr, load
 from fusejit.ir.index import indices
 from fusejit.ir.program import Stage, Write, new_axes
 from fusejit.scalars import DTYPES
-from fusejit.trace import Form, Memory
+from fusejit.trace import HOST, Form, Memory
 from fusejit.trace.forms import dense
 from fusejit.trace.placement import place, unravel
 
-# An array that follows from NumPy arrays alone stays a NumPy array, up to this many elements.
+# A larger array that follows from NumPy arrays alone is lazy until Python or a library reads it.
 MOST_LOCAL_ELEMENTS = 1 << 16
 
 # The addresses of Dask arrays, and of buffers whose storage has been replaced. They are far from
 # real memory and from each other, so that the recorder never takes one array for a view of another.
 _NOWHERE = -(1 << 64)
 RETIRED = 2 * _NOWHERE
+_UNFUSED_WRITE = "a call that has no kernel writes to a Dask array"
 
 
 class DaskMemory(Memory):
@@ -83,7 +84,12 @@ class DaskMemory(Memory):
         return np.asarray(array.compute())
 
     def writable(self, array: Any) -> Any:
-        return array if isinstance(array, np.ndarray) else _Lent.of(array, self)
+        return array if isinstance(array, np.ndarray) else DaskArray.of(array, self)
+
+    def computed(self, array: Any) -> Any:
+        values = HOST.allocate(self.form_of(array))
+        da.store(array, values, lock=False, scheduler="sync")
+        return values
 
     def scalar(self, array: Any) -> Any:
         return super().scalar(array) if isinstance(array, np.ndarray) else array
@@ -123,16 +129,32 @@ class DaskMemory(Memory):
         return self.laid_out(builder.values[target].array, form)
 
 
-class _Lent(da.Array):  # type: ignore[misc]
-    """What library code is given. Dask's operations take it, but nothing can gather or write it."""
+class DaskArray(da.Array):  # type: ignore[misc]
+    """What library code is given. Dask's operations take it, but nothing can gather or write it.
+
+    Dask's errors show the name of the class.
+    """
 
     _memory: DaskMemory | None = None
 
     @classmethod
-    def of(cls, array: Any, memory: DaskMemory) -> _Lent:
+    def of(cls, array: Any, memory: DaskMemory) -> DaskArray:
         lent = cls(array.dask, array.name, array.chunks, meta=array)
         lent._memory = memory
         return lent
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        if self._memory and self._memory.is_open:
+            if function is np.percentile and self.ndim == 1 and self.npartitions > 1:
+                raise _differing("only estimates the percentiles of a vector")
+            if function is np.pad and kwargs.get("reflect_type") == "odd":
+                raise _differing("pads otherwise for reflect_type='odd'")
+        return super().__array_function__(function, types, args, kwargs)
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *args: Any, **kwargs: Any) -> Any:
+        if method == "at":
+            raise refusal(_UNFUSED_WRITE, None)
+        return super().__array_ufunc__(ufunc, method, *args, **kwargs)
 
     def __dask_postcompute__(self) -> Any:
         if self._memory and self._memory.is_open and self.size > 1:
@@ -141,7 +163,7 @@ class _Lent(da.Array):  # type: ignore[misc]
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name == "dask" and self._memory and self._memory.is_open:
-            raise refusal("a call that has no kernel writes to a Dask array", None)
+            raise refusal(_UNFUSED_WRITE, None)
         super().__setattr__(name, value)
 
 
@@ -150,4 +172,11 @@ def _gathering(array: Any) -> FusejitError:
         f"this would gather a Dask array of shape {array.shape} into memory, since the call has "
         "neither a kernel nor a lazy form in Dask. Move it out of the fused function and use "
         "map_blocks or map_overlap, or compute the array before passing it."
+    )
+
+
+def _differing(how: str) -> FusejitError:
+    return FusejitError(
+        f"this call has no kernel, and Dask's own would not give NumPy's answer: it {how}. "
+        "Move it out of the fused function."
     )

@@ -11,7 +11,7 @@ from fusejit.chunked.assignments import assignments
 from fusejit.chunked.graphs import GraphBuilder, Value
 from fusejit.chunked.memory import MOST_LOCAL_ELEMENTS, RETIRED, DaskMemory
 from fusejit.errors import FusejitError
-from fusejit.trace import Segment
+from fusejit.trace import HOST, Segment
 from fusejit.trace.adoption import is_exposed
 from fusejit.trace.outline import Role
 from fusejit.trace.tape import Buffer, View
@@ -32,7 +32,8 @@ def submit(memory: DaskMemory, segment: Segment) -> None:
         if slot in stored
     }
     models = [array for slot, array in stored.items() if slot not in hosted]
-    values = {array: _value(contents, models) for array, contents in inputs.items()}
+    remote = {array for region, array in program.arrays.items() if buffers[region.slot].is_remote}
+    values = {array: _value(found, models, array in remote) for array, found in inputs.items()}
     outputs = {r.slot: array for r, array in program.arrays.items() if r.slot in key.written}
     builder = GraphBuilder(memory.submission, program, values, inputs, segment.scalars)
     builder.run(program.steps, frozenset(outputs.values()), {})
@@ -40,7 +41,8 @@ def submit(memory: DaskMemory, segment: Segment) -> None:
     local = {}
     for slot, array in outputs.items():
         buffer, value = buffers[slot], builder.values[array]
-        is_small = value.is_local and buffer.form.size <= MOST_LOCAL_ELEMENTS
+        buffer.is_remote |= not value.is_local
+        is_small = not buffer.is_remote and buffer.form.size <= MOST_LOCAL_ELEMENTS
         is_visible = buffer.given or buffer.peers or is_exposed(buffer)
         if is_visible and slot not in hosted:
             _replace_contents(buffer.storage, value.array)
@@ -51,13 +53,13 @@ def submit(memory: DaskMemory, segment: Segment) -> None:
             buffer.storage, buffer.address = memory.laid_out(value.array, buffer.form), RETIRED
     for buffer, result in zip(local, dask.compute(*local.values(), scheduler="sync"), strict=True):
         if not isinstance(buffer.storage, np.ndarray):
-            buffer.storage, buffer.address = memory.allocate(buffer.form), 0
+            buffer.storage, buffer.address = HOST.allocate(buffer.form), 0
         buffer.storage[...] = result
 
 
-def _value(array: Any, models: Sequence[Any]) -> Value:
+def _value(array: Any, models: Sequence[Any], is_remote: bool) -> Value:
     if not isinstance(array, np.ndarray):
-        return Value(array.copy(), is_local=False)
+        return Value(array.copy(), is_local=not is_remote)
     chunks = next((model.chunks for model in models if model.shape == array.shape), "auto")
     # Dask takes a copy, so the caller is free to change the array before computing.
     return Value(da.from_array(np.asarray(array), chunks, name=False), is_local=True)

@@ -83,7 +83,7 @@ def _executable(program: bytes, backend: Backend, settings: Settings) -> Executa
 
 
 def _assembled(window: Input, blocks: Sequence[Any]) -> Any:
-    parts = [_part(piece, blocks[piece.block]) for piece in window.pieces]
+    parts = [_part(piece, blocks[piece.block], window.dtype) for piece in window.pieces]
     first = parts[0]
     is_dense = first.flags.c_contiguous and first.ctypes.data % VECTOR_BYTES == 0
     if len(parts) == 1 and is_dense and first.dtype == window.dtype:
@@ -94,10 +94,14 @@ def _assembled(window: Input, blocks: Sequence[Any]) -> Any:
     return array
 
 
-def _part(piece: Piece, block: Any) -> Any:
+def _part(piece: Piece, block: Any, dtype: DType) -> Any:
     if np.shape(block) != piece.shape:
         raise ValueError(
             f"a block has shape {np.shape(block)}, but its Dask array's chunks say {piece.shape}"
         )
+    if np.ma.isMaskedArray(block):
+        raise ValueError("a block is a masked array, but its Dask array's meta says ndarray")
+    if piece.shape and not np.can_cast(block.dtype, dtype):
+        raise ValueError(f"a block has dtype {block.dtype}, but its Dask array says {dtype}")
     key: Any = (*piece.source, ...)
     return np.asarray(block)[key]

@@ -9,7 +9,6 @@ from collections.abc import Callable
 from types import FunctionType, MethodType
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypedDict, TypeVar, Unpack, overload
 
-from fusejit.driver import foreign
 from fusejit.driver.caller import Caller
 from fusejit.driver.explaining import explain
 from fusejit.driver.options import Options, ScheduleFunction
@@ -52,14 +51,7 @@ class Fused(Transparent, Generic[P, R]):
 
     def explain(self, /, *args: P.args, **kwargs: P.kwargs) -> Plan:
         """Lower a call without compiling it or changing its arguments."""
-        action = functools.partial(explain, options=self._options)
-        if foreign.is_foreign(self.__wrapped__, args, kwargs):
-            return foreign.explain(self._options, action, self.__wrapped__, args, kwargs)
-        if choose_backend(self._options.backend) != "cuda" or gpu_obstacle():
-            return action(self.__wrapped__, args, kwargs)
-        from fusejit.driver.gpu import on_host_copies
-
-        return on_host_copies(action, self.__wrapped__, args, kwargs)
+        return explain(self.__wrapped__, args, kwargs, self._options)
 
     @overload
     def __get__(self, instance: None, owner: type | None = None) -> Self: ...

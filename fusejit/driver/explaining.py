@@ -5,15 +5,16 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from fusejit import trace
-from fusejit.driver import autotune
+from fusejit.driver import autotune, foreign
 from fusejit.driver.options import Options
 from fusejit.explain.plan import Plan
 from fusejit.explain.report import Report, Segment
 from fusejit.ir.program import Program
-from fusejit.runtime.backends import choose_backend
+from fusejit.runtime.backends import choose_backend, gpu_obstacle
 from fusejit.trace.replay.purity import is_plain_class
 from fusejit.trace.sites import name_of
 
@@ -22,6 +23,20 @@ if TYPE_CHECKING:
 
 
 def explain(
+    fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], options: Options
+) -> Plan:
+    action = partial(_explain_on_host, options=options)
+    with _state_kept([getattr(fn, "__self__", None), *args, *kwargs.values()]):
+        if foreign.is_foreign(fn, args, kwargs):
+            return foreign.explain(options, action, fn, args, kwargs)
+        if choose_backend(options.backend) != "cuda" or gpu_obstacle():
+            return action(fn, args, kwargs)
+        from fusejit.driver.gpu import on_host_copies
+
+        return on_host_copies(action, fn, args, kwargs)
+
+
+def _explain_on_host(
     fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], options: Options
 ) -> Plan:
     backend = choose_backend(options.backend)
@@ -38,8 +53,7 @@ def explain(
                 result = options.plan(program, backend)
             planned[segment.key] = program, result
 
-    with _state_kept([getattr(fn, "__self__", None), *args, *kwargs.values()]):
-        call = trace.record(fn, args, kwargs, trace.Options(plan, options.strict, explain=True))
+    call = trace.record(fn, args, kwargs, trace.Options(plan, options.strict, explain=True))
     report = Report(
         name=name_of(fn),
         backend=backend,

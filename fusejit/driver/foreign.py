@@ -55,7 +55,7 @@ def explain(
         from fusejit.driver.labelled import copied, on_data
 
         if _is_left_to_xarray(options, fn, args, kwargs):
-            reason = "xarray objects that hold Dask arrays are fused only under strict=True"
+            reason = "a call on xarray objects and Dask arrays is fused only under strict=True"
             left = trace.LibraryCall("the whole call", None, reason)
             name = name_of(fn)
             return Plan(Report(name, choose_backend(options.backend), (), (left,)))
@@ -70,7 +70,7 @@ def explain(
 def _is_left_to_xarray(options: Options, fn: Function, args: Args, kwargs: Kwargs) -> bool:
     """Much of xarray has a path of its own for Dask, which recording would hide.
 
-    Under `strict` those calls raise anyway.
+    Under `strict`, a method that needs such a path raises `NotFusible`.
     """
     from fusejit.driver.labelled import data_of
 

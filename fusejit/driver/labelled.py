@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import copy
 import gc
+import sys
 import threading
 import weakref
 from collections.abc import Callable, Iterable
@@ -13,6 +15,8 @@ import xarray as xr
 
 from fusejit.runtime.forking import fork_safe_lock
 from fusejit.trace.array import Recorded
+from fusejit.trace.containers import entries, put
+from fusejit.trace.dispatch import enter_nearest_line
 from fusejit.trace.library import plain
 from fusejit.trace.nesting import leaves, map_leaves, retupled
 from fusejit.trace.session import THREAD
@@ -49,6 +53,8 @@ class Duck(np.lib.mixins.NDArrayOperatorsMixin):
         outer = THREAD.session
         if outer is None and not self._session.finished and threading.get_ident() == self._thread:
             THREAD.session = self._session
+        if THREAD.session is not None:
+            enter_nearest_line(THREAD.session, sys._getframe())
         try:
             return map_leaves(function(*args, **kwargs), held)
         finally:
@@ -96,7 +102,8 @@ for _name in ("getitem", "setitem", "len", "bool", "int", "float", "complex", "r
 class _Unlabelled:
     """A function that is given the data of its xarray arguments, and puts them back inside.
 
-    It leaves the ducks' contents in its last argument, where the recorder will make them real.
+    It leaves all that holds recording arrays in its last argument, where the recorder will make
+    them real.
     """
 
     def __init__(self, fn: Callable[..., Any], arguments: Any) -> None:
@@ -107,12 +114,13 @@ class _Unlabelled:
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         *positional, survivors = args
-        args, kwargs = self._relabelled(self._arguments, (tuple(positional), kwargs))
+        args, kwargs = self._relabelled(self._arguments, (tuple(positional), kwargs), survivors)
         result = self.__wrapped__(*args, **kwargs)
         survivors += map(vars, self.flock.values())
         return result
 
-    def _relabelled(self, original: Any, given: Any) -> Any:
+    def _relabelled(self, original: Any, given: Any, survivors: list[Any]) -> Any:
+        """The function may store into a container, so it gets the caller's own."""
         if not any(isinstance(leaf, LABELLED) for leaf in leaves(original)):
             return given
         if isinstance(original, LABELLED):
@@ -121,17 +129,20 @@ class _Unlabelled:
                 if issubclass(type(array), Recorded):
                     variable.data = Duck(array, self.flock)
             return original
-        if isinstance(original, dict):
-            return {key: self._relabelled(item, given[key]) for key, item in original.items()}
-        items = list(map(self._relabelled, original, given))
-        return retupled(original, items) if isinstance(original, tuple) else items
+        if isinstance(original, tuple):
+            pairs = zip(original, given, strict=True)
+            return retupled(original, [self._relabelled(*pair, survivors) for pair in pairs])
+        survivors.append(original)
+        for key, item in entries(original, None, whole=True):
+            put(original, key, self._relabelled(item, given[key], survivors))
+        return original
 
 
 def on_data(
     action: Callable[..., R], fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> R:
     """`action(fn, args, kwargs)`, for a function that takes the data of xarray's objects."""
-    unlabelled = _Unlabelled(fn, (args, kwargs))
+    unlabelled = _Unlabelled(fn, (args, dict(kwargs)))
     outcome: list[R] = []
     with _sharing:
         try:
@@ -142,8 +153,7 @@ def on_data(
             outcome[:] = map_leaves(outcome, lambda v: plain(v._array) if type(v) is Duck else v)
             if unlabelled.flock:
                 # The function has kept some. Asking the collector where is slow, and seldom needed.
-                holders = gc.get_referrers(*unlabelled.flock.values())
-                _unwrap(holder for holder in holders if isinstance(holder, xr.Variable))
+                _unwrap(gc.get_referrers(*unlabelled.flock.values()))
     return outcome[0]
 
 
@@ -153,8 +163,11 @@ def data_of(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
 
 
 def copied(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """The arguments, with new xarray objects around the same data."""
-    return map_leaves((args, kwargs), lambda v: v.copy(False) if isinstance(v, LABELLED) else v)
+    """The arguments, with copies of their xarray objects around the same data."""
+    labelled = [value for value in leaves((args, kwargs)) if isinstance(value, LABELLED)]
+    memo = {id(array): array for value in labelled for array in leaves(_data(value))}
+    copies = {id(value): copy.deepcopy(value, memo) for value in labelled}
+    return map_leaves((args, kwargs), lambda value: copies.get(id(value), value))
 
 
 def _variables(value: Any) -> list[Any]:
@@ -175,8 +188,13 @@ def _data(value: Any) -> Any:
     return arrays[0]
 
 
-def _unwrap(values: Iterable[Any]) -> None:
-    for value in values:
-        for variable in _variables(value) if isinstance(value, LABELLED) else ():
+def _unwrap(holders: Iterable[Any]) -> None:
+    for holder in holders:
+        if type(holder) in (dict, list):
+            for key, item in entries(holder, None, whole=True):
+                if type(item) is Duck:
+                    put(holder, key, plain(item._array))
+        for variable in _variables(holder) if isinstance(holder, LABELLED) else ():
             if type(variable._data) is Duck:
-                variable.data = plain(variable._data._array)
+                # Setting `data` converts a scalar, and an index refuses it.
+                variable._data = xr.Variable(variable.dims, plain(variable._data._array))._data

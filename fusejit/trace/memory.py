@@ -51,6 +51,10 @@ class Memory:
         """`array`, for Python to read and write from now on."""
         return array
 
+    def computed(self, array: Any) -> Any:
+        """A NumPy array with the values and the form of a lazy one."""
+        raise NotImplementedError
+
     def scalar(self, array: Any) -> Any:
         """What a 0-d array that stands for a scalar leaves the function as."""
         return self.readable(array)[()]

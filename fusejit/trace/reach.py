@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from fusejit.trace.bytecode import listing_of
 from fusejit.trace.containers import ENDS, entries, put, slots_of
 from fusejit.trace.nesting import retupled
 from fusejit.trace.sites import is_installed, is_library, package_of
@@ -23,6 +24,8 @@ _MAX_CONTAINERS = 2000
 _PLAIN_HOLDERS = ("types", "argparse", "collections")
 # With these, code reads globals whose names its bytecode does not list.
 _LOOKUPS = frozenset({"globals", "eval", "exec"})
+# How the instructions that name a global end.
+_VARIABLES = ("_GLOBAL", "_GLOBALS", "_NAME")
 _ATOMS = frozenset({str, bytes, bool, type(None), range, slice})
 
 
@@ -146,7 +149,7 @@ class Walk:
             return
         names = _names_in(code)
         self._names |= names
-        self.add(function.__globals__, set(names))
+        self.add(function.__globals__, set(_globals_in(code)))
         if names & _LOOKUPS:
             self.add(function.__globals__, _names_of_arrays(function.__globals__))
         # An import inside the function leads to a module that its globals need not hold.
@@ -201,6 +204,14 @@ def _parts(value: Any) -> tuple[Any, ...]:
 def _names_in(code: CodeType) -> frozenset[str]:
     inner = (_names_in(found) for found in code.co_consts if isinstance(found, CodeType))
     return frozenset(code.co_names).union(*inner)
+
+
+@lru_cache(maxsize=4096)
+def _globals_in(code: CodeType) -> frozenset[str]:
+    """Those of its names that are not only attributes."""
+    inner = (_globals_in(found) for found in code.co_consts if isinstance(found, CodeType))
+    steps = listing_of(code).steps
+    return frozenset(str(s.argument) for s in steps if s.name.endswith(_VARIABLES)).union(*inner)
 
 
 def _names_of_arrays(namespace: dict[str, Any]) -> set[str]:

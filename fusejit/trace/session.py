@@ -102,7 +102,10 @@ class Session:
                     peer.written = now
             else:
                 buffer.born = now
-            self.streak = 0 if target.form.shape or self.memory.is_lazy else self.streak + 1
+            if self.memory.is_lazy:
+                buffer.is_remote |= any(type(o) is View and o.buffer.is_remote for o in operands)
+            else:
+                self.streak = 0 if target.form.shape else self.streak + 1
             if len(pending.ops) >= MAX_PENDING:
                 self._unbind_dead_variables()
                 self._run(pending.take_some())
@@ -247,7 +250,7 @@ class Session:
             self.flush()
         if self.rehearsal:
             self.rehearsal.catch_up()
-        return self.memory.readable(view.array(self.memory))
+        return self.memory.readable(self.storage_of(view))
 
     def expose(self, view: View) -> Any:
         """The array behind a view, with nothing pending, to be used at once and not kept."""
@@ -255,7 +258,16 @@ class Session:
         self.catch_up()
         self.exposures += 1
         view.buffer.known = None
-        return self.memory.writable(view.array(self.memory))
+        return self.memory.writable(self.storage_of(view))
+
+    def storage_of(self, view: View) -> Any:
+        """The array behind a view. One that is lazy only for its size is computed now."""
+        if self.memory.is_lazy and not view.buffer.is_remote:
+            buffer = view.housed().buffer
+            promise = buffer.stored(self.memory)
+            if buffer.is_lazy and not buffer.is_remote:
+                buffer.storage, buffer.address = self.memory.computed(promise), 0
+        return view.array(self.memory)
 
     def lend(self, view: View) -> Any:
         """The array behind a view, for code that may keep it. It is exposed while it is kept."""

@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-from fusejit.trace.array import Recorded
+from fusejit.trace.array import Recorded, Unrecordable
 from fusejit.trace.dispatch import CREATORS, HANDLERS, dispatch, handler_of
 from fusejit.trace.library import StandIn, plain
 from fusejit.trace.nesting import leaves
@@ -96,7 +96,7 @@ class _Function(_Forwarder):
         function = self._target
         handler = handler_of(function)
         if handler and function not in CREATORS and not _has_recorded((args, kwargs)):
-            handler = None
+            handler = _refuse_plain_arrays
         result = dispatch(sys._getframe(1), handler, function, args, kwargs)
         # A factorisation or a random generator will be given arrays in its turn.
         return result if handler or THREAD.session is None else stand_in(result)
@@ -256,3 +256,7 @@ def _needs_stand_ins(module: str | None) -> bool:
 
 def _has_recorded(values: Any) -> bool:
     return any(issubclass(type(value), Recorded) for value in leaves(values))
+
+
+def _refuse_plain_arrays(*args: Any, **kwargs: Any) -> None:
+    raise Unrecordable("its arrays come from code that is not recorded")

@@ -42,6 +42,8 @@ class Buffer:
     address = 0
     # Whether the storage existed before the call.
     given = False
+    # Whether it follows from a lazy array that the function was given, or is made like one.
+    is_remote = False
     # The contents, while they are known to follow from Python values alone.
     known: Any = None
     # For a table of numbers, the objects that its entries came from.
@@ -67,6 +69,7 @@ class Buffer:
     def holding(cls, form: Form, storage: Any) -> Buffer:
         buffer = cls(form)
         buffer.storage, buffer.settled = storage, True
+        buffer.is_remote = buffer.is_lazy
         return buffer
 
     def stored(self, memory: Memory) -> Any:

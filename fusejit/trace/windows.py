@@ -31,6 +31,8 @@ def shift(x: ArrayLike, offsets: PerAxis, fill: Any = 0) -> NDArray[Any]:
     """
     if is_recorded(x):
         return dispatch(sys._getframe(1), _record_shift, shift, (x, offsets, fill), {})  # type: ignore[no-any-return]
+    if _is_another_librarys(x):
+        return _shift_by_padding(x, offsets, fill)  # type: ignore[no-any-return]
     array = np.asanyarray(x)
     out = np.empty_like(array)
     out[...] = fill
@@ -56,12 +58,24 @@ def gather(
     if is_recorded(x):
         args = (x, window, pad, strides, fill)
         return dispatch(sys._getframe(1), _record_gather, gather, args, {})  # type: ignore[no-any-return]
-    array = np.asarray(x)
+    array: Any = x if _is_another_librarys(x) else np.asarray(x)
     widths = pad_widths(None, pad, array.ndim)
     extents, key = _window_geometry(array.shape, window, widths, strides)
     padded = np.pad(array, widths, constant_values=fill) if array.ndim else array
     windows: np.ndarray[Any, Any] = sliding_window_view(padded, extents)[key]
     return windows.copy()
+
+
+def _is_another_librarys(x: object) -> bool:
+    """Such an array has NumPy's functions, and to convert it could gather it from a cluster."""
+    return hasattr(x, "__array_function__") and not isinstance(x, np.ndarray)
+
+
+def _shift_by_padding(x: Any, offsets: PerAxis, fill: Any) -> Any:
+    pairs = zip(_per_axis("offsets", offsets, x.ndim), x.shape, strict=True)
+    axes = [(max(-n, min(by, n)), n) for by, n in pairs]
+    padded = np.pad(x, [(max(by, 0), max(-by, 0)) for by, _ in axes], constant_values=fill)
+    return padded[tuple(slice(max(-by, 0), max(-by, 0) + n) for by, n in axes)]
 
 
 def _record_shift(session: Session, x: Any, offsets: Any, fill: Any) -> Recorded:

@@ -157,3 +157,60 @@ def test_explain(lazy):
     a = field(lazy)
     assert fusejit.fuse(bump, backend="checker", strict=True).explain(a).kernels
     xr.testing.assert_identical(a.compute(), field())
+
+
+def test_stores_into_containers_that_hold_labelled_arrays():
+    def step(state, frames):
+        state["u"] = state["u"].roll(x=1) + state["bias"]
+        state["bias"] = state["bias"] * 2
+        state["t"] += 1
+        frames.append(frames[-1] * 2)
+
+    plain, fused = (({"u": field(), "bias": np.ones(5), "t": 0}, [field()]) for _ in range(2))
+    step(*plain)
+    fusejit.fuse(step, backend="checker", strict=True)(*fused)
+    (state, frames), (want, wanted_frames) = fused, plain
+    xr.testing.assert_identical(state["u"], want["u"])
+    xr.testing.assert_identical(frames[1], wanted_frames[1])
+    np.testing.assert_array_equal(state["bias"], want["bias"], strict=True)
+    assert (type(state["bias"]), type(state["u"].data), state["t"]) == (np.ndarray, np.ndarray, 1)
+
+
+def test_explain_leaves_coordinates_and_attributes():
+    def annotate(a):
+        a.coords["depth"] += 1
+        a.attrs["history"].append("doubled")
+        return a * 2
+
+    a = field().assign_coords(depth=("y", np.zeros(7))).assign_attrs(history=[])
+    assert fusejit.fuse(annotate, backend="checker").explain(a).kernels
+    assert (a.depth.max(), a.attrs["history"]) == (0, [])
+
+
+def test_a_value_kept_in_the_attributes_is_real():
+    def doubled(a):
+        return (a * 2).assign_attrs(first=a[0].data + 1)
+
+    first = fusejit.fuse(doubled, backend="checker")(field()).attrs["first"]
+    assert type(first) is np.ndarray
+    np.testing.assert_array_equal(first, random(7, 5)[0] + 1)
+
+
+def test_a_computed_index():
+    def relabel(a):
+        return a.assign_coords(y=a.max("x"))
+
+    xr.testing.assert_identical(fusejit.fuse(relabel, backend="checker")(field()), relabel(field()))
+
+
+def test_a_refusal_inside_xarray_names_the_users_line():
+    with pytest.raises(fusejit.NotFusible, match=r"test_xarray\.py:\d+"):
+        fusejit.fuse(lambda a: a.cumsum("y"), strict=True)(field())
+
+
+heat = da.ones(3)
+
+
+def test_an_attribute_is_not_the_global_of_the_same_name():
+    plan = fusejit.fuse(lambda data: data.heat * 2, backend="checker").explain(field().to_dataset())
+    assert (len(plan.kernels), plan.library_calls) == (1, ())

@@ -10,7 +10,7 @@ import numpy as np
 
 from fusejit.ir.expr import INT64
 from fusejit.scalars import DTYPES
-from fusejit.trace.array import Recorded, RecordedScalar, Unrecordable, new_array
+from fusejit.trace.array import Recorded, RecordedScalar, Unrecordable, new_array, view_of
 from fusejit.trace.dispatch import UNUSUAL_ARGUMENTS, records
 from fusejit.trace.forms import Form, dense, order_like
 from fusejit.trace.functions.conversions import has_order
@@ -79,7 +79,10 @@ def _make_like(
     subok: bool = True,
     shape: Any = None,
 ) -> Recorded:
-    return _filled(session, _form_like(session, a, dtype, order, shape), fill)
+    array = _filled(session, _form_like(session, a, dtype, order, shape), fill)
+    if session.memory.is_lazy and is_recorded(a):
+        view_of(session, array).buffer.is_remote = view_of(session, a).buffer.is_remote
+    return array
 
 
 for _name, _fill in _FILLS.items():

@@ -137,7 +137,7 @@ def _require_one_piece(session: Session, source: View, axes: range) -> None:
     if source.buffer.known is None:
         if session.pending.is_waiting(source.buffer):
             session.flush()
-        storage = source.buffer.stored(session.memory)
+        storage = session.storage_of(source.buffer.whole)
         if not session.memory.is_in_one_piece(storage, source.form, source.offset, axes):
             raise Unrecordable("the indices may point into any chunk")
 

@@ -49,15 +49,19 @@ def sliced(form: Form, key: BasicKey) -> tuple[Form, int, bool]:
     """The form and offset that a basic key gives, and whether it picks a single element."""
     shape: list[int] = []
     strides: list[int] = []
-    offset, axes = 0, iter(zip(form.shape, form.strides, strict=True))
+    offset, axes = 0, enumerate(zip(form.shape, form.strides, strict=True))
     for part in _spelled_out(key, len(form.shape)):
         if part is None:
             shape.append(1)
             strides.append(0)
             continue
-        extent, stride = next(axes)
+        axis, (extent, stride) = next(axes)
         if type(part) is int:
-            offset += range(extent)[part] * stride
+            if not -extent <= part < extent:
+                raise IndexError(
+                    f"index {part} is out of bounds for axis {axis} with size {extent}"
+                )
+            offset += part % extent * stride
             continue
         picked = range(extent)[slice(*part)]
         shape.append(len(picked))
