@@ -13,6 +13,7 @@ from fusejit.lower.kernel_ir import (
     Body,
     For,
     If,
+    Let,
     Produce,
     Read,
     Statement,
@@ -63,11 +64,20 @@ def _prefetch(body: Body, stage: Stage, ahead: int, layout: Layout) -> Body:
             stage, shifted(produce, loop, loop.var.index, as_index(ahead)), layout.storages
         )
         slot = Var("slot", as_index(ahead))
-        prologue = loop_over(slot, shifted(produce, loop, loop.start, slot.index), "unroll")
+        first = _with_own_variables(shifted(produce, loop, loop.start, slot.index))
+        prologue = loop_over(slot, first, "unroll")
         steady = transform(loop.body, lambda inner: (later,) if _makes(inner, stage) else (inner,))
         return Produce(stage, (prologue,)), dataclasses.replace(loop, body=steady)
 
     return transform(body, change)
+
+
+def _with_own_variables(body: Body) -> Body:
+    """The prologue's definitions are still in scope in the loop, where they have other values."""
+    defined = dict.fromkeys(s.var for s in statements(body) if isinstance(s, Let))
+    fresh = {var: Var(f"{var.name}0", var.stop, var.start) for var in defined}
+    renamed = substitute(body, {old: new.index for old, new in fresh.items()})
+    return transform(renamed, lambda s: (Let(fresh[s.var], s.value) if isinstance(s, Let) else s,))
 
 
 def _makes(statement: Statement, stage: Stage) -> TypeGuard[Produce]:

@@ -1,5 +1,6 @@
 import numpy as np
 
+import fusejit
 from tests.regressions.helpers import check, numbers
 
 
@@ -65,3 +66,21 @@ def test_a_local_stage_may_feed_a_tile_that_was_spread_unasked(backend):
         s["square"].compute_at(out, block, memory="local")
 
     check(smooth, numbers(21), backend=backend, schedule=schedule)
+
+
+def test_a_prologue_keeps_its_definitions_when_its_loop_has_run(backend):
+    def function(a):
+        windows = fusejit.gather(a, 3, pad=((1, 1), (0, 1)), strides=(2, 3))
+        return windows.max(axis=(-2, -1))
+
+    def schedule(s):
+        out = s.outputs[0]
+        i, j = out.axes
+        rows, _ = out.split(i, 1)
+        _, columns = out.split(j, 5)
+        terms = out.merge(*out.reduce_axes)
+        out.unroll(out.merge(columns, rows))
+        s["windows"].compute_at(out.rfactor(terms), terms)
+        s["windows"].double_buffer()
+
+    check(function, numbers(12, 5), backend=backend, schedule=schedule)
