@@ -81,7 +81,10 @@ class For:
 
 @dataclass(frozen=True)
 class Let:
-    """Names an index for the rest of the body. The variable's range holds only under its guard."""
+    """Names an index for the rest of the body. The variable's range holds only under its guard.
+
+    A kernel is one Python scope, so a copy that gives it another value needs a new variable.
+    """
 
     var: Var
     value: Index

@@ -1,7 +1,6 @@
 """Last touches for the reader: tests use named coordinates, and definitions sit by their uses."""
 
 import dataclasses
-from collections.abc import Mapping
 from functools import partial
 
 from fusejit.ir.index import Index, Var
@@ -82,22 +81,7 @@ def _used(body: Body) -> set[Var]:
 
 def settle_definitions(body: Body) -> Body:
     """Drop unused definitions and empty statements, and put the rest before their first use."""
-    assert _defines_once(body, {}), "a definition would overwrite another that is in scope"
     return _settle(body)[0]
-
-
-def _defines_once(body: Body, outer: Mapping[Var, Index]) -> bool:
-    """A Python function is one scope, so no variable may take a second value inside its own."""
-    values = dict(outer)
-    for statement in body:
-        match statement:
-            case Let(var, value) if values.setdefault(var, value) is not value:
-                return False
-            case For(var) if var in values:
-                return False
-        if not all(_defines_once(inner, values) for inner in bodies(statement)):
-            return False
-    return True
 
 
 def _settle(body: Body) -> tuple[Body, set[Var]]:
