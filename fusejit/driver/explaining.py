@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -26,7 +26,7 @@ def explain(
     fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], options: Options
 ) -> Plan:
     action = partial(_explain_on_host, options=options)
-    with _state_kept([getattr(fn, "__self__", None), *args, *kwargs.values()]):
+    with state_kept(fn, *args, *kwargs.values()):
         if foreign.is_foreign(fn, args, kwargs):
             return foreign.explain(options, action, fn, args, kwargs)
         if choose_backend(options.backend) != "cuda" or gpu_obstacle():
@@ -64,10 +64,10 @@ def _explain_on_host(
 
 
 @contextmanager
-def _state_kept(arguments: Iterable[object]) -> Iterator[None]:
+def state_kept(fn: object, *arguments: object) -> Iterator[None]:
     """The recorder spares a solver's arrays. Its clock, counters and history must stay in step."""
     saved: dict[int, tuple[Any, Any]] = {}
-    waiting: list[Any] = list(arguments)
+    waiting: list[Any] = [getattr(fn, "__self__", fn), *arguments]
     while waiting:
         found = waiting.pop()
         if type(found) in (list, dict) and id(found) not in saved:
@@ -75,6 +75,8 @@ def _state_kept(arguments: Iterable[object]) -> Iterator[None]:
             waiting += found.values() if type(found) is dict else found
         elif isinstance(found, tuple):
             waiting += found
+        elif type(found) is partial:
+            waiting += [getattr(found.func, "__self__", None), found.args, found.keywords]
         elif hasattr(found, "__dict__") and is_plain_class(type(found)):
             waiting.append(vars(found))
     try:

@@ -1,27 +1,37 @@
 """Deep copies in which arrays keep their strides, alignment and overlap."""
 
 import copy
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterator, Mapping
 from types import FunctionType, ModuleType
 from typing import Any, TypeVar
 
 import numpy as np
 
+from fusejit.trace.containers import entries, slots_of
 from fusejit.trace.overlap import twins
+from fusejit.trace.sites import is_library
 
 Value = TypeVar("Value")
 
 
 def parts(value: Any) -> dict[str, Any] | None:
     """What a container or an object holds, by the text that reaches it. None for other values."""
-    if isinstance(value, list | tuple):
+    if isinstance(value, list | tuple | deque):
         return {f"[{position}]": item for position, item in enumerate(value)}
-    if isinstance(value, dict):
+    if isinstance(value, Mapping):
         return {f"[{key!r}]": item for key, item in value.items()}
-    if isinstance(value, type | FunctionType | ModuleType | np.ndarray):
+    if isinstance(value, np.ma.MaskedArray):
+        return {".filled()": value.filled(), ".mask": np.ma.getmaskarray(value)}
+    if isinstance(value, type | FunctionType | ModuleType | np.ndarray | np.generic):
         return None
-    fields = getattr(value, "__dict__", None)
-    return None if fields is None else {f".{name}": item for name, item in fields.items()}
+    if hasattr(value, "__array__") and is_library(type(value).__module__):
+        return {".__array__()": np.asarray(value)}
+    kind: type = type(value)
+    if not (hasattr(value, "__dict__") or slots_of(kind)):
+        return None
+    fields = [*entries(value, None), *getattr(value, "__dict__", {}).items()]
+    return {f".{name}": item for name, item in fields}
 
 
 def leaves(value: Any, path: str, seen: set[int]) -> Iterator[tuple[str, Any]]:

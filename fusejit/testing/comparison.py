@@ -1,10 +1,11 @@
 """`assert_matches_numpy`: runs a function plain and fused, and compares all that each leaves."""
 
 import functools
+import inspect
 import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
-from types import MethodType
+from types import FunctionType, MethodType
 from typing import Any
 
 import numpy as np
@@ -25,17 +26,22 @@ class _Outcome:
     error: Exception | None
 
 
-def assert_matches_numpy(fn: Callable[..., Any], *args: Any, **options: Any) -> None:
+def assert_matches_numpy(
+    fn: Callable[..., Any], *args: Any, atol: float = 0.0, **options: Any
+) -> None:
     """Check that `fuse(fn, **options)` returns, writes and raises what `fn` does.
 
     Each runs on its own copy of `args`. Values must agree bit for bit, unless the function has
-    operations that may round differently. With no `options`, a fused `fn` is checked as it is.
+    operations that may round differently. Those may also differ by `atol`. With no `options`, a
+    fused `fn` is checked as it is.
     """
     __tracebackhide__ = True
-    if isinstance(method := fn, MethodType | FusedMethod):
-        fn, args = method.__func__, (method.__self__, *args)
+    fn, args = _with_its_state(fn, args)
     fused = fn if isinstance(fn, Fused) and not options else fuse(fn, **options)
     expected, actual = _run(fused.__wrapped__, args), _run(fused, args)
+    if isinstance(expected.error, TypeError) and isinstance(fused.__wrapped__, FunctionType):
+        # A forgotten argument would make both raise alike, and nothing would be checked.
+        inspect.signature(fused.__wrapped__, follow_wrapped=False).bind(*args)
     if type(actual.error) is not type(expected.error):
         raise actual.error or AssertionError(f"only NumPy raises {expected.error!r}")
     if unmatched := sorted(expected.values.keys() ^ actual.values.keys()):
@@ -49,10 +55,21 @@ def assert_matches_numpy(fn: Callable[..., Any], *args: Any, **options: Any) -> 
         return tolerance_of(segments, fused._options.fastmath)
 
     for path, wanted in expected.values.items():
-        if problem := _difference(wanted, actual.values[path], tolerance, args):
+        if problem := _difference(wanted, actual.values[path], tolerance, atol, args):
             raise AssertionError(f"{path} {problem}")
     if unmatched := sorted(_overlaps(expected) ^ _overlaps(actual)):
         raise AssertionError(f"only one of NumPy and fusejit lets {unmatched[0]} share memory")
+
+
+def _with_its_state(fn: Any, args: tuple[Any, ...]) -> tuple[Any, tuple[Any, ...]]:
+    """What a callable holds becomes arguments, so that each run gets a copy."""
+    if isinstance(fn, MethodType | FusedMethod):
+        return fn.__func__, (fn.__self__, *args)
+    if type(fn) is functools.partial and not fn.keywords:
+        return _with_its_state(fn.func, (*fn.args, *args))
+    if not isinstance(fn, Fused) and isinstance(type(fn).__call__, FunctionType | Fused):
+        return type(fn).__call__, (fn, *args)
+    return fn, args
 
 
 def _run(fn: Callable[..., Any], args: tuple[Any, ...]) -> _Outcome:
@@ -77,7 +94,11 @@ def _overlaps(outcome: _Outcome) -> set[str]:
 
 
 def _difference(
-    expected: Any, actual: Any, tolerance: Callable[[], Tolerance], args: tuple[Any, ...]
+    expected: Any,
+    actual: Any,
+    tolerance: Callable[[], Tolerance],
+    atol: float,
+    args: tuple[Any, ...],
 ) -> str | None:
     if type(actual) is not type(expected):
         return f"is a {type(actual).__name__}, but NumPy's is a {type(expected).__name__}"
@@ -93,11 +114,12 @@ def _difference(
         return None
     if expected.dtype.kind not in "fc":
         wrong = np.asarray(expected != actual)
-    elif (wrong := _wrong_floats(expected, actual, Tolerance(), 0)).any():
+    elif (wrong := _wrong_floats(expected, actual, Tolerance(), 0, 0)).any():
         # A sum may cancel, and then its errors are of the size of its terms.
         inputs = (leaf for _, leaf in leaves(args, "", set()) if isinstance(leaf, np.ndarray))
-        scale = max(map(_largest_float, (expected, *inputs)))
-        wrong = _wrong_floats(expected, actual, tolerance(), scale)
+        lists = (np.array(arg) for arg in args if type(arg) is list and _are_numbers(arg))
+        scale = max(map(_largest, (expected, *inputs, *lists)))
+        wrong = _wrong_floats(expected, actual, tolerance(), scale, atol)
     if not wrong.any():
         return None
     first = tuple(np.argwhere(wrong)[0].tolist())
@@ -107,14 +129,18 @@ def _difference(
     )
 
 
-def _largest_float(array: NDArray[Any]) -> float:
-    if array.dtype.kind not in "fc":
+def _are_numbers(items: list[Any]) -> bool:
+    return all(isinstance(item, int | float | complex) for item in items)
+
+
+def _largest(array: NDArray[Any]) -> float:
+    if array.dtype.kind not in "iufc":
         return 0.0
-    return float(np.abs(array[np.isfinite(array)]).max(initial=0))
+    return float(np.abs(array[np.isfinite(array)] * 1.0).max(initial=0))
 
 
 def _wrong_floats(
-    expected: NDArray[Any], actual: NDArray[Any], tolerance: Tolerance, scale: float
+    expected: NDArray[Any], actual: NDArray[Any], tolerance: Tolerance, scale: float, atol: float
 ) -> NDArray[np.bool_]:
     # The result itself may be rounded to a narrower type than the operations were.
     allowed = tolerance.relative and (tolerance.relative + float(np.finfo(expected.dtype).eps))
@@ -123,6 +149,6 @@ def _wrong_floats(
         a, b = part(expected).astype(np.float64), part(actual).astype(np.float64)
         same = (a == b) & ((np.signbit(a) == np.signbit(b)) | (not tolerance.signed_zeros))
         with np.errstate(invalid="ignore"):
-            near = np.abs(a - b) < allowed * scale
+            near = np.abs(a - b) < (allowed and allowed * scale + atol)
         wrong |= ~(same | near | (np.isnan(a) & np.isnan(b)))
     return wrong

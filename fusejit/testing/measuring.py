@@ -49,6 +49,7 @@ def would_share_locals(state: ScheduleState, sibling: StageState, root: StageSta
 
 def _nest_if(state: ScheduleState, stage: StageState, placement: At | With) -> Nest:
     stage.placement = placement
-    nest = nest_around(state, stage)
-    stage.placement = Root()
-    return nest
+    try:
+        return nest_around(state, stage)
+    finally:
+        stage.placement = Root()

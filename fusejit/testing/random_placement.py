@@ -11,6 +11,7 @@ import math
 from collections import Counter
 from dataclasses import dataclass, field
 
+from fusejit.errors import ScheduleError
 from fusejit.ir.ranges import evaluate, volume
 from fusejit.ir.rewrite import loads, post_order
 from fusejit.schedule.handle import StageHandle
@@ -242,7 +243,11 @@ class _Placer:
         if stage.is_output or not leaders:
             return False
         leader = self.choose.among(leaders)
-        box, kernel = measure_box(self.state, stage, With(leader)), self.kernels[leader]
+        kernel = self.kernels[leader]
+        try:
+            box = measure_box(self.state, stage, With(leader))
+        except ScheduleError:  # Another group of stages would lie between the two.
+            return False
         if not (box and box.sizes == self.boxes[leader].sizes and kernel.has_room(box)):
             return False
         self._handle(stage).compute_with(self._handle(leader))

@@ -45,6 +45,8 @@ def programs(shapes: Sequence[tuple[int, ...]] = ()) -> st.SearchStrategy[DrawnP
 
     The inputs are small, unless `shapes` lists the ones to choose from.
     """
+    if not all(isinstance(shape, tuple | list) and shape for shape in shapes):
+        raise ValueError(f"shapes must be a list like [(3, 4), (9,)], not {shapes}")
     return independent(_programs(shapes))
 
 

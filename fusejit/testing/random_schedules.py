@@ -9,7 +9,7 @@ from typing import Any
 from hypothesis import strategies as st
 
 from fusejit.driver.decorator import Fused
-from fusejit.ir.program import Loop, Program
+from fusejit.ir.program import Loop, Program, Step
 from fusejit.ir.rewrite import loads
 from fusejit.planning.plan import Draft
 from fusejit.schedule.language import Schedule
@@ -96,12 +96,12 @@ def _branches(segments: Sequence[Program]) -> dict[str, Program]:
     """
     if len(segments) == 1:
         return {"": segments[0]}
-    groups: dict[_Appearance, dict[str, Program]] = {}
+    groups: dict[_Appearance, dict[object, Program]] = {}
     for segment in segments:
         state = Draft(segment, "cuda").state
         outputs = tuple((out.name, out.shape) for out in Schedule(state).outputs)
         looks = _Appearance(outputs, frozenset([*state.by_name, *_inputs(state)]))
-        groups.setdefault(looks, {})[_structure(state)] = segment
+        groups.setdefault(looks, {})[_structure(state), _trips(segment.steps)] = segment
     return {
         _test_for(looks, list(groups)): segment
         for looks, alike in groups.items()
@@ -125,6 +125,11 @@ def _structure(state: ScheduleState) -> str:
             for stage in state.stages
         ]
     )
+
+
+def _trips(steps: Sequence[Step]) -> tuple[object, ...]:
+    """They decide which stages `time_tile` makes."""
+    return tuple((step.trips, _trips(step.body)) for step in steps if isinstance(step, Loop))
 
 
 def _test_for(looks: _Appearance, everyone: Sequence[_Appearance]) -> str:

@@ -4,15 +4,24 @@ from collections.abc import Callable, Hashable
 from typing import Any
 
 from fusejit import trace
+from fusejit.driver.explaining import state_kept
 from fusejit.ir.program import Program
 
 
 def record_segments(fn: Callable[..., Any], args: tuple[Any, ...]) -> list[Program]:
-    """The distinct segments, in order. The arguments stay as they are."""
+    """The distinct segments, in order. The arguments stay as they are.
+
+    A function that raises has those that it flushed by then.
+    """
     segments: dict[Hashable, Program] = {}
 
     def note(segment: trace.Segment) -> None:
         segments[segment.key] = segment.program
 
-    trace.record(fn, args, {}, trace.Options(note, explain=True))
+    try:
+        with state_kept(fn, *args):
+            trace.record(fn, args, {}, trace.Options(note, explain=True))
+    except Exception:
+        if not segments:
+            raise
     return list(segments.values())

@@ -1,3 +1,6 @@
+import collections
+import dataclasses
+import functools
 import itertools
 import types
 
@@ -85,3 +88,55 @@ def test_copies_keep_strides_alignment_and_overlap():
         assert (twin.strides, twin.ctypes.data % 16) == (view.strides, view.ctypes.data % 16)
         assert not np.shares_memory(twin, base)
     assert np.shares_memory(*twins)
+
+
+@dataclasses.dataclass(slots=True)
+class Slotted:
+    u: np.ndarray
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        Slotted,
+        lambda x: collections.deque([x]),
+        lambda x: np.ma.array(X, mask=x > 2.5),
+        lambda x: pytest.importorskip("xarray").DataArray(x),
+    ],
+)
+def test_arrays_are_found_inside_other_objects(wrap):
+    assert_matches_numpy(lambda x: wrap(x + 1), X, backend="checker")
+    with pytest.raises(AssertionError, match="differs"):
+        faces = two_faced(lambda x: wrap(x + 1), lambda x: wrap(x + 2))
+        assert_matches_numpy(faces, X, backend="checker")
+
+
+def test_a_forgotten_argument_is_no_agreement():
+    with pytest.raises(TypeError, match="missing"):
+        assert_matches_numpy(lambda x, y: x + y, X)
+
+
+def test_each_run_has_its_own_copy_of_a_callables_state():
+    class Counter:
+        def __call__(self):
+            self.u += 1
+            return self.u.copy()
+
+    counter = Counter()
+    counter.u = np.zeros(3)
+    for function in (counter, functools.partial(Counter.__call__, counter)):
+        assert_matches_numpy(function, backend="checker")
+    assert not counter.u.any()
+
+
+def test_a_sum_that_cancels_is_judged_by_its_integer_terms():
+    pixels = np.random.default_rng(0).integers(0, 200, 100, np.uint8)
+    assert_matches_numpy(lambda x: (x - x.mean()).sum(), pixels, backend="checker")
+
+
+def test_atol_widens_only_what_may_be_rounded():
+    rounded = [lambda x: np.sin(x), lambda x: np.sin(x) + 1e-3]
+    assert_matches_numpy(two_faced(*rounded), X, backend="checker", atol=2e-3)
+    exact = two_faced(lambda x: x + 0, lambda x: x + 1e-3)
+    with pytest.raises(AssertionError, match="differs"):
+        assert_matches_numpy(exact, X, backend="checker", atol=2e-3)

@@ -68,6 +68,45 @@ def test_each_segment_gets_its_own_schedule():
         assert_matches_numpy(relax, IMAGE, backend="checker", schedule=schedule, strict=True)
 
 
+def test_segments_that_differ_only_in_their_trips():
+    def growing(u):
+        for outer in range(3):
+            for _ in range(4 + outer):
+                u[1:-1] = 0.5 * (u[2:] + u[:-2])
+            if u.max() > 99:
+                break
+
+    for schedule in draws(schedules(growing, IMAGE[0]), 8):
+        assert_matches_numpy(growing, IMAGE[0], backend="checker", schedule=schedule)
+
+
+def test_drawing_leaves_a_solver_as_it_was():
+    class Solver:
+        def step(self):
+            self.u = blur(self.u)
+            self.log.append(self.u.sum())
+
+    solver = Solver()
+    solver.u, solver.log = IMAGE, []
+    assert draws(schedules(solver.step), 2)
+    assert (solver.u is IMAGE, solver.log) == (True, [])
+
+
+def test_a_function_that_writes_and_then_raises():
+    def fails_late(u):
+        u[1:] += u[:-1]
+        return u[99]
+
+    for schedule in draws(schedules(fails_late, IMAGE), 3):
+        assert_matches_numpy(fails_late, IMAGE, backend="checker", schedule=schedule)
+
+
+@pytest.mark.parametrize("shapes", [(3, 4), [()]])
+def test_shapes_must_be_a_list_of_shapes(shapes):
+    with pytest.raises(ValueError, match="shapes must be"):
+        programs(shapes)
+
+
 def test_a_schedule_shrinks_and_prints_as_a_function():
     smallest = find(
         schedules(blur, IMAGE),
