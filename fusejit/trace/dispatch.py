@@ -23,7 +23,7 @@ HANDLERS: dict[object, Function] = {}
 # The functions whose handlers also take calls that have no recording array in them.
 CREATORS: set[object] = set()
 
-_REFUSALS = (Unrecordable, TypeError, ValueError, IndexError, OverflowError)
+_REFUSALS = (Unrecordable, AttributeError, TypeError, ValueError, IndexError, OverflowError)
 NO_KERNEL = "there is no kernel for it"
 UNUSUAL_ARGUMENTS = "there is no kernel for these arguments"
 

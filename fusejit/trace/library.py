@@ -5,6 +5,7 @@ from __future__ import annotations
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,7 @@ _FILE_FUNCTIONS = {
     *("load", "loadtxt", "genfromtxt", "fromfile", "fromregex", "memmap", "open_memmap"),
     *("save", "savez", "savez_compressed", "savetxt", "ndarray.tofile", "ndarray.dump"),
 }
+_INDEXERS = {id(getattr(np, name)): f"numpy.{name}" for name in ("r_", "c_", "mgrid", "ogrid")}
 _PLAIN_VALUES = (int, float, complex, str, slice, range, type, type(None), np.generic, np.dtype)
 
 
@@ -150,10 +152,15 @@ def _is_own_value(value: Any, arguments: Sequence[Any]) -> bool:
 
 def qualified_name(function: Function) -> str:
     module, name = _module(function), name_of(function)
+    owner = getattr(function, "__self__", None)
+    if isinstance(owner, np.ufunc):
+        return f"{qualified_name(owner)}.{name}"
+    if id(owner) in _INDEXERS:
+        return _INDEXERS[id(owner)]
     if package_of(module) in ("fusejit", "_operator", "builtins", "None"):
         return name
-    public = [part for part in module.split(".") if not part.startswith("_")]
-    return ".".join([*(public[:2] if public[1:2] != ["core"] else public[:1]), name])
+    public = takewhile(lambda part: part != "core" and part[:1] != "_", module.split("."))
+    return ".".join([*public, name])
 
 
 def _module(function: Function) -> str:

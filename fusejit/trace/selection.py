@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 
 from fusejit.errors import FusejitError
-from fusejit.ir.expr import DType
+from fusejit.ir.expr import INT64, DType
 from fusejit.trace.adoption import is_exposed
-from fusejit.trace.array import Recorded, new_array, view_of
-from fusejit.trace.forms import dense
+from fusejit.trace.array import Recorded, new_array, new_view, view_of
+from fusejit.trace.forms import Form, Shape, dense
 from fusejit.trace.library import call_library
-from fusejit.trace.operations import COPY, UNSET
+from fusejit.trace.operations import COPY, UNSET, Count
 from fusejit.trace.session import THREAD, Session
 from fusejit.trace.tape import Number, Operand, Varying, View
 
@@ -30,10 +30,9 @@ class Mask:
         view = view_of(session, array)
         self.before, self.after = before, after
         self.array = new_array(session, COPY, dense(view.form.shape, view.form.dtype), [view])
-        self._stamp: object = None
-        if not is_exposed(view.buffer):
-            buffer = view.buffer
-            self._stamp = (buffer, view.form, view.offset, buffer.written, session.exposures)
+        self._stamp = _stamp_of(session, view)
+        # What `np.nonzero` gives for it, once somebody needs that.
+        self.positions: Any = None
 
     @property
     def spread(self) -> Any:
@@ -55,17 +54,28 @@ class Mask:
         return _same(session, self.array._resolved(), other.array._resolved(), 0, 0, 0)
 
 
+def _stamp_of(session: Session, view: View) -> object:
+    """Equal for two reads only if they see the same values. None if there is no telling."""
+    buffer = view.buffer
+    if is_exposed(buffer):
+        return None
+    return buffer, view.form, view.offset, buffer.written, session.exposures
+
+
 class Selection(Recorded):
     """The `values` where `mask` is true. Asking for its view makes it an ordinary array.
 
-    Its `_views` share its elements, so all become ordinary together.
+    Its `_views` share its elements, so all become ordinary together. One from `np.nonzero` selects
+    the coordinates along an `_axis`.
     """
 
-    __slots__ = ("_mask", "_values", "_views")
+    __slots__ = ("_axis", "_mask", "_values", "_views")
 
-    def __init__(self, session: Session, values: Recorded, mask: Mask) -> None:
+    def __init__(
+        self, session: Session, values: Recorded, mask: Mask, axis: int | None = None
+    ) -> None:
         super().__init__(session, None)
-        self._values, self._mask = values, mask
+        self._values, self._mask, self._axis = values, mask, axis
         self._views: list[tuple[weakref.ref[Selection], Callable[[Any], Any]]] = []
         session.selections[id(self)] = self
 
@@ -96,6 +106,11 @@ class Selection(Recorded):
     def _resolved(self) -> View:
         if self._view is None and self._base is not None:
             self._base._resolved()
+        if self._view is None and self._axis is not None:
+            mask, reason = self._mask, "the shape of its result depends on the data"
+            if mask.positions is None:
+                mask.positions = call_library(self._session, np.nonzero, (mask.array,), {}, reason)
+            return self._become(mask.positions[self._axis])
         if self._view is None:
             key = (*[slice(None)] * self._mask.before, self._mask.array)
             reason = "the shape of a selection by a mask depends on the data"
@@ -121,6 +136,28 @@ class Selection(Recorded):
 
 def is_unresolved(value: Any) -> bool:
     return type(value) is Selection and value._view is None and value._session is THREAD.session
+
+
+def coordinates_where(session: Session, flags: Recorded) -> tuple[Selection, ...]:
+    """`np.nonzero(flags)`."""
+    mask, selections = Mask(session, flags, 0, 0), []
+    # A key made of these stands for the mask's own copy.
+    mask._stamp = _stamp_of(session, mask.array._resolved())
+    for axis, extent in enumerate(flags.shape):
+        count = new_array(session, Count(), dense((extent,), INT64), [])
+        strides = tuple(INT64.itemsize * (other == axis) for other in range(flags.ndim))
+        values = new_view(session, count, Form(flags.shape, strides, INT64), writeable=False)
+        selections.append(Selection(session, values, mask, axis))
+    return tuple(selections)
+
+
+def mask_behind(parts: Sequence[Any], shape: Shape) -> Recorded | None:
+    """The mask, if `parts` are its `np.nonzero` and it fits the first axes of `shape`."""
+    if not (parts and all(map(is_unresolved, parts))):
+        return None
+    mask: Mask = parts[0]._mask
+    are_its_own = all(part._mask is mask and part._axis == at for at, part in enumerate(parts))
+    return mask.array if are_its_own and mask.array.shape == shape[: len(parts)] else None
 
 
 def spread_out(session: Session, values: Sequence[Any], mask: Mask) -> list[Any] | None:

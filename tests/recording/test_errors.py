@@ -38,6 +38,13 @@ MISTAKES = table("""
     gather(a, 9)
     gather(v, 2, strides=0)
     sliding_window_view(v, 9)
+    np.insert(v, 7, 0)
+    np.insert(a, 1, [1, 2], 0)
+    np.insert(u, 1, 300)
+    np.delete(v, 6)
+    np.where(m, a)
+    np.astype([v, v], 'f4')
+    np.sum(a, 0, out=[v])
     a[9]
     a[1, 2, 3]
     a[::0]

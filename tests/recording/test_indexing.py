@@ -49,6 +49,17 @@ READS = table("""
 
 MASKS = table("""
     a[m] = 0
+    a[np.where(m)] = 0
+    a[np.nonzero(i)] += 1
+    w = np.where(a > 0); m[:] = False; a[:] = 1; b[w] = f[w] * 2
+    rows, columns = np.where(m); a[rows, columns] = rows * 10 + columns
+    v[np.where(v > 0)[0]] = 0
+    a[(a[:, 0] > 0).nonzero()] *= v
+    a[np.where(m)].sum()
+    np.nanmean(holes[m])
+    np.nanstd(holes[m], ddof=1)
+    np.nansum(i[m])
+    a[np.ix_(k, k)]
     a[m] = b[m] * 2
     a[a < 0] = -a[a < 0]
     a[m] += 1

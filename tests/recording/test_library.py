@@ -59,7 +59,12 @@ NUMPY = table("""
     np.pad(a, 1, 'reflect', reflect_type='odd')
     i ** abs(i)
     np.repeat(v, [1, 2, 0, 1, 1, 1])
-    a[np.nonzero(m)] = 0
+    a[np.nonzero(m[1:, 1:])] = 0
+    rows, columns = np.where(m); rows += 0; columns -= 1; a[rows, columns] = 1; rows
+    rows, columns = np.where(m[:, :5]); a[columns, rows] = 1
+    w = np.where(v > 0)[0]; len(w), w[-1], w * 2
+    np.nonzero(empty)
+    np.transpose(np.nonzero(m))
     a[True]
     t[t[:, 0, 0] > 0, [1]]
     list(a.flat)
@@ -87,8 +92,8 @@ NUMPY = table("""
     np.random.RandomState(0).rand(6) * a
     np.array(['a'])
     np.piecewise(v, [v < 0], [lambda x: -x, 0])
-    np.insert(v, 1, 0)
-    np.delete(a, 1, 0)
+    np.insert(v, [1, 3], 0)
+    np.delete(a, slice(2), 0)
     np.resize(a, 7)
     np.digitize(a, [0, 1])
     np.from_dlpack(a * 2)

@@ -25,7 +25,7 @@ _ON_ARRAYS: tuple[Any, ...] = (
     *(np.diff, np.gradient, np.trapezoid, np.average, np.cross, np.outer, np.kron, np.polyval),
     *(np.nan_to_num, np.angle, np.sinc, np.isposinf, np.isneginf, np.iscomplex, np.isreal),
     *(np.allclose, np.array_equal, np.take_along_axis, np.triu, np.tril),
-    *(np.fft.fftshift, np.fft.ifftshift),
+    *(np.fft.fftshift, np.fft.ifftshift, np.linalg.matrix_norm, np.ix_),
 )
 # Added in NumPy 2.1.
 _ON_ARRAYS += (np.unstack,) if hasattr(np, "unstack") else ()

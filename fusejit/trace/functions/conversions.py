@@ -10,6 +10,7 @@ from fusejit.trace.array import Recorded, RecordedScalar, Unrecordable, new_arra
 from fusejit.trace.dispatch import records
 from fusejit.trace.forms import Form, dense, order_like
 from fusejit.trace.functions.operands import (
+    as_array,
     copy_of,
     form_of,
     readable,
@@ -49,12 +50,14 @@ def reinterpreted(session: Session, a: Recorded, form: Form, offset: int) -> Rec
 
 
 @records(np.real)
-def real(session: Session, val: Recorded) -> Recorded:
+def real(session: Session, val: Any) -> Any:
+    val = as_array(session, val)
     return _part(session, val, 0) if val.dtype.kind == "c" else val
 
 
 @records(np.imag)
-def imag(session: Session, val: Recorded) -> Recorded:
+def imag(session: Session, val: Any) -> Recorded:
+    val = as_array(session, val)
     if val.dtype.kind == "c":
         return _part(session, val, 1)
     form = readable(session, val).form

@@ -12,12 +12,13 @@ import numpy as np
 from fusejit.ir.expr import BOOL, DType
 from fusejit.scalars import ops_of, supports
 from fusejit.trace.array import Recorded, RecordedScalar, Unrecordable, kind_for, new_array, view_of
-from fusejit.trace.deduction import contents, is_deducible
+from fusejit.trace.deduction import contents, is_constant, is_deducible
 from fusejit.trace.dispatch import NO_KERNEL, records
 from fusejit.trace.forms import Form, common_order, common_shape, dense, order_like
 from fusejit.trace.functions.operands import (
     as_array,
     assign,
+    copy_of,
     is_number,
     kernel_dtype,
     number,
@@ -26,7 +27,7 @@ from fusejit.trace.functions.operands import (
 from fusejit.trace.library import plain
 from fusejit.trace.nesting import map_leaves
 from fusejit.trace.operations import COPY, UNSET, Elementwise
-from fusejit.trace.selection import Selection, is_unresolved, spread_out
+from fusejit.trace.selection import Selection, coordinates_where, is_unresolved, spread_out
 from fusejit.trace.session import MAX_STREAK, Session
 from fusejit.trace.tape import Number, Operand, Varying, View
 
@@ -257,8 +258,22 @@ def assign_where(session: Session, target: Recorded, value: Any, mask: Any) -> N
     compute(session, np.where, (mask, value, target), target)
 
 
+@records(np.nonzero, np.ndarray.nonzero)
+def nonzero(session: Session, a: Any) -> Any:
+    a = as_array(session, a)
+    if (
+        session.memory.is_lazy
+        or not (a.ndim and a.size)
+        or is_constant(session, view_of(session, a))
+    ):
+        raise Unrecordable("the shape of its result depends on the data")
+    return coordinates_where(session, a if a.dtype == BOOL else copy_of(session, a, BOOL))
+
+
 @records(np.where)
 def where(session: Session, *args: Any) -> Any:
+    if len(args) == 1:
+        return nonzero(session, *args)
     if len(args) != 3:
-        raise Unrecordable("the shape of its result depends on the data")
+        raise ValueError("both choices are needed")
     return compute(session, np.where, args)

@@ -1,4 +1,4 @@
-"""Concatenation, on which NumPy's own `stack` and its relatives are built."""
+"""Concatenation, and what is built on it. NumPy's own `stack` and its relatives call it too."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from fusejit.trace.array import Unrecordable, new_array
+from fusejit.trace.array import Recorded, Unrecordable, new_array
 from fusejit.trace.dispatch import records
 from fusejit.trace.forms import Form, dense
 from fusejit.trace.functions.creation import asarray
@@ -17,6 +17,7 @@ from fusejit.trace.functions.operands import (
     deliver,
     is_number,
     kernel_dtype,
+    python_value,
     readable,
 )
 from fusejit.trace.functions.views import ravel
@@ -88,6 +89,44 @@ def _agreed_order(forms: list[Form]) -> list[int]:
                 place = position
         order.insert(place, axis)
     return order
+
+
+def _around(
+    session: Session, arr: Any, obj: Any, axis: Any
+) -> tuple[Recorded, int, int, tuple[slice, ...]]:
+    """The array, the position `obj` and the axis, and a key for the axes before that one."""
+    array, position = as_array(session, arr), python_value(session, obj)
+    if type(position) is bool or not isinstance(position, int | np.integer):
+        raise Unrecordable("there is no kernel for several positions")
+    if axis is None:
+        array, axis = ravel(session, array), 0
+    axis = normalize_axis_index(axis, array.ndim)
+    return array, int(position), axis, (slice(None),) * axis
+
+
+def _laid_out_like(array: Recorded, joined: Recorded) -> Any:
+    return joined.astype(array.dtype, order="F" if array.flags.fnc else "C", copy=False)
+
+
+@records(np.delete)
+def delete(session: Session, arr: Any, obj: Any, axis: Any = None) -> Any:
+    array, position, axis, lead = _around(session, arr, obj, axis)
+    at = range(array.shape[axis])[position]
+    pieces = [array[(*lead, slice(at))], array[(*lead, slice(at + 1, None))]]
+    return _laid_out_like(array, concatenate(session, pieces, axis))
+
+
+@records(np.insert)
+def insert(session: Session, arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
+    array, at, axis, lead = _around(session, arr, obj, axis)
+    if abs(at) > array.shape[axis]:
+        raise IndexError("the position is out of range")
+    added = asarray(session, values, array.dtype)
+    added = np.moveaxis(added[(None,) * (array.ndim - added.ndim) + (...,)], 0, axis)
+    shape = (*array.shape[:axis], added.shape[axis], *array.shape[axis + 1 :])
+    before, after = array[(*lead, slice(at))], array[(*lead, slice(at, None))]
+    pieces = [before, np.broadcast_to(added, shape), after]
+    return _laid_out_like(array, concatenate(session, pieces, axis))
 
 
 @records(np.r_)

@@ -13,6 +13,7 @@ from fusejit.trace.array import Recorded, RecordedScalar, Unrecordable, new_view
 from fusejit.trace.forms import Form
 from fusejit.trace.functions.operands import as_array, form_of
 from fusejit.trace.functions.views import transpose
+from fusejit.trace.selection import mask_behind
 from fusejit.trace.session import Session
 from fusejit.trace.tape import Varying
 
@@ -95,6 +96,8 @@ class Fancy:
 def split_key(session: Session, array: Recorded, key: Any) -> Fancy:
     """Apply the basic parts of a key, and bring the axes that arrays index together."""
     parts = list(key) if type(key) is tuple else [key]
+    if (mask := mask_behind(parts, array.shape)) is not None:
+        parts = [mask]
     basics = [basic_key(part) if type(part) is not tuple else None for part in parts]
     indices = {at: _as_index(session, parts[at]) for at, b in enumerate(basics) if b is None}
     if len(indices) > 1 and any(index.dtype.kind == "b" for index in indices.values()):

@@ -64,6 +64,9 @@ def extended(
 
 def pad_widths(session: Session | None, pad_width: Any, rank: int) -> list[list[int]]:
     """The widths before and after each axis, from any form that `np.pad` takes."""
+    if type(pad_width) is dict and np.lib.NumpyVersion(np.__version__) >= "2.4.0":
+        by_axis = {normalize_axis_index(axis, rank): w for axis, w in pad_width.items()}
+        pad_width = [pad_widths(session, by_axis.get(axis, 0), 1)[0] for axis in range(rank)]
     widths = np.asarray(python_value(session, pad_width) if session else pad_width)
     if widths.dtype.kind != "i":
         raise TypeError("pad widths must be integers")

@@ -21,6 +21,7 @@ from fusejit.trace.functions.reductions import (
     reduced,
     unmasked,
 )
+from fusejit.trace.selection import is_unresolved
 from fusejit.trace.session import Session
 
 
@@ -118,18 +119,33 @@ def ptp(session: Session, a: Any, axis: Any = None, out: Any = None, keepdims: b
 
 def _skipping_nan(handler: Any, session: Session, a: Any, *args: Any, **options: Any) -> Any:
     a = as_array(session, a)
+    if is_unresolved(a) and not args and options.keys() <= {"dtype", "ddof"}:
+        a, _, options["where"] = unmasked(session, a, None, False, True)
     if a.dtype.kind in "fc":
         options["where"] = (a == a) & options.get("where", True)
     return handler(session, a, *args, **options)
 
 
 def _nan_extremum(
-    kind: str, session: Session, a: Any, axis: Any = None, out: Any = None, keepdims: bool = False
+    kind: str,
+    session: Session,
+    a: Any,
+    axis: Any = None,
+    out: Any = None,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: Any = True,
 ) -> Any:
-    a = as_array(session, a)
+    if initial is not None and not isinstance(a, np.ndarray):
+        raise Unrecordable(UNUSUAL_ARGUMENTS)
+    a, initial = as_array(session, a), python_value(session, initial)
     if a.dtype.kind not in "fc":
-        return reduce(kind, session, a, axis, None, out, keepdims)
+        return reduce(kind, session, a, axis, None, out, keepdims, initial, where)
+    if initial != initial or (initial is None and where is not True):
+        raise Unrecordable(UNUSUAL_ARGUMENTS)
     missing = np.isnan(a)
+    if initial is not None:
+        return reduce(kind, session, a, axis, None, out, keepdims, initial, ~missing & where)
     filled = np.where(missing, extreme(a.dtype, kind), a)
     found = reduce(kind, session, filled, axis, keepdims=keepdims)
     none = reduce("all", session, missing, axis, keepdims=keepdims)

@@ -24,7 +24,8 @@ from fusejit.trace.session import Session
 
 
 @records(np.transpose, np.ndarray.transpose)
-def transpose(session: Session, a: Recorded, *order: Any, axes: Any = None) -> Recorded:
+def transpose(session: Session, a: Any, *order: Any, axes: Any = None) -> Any:
+    a = as_array(session, a)
     form = form_of(session, a)
     rank = len(form.shape)
     if order:
@@ -40,7 +41,8 @@ def transpose(session: Session, a: Recorded, *order: Any, axes: Any = None) -> R
 
 
 @records(np.swapaxes, np.ndarray.swapaxes)
-def swapaxes(session: Session, a: Recorded, axis1: int, axis2: int) -> Recorded:
+def swapaxes(session: Session, a: Any, axis1: int, axis2: int) -> Recorded:
+    a = as_array(session, a)
     axes = list(range(a.ndim))
     axes[axis1], axes[axis2] = axes[axis2], axes[axis1]
     return transpose(session, a, axes)
@@ -97,7 +99,8 @@ def flatten(session: Session, a: Recorded, order: str = "C") -> Recorded:
 
 
 @records(np.squeeze, np.ndarray.squeeze)
-def squeeze(session: Session, a: Recorded, axis: Any = None) -> Recorded:
+def squeeze(session: Session, a: Any, axis: Any = None) -> Any:
+    a = as_array(session, a)
     form = form_of(session, a)
     ones = [position for position, extent in enumerate(form.shape) if extent == 1]
     dropped = ones if axis is None else normalize_axis_tuple(axis, a.ndim)
@@ -127,13 +130,14 @@ def broadcast_arrays(session: Session, *args: Any, subok: bool = False) -> tuple
 @records(sliding_window_view)
 def windows(
     session: Session,
-    x: Recorded,
+    x: Any,
     window_shape: Any,
     axis: Any = None,
     *,
     subok: bool = False,
     writeable: bool = False,
 ) -> Recorded:
+    x = as_array(session, x)
     form, window = form_of(session, x), as_shape(session, window_shape)
     axes = range(x.ndim) if axis is None else normalize_axis_tuple(axis, x.ndim, None, True)
     shape = list(form.shape)
@@ -148,12 +152,13 @@ def windows(
 @records(as_strided)
 def strided(
     session: Session,
-    x: Recorded,
+    x: Any,
     shape: Any = None,
     strides: Any = None,
     subok: bool = False,
     writeable: bool = True,
 ) -> Recorded:
+    x = as_array(session, x)
     view = view_of(session, x)
     shape = view.form.shape if shape is None else as_shape(session, shape)
     form = Form(shape, as_shape(session, strides), view.form.dtype)
@@ -166,9 +171,8 @@ def strided(
 
 
 @records(np.diagonal, np.ndarray.diagonal)
-def diagonal(
-    session: Session, a: Recorded, offset: int = 0, axis1: int = 0, axis2: int = 1
-) -> Recorded:
+def diagonal(session: Session, a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Recorded:
+    a = as_array(session, a)
     form, offset = form_of(session, a), operator.index(python_value(session, offset))
     row, column = normalize_axis_tuple((axis1, axis2), a.ndim)
     rest = form.permuted([axis for axis in range(a.ndim) if axis not in (row, column)])
