@@ -24,20 +24,20 @@ from fusejit.trace.session import Session
 
 
 @records(np.transpose, np.ndarray.transpose)
-def transpose(session: Session, a: Any, *order: Any, axes: Any = None) -> Any:
-    a = as_array(session, a)
-    form = form_of(session, a)
+def transpose(session: Session, a: Any, *order: Any, axes: Any = None) -> Recorded:
+    array = as_array(session, a)
+    form = form_of(session, array)
     rank = len(form.shape)
     if order:
         axes = order[0] if len(order) == 1 else order
-    if type(a) is RecordedScalar:
-        return a
+    if type(array) is RecordedScalar:
+        return array
     axes = (
         range(rank)[::-1] if axes is None else normalize_axis_tuple(as_shape(session, axes), rank)
     )
     if len(axes) != rank:
         raise ValueError("the axes do not match the array")
-    return new_view(session, a, form.permuted(axes))
+    return new_view(session, array, form.permuted(axes))
 
 
 @records(np.swapaxes, np.ndarray.swapaxes)
