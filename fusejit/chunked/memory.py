@@ -27,6 +27,8 @@ MOST_LOCAL_ELEMENTS = 1 << 16
 # real memory and from each other, so that the recorder never takes one array for a view of another.
 _NOWHERE = -(1 << 64)
 RETIRED = 2 * _NOWHERE
+# With how many of the arguments are factors, if not all.
+_PRODUCTS = {np.dot: 2, np.vdot: 2, np.tensordot: 2, np.einsum: None}
 _UNFUSED_WRITE = "a call that has no kernel writes to a Dask array"
 
 
@@ -149,12 +151,27 @@ class DaskArray(da.Array):  # type: ignore[misc]
                 raise _differing("only estimates the percentiles of a vector")
             if function is np.pad and kwargs.get("reflect_type") == "odd":
                 raise _differing("pads otherwise for reflect_type='odd'")
-        return super().__array_function__(function, types, args, kwargs)
+        result = super().__array_function__(function, types, args, kwargs)
+        is_product = function in _PRODUCTS and kwargs.get("dtype") is None
+        return _narrowed(result, args[: _PRODUCTS[function]]) if is_product else result
 
     def __array_ufunc__(self, ufunc: Any, method: str, *args: Any, **kwargs: Any) -> Any:
         if method == "at":
             raise refusal(_UNFUSED_WRITE, None)
-        return super().__array_ufunc__(ufunc, method, *args, **kwargs)
+        result = super().__array_ufunc__(ufunc, method, *args, **kwargs)
+        return _narrowed(result, args) if ufunc is np.matmul and not kwargs else result
+
+    def __matmul__(self, other: Any) -> Any:
+        return np.matmul(self, other)
+
+    def dot(self, other: Any) -> Any:
+        return np.dot(self, other)
+
+    def __getitem__(self, key: Any) -> Any:
+        for part in key if type(key) is tuple else (key,):
+            if isinstance(part, da.Array) and part.dtype.kind in "iu" and part.ndim > 1:
+                raise NotImplementedError("Dask lacks fancy indexing by an array of several axes")
+        return super().__getitem__(key)
 
     def __dask_postcompute__(self) -> Any:
         if self._memory and self._memory.is_open and self.size > 1:
@@ -165,6 +182,15 @@ class DaskArray(da.Array):  # type: ignore[misc]
         if name == "dask" and self._memory and self._memory.is_open:
             raise refusal(_UNFUSED_WRITE, None)
         super().__setattr__(name, value)
+
+
+def _narrowed(product: Any, operands: Sequence[Any]) -> Any:
+    """Dask adds up a product's booleans and small integers in 64 bits, and NumPy does not."""
+    if not isinstance(product, da.Array) or not all(
+        isinstance(operand, str | da.Array | np.ndarray) for operand in operands
+    ):
+        return product
+    return product.astype(np.result_type(*(x.dtype for x in operands if not isinstance(x, str))))
 
 
 def _gathering(array: Any) -> FusejitError:

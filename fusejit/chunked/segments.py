@@ -42,7 +42,7 @@ def submit(memory: DaskMemory, segment: Segment) -> None:
     for slot, array in outputs.items():
         buffer, value = buffers[slot], builder.values[array]
         buffer.is_remote |= not value.is_local
-        is_small = not buffer.is_remote and buffer.form.size <= MOST_LOCAL_ELEMENTS
+        is_small = value.is_local and buffer.form.size <= MOST_LOCAL_ELEMENTS
         is_visible = buffer.given or buffer.peers or is_exposed(buffer)
         if is_visible and slot not in hosted:
             _replace_contents(buffer.storage, value.array)
@@ -54,7 +54,7 @@ def submit(memory: DaskMemory, segment: Segment) -> None:
     for buffer, result in zip(local, dask.compute(*local.values(), scheduler="sync"), strict=True):
         if not isinstance(buffer.storage, np.ndarray):
             buffer.storage, buffer.address = HOST.allocate(buffer.form), 0
-        buffer.storage[...] = result
+        buffer.storage[...], buffer.is_remote = result, False
 
 
 def _value(array: Any, models: Sequence[Any], is_remote: bool) -> Value:

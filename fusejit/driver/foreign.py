@@ -111,5 +111,5 @@ def _reaches(kinds: tuple[type, ...], fn: Function | None, args: Args, kwargs: K
             found.append(value)
         return value
 
-    Walk(note, home_package(fn)).through(fn, args, kwargs)
+    Walk(note, home_package(fn), only_variables=True).through(fn, args, kwargs)
     return bool(found)

@@ -19,8 +19,9 @@ from fusejit.trace.containers import entries, put
 from fusejit.trace.dispatch import enter_nearest_line
 from fusejit.trace.library import plain
 from fusejit.trace.nesting import leaves, map_leaves, retupled
+from fusejit.trace.reach import Walk
 from fusejit.trace.session import THREAD
-from fusejit.trace.sites import name_of
+from fusejit.trace.sites import home_package, name_of
 
 R = TypeVar("R")
 # All the ducks of one call that are still alive.
@@ -150,7 +151,9 @@ def on_data(
             outcome.append(action(unlabelled, (*positional, []), keywords))
         finally:
             _unwrap(leaves((args, kwargs, outcome)))
-            outcome[:] = map_leaves(outcome, lambda v: plain(v._array) if type(v) is Duck else v)
+            outcome[:] = map_leaves(outcome, _undressed)
+            if unlabelled.flock:
+                Walk(_undressed, home_package(fn)).through(fn, args, kwargs, outcome)
             if unlabelled.flock:
                 # The function has kept some. Asking the collector where is slow, and seldom needed.
                 _unwrap(gc.get_referrers(*unlabelled.flock.values()))
@@ -186,6 +189,10 @@ def _data(value: Any) -> Any:
     if isinstance(value, xr.Dataset):
         return dict(zip(value.data_vars, arrays, strict=True))
     return arrays[0]
+
+
+def _undressed(value: Any, name: str = "") -> Any:
+    return plain(value._array) if type(value) is Duck else value
 
 
 def _unwrap(holders: Iterable[Any]) -> None:

@@ -34,10 +34,15 @@ class Walk:
 
     `containers` maps the identity of each container met to it and, for a namespace, to the names
     that code uses in it. `changes` lists (container, key, old value, new value).
+
+    Code may read its own globals as a module's attributes, so every name in it counts as a global,
+    unless `only_variables` is set.
     """
 
-    def __init__(self, replace: Callable[[Any, str], Any], package: str) -> None:
-        self.replace, self.package = replace, package
+    def __init__(
+        self, replace: Callable[[Any, str], Any], package: str, only_variables: bool = False
+    ) -> None:
+        self.replace, self.package, self.only_variables = replace, package, only_variables
         self.containers: dict[int, tuple[Any, set[str] | None]] = {}
         self.changes: list[tuple[Any, Any, Any, Any]] = []
         self.seen: dict[int, Any] = {}
@@ -149,7 +154,7 @@ class Walk:
             return
         names = _names_in(code)
         self._names |= names
-        self.add(function.__globals__, set(_globals_in(code)))
+        self.add(function.__globals__, set(_globals_in(code) if self.only_variables else names))
         if names & _LOOKUPS:
             self.add(function.__globals__, _names_of_arrays(function.__globals__))
         # An import inside the function leads to a module that its globals need not hold.

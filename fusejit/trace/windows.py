@@ -74,8 +74,10 @@ def _is_another_librarys(x: object) -> bool:
 def _shift_by_padding(x: Any, offsets: PerAxis, fill: Any) -> Any:
     pairs = zip(_per_axis("offsets", offsets, x.ndim), x.shape, strict=True)
     axes = [(max(-n, min(by, n)), n) for by, n in pairs]
-    padded = np.pad(x, [(max(by, 0), max(-by, 0)) for by, _ in axes], constant_values=fill)
-    return padded[tuple(slice(max(-by, 0), max(-by, 0) + n) for by, n in axes)]
+    widths = [(max(by, 0), max(-by, 0)) for by, _ in axes]
+    key = tuple(slice(max(-by, 0), max(-by, 0) + n) for by, n in axes)
+    is_inside = np.pad(np.ones_like(x, bool), widths)[key]
+    return np.where(is_inside, np.pad(x, widths)[key], np.array(fill, x.dtype))
 
 
 def _record_shift(session: Session, x: Any, offsets: Any, fill: Any) -> Recorded:

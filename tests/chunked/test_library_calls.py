@@ -32,12 +32,42 @@ def test_a_library_calls_result_is_written_to_a_large_numpy_argument():
     check(function, [random(8), random(LARGE)], [4, None], "cpu", strict=False)
 
 
-def test_an_array_made_like_a_dask_array_stays_lazy():
+def test_a_large_array_made_like_a_dask_array_stays_lazy():
     def function(u):
         zeros = np.zeros_like(u * 2)
         return zeros, np.cumsum(u)
 
-    check(function, [random(8)], [4], rtol=1e-12, strict=False)
+    check(function, [random(LARGE)], [LARGE // 2], "cpu", rtol=1e-9, strict=False)
+
+
+def test_a_small_array_made_like_a_dask_array_can_be_scattered_into():
+    def function(u):
+        marks = np.zeros_like(u)
+        marks[np.arange(20) % 7] = 1
+        return marks + u
+
+    check(function, [random(8)], [4], strict=False)
+
+
+PRODUCTS = {
+    "operator": lambda a, b: a @ b,
+    "reflected": lambda a, b: b @ a,
+    "method": lambda a, b: a.dot(b),
+    "tensordot": lambda a, b: np.tensordot(a, b, 1),
+    "einsum": lambda a, b: np.einsum("ij,jk", a, b),
+}
+
+
+@pytest.mark.parametrize("dtype", ["bool", "int8", "uint16"])
+@pytest.mark.parametrize("name", PRODUCTS)
+def test_matrix_products_wrap_as_numpys_do(name, dtype):
+    a = (np.arange(36).reshape(6, 6) * 37 % 100).astype(dtype)
+    check(PRODUCTS[name], [a, a.T.copy()], [3, None], strict=False)
+
+
+def test_indexing_that_dask_lacks_is_named():
+    with pytest.raises(NotImplementedError, match="several axes"):
+        fusejit.fuse(lambda u: u[(u != 1) * -1], backend="checker")(da.ones((8, 6), chunks=3))
 
 
 DIFFERING = {
@@ -68,6 +98,7 @@ def test_blocks_that_contradict_their_metadata(change, cause):
     [
         lambda x: fusejit.shift(x, (2, -1), fill=7),
         lambda x: fusejit.shift(x, (0, 99)),
+        lambda x: fusejit.shift(x, (1, 0), fill=np.arange(6)),
         lambda x: fusejit.gather(x, (3, 2), pad=1, strides=2, fill=7),
     ],
 )

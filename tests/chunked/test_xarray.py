@@ -1,5 +1,7 @@
 """xarray's objects keep their own meaning in a fused function."""
 
+import collections
+
 import numpy as np
 import pytest
 
@@ -214,3 +216,14 @@ heat = da.ones(3)
 def test_an_attribute_is_not_the_global_of_the_same_name():
     plan = fusejit.fuse(lambda data: data.heat * 2, backend="checker").explain(field().to_dataset())
     assert (len(plan.kernels), plan.library_calls) == (1, ())
+
+
+def test_data_kept_in_any_container_is_real():
+    def keep(a, state, history):
+        state["last"] = (a.data * 2, 1)
+        history.append(a.data + 1)
+
+    state, history = {}, collections.deque()
+    fusejit.fuse(keep, backend="checker")(field(), state, history)
+    assert (type(state["last"][0]), type(history[0])) == (np.ndarray, np.ndarray)
+    np.testing.assert_array_equal(history[0], random(7, 5) + 1)
