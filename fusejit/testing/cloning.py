@@ -1,12 +1,14 @@
 """Deep copies in which arrays keep their strides, alignment and overlap."""
 
 import copy
+import ctypes
 from collections import deque
 from collections.abc import Iterator, Mapping
 from types import FunctionType, ModuleType
 from typing import Any, TypeVar
 
 import numpy as np
+from numpy.lib.array_utils import byte_bounds
 
 from fusejit.trace.containers import entries, slots_of
 from fusejit.trace.overlap import twins
@@ -22,11 +24,14 @@ def parts(value: Any) -> dict[str, Any] | None:
     if isinstance(value, Mapping):
         return {f"[{key!r}]": item for key, item in value.items()}
     if isinstance(value, np.ma.MaskedArray):
-        return {".filled()": value.filled(), ".mask": np.ma.getmaskarray(value)}
+        mask = np.ma.getmaskarray(value)
+        return {".mask": mask, ".compressed()": np.asarray(value)[~mask]}
     if isinstance(value, type | FunctionType | ModuleType | np.ndarray | np.generic):
         return None
     if hasattr(value, "__array__") and is_library(type(value).__module__):
-        return {".__array__()": np.asarray(value)}
+        array = np.asarray(value)
+        if not array.dtype.hasobject:
+            return {".__array__()": array}
     kind: type = type(value)
     if not (hasattr(value, "__dict__") or slots_of(kind)):
         return None
@@ -51,7 +56,9 @@ def clone(value: Value) -> Value:
     ]
     copies: dict[int, Any] = {}
     for array, twin in zip(arrays, twins(arrays), strict=True):
-        twin[...] = array
+        # The gaps between elements are copied too, since `as_strided` can read them.
+        low, high = byte_bounds(array)
+        ctypes.memmove(byte_bounds(twin)[0], low, high - low)
         twin.flags.writeable = array.flags.writeable
         copies[id(array)] = twin
     return copy.deepcopy(value, copies)

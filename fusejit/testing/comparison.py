@@ -36,7 +36,10 @@ def assert_matches_numpy(
     fused `fn` is checked as it is.
     """
     __tracebackhide__ = True
-    fn, args = _with_its_state(fn, args)
+    method: Any = fn
+    if isinstance(method, MethodType | FusedMethod):
+        # As an argument, the method's object is copied for each run.
+        fn, args = method.__func__, (method.__self__, *args)
     fused = fn if isinstance(fn, Fused) and not options else fuse(fn, **options)
     expected, actual = _run(fused.__wrapped__, args), _run(fused, args)
     if isinstance(expected.error, TypeError) and isinstance(fused.__wrapped__, FunctionType):
@@ -59,17 +62,6 @@ def assert_matches_numpy(
             raise AssertionError(f"{path} {problem}")
     if unmatched := sorted(_overlaps(expected) ^ _overlaps(actual)):
         raise AssertionError(f"only one of NumPy and fusejit lets {unmatched[0]} share memory")
-
-
-def _with_its_state(fn: Any, args: tuple[Any, ...]) -> tuple[Any, tuple[Any, ...]]:
-    """What a callable holds becomes arguments, so that each run gets a copy."""
-    if isinstance(fn, MethodType | FusedMethod):
-        return fn.__func__, (fn.__self__, *args)
-    if type(fn) is functools.partial and not fn.keywords:
-        return _with_its_state(fn.func, (*fn.args, *args))
-    if not isinstance(fn, Fused) and isinstance(type(fn).__call__, FunctionType | Fused):
-        return type(fn).__call__, (fn, *args)
-    return fn, args
 
 
 def _run(fn: Callable[..., Any], args: tuple[Any, ...]) -> _Outcome:

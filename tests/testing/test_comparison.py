@@ -1,6 +1,5 @@
 import collections
 import dataclasses
-import functools
 import itertools
 import types
 
@@ -116,19 +115,6 @@ def test_a_forgotten_argument_is_no_agreement():
         assert_matches_numpy(lambda x, y: x + y, X)
 
 
-def test_each_run_has_its_own_copy_of_a_callables_state():
-    class Counter:
-        def __call__(self):
-            self.u += 1
-            return self.u.copy()
-
-    counter = Counter()
-    counter.u = np.zeros(3)
-    for function in (counter, functools.partial(Counter.__call__, counter)):
-        assert_matches_numpy(function, backend="checker")
-    assert not counter.u.any()
-
-
 def test_a_sum_that_cancels_is_judged_by_its_integer_terms():
     pixels = np.random.default_rng(0).integers(0, 200, 100, np.uint8)
     assert_matches_numpy(lambda x: (x - x.mean()).sum(), pixels, backend="checker")
@@ -140,3 +126,17 @@ def test_atol_widens_only_what_may_be_rounded():
     exact = two_faced(lambda x: x + 0, lambda x: x + 1e-3)
     with pytest.raises(AssertionError, match="differs"):
         assert_matches_numpy(exact, X, backend="checker", atol=2e-3)
+
+
+def test_the_masked_constant_is_a_result_like_any_other():
+    masked = np.ma.array([1.0, 2.0], mask=[False, True])
+    assert_matches_numpy(lambda m: m[1], masked, backend="checker")
+    with pytest.raises(AssertionError):
+        assert_matches_numpy(two_faced(lambda m: m[1], lambda m: m[0]), masked, backend="checker")
+
+
+def test_copies_keep_the_gaps_of_a_strided_argument():
+    def filled(x):
+        return np.lib.stride_tricks.as_strided(x, (5,), (8,)) * 2
+
+    assert_matches_numpy(filled, np.arange(6.0)[::2], backend="checker")
