@@ -6,7 +6,7 @@ from fusejit.ir.program import VECTOR_BYTES
 from fusejit.ir.ranges import evaluate, round_up
 from fusejit.lower.footprints import measure_halos
 from fusejit.lower.frames import Frame
-from fusejit.lower.halos import Inference
+from fusejit.lower.halos import Inference, infer_halos
 from fusejit.lower.kernel_ir import Body, For, Read, Storage, bodies, expressions
 from fusejit.schedule.gpu_limits import MOST_SHARED_BYTES
 from fusejit.schedule.nest import THREAD_AXES, Member, Nest, describe
@@ -21,7 +21,10 @@ def check_local_stages(inference: Inference) -> None:
     """Local memory is one thread's, so no element of it may be another thread's to read."""
     for member in inference.nest.members:
         if member.memory == "local" and (reason := crossing_threads(member, inference)):
-            raise _not_local(member, reason, inference)
+            if inference.variables.hardware.target == "cuda":
+                raise _not_local(member, reason, inference)
+            # The CPU has no threads in a block, and refuses only what a GPU would.
+            return check_local_stages(infer_halos(inference.nest, "cuda"))
 
 
 def crossing_threads(member: Member, inference: Inference) -> str:

@@ -43,6 +43,7 @@ def stage_output(state: ScheduleState, output: StageState) -> None:
     _redirect(state, output.block, copy.stage, output.stage)
     if output.loops.bound_to(BLOCK_AXES) and not output.loops.reduce_axes:
         copy.loops, output.loops = output.loops, default_loops(output.definition)
+        _rehost(state, output, copy, copy.loops.order)
 
 
 def _redirect(
@@ -109,7 +110,7 @@ def rfactor(state: ScheduleState, total: StageState, factored: Sequence[Axis]) -
     )
     order = tuple(axis for axis in loops.order if axis not in factored)
     total.loops = _only(loops, Loops(loops.axes, kept, order, spatial_history(loops)))
-    _rehost(state, total, partial)
+    _rehost(state, total, partial, moved)
     return partial
 
 
@@ -129,11 +130,11 @@ def _only(marked: Loops, loops: Loops) -> Loops:
     )
 
 
-def _rehost(state: ScheduleState, total: StageState, partial: StageState) -> None:
-    """Stages placed at a loop follow it to `partial`."""
+def _rehost(state: ScheduleState, old: StageState, new: StageState, axes: Sequence[Axis]) -> None:
+    """Stages placed at one of `axes` follow that loop to its new owner."""
 
     def follow(point: At) -> At:
-        moved = point.host is total and point.axis in partial.loops.reduce_axes
-        return dataclasses.replace(point, host=partial) if moved else point
+        moved = point.host is old and point.axis in axes
+        return dataclasses.replace(point, host=new) if moved else point
 
     state.move_points(follow)

@@ -1,7 +1,6 @@
 """Random decisions. Each shrinks towards "no" or the first option, so put the simplest there."""
 
 import functools
-import operator
 from collections.abc import Mapping, Sequence
 from typing import TypeVar
 
@@ -15,13 +14,14 @@ def _below(count: int) -> st.SearchStrategy[int]:
     return st.integers(0, count - 1)
 
 
-def independent(strategy: st.SearchStrategy[Option]) -> st.SearchStrategy[Option]:
+@st.composite
+def independent(draw: st.DrawFn, strategy: st.SearchStrategy[Option]) -> Option:
     """`strategy`, with each example drawn afresh.
 
     Hypothesis follows an example with five that repeat one of its choices in place of another,
     and those mostly give the same kernels again. It leaves the inside of a unique list alone.
     """
-    return st.lists(strategy, min_size=1, max_size=1, unique_by=id).map(operator.itemgetter(0))
+    return draw(st.lists(strategy, min_size=1, max_size=1, unique_by=id))[0]
 
 
 class Chooser:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from fusejit.ir.index import Index
 from fusejit.ir.ranges import volume
-from fusejit.lower.halos import infer_halos
+from fusejit.lower.halos import Inference, infer_halos
 from fusejit.lower.limits import crossing_threads
 from fusejit.schedule.nest import BLOCK_AXES, Nest
 from fusejit.schedule.nests import nest_around
@@ -29,6 +29,9 @@ def measure_box(state: ScheduleState, stage: StageState, placement: At | With) -
     frame, region = inference.frames[member.stage], inference.regions[member.stage]
     if memory == "local" and crossing_threads(member, inference):
         return None
+    # A stage that joins another can widen the halos of those that are already placed.
+    if isinstance(placement, With) and _shares_locals(inference):
+        return None
     hardware = inference.variables.hardware
     repeats = volume(counter.stop for counter in frame.enclosing) * volume(
         extent
@@ -42,7 +45,10 @@ def measure_box(state: ScheduleState, stage: StageState, placement: At | With) -
 
 def would_share_locals(state: ScheduleState, sibling: StageState, root: StageState) -> bool:
     """A wider sibling can give a loop of one thread several, which may then share elements."""
-    inference = infer_halos(_nest_if(state, sibling, With(root)), "cuda")
+    return _shares_locals(infer_halos(_nest_if(state, sibling, With(root)), "cuda"))
+
+
+def _shares_locals(inference: Inference) -> bool:
     members = inference.nest.members
     return any(m.memory == "local" and crossing_threads(m, inference) for m in members)
 

@@ -145,6 +145,10 @@ class Varying:
         """The number, for a use that would go differently with another."""
         return self.value
 
+    def cast(self, kind: type) -> Any:
+        """The number as a NumPy scalar, which an integer may not fit."""
+        return kind(self.value)
+
 
 @dataclass(slots=True, eq=False)
 class Number:

@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 
 import fusejit
 from tests.regressions.helpers import check, numbers
@@ -84,3 +85,34 @@ def test_a_prologue_keeps_its_definitions_when_its_loop_has_run(backend):
         s["windows"].double_buffer()
 
     check(function, numbers(12, 5), backend=backend, schedule=schedule)
+
+
+def test_a_stage_follows_its_loop_when_its_host_is_staged(backend):
+    def function(x):
+        square = x * x
+        first = square + 1
+        return first, first[1:] + first[:-1]
+
+    def schedule(s):
+        first, second = s.outputs
+        block, _ = first.split(*first.axes, 8)
+        first.bind({block: "blockIdx.x"})
+        s["square"].compute_at(first, block)
+        first.compute_at(second, None, memory="shared")
+
+    with pytest.raises(fusejit.ScheduleError, match="'square'"):
+        check(function, numbers(21), backend=backend, schedule=schedule)
+
+
+def test_the_cpu_accepts_a_local_stage_that_a_gpu_does(backend):
+    def smooth(x):
+        square = x * x
+        return square[1:] + square[:-1]
+
+    def schedule(s):
+        out = s.outputs[0]
+        only, _ = out.split(*out.axes, 32)
+        out.bind({only: "threadIdx.x"})
+        s["square"].compute_at(out, None, memory="local")
+
+    check(smooth, numbers(21), backend=backend, schedule=schedule)

@@ -39,3 +39,14 @@ def test_a_failed_flush_that_is_caught_still_fails_the_call():
 
     with pytest.raises(fusejit.FusejitError, match="never done"):
         fusejit.fuse(careless, backend="checker", schedule=out_of_memory)(np.arange(4.0))
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("dtype", ["float32", "int32"])
+def test_statistics_of_too_few_terms_are_fused(dtype, backend):
+    def function(a):
+        none = a[:, :0]
+        means = none.mean(), none.mean(1, keepdims=True), np.nanmean(none, 1)
+        return *means, none.var(1), a.std(0, ddof=5), a.var(1, ddof=4), np.nanvar(a, 1, ddof=4)
+
+    check(function, numbers(3, 4, dtype=dtype), backend=backend)

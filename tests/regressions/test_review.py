@@ -298,3 +298,35 @@ def test_another_way_to_an_array_shows_pending_writes(reader, monkeypatch):
         return total()
 
     assert [step(u) for _ in range(CALLS)] == [2, 4, 6, 8]
+
+
+pressure = np.zeros(2)
+
+
+def test_a_global_that_is_read_as_its_modules_attribute_shows_pending_writes(monkeypatch):
+    @fuse
+    def step(u):
+        u += 1
+        return sys.modules[__name__].pressure.sum()
+
+    monkeypatch.setitem(globals(), "pressure", np.zeros(2))
+    assert [step(pressure) for _ in range(CALLS)] == [2, 4, 6, 8]
+
+
+def test_a_cast_that_need_not_copy_a_selection_is_the_selection():
+    def function(x):
+        chosen, (places,) = x[x > 0], np.where(x > 0)
+        for array in (chosen, places):
+            same = array.astype(array.dtype, copy=False)
+            same -= 1
+        return chosen.tolist(), places.tolist()
+
+    assert fuse(function)(np.array([0.0, 1, 0, 3])) == ([0, 2], [0, 2])
+
+
+def test_too_few_terms_give_nanvar_nan_and_var_infinity():
+    def function(x):
+        return np.nanvar(x, ddof=2), np.nanstd(x[x > 0], ddof=3), np.var(x[x > 0], ddof=2)
+
+    found = fuse(function, strict=True)(np.array([np.nan, 1, 3]))
+    np.testing.assert_array_equal(found, [np.nan, np.nan, np.inf])

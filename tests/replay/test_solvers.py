@@ -167,6 +167,20 @@ def test_a_changing_number_raises_what_python_raises():
     assert a.tolist() == [11] * 3
 
 
+@pytest.mark.parametrize("size", [0, 3])
+def test_a_changing_number_that_no_kernel_uses_must_still_fit(size):
+    @fuse
+    def step(a, n):
+        a * n
+        return a + 1
+
+    a = np.zeros(size, np.uint8)
+    for n in range(1, 7):
+        step(a, n)
+    with pytest.raises(OverflowError):
+        step(a, 300)
+
+
 def test_a_long_loop_is_recorded_once(recordings):
     def diffuse(u, steps):
         for _ in range(steps):

@@ -98,9 +98,10 @@ def astype(
     dtype = np.dtype(plain(dtype))
     if not np.can_cast(a.dtype, dtype, casting):
         raise TypeError("the cast is not allowed")
+    may_stay = not copy and dtype == a.dtype
     if is_unresolved(a):
-        return Selection(session, copy_of(session, a._values, dtype), a._mask)
-    if not copy and dtype == a.dtype and has_order(form_of(session, a), order):
+        return a if may_stay else Selection(session, copy_of(session, a._values, dtype), a._mask)
+    if may_stay and has_order(form_of(session, a), order):
         return a
     result = copy_of(session, a, dtype, order)
     scalar: Recorded = result[()] if type(a) is RecordedScalar else result

@@ -42,7 +42,7 @@ def is_recorded(value: Any) -> bool:
 def number(session: Session, origin: Any, dtype: DType, is_literal: bool = False) -> Number:
     """Every Python or NumPy scalar becomes an operand here."""
     if issubclass(type(origin), Varying):
-        return Number(dtype.type(origin.value), False, origin)
+        return Number(origin.cast(dtype.type), False, origin)
     return Number(dtype.type(origin), is_literal or id(origin) in session.literals, origin)
 
 

@@ -29,7 +29,7 @@ def _count(session: Session, a: Any, axis: Any, keepdims: bool, where: Any, dtyp
     """How many elements each result is made of."""
     if where is True:
         count = math.prod(a.shape[along] for along in axes_of(session, axis, a.ndim))
-        if not count:
+        if not count and not session.is_strict:
             raise Unrecordable("NumPy warns about an empty mean")
         return count
     counts = reduce("sum", session, np.broadcast_to(where, a.shape), axis, keepdims=keepdims)
@@ -64,6 +64,7 @@ def mean(
 
 def _spread(
     is_root: bool,
+    skips_nan: bool,
     session: Session,
     a: Any,
     axis: Any = None,
@@ -85,11 +86,15 @@ def _spread(
     if (a.dtype.kind == "c" and dtype is not None) or getattr(centre, "dtype", result) != result:
         raise Unrecordable(UNUSUAL_ARGUMENTS)
     count, ddof = _count(session, a, axis, keepdims, where, working), python_value(session, ddof)
-    if where is True and count <= ddof:
+    if where is True and count <= ddof and not session.is_strict:
         raise Unrecordable("NumPy warns about too few degrees of freedom")
-    freedom = count - float(ddof) if where is True else np.maximum(count - float(ddof), 0)
+    freedom = count - float(ddof)
+    if where is not True or freedom <= 0:
+        # With too few terms, `nanvar` of floats gives NaN and `var` divides by zero.
+        least = np.nan if skips_nan and a.dtype.kind in "fc" else 0
+        freedom = np.where(freedom > 0, freedom, least)
     axes = axes_of(session, axis, a.ndim)
-    if centre is None and where is True and axes and working.kind == "f":
+    if centre is None and where is True and axes and count and working.kind == "f":
         found = reduced(session, "moments", a, axes, working, keepdims) / freedom
     else:
         if centre is None:
@@ -101,8 +106,8 @@ def _spread(
     return deliver(session, found.astype(np.empty(0, result).real.dtype, copy=False), out)
 
 
-records(np.var, np.ndarray.var)(partial(_spread, False))
-records(np.std, np.ndarray.std)(partial(_spread, True))
+records(np.var, np.ndarray.var)(partial(_spread, False, False))
+records(np.std, np.ndarray.std)(partial(_spread, True, False))
 
 
 @records(np.count_nonzero)
@@ -156,8 +161,8 @@ def _nan_extremum(
 records(np.nansum)(partial(_skipping_nan, partial(reduce, "sum")))
 records(np.nanprod)(partial(_skipping_nan, partial(reduce, "prod")))
 records(np.nanmean)(partial(_skipping_nan, mean))
-records(np.nanvar)(partial(_skipping_nan, partial(_spread, False)))
-records(np.nanstd)(partial(_skipping_nan, partial(_spread, True)))
+records(np.nanvar)(partial(_skipping_nan, partial(_spread, False, True)))
+records(np.nanstd)(partial(_skipping_nan, partial(_spread, True, True)))
 records(np.nanmin)(partial(_nan_extremum, "min"))
 records(np.nanmax)(partial(_nan_extremum, "max"))
 

@@ -63,6 +63,12 @@ class Followed(Varying):
             self.source.require(equals(self.source, self.name, self.value))
         return self.value
 
+    def cast(self, kind: type) -> Any:
+        if issubclass(kind, np.integer):
+            # NumPy raises for one that does not fit, even if no kernel comes to use it.
+            follow(kind, self)
+        return super().cast(kind)
+
     def name_in(self, source: Source) -> str:
         if source is not self.source:
             raise NotReplayable("the call met a number that another thread was following")
