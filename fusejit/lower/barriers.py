@@ -12,6 +12,7 @@ from fusejit.ir.rewrite import walk
 from fusejit.ir.simplify import floordiv, modulo
 from fusejit.lower.definitions import Definitions
 from fusejit.lower.kernel_ir import (
+    AwaitCopies,
     Barrier,
     Body,
     For,
@@ -56,6 +57,7 @@ def place_barriers(body: Body, threads: frozenset[Var]) -> Body:
 class _Placer:
     def __init__(self, threads: frozenset[Var]) -> None:
         self.threads = threads
+        self.copies: set[_Access] = set()
 
     def sequence(self, body: Body, definitions: Definitions) -> _Placed:
         definitions, done = definitions.copy(), _Placed(())
@@ -77,7 +79,12 @@ class _Placer:
                     for node, writes in nodes + [(target, True) for target in targets]
                     if isinstance(node, Read) and node.storage.memory in ("shared", "global")
                 )
+                if statement.form == "async":
+                    self.copies |= {dataclasses.replace(a, prefetch=True) for a in accesses}
                 return _Placed((statement,), accesses, accesses)
+            case AwaitCopies():
+                # A copy lands here, so a barrier since it was issued does not show it to others.
+                return _Placed((statement,), trailing=frozenset(self.copies))
             case If(conditions, then):
                 inner = self.sequence(then, definitions)
                 assert not inner.has_barrier

@@ -116,3 +116,21 @@ def test_the_cpu_accepts_a_local_stage_that_a_gpu_does(backend):
         s["square"].compute_at(out, None, memory="local")
 
     check(smooth, numbers(21), backend=backend, schedule=schedule)
+
+
+def test_an_asynchronous_copy_needs_a_barrier_after_its_wait(backend):
+    def function(a):
+        twice = 2 * a[:, ::-1]
+        mixed = twice[:, ::-1] + twice * twice
+        return mixed[:, ::-1] - mixed
+
+    def schedule(s):
+        out, tile = s.outputs[0], s.cache("a")
+        rows, columns = out.axes
+        out.bind({columns: "threadIdx.x"})
+        for stage in (s["mixed"], s["twice"], tile):
+            stage.compute_at(out, rows, memory="shared")
+        tile.double_buffer()
+        tile.merge(*tile.axes)
+
+    check(function, numbers(5, 8), backend=backend, schedule=schedule)
