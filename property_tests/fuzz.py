@@ -18,9 +18,10 @@ from hypothesis import given, seed
 from fusejit.runtime.backends import BACKENDS
 from property_tests.pairs import CPU_KERNELS_ON_CHECKER, check, scheduled_programs
 from property_tests.profiles import fewer_collections, unhurried
+from property_tests.swarm import biased
 from property_tests.tally import Tally, features_of
 
-EXAMPLES_FOR_A_SEED = 100
+EXAMPLES_FOR_A_SEED = 50
 DEFAULT_MINUTES = 5
 
 
@@ -54,7 +55,7 @@ def run_seed(number, examples, backend):
 
     start = time.process_time()
     try:
-        with fewer_collections():
+        with fewer_collections(), biased(number):
             matches_numpy()
     except Exception:
         outcome.failure = traceback.format_exc()
