@@ -46,11 +46,13 @@ class Version:
 
     array: Array
     pieces: tuple[Piece, ...] = ()
+    dirty_before: int = 0
 
     def after(self, write: Write, region: Region, lands: bool) -> Version:
         older = (piece.under(region) for piece in self.pieces)
         newest = Piece(write, region, (region,), lands)
-        return Version(self.array, (*(piece for piece in older if piece.visible != ()), newest))
+        pieces = (*(piece for piece in older if piece.visible != ()), newest)
+        return Version(self.array, pieces, self.dirty)
 
     def newest_at(self, at: Sequence[Index]) -> Piece | None:
         """The last piece that may hold the element `at`."""
@@ -71,7 +73,7 @@ class Version:
     def dirty(self) -> int:
         """At least so many elements are written."""
         visible = sum(part.volume for piece in self.pieces for part in piece.visible or ())
-        return max(visible, *(piece.region.volume for piece in self.pieces))
+        return max(visible, self.dirty_before, *(piece.region.volume for piece in self.pieces))
 
     @property
     def is_mostly_dirty(self) -> bool:

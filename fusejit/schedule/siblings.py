@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 from fusejit.ir.expr import Expr, const, select
@@ -21,21 +21,31 @@ def adopt_siblings(state: ScheduleState) -> None:
     """Where a stage placed in one output also feeds another, let that one share the loops."""
     consumers = state.consumers()
 
-    def onward(stage: StageState) -> list[StageState]:
-        return [] if stage.is_output or stage.placement == Root() else consumers[stage]
+    def outermost_host(stage: StageState) -> StageState:
+        for _ in state.stages:
+            if not isinstance(stage.placement, At):
+                break
+            stage = stage.placement.host
+        return stage
+
+    def can_adopt(leader: StageState, other: StageState) -> bool:
+        is_free = other.is_output and other is not leader and other.placement is None
+        leads = any(rival.placement == With(other) for rival in state.stages)
+        return is_free and not leads and _can_follow(other, leader)
+
+    def onward(leader: StageState, stage: StageState) -> list[StageState]:
+        """The readers of a stage that stays in another kernel belong there too."""
+        host = outermost_host(stage)
+        is_near = host in (stage, leader) or host.placement == With(leader)
+        is_stored = stage.is_output or stage.placement == Root()
+        return consumers[stage] if not is_stored and (is_near or can_adopt(leader, host)) else []
 
     for stage in state.stages:
-        leader = stage
-        for _ in state.stages:
-            if not isinstance(leader.placement, At):
-                break
-            leader = leader.placement.host
+        leader = outermost_host(stage)
         if leader is stage or not leader.is_output or isinstance(leader.placement, With):
             continue
-        for other in post_order([stage], onward):
-            free = other.is_output and other is not leader and other.placement is None
-            leads = any(rival.placement == With(other) for rival in state.stages)
-            if free and not leads and _can_follow(other, leader):
+        for other in post_order([stage], partial(onward, leader)):
+            if can_adopt(leader, other):
                 other.placement = With(leader)
 
 

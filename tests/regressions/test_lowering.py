@@ -134,3 +134,32 @@ def test_an_asynchronous_copy_needs_a_barrier_after_its_wait(backend):
         tile.merge(*tile.axes)
 
     check(function, numbers(5, 8), backend=backend, schedule=schedule)
+
+
+def test_a_staged_output_stays_with_its_host_when_a_cache_is_placed_elsewhere(backend):
+    def function(b):
+        first = b * 2 + 1
+        return first, b[2:] + b[:-2], first[:-1] + first[1:]
+
+    def schedule(s):
+        first, other, host = s.outputs
+        _, inner = host.split(*host.axes, 2)
+        first.compute_at(host, inner, memory="shared")
+        s.cache("b").compute_at(other, None, memory="shared")
+
+    check(function, numbers(7), backend=backend, schedule=schedule)
+
+
+def test_an_array_that_overlapping_writes_cover_is_not_read_from_memory(backend):
+    def function(a):
+        v = a + 1
+        v[:-1] = a[1:]
+        v[-2::-2] += a[:5]
+        v[1:] -= a[1:]
+        return v * 2
+
+    def schedule(s):
+        with pytest.raises(fusejit.ScheduleError, match="no input 'v'"):
+            s.cache("v")
+
+    check(function, numbers(10), backend=backend, schedule=schedule)
