@@ -50,3 +50,28 @@ def test_statistics_of_too_few_terms_are_fused(dtype, backend):
         return *means, none.var(1), a.std(0, ddof=5), a.var(1, ddof=4), np.nanvar(a, 1, ddof=4)
 
     check(function, numbers(3, 4, dtype=dtype), backend=backend)
+
+
+@pytest.mark.parametrize("strict", [False, True])
+def test_statistics_of_too_few_terms_warn_in_every_call_and_are_stages(strict):
+    def function(a):
+        mean, variance = a[:, :0].mean(1), a.var(1, ddof=4)
+        return mean + variance
+
+    def schedule(s):
+        s["mean"].compute_root()
+        s["variance"].compute_root()
+
+    fused = fusejit.fuse(function, backend="checker", schedule=schedule, strict=strict)
+    for _ in range(3):
+        with pytest.warns(RuntimeWarning, match="empty slice|Degrees of freedom") as warned:
+            assert np.isnan(fused(numbers(3, 4))).all()
+        assert len(warned) == 2
+
+
+def test_a_copy_between_empty_views_of_one_array_is_fused():
+    def function(a):
+        a[-2::-2, -1] = a[0, :0]
+        return a + 1
+
+    check(function, numbers(1, 10), backend="checker")

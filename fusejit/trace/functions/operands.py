@@ -161,7 +161,7 @@ def _overtakes(target: View, source: View) -> bool:
     if source.buffer is not target.buffer or len(target.form.shape) != 1 or not source.form.shape:
         return False
     (count,), (step,), (source_step,) = target.form.shape, target.form.strides, source.form.strides
-    if step * source_step <= 0 or source.form.shape != (count,):
+    if not count or step * source_step <= 0 or source.form.shape != (count,):
         return False
     first, last = sorted((target.offset, target.offset + (count - 1) * step))
     low, high = sorted((source.offset, source.offset + (count - 1) * source_step))

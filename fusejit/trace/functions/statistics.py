@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import warnings
 from functools import partial
 from typing import Any
 
@@ -28,12 +29,15 @@ from fusejit.trace.session import Session
 def _count(session: Session, a: Any, axis: Any, keepdims: bool, where: Any, dtype: DType) -> Any:
     """How many elements each result is made of."""
     if where is True:
-        count = math.prod(a.shape[along] for along in axes_of(session, axis, a.ndim))
-        if not count and not session.is_strict:
-            raise Unrecordable("NumPy warns about an empty mean")
-        return count
+        return math.prod(a.shape[along] for along in axes_of(session, axis, a.ndim))
     counts = reduce("sum", session, np.broadcast_to(where, a.shape), axis, keepdims=keepdims)
     return counts.astype(np.empty(0, dtype).real.dtype)
+
+
+def _warn(session: Session, message: str) -> None:
+    # A replayed call would stay silent.
+    session.transcript = None
+    warnings.warn(message, RuntimeWarning, stacklevel=2)
 
 
 def _working_dtype(source: DType, dtype: Any) -> tuple[DType, DType]:
@@ -58,6 +62,8 @@ def mean(
     a, axis, where = unmasked(session, a, axis, keepdims, where)
     working, result = _working_dtype(a.dtype, dtype)
     count = _count(session, a, axis, keepdims, where, working)
+    if where is True and not count:
+        _warn(session, "Mean of empty slice")
     total = reduce("sum", session, a, axis, working, None, keepdims, None, where)
     return deliver(session, (total / count).astype(result, copy=False), out)
 
@@ -86,8 +92,8 @@ def _spread(
     if (a.dtype.kind == "c" and dtype is not None) or getattr(centre, "dtype", result) != result:
         raise Unrecordable(UNUSUAL_ARGUMENTS)
     count, ddof = _count(session, a, axis, keepdims, where, working), python_value(session, ddof)
-    if where is True and count <= ddof and not session.is_strict:
-        raise Unrecordable("NumPy warns about too few degrees of freedom")
+    if where is True and count <= ddof:
+        _warn(session, "Degrees of freedom <= 0 for slice")
     freedom = count - float(ddof)
     if where is not True or freedom <= 0:
         # With too few terms, `nanvar` of floats gives NaN and `var` divides by zero.
