@@ -1,6 +1,7 @@
 """Buffered tiles that only copy an array go straight to shared memory, with `cp.async`."""
 
 import dataclasses
+import functools
 from collections.abc import Mapping
 
 from fusejit.ir.program import Stage
@@ -13,6 +14,7 @@ from fusejit.lower.kernel_ir import (
     Produce,
     Read,
     Statement,
+    Storage,
     Store,
     Unswitch,
     transform,
@@ -31,7 +33,8 @@ def copy_asynchronously(body: Body, inference: Inference, layouts: Mapping[Stage
     def change(statement: Statement) -> Body:
         match statement:
             case Produce(stage, inner, prefetched) if stage in copies:
-                marked = dataclasses.replace(statement, body=transform(inner, _mark))
+                mark = functools.partial(_mark, tiles=layouts[stage].storages)
+                marked = dataclasses.replace(statement, body=transform(inner, mark))
                 return (marked,) if prefetched else (marked, AwaitCopies(0))
             case For(body=inner):
                 ahead = [copies[stage].slots - 1 for stage in _prefetches(inner) if stage in copies]
@@ -44,10 +47,11 @@ def copy_asynchronously(body: Body, inference: Inference, layouts: Mapping[Stage
     return transform(body, change) if copies else body
 
 
-def _mark(statement: Statement) -> Body:
+def _mark(statement: Statement, tiles: tuple[Storage, ...]) -> Body:
+    """Only the copy's own stores can wait: it reads the stages inside it at once."""
     match statement:
         case Store((Read(target),), (Read(source),)):
-            if (target.memory, source.memory) == ("shared", "array"):
+            if target in tiles and source.memory == "array":
                 return (dataclasses.replace(statement, form="async"),)
     return (statement,)
 

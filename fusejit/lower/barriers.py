@@ -7,7 +7,7 @@ import dataclasses
 from dataclasses import dataclass
 
 from fusejit.ir.index import Index, Var
-from fusejit.ir.ranges import evaluate
+from fusejit.ir.ranges import evaluate, length
 from fusejit.ir.rewrite import walk
 from fusejit.ir.simplify import floordiv, modulo
 from fusejit.lower.definitions import Definitions
@@ -125,12 +125,26 @@ class _Placer:
 
     def _same_thread(self, a: Index, b: Index) -> bool:
         """Whether an element that both addresses reach is reached by one thread only."""
-        if a is b and a.variables == self.threads and self.threads.issubset(a.factors):
+        if a is b and _tells_apart(a, self.threads):
             return True
         return all(
             (step := _digit(a, thread)) is not None and step is _digit(b, thread)
             for thread in self.threads
         )
+
+
+def _tells_apart(address: Index, threads: frozenset[Var]) -> bool:
+    """Whether each thread has one address, and no other thread has the same."""
+    steps = {thread: address.slope(thread) for thread in threads}
+    known = [(abs(k.constant), t) for t, k in steps.items() if k is not None and k.is_constant]
+    if address.variables != threads or len(known) < len(threads) or address.lookups:
+        return False
+    reach = 0
+    for step, thread in sorted(known, key=lambda pair: pair[0]):
+        if step <= reach:
+            return False
+        reach += step * (length(thread) - 1)
+    return True
 
 
 def _digit(address: Index, thread: Var) -> Index | None:

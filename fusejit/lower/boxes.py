@@ -7,7 +7,7 @@ from functools import partial, reduce
 from fusejit.ir.index import ZERO, Index, Mod, Var, as_index
 from fusejit.ir.intervals import Interval, interval, whole_range
 from fusejit.ir.ranges import evaluate, lower, round_up, upper
-from fusejit.ir.simplify import maximum, minimum, specialise
+from fusejit.ir.simplify import maximum, minimum, specialise, substitute
 from fusejit.lower.frames import EARLIEST_START, Extent, Frame
 from fusejit.schedule.nest import Member, Split
 
@@ -66,7 +66,7 @@ def infer_extent(accesses: Sequence[Access], axis: int, stop: Index, view: View)
         low = low if 0 <= evaluate(low) < evaluate(stop) else ZERO
         high = high if evaluate(low) <= evaluate(high) < evaluate(stop) else stop - 1
         return Extent(low, high - low + 1)
-    size = _constant_size(high - low + 1, stop)
+    size = _constant_size(_as_read(high - low + 1, accesses), stop)
     if size is None:
         return Extent(ZERO, stop)
     if not periodic:
@@ -75,6 +75,16 @@ def infer_extent(accesses: Sequence[Access], axis: int, stop: Index, view: View)
         interval(index, partial(_range, early=reader.early)) for reader, index in plain
     )
     return Extent(low, as_index(size), (first, last + 1))
+
+
+def _as_read(size: Index, accesses: Sequence[Access]) -> Index:
+    """`size` with each sliding counter starting when its first reader does."""
+    counters = {
+        var: Var(var.name, var.stop, as_index(-max(a.reader.early.get(var, 0) for a in accesses)))
+        for var in sorted(size.variables, key=lambda var: var.serial)
+        if var.start.constant == EARLIEST_START
+    }
+    return substitute(size, {var: started.index for var, started in counters.items()})
 
 
 def _constant_size(size: Index, stop: Index) -> int | None:

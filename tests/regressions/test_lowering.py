@@ -163,3 +163,49 @@ def test_an_array_that_overlapping_writes_cover_is_not_read_from_memory(backend)
             s.cache("v")
 
     check(function, numbers(10), backend=backend, schedule=schedule)
+
+
+def test_a_stage_inside_an_asynchronous_copy_is_ready_when_that_reads_it(backend):
+    def function(table, keys):
+        found = table[(keys != 1) * 5]
+        return fusejit.shift(found, (3, 0, 0), fill=1)
+
+    def schedule(s):
+        out, found = s.outputs[0], s["found"]
+        found.compute_at(out, out.axes[1], memory="shared")
+        found.double_buffer()
+        s.cache("keys").compute_at(found, None, memory="shared")
+
+    check(function, numbers(10, 4), numbers(6, 4), backend=backend, schedule=schedule)
+
+
+def test_threads_that_have_one_address_in_common_need_a_barrier(backend):
+    def function(a):
+        first = a * 2
+        second = first + first * first
+        return second[:, ::-1] - second
+
+    def schedule(s):
+        out, first, second = s.outputs[0], s["first"], s["second"]
+        for stage, names in ((second, "zx"), (first, "xz")):
+            stage.compute_at(out, out.axes[0], memory="shared")
+            _, columns, only = stage.axes
+            only, _ = stage.split(only, parts=3)
+            stage.bind({only: f"threadIdx.{names[0]}", columns: f"threadIdx.{names[1]}"})
+
+    check(function, numbers(4, 3, 1), backend=backend, schedule=schedule)
+
+
+def test_a_box_that_grows_along_a_sliding_loop_stays_small(backend):
+    def function(a):
+        a[::2, ::-1] = a[:3]
+        a[::2, ::-1] = a[:3]
+
+    def schedule(s):
+        tile, out = s.cache("a"), s["out"]
+        threads, inner = out.split(out.merge(*out.axes), 7)
+        out.bind({threads: "threadIdx.z"})
+        tile.compute_at(out, inner, memory="shared")
+        tile.store_at(out, None)
+
+    check(function, numbers(5, 3), backend=backend, schedule=schedule)
