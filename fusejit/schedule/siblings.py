@@ -37,7 +37,9 @@ def adopt_siblings(state: ScheduleState) -> None:
         """The readers of a stage that stays in another kernel belong there too."""
         host = outermost_host(stage)
         is_near = host in (stage, leader) or host.placement == With(leader)
-        is_stored = stage.is_output or stage.placement == Root()
+        place = stage.placement
+        is_sibling = isinstance(place, With) and not isinstance(place.leader.placement, At)
+        is_stored = stage.is_output or place == Root() or is_sibling
         return consumers[stage] if not is_stored and (is_near or can_adopt(leader, host)) else []
 
     for stage in state.stages:

@@ -32,3 +32,19 @@ def test_a_stage_that_siblings_need_does_not_join_a_kernel_that_needs_them(backe
         return first, second, needed, shifted + 1
 
     check(function, numbers(40), backend=backend, schedule=schedule)
+
+
+def test_the_readers_of_a_stored_sibling_stay_out_of_its_kernel(backend):
+    def function(a, b):
+        least = a.min(1, keepdims=True)
+        above = a - least
+        most = above.max(1, keepdims=True)
+        return above - most, b + 1
+
+    def schedule(s):
+        host = s.outputs[1]
+        s["most"].compute_root()
+        s["above"].compute_with(host)
+        s["least"].compute_at(host, host.axes[0], memory="shared")
+
+    check(function, numbers(4, 17), numbers(6, 19), backend=backend, schedule=schedule)
