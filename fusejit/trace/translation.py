@@ -86,14 +86,15 @@ class _Translator:
     def _statement(self, statement: Statement) -> None:
         target, line = statement.target, statement.line
         slot = self.outline.slots[target.slot]
-        if slot.role is not Role.STORED:
-            self.scopes.setdefault(target.slot, tuple(self.counters))
+        is_new = slot.role is not Role.STORED and target.slot not in self.scopes
+        if is_new:
+            self.scopes[target.slot] = tuple(self.counters)
         if statement.operation is UNSET:
             return
         is_whole = target.form is slot.form and not (target.offset or target.steps)
         is_value = is_whole and self.scopes.get(target.slot) == tuple(self.counters)
         stage = self._stage(statement, slot.name if is_value else "")
-        if target.slot in self.values or not is_value:
+        if not (is_new and is_value):
             self.named_views.clear()
         if is_value:
             self.values[target.slot] = _Value(stage, self.steps)

@@ -75,3 +75,17 @@ def test_a_copy_between_empty_views_of_one_array_is_fused():
         return a + 1
 
     check(function, numbers(1, 10), backend="checker")
+
+
+@pytest.mark.parametrize("make", [np.copy, np.empty_like])
+def test_a_named_view_sees_its_array_rewritten_after_a_partial_write(backend, make):
+    def function(a):
+        u = make(a)
+        u[1:] = a[:-1]
+        u[0] = 0
+        inner = u[1:-1]
+        before = inner * 2
+        u += 1
+        return before, inner * 2
+
+    check(function, numbers(9), backend=backend)
