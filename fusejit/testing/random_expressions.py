@@ -107,7 +107,7 @@ def _reducer(c: Context, x: Value) -> str:
     return c.choose.among(names or ["any"])
 
 
-def _combined(c: Context, x: Value, a: object, b: object) -> str:
+def combined(c: Context, x: Value, a: object, b: object) -> str:
     forms = ["{} + {}", "{} - {}" if x.kind != "b" else "{} ^ {}", "{} + 2 * {}"]
     if all(value.kind != "c" for value in c.values):
         forms += ["{} * {}", "np.maximum({}, {})", "np.where({0} < {1}, {0}, {1} + 1)"]
@@ -126,7 +126,7 @@ def _cast(c: Context, x: Value) -> str:
 
 
 def _binary(c: Context, x: Value) -> str:
-    return _combined(c, x, x, c.other(x))
+    return combined(c, x, x, c.other(x))
 
 
 def _stencil(c: Context, x: Value) -> str:
@@ -135,7 +135,7 @@ def _stencil(c: Context, x: Value) -> str:
     for axis in {c.axis(x), c.axis(x)}:
         if (gap := c.choose.among((1, 2, 2, 3))) < x.shape[axis]:
             low[axis], high[axis] = c.choose.shuffled((slice(-gap), slice(gap, None)))
-    return _combined(c, x, f"{x}{subscript(low)}", f"{x}{subscript(high)}")
+    return combined(c, x, f"{x}{subscript(low)}", f"{x}{subscript(high)}")
 
 
 def _shift(c: Context, x: Value) -> str:
@@ -153,7 +153,7 @@ def moved(c: Context, x: Value) -> str:
 
 
 def _diamond(c: Context, x: Value) -> str:
-    return _combined(c, x, moved(c, x), moved(c, x) if c.choose.chance(1, 2) else c.other(x))
+    return combined(c, x, moved(c, x), moved(c, x) if c.choose.chance(1, 2) else c.other(x))
 
 
 def _widths(c: Context, x: Value, options: Sequence[int]) -> tuple[tuple[int, int], ...]:
@@ -240,7 +240,7 @@ def _reduction(c: Context, x: Value) -> str:
 
 
 def _normalisation(c: Context, x: Value) -> str:
-    return _combined(c, x, x, f"{x}.{_reducer(c, x)}({_axes(c, x)}, keepdims=True)")
+    return combined(c, x, x, f"{x}.{_reducer(c, x)}({_axes(c, x)}, keepdims=True)")
 
 
 def _lookup(c: Context, x: Value) -> str:

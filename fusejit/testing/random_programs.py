@@ -14,12 +14,15 @@ from hypothesis import strategies as st
 from fusejit.testing.choices import Chooser, independent
 from fusejit.testing.random_expressions import EXPRESSIONS, Context, Value
 from fusejit.testing.random_inputs import DTYPES, draw_array, draw_shape
+from fusejit.testing.random_mutations import MUTATIONS
 from fusejit.testing.random_statements import STATEMENTS
 
 _IMPORTS = (
     "import numpy as np\nfrom numpy.lib.stride_tricks import sliding_window_view\nimport fusejit\n"
 )
 _MOST_LINES = 6
+# A stale value takes several writes and reads in the right order to show.
+_MOST_MUTATING_LINES = 14
 _MOST_ELEMENTS = 240
 _MOST_AXES = 4
 
@@ -56,11 +59,12 @@ def _programs(draw: st.DrawFn, shapes: Sequence[tuple[int, ...]]) -> DrawnProgra
     parameters, inputs = _draw_inputs(
         choose, choose.among(shapes) if shapes else draw_shape(choose)
     )
-    body = _Body(choose, _executed(_IMPORTS + inputs), parameters)
+    mutates = choose.chance(1, 7)
+    body = _Body(choose, _IMPORTS + inputs, parameters, mutates)
     body.add_line()
     # A flag before each line lets the shrinker drop any of them.
-    for count in range(1, _MOST_LINES):
-        if not choose.chance(9 if count < 3 else 6, 10):
+    for count in range(1, _MOST_MUTATING_LINES if mutates else _MOST_LINES):
+        if not choose.chance(19 if mutates else 18 if count < 3 else 12, 20):
             break
         body.add_line()
     listed = ", ".join(parameters)
@@ -93,24 +97,30 @@ def _draw_inputs(choose: Chooser, shape: tuple[int, ...]) -> tuple[list[str], st
 
 
 class _Body:
-    def __init__(self, choose: Chooser, namespace: dict[str, Any], parameters: list[str]) -> None:
-        self._choose, self._namespace = choose, namespace
+    def __init__(self, choose: Chooser, inputs: str, parameters: list[str], mutates: bool) -> None:
+        self._choose, self._inputs, self._mutates = choose, inputs, mutates
+        self._namespace = _executed(inputs)
         self._names, self._lines = parameters[::-1], list[str]()
-        self._most_elements = max(_MOST_ELEMENTS, 2 * namespace[parameters[0]].size)
+        self._most_elements = max(_MOST_ELEMENTS, 2 * self._namespace[parameters[0]].size)
 
     def add_line(self) -> None:
         """Draw a line. If NumPy refuses it or its result is too large, add 1 instead."""
         values = [Value(name, np.asarray(self._namespace[name])) for name in self._names[::-1]]
         context = Context(self._choose, values)
         arrays = [value for value in values if value.array.ndim]
-        x = self._choose.among([arrays[0]] * 3 * len(arrays) + arrays)
+        x = self._choose.among([arrays[0]] * (1 if self._mutates else 3 * len(arrays)) + arrays)
         name = f"v{len(self._lines)}"
-        if self._choose.chance(1, 5):
+        if self._mutates:
+            line = self._choose.weighted(MUTATIONS)(context, x, name)
+        elif self._choose.chance(1, 5):
             line = self._choose.weighted(STATEMENTS)(context, x, name)
         else:
             line = f"{name} = {self._choose.weighted(EXPRESSIONS)(context, x)}"
         if not self._runs(line, name):
-            self._runs(line := f"{name} = {x} + 1", name)
+            line = f"{name} = {x} + 1"
+            # The refused line may have written before it failed.
+            self._namespace = _executed(self._inputs)
+            self._runs("\n".join([*self._lines, line]), name)
         self._lines.append(line)
         self._names += [name] if name in self._namespace else []
 

@@ -15,7 +15,7 @@ from fusejit.testing.random_expressions import (
 )
 
 
-def _assignment(c: Context, x: Value, name: str) -> str:
+def assignment(c: Context, x: Value, name: str) -> str:
     key = draw_key(c, x)
     target = Value(f"{x}{subscript(key)}", x.array[(*key, ...)])
     source = c.other(target)
@@ -27,7 +27,7 @@ def _assignment(c: Context, x: Value, name: str) -> str:
     return f"{target} {c.choose.among(('=', '+=', '=', '-='))} {source}{copy}"
 
 
-def _update_in_place(c: Context, x: Value, name: str) -> str:
+def update_in_place(c: Context, x: Value, name: str) -> str:
     """Each element takes from its neighbours, whose old values must outlast the write."""
     axis = c.axis(x)
     before, middle, after = (
@@ -42,7 +42,7 @@ def _update_in_place(c: Context, x: Value, name: str) -> str:
     return c.choose.among(forms)
 
 
-def _masked_update(c: Context, x: Value, name: str) -> str:
+def masked_update(c: Context, x: Value, name: str) -> str:
     return f"{x}[{x} == 1] = 0" if x.kind in "bc" else f"{x}[{x} > 2] {c.choose.among('-*')}= 2"
 
 
@@ -54,7 +54,7 @@ def _bordered_copy(c: Context, x: Value, name: str) -> str:
 def _time_loop(c: Context, x: Value, name: str) -> str:
     state = Value(name, x.array)
     if c.choose.chance(1, 2):
-        step = _update_in_place(c, state, name)
+        step = update_in_place(c, state, name)
     else:
         step = f"{name} = {name} + {moved(c, state) if c.choose.chance(3, 4) else x}"
     return f"{name} = {x}.copy()\nfor _ in range({c.choose.among((5, 7, 8))}):\n    {step}"
@@ -75,9 +75,9 @@ def _branch(c: Context, x: Value, name: str) -> str:
 
 # How to draw each kind of statement, and how often.
 STATEMENTS: dict[Callable[[Context, Value, str], str], int] = {
-    _assignment: 2,
-    _update_in_place: 2,
-    _masked_update: 1,
+    assignment: 2,
+    update_in_place: 2,
+    masked_update: 1,
     _bordered_copy: 1,
     _time_loop: 2,
     _sweep: 1,
