@@ -6,6 +6,7 @@ from itertools import takewhile
 from fusejit.ir.expr import Expr, Load, Select
 from fusejit.ir.index import Conditions, Index, Var
 from fusejit.ir.program import Array, Block, Stage, Write
+from fusejit.ir.ranges import length
 from fusejit.ir.rewrite import loads, walk
 from fusejit.ir.simplify import substitute
 from fusejit.planning.regions import Region
@@ -60,7 +61,12 @@ class Reads:
 
     def _comes_first(self, node: Load, member: Member, write: Write) -> bool:
         """Whether what `node` reads is overwritten only later, and by the same thread."""
-        landing = position(write, self._nest.root.definition)
+        root = self._nest.root.definition
+        landing = position(write, root)
+        followed = {var for index in landing for var in index.variables}
+        if any(length(axis) > 1 for axis in root.axes if axis not in followed):
+            # A wider sibling makes several points of the loops read the one element.
+            return False
         if member is self._nest.root:
             return node.at == landing
         rows = _rows_held(self._nest).get(member.stage)

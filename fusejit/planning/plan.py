@@ -1,6 +1,7 @@
 """From a recorded program to its launches: every step of planning, in order."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from fusejit.emit.code import KernelCode, Launches
@@ -72,17 +73,19 @@ def plan_program(
     fastmath: bool = False,
     variant: int = 0,
 ) -> PlannedProgram:
-    draft = Draft(program, target)
-    if schedule is not None and draft.state.blocks:
-        apply_schedule(draft.state, schedule)
+    def drafted() -> Draft:
+        draft = Draft(program, target)
+        if schedule is not None and draft.state.blocks:
+            apply_schedule(draft.state, schedule)
+        return draft
+
+    draft = drafted()
+    if schedule is None and (k := best_factor(draft.steps, draft.time_tiled, target, variant)) > 1:
+        Schedule(draft.state).time_tile(k)
+    with suppress(ScheduleError):
         return _finish(program, draft, fastmath, variant)
-    if (factor := best_factor(draft.steps, draft.time_tiled, target, variant)) > 1:
-        Schedule(draft.state).time_tile(factor)
-    try:
-        return _finish(program, draft, fastmath, variant)
-    except ScheduleError:
-        # Tiles are chosen from estimated boxes, and the true ones may not fit.
-        return _finish(program, Draft(program, target), fastmath, variant, may_stage=False)
+    # Automatic tiles are chosen from estimated boxes, and the true ones may not fit.
+    return _finish(program, drafted(), fastmath, variant, may_stage=False)
 
 
 def _finish(

@@ -1,3 +1,7 @@
+import numpy as np
+import pytest
+
+import fusejit
 from tests.regressions.helpers import check, numbers
 
 
@@ -48,3 +52,28 @@ def test_the_readers_of_a_stored_sibling_stay_out_of_its_kernel(backend):
         s["least"].compute_at(host, host.axes[0], memory="shared")
 
     check(function, numbers(4, 17), numbers(6, 19), backend=backend, schedule=schedule)
+
+
+def test_a_reversed_short_axis_counts_towards_a_tile():
+    def function(a):
+        return a[:, ::-1] + np.roll(a, -1, 0)[:, ::-1]
+
+    a = numbers(40, 2, 3, 4, dtype="float64")
+    check(function, a, backend="checker")
+    (kernel,) = fusejit.fuse(function, backend="checker", strict=True).explain(a).kernels
+    assert kernel.buffers["a"].memory == "shared"
+
+
+@pytest.mark.parametrize("joins", [False, True])
+def test_a_row_is_not_updated_while_a_wider_sibling_reads_it(backend, joins):
+    def function(x, row):
+        total = x + row[:, ::2]
+        row[:, ::2] += 1
+        return total
+
+    def schedule(s):
+        total, row = s.outputs
+        row.compute_with(total)
+
+    args = numbers(7, 3), numbers(1, 6)
+    check(function, *args, backend=backend, schedule=schedule if joins else None)

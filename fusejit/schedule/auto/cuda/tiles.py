@@ -36,7 +36,7 @@ class Tile:
     def box(self, footprint: Footprint) -> list[int]:
         extents = {**self.short, **self.sizes}
         return [
-            math.ceil(span.slope * (extents.get(span.axis, 1) - 1)) + span.halo + 1
+            math.ceil(abs(span.slope) * (extents.get(span.axis, 1) - 1)) + span.halo + 1
             if span.axis is not None
             else span.halo + 1
             for span in footprint
