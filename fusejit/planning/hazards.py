@@ -10,7 +10,7 @@ from fusejit.ir.ranges import length
 from fusejit.ir.rewrite import loads, walk
 from fusejit.ir.simplify import substitute
 from fusejit.planning.regions import Region
-from fusejit.schedule.nest import THREAD_AXES, Member, Merge, Nest
+from fusejit.schedule.nest import THREAD_AXES, Member, Merge, Nest, Split
 
 # Lowering nests branches at least this deep before it computes both sides.
 _DEEPEST_BRANCH = 4
@@ -100,6 +100,10 @@ def _rows_held(nest: Nest) -> dict[Stage, dict[Var, set[Var]]]:
     rows = [var for var, axis in zip(root.axes, loops.axes, strict=True) if axis not in inside]
     held = {nest.root.stage: {var: {var} for var in rows}}
     for reader in (nest.root, *reversed(nest.members)):
+        if reader is not nest.root and reader.stage in held:
+            # Lowering may round a split axis up, and the member then computes other rows too.
+            split = _split_axes(reader)
+            held[reader.stage] = {var: same - split for var, same in held[reader.stage].items()}
         for node in loads(reader.definition.body):
             if isinstance(node.source, Stage) and reader.stage in held:
                 pairs = list(zip(node.source.axes, node.at, strict=True))
@@ -110,6 +114,12 @@ def _rows_held(nest: Nest) -> dict[Stage, dict[Var, set[Var]]]:
                 known = held.setdefault(node.source, found)
                 held[node.source] = {var: known[var] & found[var] for var in rows}
     return held
+
+
+def _split_axes(member: Member) -> set[Var]:
+    wholes = {step.whole for step in member.loops.history if isinstance(step, Split)}
+    pairs = zip(member.definition.axes, member.loops.axes, strict=True)
+    return {var for var, axis in pairs if axis in wholes}
 
 
 def position(write: Write, stage: Stage) -> tuple[Index, ...]:

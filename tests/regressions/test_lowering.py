@@ -209,3 +209,22 @@ def test_a_box_that_grows_along_a_sliding_loop_stays_small(backend):
         tile.store_at(out, None)
 
     check(function, numbers(5, 3), backend=backend, schedule=schedule)
+
+
+@pytest.mark.parametrize("rounded_up", ["doubled", "raised"])
+def test_an_update_whose_staged_row_is_rounded_up_to_a_vector(rounded_up, backend):
+    def function(a):
+        doubled = a * 2
+        raised = doubled + 1
+        a += raised
+
+    def schedule(s):
+        (out,) = s.outputs
+        row = out.axes[0]
+        out.bind({row: "blockIdx.x"})
+        for name in ("raised", "doubled"):
+            s[name].compute_at(out, row, memory="shared")
+        stage = s[rounded_up]
+        stage.vectorize(stage.split(stage.axes[0], 2)[1])
+
+    check(function, numbers(4, 10), backend=backend, schedule=schedule)
