@@ -5,6 +5,7 @@ import functools
 import hashlib
 import itertools
 import multiprocessing
+import queue
 import random
 import signal
 import sys
@@ -86,16 +87,38 @@ def parse(argv):
     return options
 
 
+def outcomes(workers, jobs, run, seeds):
+    """The outcome of every seed that starts, so that one still shrinking is never left behind."""
+    finished, running = queue.SimpleQueue(), 0
+    while True:
+        for number in itertools.islice(seeds, jobs - running):
+            workers.apply_async(run, (number,), callback=finished.put, error_callback=finished.put)
+            running += 1
+        if not running:
+            return
+        outcome = finished.get()
+        if isinstance(outcome, BaseException):
+            raise outcome
+        running -= 1
+        yield outcome
+
+
 def is_clean(options, tally):
     """Run seeds until one fails or the run is long enough."""
     examples = min(EXAMPLES_FOR_A_SEED, options.count or EXAMPLES_FOR_A_SEED)
     run = functools.partial(run_seed, examples=examples, backend=options.backend)
     start = time.monotonic()
+
+    def is_too_short(_):
+        has_time = options.minutes is None or time.monotonic() - start < 60 * options.minutes
+        return has_time and (options.count is None or len(tally.pairs) < options.count)
+
+    seeds = itertools.takewhile(is_too_short, itertools.count(options.seed))
     workers = multiprocessing.get_context("spawn").Pool(
         options.jobs, signal.signal, (signal.SIGINT, signal.SIG_IGN)
     )
     with workers:
-        for outcome in workers.imap_unordered(run, itertools.count(options.seed)):
+        for outcome in outcomes(workers, options.jobs, run, seeds):
             tally.add(outcome.passed, outcome.cpu_seconds)
             if options.log:
                 tally.save(options.log)
@@ -105,10 +128,6 @@ def is_clean(options, tally):
                 return False
             elapsed = time.monotonic() - start
             print(f"{elapsed:6.0f} s: {len(tally.pairs):,} pairs, seed {outcome.seed}", flush=True)
-            if options.count is not None and len(tally.pairs) >= options.count:
-                break
-            if options.minutes is not None and elapsed >= 60 * options.minutes:
-                break
     return True
 
 

@@ -1,4 +1,6 @@
 import re
+import threading
+from multiprocessing.pool import ThreadPool
 
 import numpy as np
 import pytest
@@ -6,7 +8,7 @@ from hypothesis import find, given
 
 import fusejit
 from fusejit.testing import assert_matches_numpy, programs, schedules
-from property_tests.fuzz import main
+from property_tests.fuzz import main, outcomes
 from property_tests.pairs import scheduled_programs
 from property_tests.profiles import seeded
 from property_tests.tally import FEATURES, Tally, features_of
@@ -151,6 +153,22 @@ def test_a_failing_pair_is_reported_as_a_script():
     report = "".join(caught.value.__notes__)
     assert "\ndef function(" in report.replace("    ", "")
     assert "def schedule(s):" in report
+
+
+def test_the_long_run_waits_for_a_seed_that_is_still_shrinking():
+    is_long_enough = threading.Event()
+
+    def seeds():
+        yield from range(4)
+        is_long_enough.set()
+
+    def run(number):
+        if number == 0:
+            is_long_enough.wait()
+        return number
+
+    with ThreadPool(2) as workers:
+        assert list(outcomes(workers, 2, run, seeds())) == [1, 2, 3, 0]
 
 
 def test_the_long_run_resumes_from_its_log(tmp_path, capsys):
