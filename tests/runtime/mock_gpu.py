@@ -17,7 +17,7 @@ import numpy as np
 import pytest
 from cuda.bindings import driver as real
 
-from fusejit.driver import decorator, plans
+from fusejit.driver import decorator, explaining, plans
 from fusejit.emit.code import Launches, Scratch
 from fusejit.ir.expr import Scalar
 from fusejit.ir.index import as_index
@@ -267,8 +267,8 @@ def installed():
     driver = MockDriver()
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(device, "driver", driver)
-        patch.setattr(probe, "gpu_obstacle", lambda: None)
-        patch.setattr(decorator, "gpu_obstacle", lambda: None)
+        for module in (probe, decorator, explaining):
+            patch.setattr(module, "gpu_obstacle", lambda: None)
         patch.setattr(plans, "_executables", plans._RecentlyUsed())
         patch.setattr(compiler, "build_cubin", driver.build_cubin)
         patch.setattr(compiled, "_in_memory", {})
