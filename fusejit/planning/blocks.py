@@ -104,8 +104,9 @@ class _Gatherer:
         resolved = Write(write.array, position(write, stage), stage, write.component)
         if region is None:
             self._close([resolved])
-        elif not _changes_nothing(resolved):
-            version = self._versions.get(write.array.memory, Version(write.array))
+            return
+        version = self._versions.get(write.array.memory, Version(write.array))
+        if not _changes_nothing(resolved, version):
             lands = write in self._landing
             self._versions[write.array.memory] = version.after(resolved, region, lands)
 
@@ -216,9 +217,11 @@ def _unwrapped(stage: Stage) -> Stage:
     return stage
 
 
-def _changes_nothing(write: Write) -> bool:
+def _changes_nothing(write: Write, version: Version) -> bool:
+    """Whether `write` stores what memory holds, at elements that no pending write has changed."""
     stage = write.stage
-    return not stage.reducer and stage.body[write.component] is load(write.array, write.at)
+    is_copy = not stage.reducer and stage.body[write.component] is load(write.array, write.at)
+    return is_copy and version.newest_at(write.at) is None
 
 
 def _stored_in(homes: Sequence[Write]) -> Stage:
