@@ -6,9 +6,9 @@ from types import ModuleType
 from fusejit.driver.decorator import fuse
 from fusejit.errors import FusejitError, KernelError, NotFusible, ScheduleError
 from fusejit.explain.plan import Kernel, Plan
+from fusejit.frontend.numpy.windows import gather, shift
 from fusejit.lower.buffers import Buffer
 from fusejit.runtime.counters import stats
-from fusejit.trace.windows import gather, shift
 
 __version__ = "0.1.0"
 

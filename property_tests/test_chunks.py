@@ -8,8 +8,8 @@ from hypothesis import given, reject
 from hypothesis import strategies as st
 
 import fusejit
+from fusejit.frontend.numpy.nesting import leaves
 from fusejit.testing import programs
-from fusejit.trace.nesting import leaves
 from property_tests.profiles import seeded
 
 dask = pytest.importorskip("dask")

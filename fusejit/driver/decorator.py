@@ -13,9 +13,9 @@ from fusejit.driver.caller import Caller
 from fusejit.driver.explaining import explain
 from fusejit.driver.options import Options, ScheduleFunction
 from fusejit.explain.plan import Plan
+from fusejit.frontend import is_recording
+from fusejit.frontend.replay import Transparent
 from fusejit.runtime.backends import Backend, choose_backend, gpu_obstacle
-from fusejit.trace import is_recording
-from fusejit.trace.replay import Transparent
 
 P = ParamSpec("P")
 Rest = ParamSpec("Rest")

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from fusejit.frontend.python.reach import Walk
+from fusejit.frontend.python.sites import home_package
+from fusejit.frontend.tape.memory import HOST
 from fusejit.runtime.cuda.foreign import Foreign, describe
 from fusejit.runtime.cuda.mirrors import Mirrors
 from fusejit.runtime.forking import fork_safe_lock
 from fusejit.scalars import DTYPES
-from fusejit.trace.memory import HOST
-from fusejit.trace.reach import Walk
-from fusejit.trace.sites import home_package
 
 # What to do with mirrors in place: given the function, its arguments and the mirrors.
 Action = Callable[[Callable[..., Any], tuple[Any, ...], dict[str, Any], Mirrors], Any]

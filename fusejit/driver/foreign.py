@@ -6,16 +6,16 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from fusejit import trace
+from fusejit import frontend
 from fusejit.driver import plans
 from fusejit.driver.options import Options
 from fusejit.explain.plan import Plan
 from fusejit.explain.report import Report
+from fusejit.frontend.numpy.nesting import leaves
+from fusejit.frontend.python.reach import Walk
+from fusejit.frontend.python.sites import home_package, name_of
 from fusejit.runtime.backends import choose_backend
 from fusejit.runtime.counters import count_library_call
-from fusejit.trace.nesting import leaves
-from fusejit.trace.reach import Walk
-from fusejit.trace.sites import home_package, name_of
 
 Function = Callable[..., Any]
 Args = tuple[Any, ...]
@@ -36,16 +36,18 @@ def call(options: Options, fn: Function, args: Args, kwargs: Kwargs) -> Any:
         return on_data(partial(call, options), fn, args, kwargs)
     backend = choose_backend(options.backend)
 
-    def run(segment: trace.Segment) -> None:
+    def run(segment: frontend.Segment) -> None:
         executable = plans.find(segment, backend, options) or plans.build(segment, backend, options)
         executable.run(segment.arrays(), segment.scalars)
 
-    recording = trace.Options(run, options.strict, on_library_call=lambda _: count_library_call())
+    recording = frontend.Options(
+        run, options.strict, on_library_call=lambda _: count_library_call()
+    )
     if _reaches_dask(fn, args, kwargs):
-        from fusejit.chunked import calls
+        from fusejit.interop.chunked import calls
 
         return calls.call(fn, args, kwargs, _settings(options), recording)
-    return trace.record(fn, args, kwargs, recording).result
+    return frontend.record(fn, args, kwargs, recording).result
 
 
 def explain(
@@ -56,12 +58,12 @@ def explain(
 
         if _is_left_to_xarray(options, fn, args, kwargs):
             reason = "a call on xarray objects and Dask arrays is fused only under strict=True"
-            left = trace.LibraryCall("the whole call", None, reason)
+            left = frontend.LibraryCall("the whole call", None, reason)
             name = name_of(fn)
             return Plan(Report(name, choose_backend(options.backend), (), (left,)))
         return on_data(partial(explain, options, explain_plainly), fn, *copied(args, kwargs))
     if _reaches_dask(fn, args, kwargs):
-        from fusejit.chunked import calls
+        from fusejit.interop.chunked import calls
 
         return Plan(calls.explain(fn, args, kwargs, _settings(options), options.strict))
     return explain_plainly(fn, args, kwargs)
@@ -78,7 +80,7 @@ def _is_left_to_xarray(options: Options, fn: Function, args: Args, kwargs: Kwarg
 
 
 def _settings(options: Options) -> Any:
-    from fusejit.chunked.tasks import Settings
+    from fusejit.interop.chunked.tasks import Settings
 
     token = uuid.uuid4() if options.schedule else None
     return Settings(options.backend, options.fastmath, options.schedule, token)

@@ -10,13 +10,13 @@ from fusejit.driver.caller import Caller
 from fusejit.driver.device_arrays import Survey
 from fusejit.driver.gpu_memory import DirectMemory, GpuMemory, MirroredMemory, ThreadsMemory
 from fusejit.driver.options import Options
+from fusejit.frontend import Memory
+from fusejit.frontend.replay import MISS
+from fusejit.frontend.replay.actions import Runner
 from fusejit.runtime.backends import Executable
 from fusejit.runtime.cuda.executable import CudaExecutable
 from fusejit.runtime.cuda.foreign import describe
 from fusejit.runtime.cuda.mirrors import Mirrors
-from fusejit.trace import Memory
-from fusejit.trace.replay import MISS
-from fusejit.trace.replay.actions import Runner
 
 R = TypeVar("R")
 

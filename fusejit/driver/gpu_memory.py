@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fusejit.frontend import Form, Memory
+from fusejit.frontend.tape.overlap import are_disjoint
 from fusejit.ir.program import VECTOR_BYTES
 from fusejit.runtime.cuda.cupy_calls import call_counterpart, has_counterpart
 from fusejit.runtime.cuda.elements import Elements, strided
@@ -17,8 +19,6 @@ from fusejit.runtime.cuda.foreign import Foreign, make_like
 from fusejit.runtime.cuda.mirrors import Mirrors, common_device
 from fusejit.runtime.cuda.residency import Residency
 from fusejit.runtime.memory import address_of
-from fusejit.trace import Form, Memory
-from fusejit.trace.overlap import are_disjoint
 
 
 class GpuMemory(Memory):

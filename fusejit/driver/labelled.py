@@ -13,15 +13,15 @@ from typing import Any, TypeVar
 import numpy as np
 import xarray as xr
 
+from fusejit.frontend.numpy.array import Recorded
+from fusejit.frontend.numpy.dispatch import enter_nearest_line
+from fusejit.frontend.numpy.library import plain
+from fusejit.frontend.numpy.nesting import leaves, map_leaves, retupled
+from fusejit.frontend.python.containers import entries, put
+from fusejit.frontend.python.reach import Walk
+from fusejit.frontend.python.sites import home_package, name_of
+from fusejit.frontend.tape.session import THREAD
 from fusejit.runtime.forking import fork_safe_lock
-from fusejit.trace.array import Recorded
-from fusejit.trace.containers import entries, put
-from fusejit.trace.dispatch import enter_nearest_line
-from fusejit.trace.library import plain
-from fusejit.trace.nesting import leaves, map_leaves, retupled
-from fusejit.trace.reach import Walk
-from fusejit.trace.session import THREAD
-from fusejit.trace.sites import home_package, name_of
 
 R = TypeVar("R")
 # All the ducks of one call that are still alive.

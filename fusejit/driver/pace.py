@@ -13,8 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from fusejit.trace import Segment
-from fusejit.trace.outline import statements
+from fusejit.frontend import Segment
+from fusejit.frontend.tape.trace import statements
 
 # Rough costs in seconds. Only their ratios matter.
 NUMPY_OPERATION = 1e-6
@@ -112,7 +112,7 @@ def call_plain(
 
 
 def _price(segment: Segment) -> float:
-    found = statements(segment.key.outline.parts)
+    found = statements(segment.key.trace.parts)
     shapes = {statement.target.form.shape for statement, _ in found}
     return PLAN_STATEMENT * segment.statements + COMPILE_SHAPE * len(shapes)
 

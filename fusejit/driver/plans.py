@@ -6,9 +6,9 @@ from collections.abc import Hashable
 
 from fusejit.driver import autotune
 from fusejit.driver.options import Options
+from fusejit.frontend import Segment
 from fusejit.runtime.backends import Backend, Executable, prepare
 from fusejit.runtime.forking import on_fork
-from fusejit.trace import Segment
 
 MOST_PLANS = 256
 

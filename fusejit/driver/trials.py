@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from fusejit.frontend import Segment
+from fusejit.frontend.tape.overlap import twins
 from fusejit.ir.program import Loop, Stage, Step
 from fusejit.runtime.backends import Executable, SelfTiming
-from fusejit.trace import Segment
-from fusejit.trace.overlap import twins
 
 
 class Trial:

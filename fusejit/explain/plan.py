@@ -8,9 +8,9 @@ from pathlib import Path
 from fusejit.emit.code import KernelCode, Triple
 from fusejit.explain import page, text
 from fusejit.explain.report import Report
+from fusejit.frontend import LibraryCall
 from fusejit.lower.buffers import Buffer
 from fusejit.runtime import backends
-from fusejit.trace import LibraryCall
 
 
 class Kernel:

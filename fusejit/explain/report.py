@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING
 
 from fusejit.emit.code import KernelCode
 from fusejit.explain.traffic import fused_bytes, numpy_bytes
+from fusejit.frontend import LibraryCall
 from fusejit.ir.program import Loop, Program, Stage, Step
 from fusejit.runtime import steps
-from fusejit.trace import LibraryCall
 
 if TYPE_CHECKING:
     from fusejit.planning import PlannedProgram, StageInfo

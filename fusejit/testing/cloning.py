@@ -10,9 +10,9 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
-from fusejit.trace.containers import entries, slots_of
-from fusejit.trace.overlap import twins
-from fusejit.trace.sites import is_library
+from fusejit.frontend.python.containers import entries, slots_of
+from fusejit.frontend.python.sites import is_library
+from fusejit.frontend.tape.overlap import twins
 
 Value = TypeVar("Value")
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable
 from typing import Any
 
-from fusejit import trace
+from fusejit import frontend
 from fusejit.driver.explaining import state_kept
 from fusejit.ir.program import Program
 
@@ -15,12 +15,12 @@ def record_segments(fn: Callable[..., Any], args: tuple[Any, ...]) -> list[Progr
     """
     segments: dict[Hashable, Program] = {}
 
-    def note(segment: trace.Segment) -> None:
+    def note(segment: frontend.Segment) -> None:
         segments[segment.key] = segment.program
 
     try:
         with state_kept(fn, *args):
-            trace.record(fn, args, {}, trace.Options(note, explain=True))
+            frontend.record(fn, args, {}, frontend.Options(note, explain=True))
     except Exception:
         if not segments:
             raise

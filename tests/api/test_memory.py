@@ -8,8 +8,8 @@ import pytest
 
 import fusejit
 from fusejit.driver import plans
+from fusejit.frontend.replay import replays
 from fusejit.runtime.cpu.executable import CpuExecutable
-from fusejit.trace.replay import replays
 
 
 def call_on_shapes(fused, numbers):

@@ -50,7 +50,7 @@ def test_a_roll_fetches_the_far_edge_and_not_the_axis():
 
 
 def test_thousands_of_chunks_are_restricted_a_few_times(monkeypatch):
-    from fusejit.chunked import layers
+    from fusejit.interop.chunked import layers
 
     calls = []
     restrict = layers.restrict

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import fusejit
-from fusejit.chunked.memory import MOST_LOCAL_ELEMENTS
+from fusejit.interop.chunked.memory import MOST_LOCAL_ELEMENTS
 from tests.chunked.helpers import check, da, nothing_computed, random
 
 LARGE = MOST_LOCAL_ELEMENTS + 7

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import fusejit
+from fusejit.frontend import Options, record
 from fusejit.ir.program import Stage
-from fusejit.trace import Options, record
 from tests.recording.oracle import assert_acts_like_numpy, normal
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import fusejit
-from fusejit.trace import Options, record, session
+from fusejit.frontend import Options, record, session
 from tests.recording.oracle import assert_acts_like_numpy, normal
 
 

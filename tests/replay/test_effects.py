@@ -23,7 +23,7 @@ def test_printing(capsys):
 
 
 def test_printing_after_a_segment_has_run(capsys, monkeypatch):
-    monkeypatch.setattr("fusejit.trace.session.MAX_PENDING", 16)
+    monkeypatch.setattr("fusejit.frontend.tape.session.MAX_PENDING", 16)
 
     @fuse
     def steps(a):

@@ -1,0 +1,130 @@
+"""The attributes of a recording array that need no values."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from fusejit.frontend.numpy.array import Recorded, Unrecordable, view_of, wrap_given
+from fusejit.frontend.numpy.dispatch import records
+from fusejit.frontend.numpy.functions import conversions, views
+from fusejit.frontend.numpy.functions.operands import assign, form_of
+from fusejit.frontend.numpy.library import Function
+from fusejit.frontend.tape.session import Session
+
+
+class Flags:
+    """What `array.flags` gives."""
+
+    def __init__(self, session: Session, array: Recorded) -> None:
+        self._session, self._array = session, array
+        view = view_of(session, array)
+        self.c_contiguous = self.contiguous = view.form.is_c_contiguous
+        self.f_contiguous = self.fortran = view.form.is_f_contiguous
+        self.fnc = self.f_contiguous and not self.c_contiguous
+        self.forc = self.f_contiguous or self.c_contiguous
+        self.aligned = array._real is None or array._real.flags.aligned
+        self.writebackifcopy = False
+
+    @property
+    def owndata(self) -> bool:
+        # No guard tells an array from a view of all of it.
+        self._session.transcript = None
+        return base(self._session, self._array) is None
+
+    @property
+    def behaved(self) -> bool:
+        return bool(self.aligned and self.writeable)
+
+    @property
+    def writeable(self) -> bool:
+        return self._array._writeable
+
+    @writeable.setter
+    def writeable(self, value: bool) -> None:
+        setflags(self._session, self._array, value)
+
+    def __getitem__(self, key: str) -> Any:
+        letters = {
+            "C": "contiguous",
+            "F": "fortran",
+            "W": "writeable",
+            "O": "owndata",
+            "A": "aligned",
+        }
+        return getattr(self, letters.get(key, key.lower()))
+
+    def __repr__(self) -> str:
+        names = ("C_CONTIGUOUS", "F_CONTIGUOUS", "OWNDATA", "WRITEABLE", "ALIGNED")
+        return "".join(f"  {name} : {self[name]}\n" for name in (*names, "WRITEBACKIFCOPY"))
+
+    def __setitem__(self, key: str, value: bool) -> None:
+        setattr(self, "writeable" if key == "W" else key.lower(), value)
+
+
+@records(np.ndarray.setflags)
+def setflags(session: Session, array: Recorded, write: bool | None = None) -> None:
+    if write is None:
+        return
+    if array._real is not None and not session.dry_run:
+        session.transcript = None
+        array._real.flags.writeable = write
+    elif write and array._base is not None and not array._base._writeable:
+        raise ValueError("the base is read-only")
+    array._writeable, array._direct = bool(write), None
+
+
+def base(session: Session, array: Recorded) -> Any:
+    owner = array if array._base is None else array._base
+    outer = getattr(owner._real, "base", None)
+    if outer is None:
+        return array._base
+    return wrap_given(session, outer, "") if session.memory.holds(outer) else outer
+
+
+def _set_shape(session: Session, array: Recorded, shape: Any) -> None:
+    array._view = view_of(session, views.reshape(session, array, shape, copy=False))
+    array._direct = None
+    if array._real is not None and not session.dry_run:
+        # The buffer keeps the old layout, so it needs an array of its own.
+        session.transcript, buffer = None, array._view.buffer
+        if buffer.storage is array._real:
+            buffer.storage = array._real.view()
+        array._real.shape = array._view.form.shape
+
+
+@records(np.ndarray.resize)
+def resize(session: Session, array: Recorded, *shape: Any, refcheck: bool = True) -> None:
+    _set_shape(session, array, shape[0] if len(shape) == 1 else shape)
+
+
+def _set_imag(session: Session, array: Recorded, value: Any) -> None:
+    assign(session, conversions.imag(session, array), value)
+
+
+def _set_flat(session: Session, array: Recorded, value: Any) -> None:
+    if np.ndim(value):
+        raise Unrecordable("there is no kernel for values that repeat")
+    assign(session, array, value)
+
+
+ATTRIBUTES: dict[str, Function] = {
+    "T": views.transpose,
+    "mT": lambda session, array: views.swapaxes(session, array, -1, -2),
+    "real": conversions.real,
+    "imag": conversions.imag,
+    "base": base,
+    "flags": Flags,
+    "strides": lambda session, array: form_of(session, array).strides,
+    "itemsize": lambda session, array: array.dtype.itemsize,
+    "nbytes": lambda session, array: array.size * array.dtype.itemsize,
+    "device": lambda session, array: "cpu",
+}
+
+SETTERS: dict[str, Function] = {
+    "shape": _set_shape,
+    "real": lambda session, array, value: assign(session, conversions.real(session, array), value),
+    "imag": _set_imag,
+    "flat": _set_flat,
+}

@@ -1,0 +1,121 @@
+"""Routes each NumPy call to the function that records it, or else to NumPy."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import partial
+from types import FrameType
+from typing import Any, TypeVar
+
+import numpy as np
+
+from fusejit.frontend.numpy.array import Recorded, Unrecordable
+from fusejit.frontend.numpy.library import Function, call_library, call_plainly
+from fusejit.frontend.python.sites import Site, site_of, variable_name
+from fusejit.frontend.tape.ops import Alias, View
+from fusejit.frontend.tape.session import THREAD, Session
+
+Handler = TypeVar("Handler", bound=Function)
+
+# A handler takes the session and then its function's arguments. Before it writes to any of them
+# it may raise one of `_REFUSALS`: NumPy then does the call, or raises its own error.
+HANDLERS: dict[object, Function] = {}
+# The functions whose handlers also take calls that have no recording array in them.
+CREATORS: set[object] = set()
+
+_REFUSALS = (Unrecordable, AttributeError, TypeError, ValueError, IndexError, OverflowError)
+NO_KERNEL = "there is no kernel for it"
+UNUSUAL_ARGUMENTS = "there is no kernel for these arguments"
+
+
+def records(*functions: object, creates: bool = False) -> Callable[[Handler], Handler]:
+    """Register a handler for NumPy functions, operators and methods of `np.ndarray`."""
+
+    def register(handler: Handler) -> Handler:
+        HANDLERS.update(dict.fromkeys(functions, handler))
+        if creates:
+            CREATORS.update(functions)
+        return handler
+
+    return register
+
+
+def handler_of(function: Any) -> Function | None:
+    """The handler for a function, a ufunc or a ufunc's method."""
+    if isinstance(function, np.ufunc):
+        return partial(HANDLERS[np.ufunc.__call__], function)
+    if isinstance(ufunc := getattr(function, "__self__", None), np.ufunc):
+        handler = HANDLERS.get(getattr(np.ufunc, function.__name__, None))
+        return handler and partial(handler, ufunc)
+    return HANDLERS.get(function) if isinstance(function, Hashable) else None
+
+
+def dispatch(
+    frame: FrameType,
+    handler: Function | None,
+    function: Function,
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
+) -> Any:
+    """Record, or failing that make, the call of `function` that `frame` is making."""
+    session = THREAD.session
+    if session is None:
+        return call_plainly(function, args, kwargs)
+    site = site_of(frame)
+    is_users = site.package is None or site.package == session.package
+    if is_users:
+        if session.gave_up:
+            session.retire()
+            return call_plainly(function, args, kwargs)
+        session.line, session.literals = site.line, site.literals
+    reason = None if handler else NO_KERNEL
+    if handler:
+        try:
+            result = handler(session, *args, **kwargs)
+        except _REFUSALS as refusal:
+            # NumPy cannot be asked for its own IndexError about a lazy array.
+            if session.failed or (session.memory.is_lazy and isinstance(refusal, IndexError)):
+                raise
+            is_ours = isinstance(refusal, Unrecordable)
+            reason = str(refusal) if is_ours else UNUSUAL_ARGUMENTS
+    if reason is not None:
+        result = call_library(session, function, args, kwargs, reason)
+    if is_users and (site.name or site.is_returned or type(result) in (tuple, list)):
+        _name_result(session, frame, site, result)
+    return result
+
+
+def enter_nearest_line(session: Session, frame: FrameType | None) -> None:
+    """Note the user's line that led to `frame`, which may be deep in a library."""
+    while frame is not None:
+        site = site_of(frame)
+        if site.package is None or site.package == session.package:
+            session.line = site.line
+            return
+        frame = frame.f_back
+
+
+def _name_result(session: Session, frame: FrameType, site: Site, result: Any) -> None:
+    if type(result) in (tuple, list):
+        for position, item in enumerate(result[:8]):
+            _name(session, item, variable_name(frame, (position,), session.entry))
+    elif site.code is session.entry and site.name:
+        _name(session, result, site.name)
+    else:
+        _name(session, result, variable_name(frame, (), session.entry))
+
+
+def _name(session: Session, array: Any, name: str) -> None:
+    if not (name and issubclass(type(array), Recorded) and array._session is session):
+        return
+    view = array._view
+    if view is None:
+        return
+    if array._base is None or (view.is_whole and not view.buffer.name):
+        if not view.buffer.given:
+            view.buffer.name = name
+    elif view.form.size:
+        # A name that is bound again starts afresh, so that a loop builds no long chain.
+        parent = view.alias if view.alias and name not in view.alias.names else None
+        alias = Alias(name, view.form, view.offset, parent)
+        array._view = View(view.buffer, view.form, view.offset, alias)

@@ -1,0 +1,17 @@
+"""The handlers that record NumPy's functions. Importing this package registers them all."""
+
+from fusejit.frontend.numpy.functions import (  # noqa: F401
+    borrowed,
+    composite,
+    conversions,
+    creation,
+    elementwise,
+    indexing,
+    joining,
+    operators,
+    padding,
+    questions,
+    reductions,
+    statistics,
+    views,
+)

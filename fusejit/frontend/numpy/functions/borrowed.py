@@ -1,0 +1,67 @@
+"""Functions whose Python source in NumPy is recorded as it stands.
+
+Their code runs against a view of its globals in which NumPy is a stand-in, so they keep NumPy's
+own meaning and errors in every version. To fuse another such function, list it here.
+"""
+
+from __future__ import annotations
+
+import inspect
+from functools import cache, partial
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+
+from fusejit.frontend.numpy.dispatch import records
+from fusejit.frontend.python.standins import stand_in
+from fusejit.frontend.tape.session import Session
+
+_ON_ARRAYS: tuple[Any, ...] = (
+    *(np.flip, np.fliplr, np.flipud, np.rot90, np.moveaxis, np.rollaxis, np.expand_dims),
+    *(np.atleast_1d, np.atleast_2d, np.atleast_3d, np.matrix_transpose),
+    *(np.stack, np.vstack, np.hstack, np.dstack, np.column_stack, np.append),
+    *(np.split, np.array_split, np.hsplit, np.vsplit, np.dsplit),
+    *(np.diff, np.gradient, np.trapezoid, np.average, np.cross, np.outer, np.kron, np.polyval),
+    *(np.nan_to_num, np.angle, np.sinc, np.isposinf, np.isneginf, np.iscomplex, np.isreal),
+    *(np.allclose, np.array_equal, np.take_along_axis, np.triu, np.tril),
+    *(np.fft.fftshift, np.fft.ifftshift, np.linalg.matrix_norm, np.ix_),
+)
+# Added in NumPy 2.1.
+_ON_ARRAYS += (np.unstack,) if hasattr(np, "unstack") else ()
+_CREATING = (np.meshgrid, np.indices, np.fromfunction)
+
+
+class _Globals(dict[str, Any]):
+    def __init__(self, real: dict[str, Any]) -> None:
+        super().__init__(__name__=real["__name__"], __builtins__=real["__builtins__"])
+        self._real = real
+
+    def __missing__(self, name: str) -> Any:
+        value = self._real[name]
+        if value is np.broadcast:
+            return _broadcast_shapes_only
+        is_helper = type(value) is FunctionType and value.__name__.startswith("_")
+        found = self[name] = _rebound(value) if is_helper else stand_in(value)
+        return found
+
+
+def _broadcast_shapes_only(*arrays: Any) -> Any:
+    return np.broadcast(*(np.broadcast_to(0, np.shape(array)) for array in arrays))
+
+
+@cache
+def _rebound(function: Any) -> FunctionType:
+    source = inspect.unwrap(function)
+    namespace = _Globals(source.__globals__)
+    copy = FunctionType(source.__code__, namespace, None, source.__defaults__, source.__closure__)
+    copy.__kwdefaults__ = source.__kwdefaults__
+    return copy
+
+
+def _run(function: Any, session: Session, *args: Any, **kwargs: Any) -> Any:
+    return _rebound(function)(*args, **kwargs)
+
+
+for _function in (*_ON_ARRAYS, *_CREATING):
+    records(_function, creates=_function in _CREATING)(partial(_run, _function))

@@ -1,0 +1,100 @@
+"""Bounds on an array of indices, found as cheaply as will do."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from fusejit.frontend.numpy.array import view_of
+from fusejit.frontend.numpy.library import plain
+from fusejit.frontend.tape.deduction import MAX_DEDUCED, contents, is_deducible
+from fusejit.frontend.tape.operations import COPY, Count, Elementwise
+from fusejit.frontend.tape.ops import Number, Operand, View
+from fusejit.frontend.tape.registry import is_exposed
+from fusejit.frontend.tape.session import Session
+from fusejit.ir.expr import DType
+
+Range = tuple[int, int]
+
+_MAX_DEPTH = 6
+
+
+def index_ranges(session: Session, index: Any) -> Iterator[Range]:
+    """Ranges that hold every index, ever dearer to find. The last is exact."""
+    view = view_of(session, index)
+    yield _inferred(session, view, False)
+    yield _inferred(session, view, True)
+    if index.size <= MAX_DEDUCED and is_deducible(session, view) and not view.buffer.is_lazy:
+        yield _measured(session, view)
+    else:
+        least, most = index.min(), index.max()
+        yield int(least), int(most)
+
+
+def _measured(session: Session, view: View) -> Range:
+    """Remembered on the buffer, since a time loop gathers by the same indices at every step."""
+    buffer = view.buffer
+    stamp = (view.form, view.offset, buffer.written, session.exposures)
+    if stamp in buffer.ranges and not is_exposed(buffer):
+        return buffer.ranges[stamp]
+    values = contents(session, view)
+    found = int(values.min()), int(values.max())
+    if not is_exposed(buffer):
+        current = {key: other for key, other in buffer.ranges.items() if key[2:] == stamp[2:]}
+        buffer.ranges = {**current, stamp: found}
+    return found
+
+
+def _inferred(session: Session, operand: Operand, may_read: bool, depth: int = 0) -> Range:
+    """A range that follows from the pending operations, and if `may_read` from their inputs."""
+    if isinstance(operand, Number):
+        plain(operand.origin)
+        return int(operand.value), int(operand.value)
+    whole, buffer = _dtype_range(operand.form.dtype), operand.buffer
+    if may_read and not (session.pending.is_waiting(buffer) or buffer.is_lazy):
+        return _measured(session, operand)
+    op = session.pending.maker(buffer)
+    if op is None or depth > _MAX_DEPTH or buffer.form.dtype != operand.form.dtype:
+        return whole
+    if isinstance(op.operation, Count):
+        return 0, buffer.form.size - 1
+    dtypes = [o.value.dtype if isinstance(o, Number) else o.form.dtype for o in op.operands]
+    if isinstance(op.operation, Elementwise):
+        name, fits = op.operation.op, all(map(np.can_cast, dtypes, op.operation.arg_dtypes))
+    else:
+        name, fits = "copy", op.operation is COPY
+    if not fits or any(dtype.kind not in "biu" for dtype in dtypes):
+        return whole
+    # An operand that has been written since is waiting and has no maker, so nothing is assumed.
+    ranges = [_inferred(session, each, may_read, depth + 1) for each in op.operands]
+    least, most = _combined(name, ranges) or whole
+    return (least, most) if whole[0] <= least and most <= whole[1] else whole
+
+
+def _dtype_range(dtype: DType) -> Range:
+    return (0, 1) if dtype.kind == "b" else (int(np.iinfo(dtype).min), int(np.iinfo(dtype).max))
+
+
+def _combined(name: str, ranges: Sequence[Range]) -> Range | None:
+    match name, ranges:
+        case "copy", [same]:
+            return same
+        case "add", [(a, b), (c, d)]:
+            return a + c, b + d
+        case "subtract", [(a, b), (c, d)]:
+            return a - d, b - c
+        case "multiply", [(a, b), (c, d)]:
+            return min(a * c, a * d, b * c, b * d), max(a * c, a * d, b * c, b * d)
+        case "minimum", [(a, b), (c, d)]:
+            return min(a, c), min(b, d)
+        case "maximum", [(a, b), (c, d)]:
+            return max(a, c), max(b, d)
+        case "clip", [(a, b), (c, d), (e, f)]:
+            return min(max(a, c), e), min(max(b, d), f)
+        case "remainder", [_, (c, d)] if c > 0:
+            return 0, d - 1
+        case "bitwise_and", [_, (c, d)] if c >= 0:
+            return 0, d
+        case "where", [_, (a, b), (c, d)]:
+            return min(a, c), max(b, d)
+    return None

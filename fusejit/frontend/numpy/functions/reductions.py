@@ -1,0 +1,168 @@
+"""Sums, products and extrema, over any axes."""
+
+from __future__ import annotations
+
+import math
+from functools import lru_cache, partial
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from fusejit.frontend.numpy.array import Recorded, Unrecordable, kind_for, new_array
+from fusejit.frontend.numpy.dispatch import UNUSUAL_ARGUMENTS, records
+from fusejit.frontend.numpy.functions.operands import (
+    as_array,
+    deliver,
+    kernel_dtype,
+    python_value,
+    readable,
+)
+from fusejit.frontend.numpy.selection import is_unresolved
+from fusejit.frontend.tape.forms import Form, common_order, dense
+from fusejit.frontend.tape.operations import COPY, Reduction
+from fusejit.frontend.tape.ops import Number
+from fusejit.frontend.tape.session import Session
+from fusejit.ir.expr import BOOL, INT64, DType
+from fusejit.ir.reducer import end_of_range
+
+UFUNCS: dict[str, Any] = {
+    "sum": np.add,
+    "prod": np.multiply,
+    "min": np.minimum,
+    "max": np.maximum,
+    "any": np.logical_or,
+    "all": np.logical_and,
+}
+_IDENTITIES = {"sum": 0, "prod": 1, "any": False, "all": True}
+HALF, SINGLE = np.dtype(np.float16), np.dtype(np.float32)
+
+
+def axes_of(session: Session, axis: Any, rank: int) -> tuple[int, ...]:
+    if axis is None:
+        return tuple(range(rank))
+    if type(axis) is list:
+        raise TypeError("axis cannot be a list")
+    return tuple(sorted(normalize_axis_tuple(python_value(session, axis), rank)))
+
+
+def reduced(
+    session: Session, kind: str, a: Recorded, axes: tuple[int, ...], dtype: DType, keepdims: bool
+) -> Any:
+    """Record the reduction itself, computed in `dtype`."""
+    view = readable(session, a)
+    source = view.form
+    form = _result_form(source, axes, bool(keepdims), INT64 if kind.startswith("arg") else dtype)
+    shape = form.shape
+    if not math.prod(source.shape[axis] for axis in axes):
+        if kind not in _IDENTITIES:
+            raise ValueError("an empty reduction has no identity")
+        identity = Number(dtype.type(_IDENTITIES[kind]), True)
+        return new_array(session, COPY, form, [identity], kind_for(shape))
+    if not axes:
+        operand = Number(np.int64(0), True) if kind.startswith("arg") else view
+        return new_array(session, COPY, form, [operand], kind_for(shape))
+    return new_array(session, Reduction(kind, axes, dtype), form, [view], kind_for(shape))
+
+
+@lru_cache(maxsize=1024)
+def _result_form(source: Form, axes: tuple[int, ...], keepdims: bool, dtype: DType) -> Form:
+    kept = [axis for axis in range(len(source.shape)) if keepdims or axis not in axes]
+    shape = tuple(1 if axis in axes else source.shape[axis] for axis in kept)
+    order = [kept.index(axis) for axis in common_order([source], source.shape) if axis in kept]
+    return dense(shape, dtype, order)
+
+
+def unmasked(
+    session: Session, a: Any, axis: Any, keepdims: bool, where: Any
+) -> tuple[Any, Any, Any]:
+    """An array, axes and `where`. To reduce `a[mask]` is to reduce `a` where `mask`."""
+    if is_unresolved(a) and not keepdims and where is True:
+        mask = a._mask
+        if axis is None:
+            return a._values, None, mask.spread
+        if axes_of(session, axis, a.ndim) == (mask.before,):
+            return a._values, tuple(range(mask.before, mask.before + mask.array.ndim)), mask.spread
+    a = as_array(session, a)
+    if where is not True:
+        where = as_array(session, where)
+        readable(session, where).form.broadcast(a.shape)
+        if where.dtype != BOOL:
+            raise TypeError("where= is not boolean")
+    return a, axis, where
+
+
+def extreme(dtype: DType, kind: str) -> Any:
+    """The value that loses every `min` or `max`."""
+    if dtype.kind == "c":
+        raise Unrecordable("there is no kernel for masked extrema of complex numbers")
+    return dtype.type(end_of_range(dtype, greatest=kind == "min"))
+
+
+def reduce(
+    kind: str,
+    session: Session,
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: Any = True,
+) -> Any:
+    is_selection = is_unresolved(a)
+    a, axis, where = unmasked(session, a, axis, keepdims, where)
+    if dtype is None and out is not None and out.dtype != a.dtype:
+        raise Unrecordable("there is no kernel for an out= of another dtype")
+    model = np.zeros(1, kernel_dtype(a.dtype))
+    result = kernel_dtype(UFUNCS[kind].reduce(model, dtype=dtype).dtype)
+    if result == BOOL and kind in ("sum", "prod", "max", "min"):
+        kind = "any" if kind in ("sum", "max") else "all"
+        if initial is None and (not a.size or where is not True):
+            raise Unrecordable(UNUSUAL_ARGUMENTS)
+    if where is not True:
+        if kind not in _IDENTITIES and initial is None and not (is_selection and where.any()):
+            raise ValueError("an empty reduction has no identity")
+        neutral = result.type(_IDENTITIES[kind]) if kind in _IDENTITIES else extreme(result, kind)
+        a = np.where(where, a.astype(result, copy=False), neutral)
+    working = SINGLE if result == HALF and kind in ("sum", "prod") else result
+    if working != result:
+        a = a.astype(result, copy=False)
+    found = reduced(session, kind, a, axes_of(session, axis, a.ndim), working, keepdims)
+    if initial is not None:
+        found = UFUNCS[kind](found, result.type(python_value(session, initial)))
+    return deliver(session, found if working == result else found.astype(result), out)
+
+
+def _extremum(kind: str, session: Session, a: Any, axis: Any = None, *args: Any, **kw: Any) -> Any:
+    """These take no dtype."""
+    if "dtype" in kw:
+        raise TypeError("unexpected dtype")
+    return reduce(kind, session, a, axis, None, *args, **kw)
+
+
+def _arg_extremum(
+    kind: str,
+    session: Session,
+    a: Any,
+    axis: Any = None,
+    out: Any = None,
+    *,
+    keepdims: bool = False,
+) -> Any:
+    a = as_array(session, a)
+    dtype = kernel_dtype(a.dtype)
+    if dtype.kind == "c" or type(axis) is tuple:
+        raise Unrecordable(UNUSUAL_ARGUMENTS)
+    found = reduced(session, kind, a, axes_of(session, axis, a.ndim), dtype, keepdims)
+    # NumPy lays these results out in C order.
+    return deliver(session, found.astype(INT64, order="C", copy=False), out)
+
+
+for _kind in UFUNCS:
+    _handler = partial(reduce if _kind in ("sum", "prod") else _extremum, _kind)
+    records(getattr(np, _kind), getattr(np.ndarray, _kind))(_handler)
+for _kind in ("argmin", "argmax"):
+    records(getattr(np, _kind), getattr(np.ndarray, _kind))(partial(_arg_extremum, _kind))
+records(np.amin)(partial(_extremum, "min"))
+records(np.amax)(partial(_extremum, "max"))

@@ -1,0 +1,206 @@
+"""Means, variances, norms and the reductions that skip NaN, all made of plain reductions."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from fusejit.frontend.numpy.array import Unrecordable
+from fusejit.frontend.numpy.dispatch import UNUSUAL_ARGUMENTS, records
+from fusejit.frontend.numpy.functions.operands import as_array, deliver, kernel_dtype, python_value
+from fusejit.frontend.numpy.functions.reductions import (
+    HALF,
+    SINGLE,
+    axes_of,
+    extreme,
+    reduce,
+    reduced,
+    unmasked,
+)
+from fusejit.frontend.numpy.selection import is_unresolved
+from fusejit.frontend.tape.session import Session
+from fusejit.ir.expr import BOOL, DType
+
+
+def _count(session: Session, a: Any, axis: Any, keepdims: bool, where: Any, dtype: DType) -> Any:
+    """How many elements each result is made of."""
+    if where is True:
+        return math.prod(a.shape[along] for along in axes_of(session, axis, a.ndim))
+    counts = reduce("sum", session, np.broadcast_to(where, a.shape), axis, keepdims=keepdims)
+    return counts.astype(np.empty(0, dtype).real.dtype)
+
+
+def _warn(session: Session, message: str) -> None:
+    # A replayed call would stay silent.
+    session.transcript = None
+    warnings.warn(message, RuntimeWarning, stacklevel=2)
+
+
+def _working_dtype(source: DType, dtype: Any) -> tuple[DType, DType]:
+    """The dtypes in which a mean is computed and returned."""
+    result = kernel_dtype(dtype or (np.float64 if source.kind in "biu" else source))
+    if result.kind not in "fc":
+        raise Unrecordable("there is no kernel for an integer mean")
+    return SINGLE if result == HALF else result, result
+
+
+@records(np.mean, np.ndarray.mean)
+def mean(
+    session: Session,
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    keepdims: bool = False,
+    *,
+    where: Any = True,
+) -> Any:
+    a, axis, where = unmasked(session, a, axis, keepdims, where)
+    working, result = _working_dtype(a.dtype, dtype)
+    count = _count(session, a, axis, keepdims, where, working)
+    if where is True and not count:
+        _warn(session, "Mean of empty slice")
+    total = reduce("sum", session, a, axis, working, None, keepdims, None, where)
+    return deliver(session, (total / count).astype(result, copy=False), out)
+
+
+def _spread(
+    is_root: bool,
+    skips_nan: bool,
+    session: Session,
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    ddof: Any = 0,
+    keepdims: bool = False,
+    *,
+    where: Any = True,
+    correction: Any = None,
+    **options: Any,
+) -> Any:
+    """The variance or its root: in one pass, unless it is masked or complex."""
+    if options.keys() - {"mean"} or (correction is not None and ddof):
+        raise TypeError("bad arguments")
+    ddof, centre = ddof if correction is None else correction, options.get("mean")
+    a, axis, where = unmasked(session, a, axis, keepdims or centre is not None, where)
+    working, result = _working_dtype(a.dtype, dtype)
+    if (a.dtype.kind == "c" and dtype is not None) or getattr(centre, "dtype", result) != result:
+        raise Unrecordable(UNUSUAL_ARGUMENTS)
+    count, ddof = _count(session, a, axis, keepdims, where, working), python_value(session, ddof)
+    if where is True and count <= ddof:
+        _warn(session, "Degrees of freedom <= 0 for slice")
+    freedom = count - float(ddof)
+    if where is not True or freedom <= 0:
+        # With too few terms, `nanvar` of floats gives NaN and `var` divides by zero.
+        least = np.nan if skips_nan and a.dtype.kind in "fc" else 0
+        freedom = np.where(freedom > 0, freedom, least)
+    axes = axes_of(session, axis, a.ndim)
+    if centre is None and where is True and axes and count and working.kind == "f":
+        found = reduced(session, "moments", a, axes, working, keepdims) / freedom
+    else:
+        if centre is None:
+            centre = mean(session, a, axis, working, None, True, where=where)
+        d = a.astype(working, copy=False) - centre
+        squares = d.real * d.real + d.imag * d.imag if working.kind == "c" else d * d
+        found = reduce("sum", session, squares, axis, None, None, keepdims, None, where) / freedom
+    found = np.sqrt(found) if is_root else found
+    return deliver(session, found.astype(np.empty(0, result).real.dtype, copy=False), out)
+
+
+records(np.var, np.ndarray.var)(partial(_spread, False, False))
+records(np.std, np.ndarray.std)(partial(_spread, True, False))
+
+
+@records(np.count_nonzero)
+def count_nonzero(session: Session, a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    flags = as_array(session, a).astype(BOOL, copy=False)
+    return reduce("sum", session, flags, axis, keepdims=keepdims)
+
+
+@records(np.ptp)
+def ptp(session: Session, a: Any, axis: Any = None, out: Any = None, keepdims: bool = False) -> Any:
+    most, least = (reduce(kind, session, a, axis, keepdims=keepdims) for kind in ("max", "min"))
+    return deliver(session, most - least, out)
+
+
+def _skipping_nan(handler: Any, session: Session, a: Any, *args: Any, **options: Any) -> Any:
+    a = as_array(session, a)
+    if is_unresolved(a) and not args and options.keys() <= {"dtype", "ddof"}:
+        a, _, options["where"] = unmasked(session, a, None, False, True)
+    if a.dtype.kind in "fc":
+        options["where"] = (a == a) & options.get("where", True)
+    return handler(session, a, *args, **options)
+
+
+def _nan_extremum(
+    kind: str,
+    session: Session,
+    a: Any,
+    axis: Any = None,
+    out: Any = None,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: Any = True,
+) -> Any:
+    if initial is not None and not isinstance(a, np.ndarray):
+        raise Unrecordable(UNUSUAL_ARGUMENTS)
+    a, initial = as_array(session, a), python_value(session, initial)
+    if a.dtype.kind not in "fc":
+        return reduce(kind, session, a, axis, None, out, keepdims, initial, where)
+    if initial != initial or (initial is None and where is not True):
+        raise Unrecordable(UNUSUAL_ARGUMENTS)
+    missing = np.isnan(a)
+    if initial is not None:
+        return reduce(kind, session, a, axis, None, out, keepdims, initial, ~missing & where)
+    filled = np.where(missing, extreme(a.dtype, kind), a)
+    found = reduce(kind, session, filled, axis, keepdims=keepdims)
+    none = reduce("all", session, missing, axis, keepdims=keepdims)
+    chosen = np.where(none, np.nan, found)
+    return deliver(session, chosen if chosen.ndim else chosen[()], out)  # type: ignore[arg-type]
+
+
+records(np.nansum)(partial(_skipping_nan, partial(reduce, "sum")))
+records(np.nanprod)(partial(_skipping_nan, partial(reduce, "prod")))
+records(np.nanmean)(partial(_skipping_nan, mean))
+records(np.nanvar)(partial(_skipping_nan, partial(_spread, False, True)))
+records(np.nanstd)(partial(_skipping_nan, partial(_spread, True, True)))
+records(np.nanmin)(partial(_nan_extremum, "min"))
+records(np.nanmax)(partial(_nan_extremum, "max"))
+
+
+@records(np.linalg.norm)
+def norm(
+    session: Session, x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False
+) -> Any:
+    x = as_array(session, x)
+    if x.dtype.kind not in "fc":
+        x = x.astype(np.float64)
+    rank = x.ndim if axis is None else len(axes_of(session, axis, x.ndim))
+    is_euclidean = (ord is None and (axis is None or rank in (1, 2))) or (ord, rank) == ("fro", 2)
+    if not is_euclidean and (rank != 1 or isinstance(ord, str)):
+        raise Unrecordable("there is no kernel for matrix norms other than Frobenius's")
+    return vector_norm(session, x, axis=axis, keepdims=keepdims, ord=2 if is_euclidean else ord)
+
+
+@records(np.linalg.vector_norm)
+def vector_norm(
+    session: Session, x: Any, *, axis: Any = None, keepdims: bool = False, ord: Any = 2
+) -> Any:
+    x, ord = as_array(session, x), python_value(session, ord)
+    if x.dtype.kind not in "fc":
+        x = x.astype(np.float64)
+    over = {"axis": axis, "keepdims": keepdims}
+    if ord == 2:
+        squares = x.real * x.real + x.imag * x.imag if x.dtype.kind == "c" else x * x
+        return np.sqrt(reduce("sum", session, squares, **over))
+    size = np.abs(x)
+    if ord in (np.inf, -np.inf):
+        return reduce("max" if ord > 0 else "min", session, size, **over)
+    if ord in (0, 1):
+        return reduce("sum", session, size if ord else (size != 0).astype(size.dtype), **over)
+    return reduce("sum", session, size ** float(ord), **over) ** (1 / float(ord))

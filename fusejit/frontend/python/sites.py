@@ -1,0 +1,110 @@
+"""Places in the user's code from which NumPy is called."""
+
+from __future__ import annotations
+
+import os
+import site
+import sys
+import sysconfig
+from functools import lru_cache
+from types import CodeType, FrameType
+
+from fusejit.frontend.python.bytecode import Path, listing_of
+from fusejit.ir.program import Line
+
+_INSTALLED = tuple(
+    os.path.join(folder, "")
+    for folder in (
+        *(sysconfig.get_path(kind) for kind in ("stdlib", "purelib", "platlib")),
+        *site.getsitepackages(),
+        site.getusersitepackages(),
+        os.path.dirname(os.path.dirname(os.path.dirname(__file__))),
+    )
+)
+_MAX_SITES = 50_000
+
+
+def is_installed(file: str) -> bool:
+    """Whether a source file belongs to Python, to fusejit or to an installed package."""
+    return file.startswith((*_INSTALLED, "<frozen"))
+
+
+def package_of(module_name: object) -> str:
+    return str(module_name).partition(".")[0]
+
+
+def home_package(function: object) -> str:
+    return package_of(getattr(function, "__module__", None))
+
+
+def name_of(function: object) -> str:
+    return str(getattr(function, "__name__", type(function).__name__))
+
+
+@lru_cache(maxsize=4096)
+def is_library(module_name: str) -> bool:
+    """Whether the module of this name is installed or built in, and so not the user's own."""
+    module = sys.modules.get(module_name)
+    if module is None or module_name == "__main__":
+        return package_of(module_name) != module_name and is_library(package_of(module_name))
+    file = getattr(module, "__file__", None)
+    if file is None:
+        folders = getattr(module, "__path__", ())
+        return module_name in sys.builtin_module_names or any(map(is_installed, folders))
+    return is_installed(file) or file.endswith((".so", ".pyd"))
+
+
+class Site:
+    """One instruction. `package` is None in the user's own files."""
+
+    def __init__(self, frame: FrameType) -> None:
+        self.code = code = frame.f_code
+        installed = is_installed(code.co_filename)
+        self.package = package_of(frame.f_globals.get("__name__")) if installed else None
+        self.listing = listing_of(code)
+        self.step = self.listing.step_at(frame.f_lasti)
+        # Each instruction has a `Line` of its own, whose identity shows where a loop comes round.
+        self.line = self.listing.lines.setdefault(self.step, Line(code.co_filename, frame.f_lineno))
+        self.literals = frozenset(self.listing.literals.get(self.step, ()))
+        self.use = self.listing.use(self.step)
+        self.destinations: dict[Path, tuple[str, Path | None]] = {}
+        self.name, returned = self.destination(())
+        self.is_returned = returned is not None
+
+    def destination(self, path: Path) -> tuple[str, Path | None]:
+        if path not in self.destinations:
+            self.destinations[path] = self.listing.destination(self.step, path)
+        return self.destinations[path]
+
+
+# Keyed by identity, since hashing a code object is slow. Each site keeps its code alive.
+_sites: dict[tuple[int, int], Site] = {}
+
+
+def site_of(frame: FrameType) -> Site:
+    key = (id(frame.f_code), frame.f_lasti)
+    found = _sites.get(key)
+    if found is None:
+        if len(_sites) > _MAX_SITES:
+            _sites.clear()
+        found = _sites[key] = Site(frame)
+    return found
+
+
+def variable_name(frame: FrameType, path: Path, entry: CodeType | None) -> str:
+    """The variable that part `path` of the result being computed for `frame` will be bound to.
+
+    A caller's name for what a helper returns wins over the helper's. A helper's other variables
+    make way for those of `entry`, the fused function.
+    """
+    name, owner = "", frame.f_code
+    caller: FrameType | None = frame
+    returned: Path | None = path
+    while caller and returned is not None and site_of(caller).package not in ("numpy", "fusejit"):
+        found, returned = site_of(caller).destination(returned)
+        if found:
+            name, owner = found, caller.f_code
+        caller = caller.f_back
+    if entry and owner is not entry and name in entry.co_varnames + entry.co_cellvars:
+        return f"{owner.co_name.strip('<>')}_{name}"
+    return name

@@ -1,0 +1,1 @@
+"""What recording writes down, and its translation into a program."""

@@ -1,0 +1,106 @@
+"""Unbinds the recording arrays in local variables that will never be read again.
+
+A loop's temporaries stay bound until its next trip replaces them. Without this, a flush in
+between, as for `while residual > tol`, would write each of them to memory.
+"""
+
+import ctypes
+import dis
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+from types import CodeType, FrameType
+from typing import Any
+
+from fusejit.frontend.python.bytecode import Listing, listing_of
+from fusejit.frontend.python.sites import is_installed
+
+# Code that names any of these may read its variables in ways that its bytecode does not show.
+_INTROSPECTION = {"locals", "vars", "eval", "exec", "breakpoint", "f_locals", "set_trace"}
+_NO_FALLING_THROUGH = {
+    *("RETURN_VALUE", "RETURN_CONST", "RAISE_VARARGS", "RERAISE"),
+    *("JUMP_FORWARD", "JUMP_BACKWARD", "JUMP_BACKWARD_NO_INTERRUPT"),
+}
+_JUMPS = {dis.opname[opcode] for opcode in dis.hasjrel}
+
+
+def unbind_dead_variables(outermost: int, kind: type) -> None:
+    """Visit the user's frames on this thread, up to the frame whose identity is `outermost`."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None and id(frame) != outermost:
+        code = frame.f_code
+        # A debugger that is stepping through a frame may want any of its variables.
+        if frame.f_trace is None and not is_installed(code.co_filename):
+            dead = _dead_after(id(code), code)[listing_of(code).step_at(frame.f_lasti)]
+            if dead:
+                _unbind(frame, dead, kind)
+        frame = frame.f_back
+
+
+def _unbind(frame: FrameType, names: tuple[str, ...], kind: type) -> None:
+    with variables_of(frame) as variables:
+        for name in names:
+            if issubclass(type(variables.get(name)), kind):
+                variables[name] = None
+
+
+@contextmanager
+def variables_of(frame: FrameType) -> Iterator[dict[str, Any]]:
+    """The variables of a function's frame, which may be assigned."""
+    variables = frame.f_locals
+    yield variables
+    if sys.version_info < (3, 13):
+        # Here `f_locals` is a copy, which must be written back and then must not hold anything.
+        ctypes.pythonapi.PyFrame_LocalsToFast(ctypes.py_object(frame), 0)
+        variables.clear()
+
+
+@lru_cache(maxsize=1024)
+def _dead_after(identity: int, code: CodeType) -> list[tuple[str, ...]]:
+    """For each step, the variables that no path from it reads before it assigns them."""
+    listing = listing_of(code)
+    names = [name for name in code.co_varnames if name not in code.co_cellvars]
+    # `super()` reads the first argument, and a class body or a module has no fast variables.
+    names = names["__class__" in code.co_freevars :]
+    # A library may look a variable up by name, as in `table.query("x > @limit")`.
+    texts = [step.argument for step in listing.steps if step.name == "LOAD_CONST"]
+    quoted = {word for text in texts if type(text) is str for word in re.findall(r"\w+", text)}
+    names = [name for name in names if name not in quoted]
+    if not _INTROSPECTION.isdisjoint(code.co_names):
+        names = []
+    bits: dict[object, int] = {name: 1 << place for place, name in enumerate(names)}
+    successors = _successors(code, listing)
+    live_before, live_after = [0] * len(listing.steps), [0] * len(listing.steps)
+    has_changed = True
+    while has_changed:
+        has_changed = False
+        for number, step in reversed(list(enumerate(listing.steps))):
+            live = 0
+            for successor in successors[number]:
+                live |= live_before[successor]
+            live_after[number] = live
+            if step.name == "STORE_FAST":
+                live &= ~bits.get(step.argument, 0)
+            elif "_FAST" in step.name:
+                live |= bits.get(step.argument, 0)
+            has_changed |= live != live_before[number]
+            live_before[number] = live
+    dead = {live: tuple(n for n in names if not bits[n] & live) for live in set(live_after)}
+    return [dead[live] for live in live_after]
+
+
+def _successors(code: CodeType, listing: Listing) -> list[list[int]]:
+    """The steps that may follow each step, the handlers of its exceptions included."""
+    handlers = dis.Bytecode(code).exception_entries  # type: ignore[attr-defined]
+    successors = []
+    for number, step in enumerate(listing.steps):
+        offsets = [entry.target for entry in handlers if entry.start <= step.offset < entry.end]
+        if step.name in _JUMPS:
+            offsets.append(step.argument)
+        following = [listing.first_step_at(offset) for offset in offsets]
+        if step.name not in _NO_FALLING_THROUGH and number + 1 < len(listing.steps):
+            following.append(number + 1)
+        successors.append(following)
+    return successors

@@ -1,0 +1,48 @@
+"""What the recorder is told about a call, and what it reports."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from fusejit.frontend.tape.memory import HOST, Memory
+from fusejit.frontend.tape.segment import Segment
+from fusejit.frontend.tape.transcript import Transcript
+from fusejit.ir.program import Line
+
+
+@dataclass(frozen=True)
+class LibraryCall:
+    """Array work that runs outside the generated kernels."""
+
+    name: str
+    line: Line | None
+    reason: str
+
+    def __str__(self) -> str:
+        where = f" ({self.line})" if self.line else ""
+        return f"{self.name}{where}: {self.reason}"
+
+
+@dataclass(frozen=True)
+class Options:
+    """`run` must leave a segment's results in its arrays, or under `explain` only plan it.
+
+    With `may_give_up`, a function that recording only slows down is left to NumPy midway.
+    """
+
+    run: Callable[[Segment], object]
+    strict: bool = False
+    explain: bool = False
+    may_give_up: bool = False
+    on_library_call: Callable[[LibraryCall], object] | None = None
+    memory: Memory = HOST
+
+
+@dataclass(frozen=True)
+class Call:
+    """A finished run. It has a transcript unless it turned on data or made a library call."""
+
+    result: Any
+    library_calls: tuple[LibraryCall, ...]
+    gave_up: bool
+    transcript: Transcript | None

@@ -1,0 +1,135 @@
+"""What one flush hands over to be run."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+
+from fusejit.frontend.tape.memory import Memory
+from fusejit.frontend.tape.operations import UNSET
+from fusejit.frontend.tape.ops import Buffer, Number, View
+from fusejit.frontend.tape.trace import Access, Part, Role, Statement, Trace, statements
+from fusejit.frontend.tape.translation import Translation, translate
+from fusejit.ir.expr import Const
+from fusejit.ir.program import Program
+
+
+@dataclass(frozen=True, eq=False)
+class Key:
+    """Stands for every segment with one trace, and holds what follows from the trace alone."""
+
+    trace: Trace
+
+    @cached_property
+    def translation(self) -> Translation:
+        return translate(self.trace)
+
+    @property
+    def program(self) -> Program:
+        return self.translation.program
+
+    @cached_property
+    def work(self) -> tuple[int, int, int]:
+        """The statements, the times that they run, and the elements that they then go through."""
+        found = [
+            (math.prod(trips), max(access.form.size for access in statement.accesses))
+            for statement, trips in statements(self.trace.parts)
+        ]
+        return len(found), sum(runs for runs, _ in found), sum(runs * n for runs, n in found)
+
+    @cached_property
+    def written(self) -> frozenset[int]:
+        """The slots that are written and can be seen afterwards."""
+        found = (statement for statement, _ in statements(self.trace.parts))
+        targets = {each.target.slot for each in found if each.operation is not UNSET}
+        return frozenset(s for s in targets if self.trace.slots[s].role is not Role.TEMPORARY)
+
+    @cached_property
+    def expiries(self) -> dict[int, list[int]]:
+        """For each top-level part, the temporaries that it is the last to use."""
+        last = {
+            access.slot: position
+            for position, part in enumerate(self.trace.parts)
+            for statement, _ in statements([part])
+            for access in statement.accesses
+        }
+        expiries: dict[int, list[int]] = {}
+        for slot, position in last.items():
+            if self.trace.slots[slot].role is Role.TEMPORARY:
+                expiries.setdefault(position, []).append(slot)
+        return expiries
+
+
+key_of = lru_cache(maxsize=256)(Key)
+
+
+@dataclass(frozen=True, eq=False)
+class Segment:
+    """A trace with its buffers and numbers. `made` is what the unrolled tape made."""
+
+    key: Key
+    buffers: Sequence[Buffer]
+    numbers: Sequence[Number]
+    made: Sequence[Buffer]
+    memory: Memory
+
+    @property
+    def program(self) -> Program:
+        return self.key.program
+
+    @property
+    def scalars(self) -> tuple[Any, ...]:
+        """By `Scalar.slot`."""
+        return tuple([number.value for number in self.numbers])
+
+    @property
+    def statements(self) -> int:
+        return self.key.work[0]
+
+    @property
+    def operations(self) -> int:
+        return self.key.work[1]
+
+    @property
+    def elements(self) -> int:
+        return self.key.work[2]
+
+    def arrays(self) -> list[Any]:
+        """By `Array.slot`. Those that the segment makes are allocated now."""
+        return [
+            View(self.buffers[slot], form, offset).array(self.memory)
+            for slot, form, offset in self.key.translation.regions
+        ]
+
+    def evaluate(self) -> None:
+        """Do the work with NumPy."""
+        scalars, expiries = self.scalars, self.key.expiries
+        with np.errstate(all="ignore"):
+            for position, part in enumerate(self.key.trace.parts):
+                self._evaluate(part, scalars, ())
+                for slot in expiries.get(position, ()):
+                    self.buffers[slot].storage = None
+
+    def _evaluate(self, part: Part, scalars: Sequence[Any], counters: tuple[int, ...]) -> None:
+        if not isinstance(part, Statement):
+            for trip in range(part.trips):
+                for inner in part.body:
+                    self._evaluate(inner, scalars, (*counters, trip))
+            return
+        operands = [
+            self._array(operand, counters)
+            if isinstance(operand, Access)
+            else (operand.value if isinstance(operand, Const) else scalars[operand])
+            for operand in part.operands
+        ]
+        part.operation.evaluate(self._array(part.target, counters), *operands)
+
+    def _array(self, access: Access, counters: Sequence[int]) -> Any:
+        offset = access.offset + sum([counters[depth] * step for depth, step in access.steps])
+        view = View(self.buffers[access.slot], access.form, offset)
+        return self.memory.writable(view.array(self.memory))

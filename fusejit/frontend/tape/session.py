@@ -1,0 +1,312 @@
+"""One recording: operations go on its tape, and run when somebody needs a value."""
+
+from __future__ import annotations
+
+import threading
+import weakref
+from collections.abc import Iterable, Sequence
+from types import CodeType
+from typing import Any
+
+from fusejit.errors import NotFusible
+from fusejit.frontend.tape.copies import MAX_COPIED_BYTES, Copies
+from fusejit.frontend.tape.dry_run import DryRun
+from fusejit.frontend.tape.forms import dense
+from fusejit.frontend.tape.liveness import unbind_dead_variables
+from fusejit.frontend.tape.memory import Loan
+from fusejit.frontend.tape.operations import COPY, Operation
+from fusejit.frontend.tape.ops import Buffer, Op, Operand, View
+from fusejit.frontend.tape.options import LibraryCall, Options
+from fusejit.frontend.tape.pending import MAX_PENDING, Pending
+from fusejit.frontend.tape.registry import Registry, is_addressable, is_exposed, share
+from fusejit.frontend.tape.segment import Segment
+from fusejit.frontend.tape.transcript import Transcript
+from fusejit.ir.program import Line
+
+# Past this many segments, a transcript would itself grow with the step count.
+_MAX_LAUNCHES = 4096
+# Recording loses to NumPy on operations smaller than this, unless they are rolled.
+_BREAK_EVEN_ELEMENTS = 8192
+# How many unrolled operations and library calls are watched before that is judged.
+_TRIAL = 400
+# After this many operations in a row on single elements, NumPy does the next ones directly.
+MAX_STREAK = 100
+
+
+class Holder:
+    """Base of the recording arrays. While one lives, its buffer is wanted."""
+
+    __slots__ = ()
+
+
+class _Thread(threading.local):
+    session: Session | None = None
+
+
+THREAD = _Thread()
+
+
+class Session:
+    def __init__(self, name: str, options: Options, entry: CodeType | None, package: str) -> None:
+        self.options, self.memory = options, options.memory
+        self.is_strict = options.strict
+        # The fused function's code, and the package whose code counts as the user's.
+        self.entry, self.package = entry, package
+        # The identity of the frame that calls the function.
+        self.outermost_frame = 0
+        # Where the user's code last called NumPy, and the identities of that call's literals.
+        self.line: Line | None = None
+        self.literals: frozenset[int] = frozenset()
+        self.pending = Pending(name, self.memory)
+        self.registry = Registry(self.memory)
+        self.dry_run = DryRun() if options.explain else None
+        self.transcript: Transcript | None = None if options.explain else Transcript()
+        self.library_calls: dict[LibraryCall, None] = {}
+        # Threads that the function starts may flush.
+        self.lock = threading.RLock()
+        # Operations on single elements since the last on an array.
+        self.streak = 0
+        # Counts the chances that Python has had to write storage behind the tape's back.
+        self.exposures = 0
+        # The time up to which flushed work has finished.
+        self.landed = 0
+        self.gave_up = self.failed = self.finished = False
+        # Real arrays that were there before the call, and their views once they have been used.
+        self.given: dict[int, tuple[Any, str]] = {}
+        self._given_views: dict[int, View] = {}
+        # The recording arrays that hold storage, and so might still be somewhere at the end.
+        self.survivors: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+        self.selections: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+        self._copies = Copies()
+        self._calls = self._elements = 0
+
+    def add(self, operation: Operation, target: View, operands: Sequence[Operand]) -> None:
+        """Record an operation. Recording arrays must hold its buffers, in case it flushes."""
+        if not target.form.size:
+            return
+        for operand in operands:
+            if type(operand) is View and not operand.buffer.ordinary:
+                return self._add_carefully(operation, target, operands)
+        if not target.buffer.ordinary:
+            return self._add_carefully(operation, target, operands)
+        return self._append(operation, target, operands)
+
+    def _append(self, operation: Operation, target: View, operands: Sequence[Operand]) -> None:
+        buffer, pending = target.buffer, self.pending
+        with self.lock:
+            pending.ops.append(Op(operation, self.line, target, operands))
+            buffer.written = now = pending.flushed + len(pending.ops)
+            if buffer.born or buffer.settled:
+                buffer.known = None
+                for peer in buffer.peers:
+                    peer.written = now
+            else:
+                buffer.born = now
+            if self.memory.is_lazy:
+                buffer.is_remote |= any(type(o) is View and o.buffer.is_remote for o in operands)
+            else:
+                self.streak = 0 if target.form.shape else self.streak + 1
+            if len(pending.ops) >= MAX_PENDING:
+                self._unbind_dead_variables()
+                self._run(pending.take_some())
+
+    def _add_carefully(self, operation: Operation, target: View, args: Sequence[Operand]) -> None:
+        """Record an operation on memory that kernels cannot address, or that plain NumPy can."""
+        views = [view for view in args if isinstance(view, View)]
+        is_urgent = is_exposed(target.buffer) or any(
+            is_exposed(view.buffer)
+            and (
+                view.buffer.is_lazy or view.form.size * view.form.dtype.itemsize > MAX_COPIED_BYTES
+            )
+            for view in views
+        )
+        operands = [
+            self._copies.snapshot(view, self.observe(view), self.line, self.flush)
+            if isinstance(view, View)
+            and (not is_addressable(view) or (is_exposed(view.buffer) and not is_urgent))
+            else view
+            for view in args
+        ]
+        if is_addressable(target):
+            self._append(operation, target, operands)
+            if is_urgent:
+                self.transcript = None
+                self.catch_up()
+            return
+        staged = Buffer(dense(target.form.shape, target.form.dtype.newbyteorder("="))).whole
+        staged.buffer.is_pinned = True
+        self._append(operation, staged, operands)
+        self.catch_up()
+        target.buffer.settled = True
+        self._note_survivors([target.buffer])
+        COPY.evaluate(self.expose(target), self.memory.readable(staged.array(self.memory)))
+
+    def constant(self, array: Any) -> View:
+        return self._copies.constant(array, self.line, self.flush)
+
+    def view_of_given(self, array: Any) -> View:
+        """The view that an array from before the call is, or one from another recording."""
+        if id(array) not in self._given_views:
+            _, name = self.given.setdefault(id(array), (array, ""))
+            # Adopting the base first lets a view of it be an index map.
+            base = getattr(array, "base", None)
+            if base is not None and id(base) in self.given:
+                self.view_of_given(base)
+            view, is_new = self.registry.adopt(self._private(array))
+            if is_new:
+                view.buffer.given, view.buffer.name = True, name
+            self._given_views[id(array)] = view
+        return self._given_views[id(array)]
+
+    def view_of_plain(self, array: Any) -> View:
+        """The view that an array is, which the function can also reach without the recorder."""
+        self.transcript = None
+        self.memory.writable(root := self.memory.root(array))
+        is_given = id(root) in self.given
+        view = self.view_of_given(array) if is_given else self.registry.adopt(array)[0]
+        if not is_exposed(view.buffer):
+            share(view.buffer)
+            if self.pending.is_waiting(view.buffer):
+                self.catch_up()
+        return view
+
+    def _private(self, array: Any) -> Any:
+        return self.dry_run.stand_in(array) if self.dry_run else array
+
+    def flush(self, returned: Iterable[View] = ()) -> None:
+        """Hand over all pending work."""
+        with self.lock:
+            if self.pending.ops:
+                self._unbind_dead_variables()
+                self._run(self.pending.take(len(self.pending.ops), returned))
+
+    def _unbind_dead_variables(self) -> None:
+        if THREAD.session is self:
+            unbind_dead_variables(self.outermost_frame, Holder)
+
+    def catch_up(self) -> None:
+        """Make all storage current."""
+        self.flush()
+        if self.dry_run:
+            self.dry_run.catch_up()
+
+    def leave_elements_to_numpy(self) -> None:
+        """Make all storage current, without compiling the element accesses that end the tape."""
+        with self.lock:
+            self.transcript = None
+            ops = self.pending.ops
+            count = len(ops)
+            while count and _is_scalar(ops[count - 1]):
+                count -= 1
+            if count:
+                self._run(self.pending.take(count))
+            if self.dry_run:
+                self.dry_run.catch_up()
+            if ops:
+                self._run(self.pending.take(len(ops)), by_numpy=True)
+
+    def _run(self, segment: Segment, by_numpy: bool = False) -> None:
+        self._copies.clear()
+        self._note_survivors(segment.made)
+        if not segment.key.written:
+            return
+        outer, THREAD.session = THREAD.session, None
+        try:
+            if by_numpy:
+                segment.evaluate()
+            else:
+                self.options.run(segment)
+        except BaseException:
+            self.failed = True
+            raise
+        finally:
+            THREAD.session = outer
+        self.landed = self.pending.flushed
+        if self.dry_run and not by_numpy:
+            self.dry_run.defer(segment)
+        if self.transcript is not None:
+            self.transcript.add_launch(segment)
+            if len(self.transcript.launches) > _MAX_LAUNCHES:
+                self.transcript = None
+        self.count_work(segment.statements, segment.elements)
+
+    def _note_survivors(self, buffers: Iterable[Buffer]) -> None:
+        for buffer in buffers:
+            if buffer.holder and (array := buffer.holder()) is not None:
+                self.survivors[id(array)] = array
+
+    def count_work(self, calls: int, elements: int) -> None:
+        """Note work that was dispatched call by call, and give up if it is all too small."""
+        self._calls += calls
+        self._elements += elements
+        is_small = self._calls > _TRIAL and self._elements < self._calls * _BREAK_EVEN_ELEMENTS
+        if is_small and self.options.may_give_up and self.transcript is None:
+            self.gave_up = True
+
+    def observe(self, view: View) -> Any:
+        """The current contents of a view, to be read at once and not kept."""
+        self.transcript = None
+        if self.pending.is_waiting(view.buffer):
+            self.flush()
+        if self.dry_run:
+            self.dry_run.catch_up()
+        return self.memory.readable(self.storage_of(view))
+
+    def expose(self, view: View) -> Any:
+        """The array behind a view, with nothing pending, to be used at once and not kept."""
+        self.transcript = None
+        self.catch_up()
+        self.exposures += 1
+        view.buffer.known = None
+        return self.memory.writable(self.storage_of(view))
+
+    def storage_of(self, view: View) -> Any:
+        """The array behind a view. One that is lazy only for its size is computed now."""
+        if self.memory.is_lazy and not view.buffer.is_remote:
+            buffer = view.housed().buffer
+            promise = buffer.stored(self.memory)
+            if buffer.is_lazy and not buffer.is_remote:
+                buffer.storage, buffer.address = self.memory.computed(promise), 0
+        return view.array(self.memory)
+
+    def lend(self, view: View) -> Any:
+        """The array behind a view, for code that may keep it. It is exposed while it is kept."""
+        array, buffer = self.expose(view), view.buffer
+        if buffer.is_lazy:
+            return array
+        if not buffer.address:
+            self.registry.register(buffer)
+        loan = Loan(array, buffer.address + view.offset, view.form)
+        for member in (buffer, *buffer.peers):
+            is_exposed(member)
+            member.loans, member.ordinary = (*member.loans, weakref.ref(loan)), False
+        return loan.array()
+
+    def note_library_call(self, name: str, reason: str) -> None:
+        call = LibraryCall(name, self.line, reason)
+        if self.is_strict:
+            raise NotFusible(
+                f"{call}. Move it out of the fused function, or drop strict=True to run it "
+                "between kernels."
+            )
+        self.transcript = None
+        self.library_calls[call] = None
+        if self.options.on_library_call:
+            self.options.on_library_call(call)
+
+    def retire(self) -> None:
+        """Leave the rest of the call to NumPy."""
+        self.catch_up()
+        self.finished, THREAD.session = True, None
+
+    def close(self) -> None:
+        self.finished = True
+        if self.transcript:
+            self.transcript.wrapped = frozenset(self.given)
+        self.registry.release()
+        for table in (self.given, self._given_views, self._copies, self.pending.ops):
+            table.clear()
+
+
+def _is_scalar(op: Op) -> bool:
+    return not any(view.form.shape for view in (op.target, *op.operands) if isinstance(view, View))
