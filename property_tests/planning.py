@@ -3,9 +3,9 @@
 import contextlib
 from unittest import mock
 
+from fusejit.compile import plan_program
 from fusejit.driver import plans
 from fusejit.driver.options import Options
-from fusejit.planning import plan_program
 
 
 @contextlib.contextmanager

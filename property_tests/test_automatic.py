@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fusejit.schedule.auto import SCHEDULERS
+from fusejit.autoschedule import SCHEDULERS
 from fusejit.testing import assert_matches_numpy, programs
 from fusejit.testing.choices import independent
 from property_tests.planning import planned_for

@@ -18,7 +18,7 @@ from fusejit.runtime import cache
 from fusejit.runtime.backends import Backend, Executable, prepare
 
 if TYPE_CHECKING:
-    from fusejit.planning import PlannedProgram
+    from fusejit.compile import PlannedProgram
 
 # Candidates are timed in turn, so that a slow moment hurts them all alike.
 MOST_ROUNDS = 30

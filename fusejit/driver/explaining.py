@@ -19,7 +19,7 @@ from fusejit.ir.program import Program
 from fusejit.runtime.backends import choose_backend, gpu_obstacle
 
 if TYPE_CHECKING:
-    from fusejit.planning import PlannedProgram
+    from fusejit.compile import PlannedProgram
 
 
 def explain(

@@ -12,7 +12,7 @@ from fusejit.ir.program import Program
 from fusejit.runtime.backends import Backend, choose_backend, target_of
 
 if TYPE_CHECKING:
-    from fusejit.planning import PlannedProgram
+    from fusejit.compile import PlannedProgram
 
 ScheduleFunction = Callable[[Any], object]
 
@@ -41,6 +41,6 @@ class Options:
 
     def plan(self, program: Program, backend: Backend, variant: int = 0) -> PlannedProgram:
         # Planning and lowering are half of the package, and would slow down `import fusejit`.
-        from fusejit.planning import plan_program
+        from fusejit.compile import plan_program
 
         return plan_program(program, target_of(backend), self.schedule, self.fastmath, variant)

@@ -11,7 +11,7 @@ from fusejit.explain import wording
 from fusejit.lower.buffers import Buffer
 
 if TYPE_CHECKING:
-    from fusejit.planning import StageInfo
+    from fusejit.planning.summary import StageInfo
 
 # A larger graph is unreadable, so only its first stages are drawn.
 MOST_STAGES = 80

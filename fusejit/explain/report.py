@@ -15,7 +15,8 @@ from fusejit.ir.program import Loop, Program, Stage, Step
 from fusejit.runtime import steps
 
 if TYPE_CHECKING:
-    from fusejit.planning import PlannedProgram, StageInfo
+    from fusejit.compile import PlannedProgram
+    from fusejit.planning.summary import StageInfo
 
 
 @dataclass(frozen=True, eq=False)

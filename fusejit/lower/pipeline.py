@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 from fusejit import scalars
+from fusejit.graph.sweeps import Sweep
 from fusejit.ir.expr import Apply, Expr, Load
 from fusejit.ir.index import Var, product
 from fusejit.ir.program import Stage, Write
@@ -28,6 +29,7 @@ from fusejit.lower.pinning import pin_addresses
 from fusejit.lower.predicates import simplify_predicates
 from fusejit.lower.sharing import share_values
 from fusejit.lower.sliding import slide_buffers
+from fusejit.lower.sweeping import sweep_steps
 from fusejit.lower.tidying import name_tested_coordinates, settle_definitions, stride_thread_loops
 from fusejit.lower.transposing import transpose_squares
 from fusejit.lower.unrolling import unroll_loops, use_registers
@@ -36,7 +38,9 @@ from fusejit.lower.vectorizing import vectorize_loops
 from fusejit.schedule.nest import BLOCK_AXES, THREAD_AXES, Nest, Target
 
 
-def lower(nest: Nest, storage: Sequence[Write], target: Target) -> KernelIR:
+def lower(
+    nest: Nest, storage: Sequence[Write], target: Target, sweep: Sweep | None = None
+) -> KernelIR:
     """One kernel. `storage` says where results go, and where those of earlier kernels are."""
     on_gpu = target == "cuda"
     inference = infer_halos(nest, target)
@@ -64,6 +68,7 @@ def lower(nest: Nest, storage: Sequence[Write], target: Target) -> KernelIR:
     body = stride_thread_loops(body)
     body = pin_addresses(body) if on_gpu else body
     body = name_common_offsets(hoist_addresses(body))
+    body = sweep_steps(body, sweep) if sweep else body
     body, tasks = (body, ()) if on_gpu else _loop_over_tasks(body, hardware)
     body = settle_definitions(body)
 

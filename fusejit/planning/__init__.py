@@ -1,6 +1,1 @@
-"""Between the recorder and the runtime: blocks, symbols, schedules and storage for a program."""
-
-from fusejit.planning.plan import PlannedProgram, plan_program
-from fusejit.planning.summary import StageInfo
-
-__all__ = ["PlannedProgram", "StageInfo", "plan_program"]
+"""From scheduled nests to launches: where results are stored, and the order of the kernels."""

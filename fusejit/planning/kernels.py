@@ -5,16 +5,17 @@ import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from fusejit.autoschedule import complete_schedule
 from fusejit.emit.code import KernelCode
 from fusejit.emit.kernel import emit
+from fusejit.graph.pipeline import Graph
+from fusejit.graph.sweeps import Sweep
 from fusejit.ir.expr import load
 from fusejit.ir.index import indices
 from fusejit.ir.program import Array, Block, Stage, Write, new_axes
 from fusejit.lower.pipeline import lower
 from fusejit.planning.sequence import BlockCode
-from fusejit.planning.storage import Storage, StoredNest
-from fusejit.planning.sweeps import Sweep, can_sweep, swept
-from fusejit.schedule.auto import complete_schedule
+from fusejit.planning.storage import Storage, StoredBlock, StoredNest
 from fusejit.schedule.nest import Nest, Target
 from fusejit.schedule.nests import build_nests
 from fusejit.schedule.state import ScheduleState
@@ -30,7 +31,7 @@ class KernelWriter:
 
     def write(self, block: Block, nests: Sequence[Nest], sweep: Sweep | None) -> BlockCode:
         stored = self._storage.assign(block, nests)
-        sweep = sweep if can_sweep(stored) else None
+        sweep = sweep if _can_sweep(stored) else None
         kernels = [self._kernel(nest, sweep) for nest in stored.nests]
         self.names |= {n.nest: kernel.name for n, kernel in zip(stored.nests, kernels, strict=True)}
         return BlockCode((*kernels, *self._copies(stored.copies)), stored.swapped, sweep)
@@ -49,19 +50,26 @@ class KernelWriter:
         if not writes:
             return []
         block = Block(tuple(writes))
-        state = ScheduleState([block], self._target)
+        state = ScheduleState(Graph.of(block), self._target)
         complete_schedule(state)
         (nests,) = build_nests(state)
         return [self._kernel(nest) for nest in self._storage.assign(block, nests).nests]
 
     def _kernel(self, stored: StoredNest, sweep: Sweep | None = None) -> KernelCode:
-        lowered = lower(stored.nest, stored.storage, self._target)
-        kernel = emit(swept(lowered, sweep) if sweep else lowered, self._name, self._fastmath)
+        lowered = lower(stored.nest, stored.storage, self._target, sweep)
+        kernel = emit(lowered, self._name, self._fastmath)
         if kernel.source not in self.distinct:
             number = len(self.distinct) + 1
             self.distinct[kernel.source] = _renamed(kernel, number) if number > 1 else kernel
         first = self.distinct[kernel.source]
         return kernel if first is kernel else replace(kernel, name=first.name, tree=first.tree)
+
+
+def _can_sweep(stored: StoredBlock) -> bool:
+    """Whether the block became one kernel that computes each point once, in place."""
+    (first, *others) = stored.nests
+    is_plain = not (first.nest.members or first.nest.root.definition.reducer)
+    return is_plain and not (others or stored.copies or stored.swapped)
 
 
 def _renamed(kernel: KernelCode, number: int) -> KernelCode:

@@ -4,11 +4,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from fusejit.emit.code import KernelCode, Parameter, Repeat
+from fusejit.graph.seeds import Seeds
+from fusejit.graph.sweeps import Sweep
 from fusejit.ir.index import ZERO, Index, Var, as_index
 from fusejit.ir.program import Array, Block, Loop, Step
-from fusejit.planning.seeds import Seeds
-from fusejit.planning.sweeps import Sweep
-from fusejit.planning.temporaries import Launch
+from fusejit.planning.slots import Launch
 
 # In units of `KernelCode.work`: about a tenth of a second, so that Ctrl-C is answered.
 _LONGEST_LAUNCH = 1 << 31

@@ -9,11 +9,11 @@ from collections import Counter
 from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass, replace
 
+from fusejit.graph.liveness import arrays_read, wholly_written
+from fusejit.graph.temporaries import Temporaries
 from fusejit.ir.expr import load
 from fusejit.ir.program import Array, Block, Stage, Write
-from fusejit.planning.hazards import Reads
-from fusejit.planning.liveness import arrays_read, wholly_written
-from fusejit.planning.temporaries import Temporaries
+from fusejit.planning.in_place import Reads
 from fusejit.schedule.nest import Nest, Result
 
 

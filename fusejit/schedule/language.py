@@ -4,6 +4,7 @@ import sys
 from collections.abc import Callable, Iterable
 
 from fusejit.errors import ScheduleError
+from fusejit.graph.pipeline import time_tiled
 from fusejit.ir.program import Line
 from fusejit.schedule import restructure
 from fusejit.schedule.handle import StageHandle, positive_count
@@ -65,8 +66,7 @@ class Schedule:
         steps = positive_count(steps, "time_tile: the number of steps")
         if state.caches or any(stage.touched for stage in state.stages):
             raise ScheduleError("time_tile replaces the stages. Call it before other primitives.")
-        if state.retile is not None:
-            state.start_from(state.retile(steps))
+        state.start_from(time_tiled(state.graph, steps))
         state.log.add(f"s.time_tile({steps})")
 
 

@@ -7,8 +7,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from fusejit.errors import ScheduleError
+from fusejit.graph.pipeline import Graph
 from fusejit.ir.expr import load
-from fusejit.ir.program import Array, Block, Stage
+from fusejit.ir.program import Block, Stage
 from fusejit.ir.ranges import volume
 from fusejit.ir.rewrite import post_order
 from fusejit.schedule.nest import Axis, Loops, Memory, Swizzle, Target, describe
@@ -89,29 +90,17 @@ def _main_writer(writers: Sequence[StageState]) -> StageState:
 
 
 class ScheduleState:
-    """`stages` lists producers before consumers, block by block.
+    """`stages` lists producers before consumers, block by block."""
 
-    `outputs` orders the written arrays. `retile` gives the blocks anew, with each rolled loop
-    unrolled by a number of steps.
-    """
-
-    def __init__(
-        self,
-        blocks: Sequence[Block],
-        target: Target,
-        outputs: Sequence[Array] = (),
-        retile: Callable[[int], Sequence[Block]] | None = None,
-    ) -> None:
+    def __init__(self, graph: Graph, target: Target) -> None:
         self.target = target
-        self.outputs = tuple(outputs)
-        self.retile = retile
         self.log = Script()
         self.is_users_turn = False
-        self.start_from(blocks)
+        self.start_from(graph)
 
-    def start_from(self, blocks: Sequence[Block]) -> None:
-        """Forget all decisions and take the stages of `blocks`."""
-        self.blocks = tuple(blocks)
+    def start_from(self, graph: Graph) -> None:
+        """Forget all decisions and take the stages of `graph`."""
+        self.graph, self.blocks = graph, graph.blocks
         self.stages: list[StageState] = []
         self.by_name: dict[str, StageState] = {}
         self.caches: dict[tuple[str, StageState | None], StageState] = {}
@@ -167,12 +156,12 @@ class ScheduleState:
         return self._by_stage.get((state.block, state.stage)) is state
 
     def output_stages(self) -> list[StageState]:
-        """The stage that gives each of `outputs` its value, or else all that are written."""
+        """The stage that gives each of the program's outputs its value, or else all written."""
         writers: dict[int, list[StageState]] = {}
         for block in self.blocks:
             for write in block.writes:
                 writers.setdefault(write.array.slot, []).append(self.find(block, write.stage))
-        slots = [array.slot for array in self.outputs if array.slot in writers]
+        slots = [array.slot for array in self.graph.program.outputs if array.slot in writers]
         return list(dict.fromkeys(_main_writer(writers[slot]) for slot in slots or writers))
 
     def producers(self, state: StageState) -> list[StageState]:

@@ -9,9 +9,9 @@ from typing import Any
 from hypothesis import strategies as st
 
 from fusejit.driver.decorator import Fused
+from fusejit.graph.pipeline import build_graph
 from fusejit.ir.program import Loop, Program, Step
 from fusejit.ir.rewrite import loads
-from fusejit.planning.plan import Draft
 from fusejit.schedule.language import Schedule
 from fusejit.schedule.restructure import input_arrays
 from fusejit.schedule.state import ScheduleState
@@ -64,7 +64,7 @@ def _schedules(draw: st.DrawFn, branches: Callable[[], dict[str, Program]]) -> D
 
 
 def _draw_body(choose: Chooser, segment: Program) -> str:
-    state = Draft(segment, "cuda").state
+    state = ScheduleState(build_graph(segment), "cuda")
     s = Schedule(state)
     if any(isinstance(step, Loop) for step in segment.steps) and choose.chance(2, 3):
         s.time_tile(choose.among((2, 3, 1, 4)))
@@ -98,7 +98,7 @@ def _branches(segments: Sequence[Program]) -> dict[str, Program]:
         return {"": segments[0]}
     groups: dict[_Appearance, dict[object, Program]] = {}
     for segment in segments:
-        state = Draft(segment, "cuda").state
+        state = ScheduleState(build_graph(segment), "cuda")
         outputs = tuple((out.name, out.shape) for out in Schedule(state).outputs)
         looks = _Appearance(outputs, frozenset([*state.by_name, *_inputs(state)]))
         groups.setdefault(looks, {})[_structure(state), _trips(segment.steps)] = segment

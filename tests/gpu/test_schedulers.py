@@ -6,7 +6,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 import fusejit
 from benchmarks.programs.core import blur, harris, jacobi, layer_norm, softmax
-from fusejit.schedule.auto.cuda.shapes import TUNINGS
+from fusejit.autoschedule.cuda.shapes import TUNINGS
 from fusejit.testing import assert_matches_numpy
 
 on_gpu_backends = pytest.mark.parametrize(
@@ -136,6 +136,6 @@ def test_the_printed_schedule_gives_the_same_kernels(name):
 @pytest.mark.parametrize("variant", range(1, len(TUNINGS)))
 @pytest.mark.parametrize("name", ["Fortran stencil", "transposed", "odd rows", "narrow columns"])
 def test_every_candidate_for_autotuning_is_right(name, variant, monkeypatch):
-    monkeypatch.setattr("fusejit.schedule.auto.cuda.TUNINGS", [TUNINGS[variant]])
+    monkeypatch.setattr("fusejit.autoschedule.cuda.TUNINGS", [TUNINGS[variant]])
     # A schedule of its own keeps this plan apart from the default's in the cache.
     assert_matches_numpy(*PROGRAMS[name], backend="checker", strict=True, schedule=lambda s: None)

@@ -12,6 +12,7 @@ import dask.array as da
 import numpy as np
 from dask.highlevelgraph import HighLevelGraph
 
+from fusejit.graph.liveness import arrays_read, leaves
 from fusejit.interop.chunked.assignments import Assignments
 from fusejit.interop.chunked.layers import Layer
 from fusejit.interop.chunked.recipes import Trip, make_recipe
@@ -19,7 +20,6 @@ from fusejit.interop.chunked.tasks import Settings, Task
 from fusejit.ir.index import Var
 from fusejit.ir.program import Array, Loop, Stage, Step, Write
 from fusejit.ir.ranges import evaluate
-from fusejit.planning.liveness import arrays_read, leaves
 
 # One layer of tasks takes several steps of a loop, within these limits. More steps mean fewer
 # tasks, but a wider halo and longer kernels.

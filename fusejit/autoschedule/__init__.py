@@ -1,0 +1,33 @@
+"""Schedules whatever the user left alone, with the primitives that users have."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from fusejit.autoschedule import cpu, cuda
+from fusejit.autoschedule.fusion import Scheduler
+from fusejit.autoschedule.placement import place
+from fusejit.ir.program import Block
+from fusejit.schedule.language import Schedule
+from fusejit.schedule.nest import Target
+from fusejit.schedule.state import ScheduleState, StageState
+
+SCHEDULERS: dict[Target, Scheduler] = {"cpu": cpu.SCHEDULER, "cuda": cuda.SCHEDULER}
+
+
+def complete_schedule(
+    state: ScheduleState,
+    variant: int = 0,
+    sweeps: Mapping[Block, int] | None = None,
+    may_stage: bool = True,
+) -> None:
+    """`sweeps` gives the trips of the loops that will run inside the kernels of some blocks."""
+    scheduler = SCHEDULERS[state.target]
+    costs = scheduler.costs if may_stage else replace(scheduler.costs, most_staged=0)
+    blocks: dict[Block, list[StageState]] = {}
+    for stage in state.stages:
+        blocks.setdefault(stage.block, []).append(stage)
+    for block, stages in blocks.items():
+        for fusion in place(state, stages, costs):
+            fusion.sweep = (sweeps or {}).get(block, 0)
+            fusion.may_cache = may_stage
+            scheduler.schedule(Schedule(state), fusion, variant)

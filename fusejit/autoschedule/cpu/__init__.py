@@ -1,0 +1,56 @@
+"""Loop schedulers for CPUs. Loops bound to blocks are the tasks that threads share."""
+
+import math
+
+from fusejit.autoschedule.cpu.elementwise import schedule_elementwise
+from fusejit.autoschedule.cpu.reductions import schedule_reduction, schedule_rows
+from fusejit.autoschedule.cpu.strips import schedule_strips
+from fusejit.autoschedule.fusion import Costs, Fusion, Scheduler, TimeLoop
+from fusejit.schedule.language import Schedule
+
+COSTS = Costs(
+    staging=9,
+    cutting=32,
+    widest_halo=32,
+    most_staged=16,
+    most_nodes=1500,
+    longest_row_bytes=1 << 18,
+    fewest_rows=8,
+    small_work=1 << 17,
+    most_bundled=11,
+)
+
+# Arrays that fit in so many bytes stay in the last cache from one step to the next.
+_CACHED_BYTES = 16 << 20
+_TIME_STEPS = (5, 8, 3)
+_MOST_ADDITIONS_PER_BYTE = 12
+
+
+def schedule(s: Schedule, fusion: Fusion, variant: int) -> None:
+    if fusion.rows is not None:
+        schedule_rows(fusion)
+    elif not fusion.root.profile.is_window:
+        schedule_reduction(fusion)
+    elif fusion.staged:
+        schedule_strips(fusion, variant)
+    else:
+        schedule_elementwise(s, fusion, variant)
+
+
+def time_steps(loop: TimeLoop, variant: int) -> int:
+    """As many steps as the strips' halos allow, and as memory traffic can hide."""
+    if math.prod(loop.shape) * loop.point_bytes <= _CACHED_BYTES:
+        return 1
+    widest_halo = COSTS.widest_halo if len(loop.shape) < 3 else 4
+    most = min(
+        widest_halo // loop.halo,
+        _TIME_STEPS[variant] * 2 // (loop.stages + 1),
+        int(_MOST_ADDITIONS_PER_BYTE * loop.point_bytes / max(loop.cost, 1)),
+    )
+    # A count that divides the trips needs no kernel for the remainder.
+    return (
+        most - 1 if most > 2 and loop.trips % most > loop.trips % (most - 1) == 0 else max(most, 1)
+    )
+
+
+SCHEDULER = Scheduler(COSTS, len(_TIME_STEPS), schedule, time_steps)

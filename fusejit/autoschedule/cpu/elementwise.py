@@ -1,0 +1,77 @@
+"""Kernels with no staged values: long contiguous inner loops, in tasks of several rows."""
+
+from fusejit.autoschedule.cpu.tasks import around_vector_loop, as_tasks, tiled
+from fusejit.autoschedule.cpu.transposes import (
+    COPIED_TILE,
+    UNCOPIED_TILE,
+    can_copy,
+    crossing_reads,
+    schedule_copy,
+)
+from fusejit.autoschedule.footprints import is_short
+from fusejit.autoschedule.fusion import Fusion, merged
+from fusejit.ir.index import Index
+from fusejit.ir.ranges import volume
+from fusejit.schedule.language import Schedule
+
+# Planes, rows and columns. Few rows let the planes of a 3-D stencil stay in the cache.
+_TILES = ((32, 16, 16384), (64, 8, 16384), (16, 32, 2048))
+# A sweep keeps a few steps of its columns in the cache, or else one line of each.
+_SWEPT_COLUMNS = 4096
+_SWEPT_LINES = 8
+_MOST_UNROLLED_NODES = 6000
+
+
+def schedule_elementwise(s: Schedule, fusion: Fusion, variant: int) -> None:
+    root, own = fusion.root.handle, fusion.root.handle.axes
+    runs = fusion.runs(fusion.moving_axes)
+    long = [run for run in runs if not all(is_short(fusion.root.shape[axis]) for axis in run)]
+    short = [axis for run in runs if run not in long for axis in run]
+    crossing = crossing_reads(fusion)
+    copied = [access for access in crossing if can_copy(access, fusion)]
+    tile = _tile(fusion, variant)
+    if crossing:
+        # The axis along which those reads are contiguous becomes the tile's rows.
+        across = next(iter(crossing.values()))
+        long[:-1] = sorted(long[:-1], key=lambda run: across in run)
+        tile = COPIED_TILE if len(copied) == len(crossing) else UNCOPIED_TILE
+    tasks, inside = tiled(root, [merged(root, [own[axis] for axis in run]) for run in long], tile)
+    unrolled = components(fusion, short)
+    planes = [own[axis] for axis in short if axis not in unrolled]
+    innermost = around_vector_loop(fusion.root, inside[-1:], [own[axis] for axis in unrolled])
+    task = as_tasks(root, [*planes, *tasks] if long else [], [*inside[:-1], *innermost])
+    for access in copied:
+        copy = s.cache(access.name, root)
+        copy.compute_at(root, task)
+        schedule_copy(copy, access, fusion, crossing[access])
+
+
+def components(fusion: Fusion, short: list[int]) -> list[int]:
+    """Those of the root's `short` axes to unroll: the interleaved, and those that share work."""
+    if not fusion.long_axes:
+        return []
+    order, variables = fusion.moving_axes, fusion.root.profile.stage.axes
+    interleaved = order[order.index(fusion.long_axes[-1]) :]
+    own = [access for access in fusion.traffic if access.part is fusion.root]
+    chosen = [
+        axis
+        for axis in short
+        if axis in interleaved
+        or any(variables[axis] in test.variables for test in fusion.tests)
+        or any(_is_near(access.offset.slope(variables[axis])) for access in own)
+    ]
+    copies = volume(fusion.root.shape[axis] for axis in chosen)
+    return chosen if copies * fusion.nodes <= _MOST_UNROLLED_NODES else []
+
+
+def _is_near(step: Index | None) -> bool:
+    return step is not None and is_short(step) and is_short(-step)
+
+
+def _tile(fusion: Fusion, variant: int) -> tuple[int, ...]:
+    if not (fusion.sweep and fusion.long_axes):
+        return _TILES[variant % len(_TILES)]
+    fastest = fusion.root.profile.stage.axes[fusion.long_axes[-1]]
+    steps = (access.offset.slope(fastest) for access in fusion.traffic if access.is_store)
+    is_contiguous = all(map(_is_near, steps))
+    return (_SWEPT_COLUMNS if is_contiguous else _SWEPT_LINES,)

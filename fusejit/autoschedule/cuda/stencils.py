@@ -1,0 +1,171 @@
+"""Kernels that share work through tiles in shared memory: stencils and transposes.
+
+A block computes one tile, and each thread a few rows of one vector, so that neighbouring points
+share their loads in registers. With a halo along a third axis, the block streams along that axis
+and keeps a sliding window of planes.
+"""
+
+import math
+
+from fusejit.autoschedule.cuda.pointwise import components
+from fusejit.autoschedule.cuda.shapes import (
+    MOST_LANES,
+    Tuning,
+    affordable,
+    over_threads,
+    split_unrolled,
+    split_vector,
+    traffic_of,
+    vector_lanes,
+)
+from fusejit.autoschedule.cuda.tiles import (
+    STREAM_BYTES,
+    Tile,
+    choose_tile,
+    crossing_axis,
+    shared_bytes,
+    worth_caching,
+)
+from fusejit.autoschedule.cuda.windows import own_loops
+from fusejit.autoschedule.footprints import Footprint, is_short
+from fusejit.autoschedule.fusion import Fusion, Part, arrange, merged
+from fusejit.ir.program import VECTOR_BYTES, Array
+from fusejit.ir.ranges import evaluate
+from fusejit.schedule.handle import StageHandle
+from fusejit.schedule.language import Schedule
+from fusejit.schedule.nest import Axis
+
+_PLANES_PER_BLOCK = 128
+_MOST_PASSES = 20
+
+
+def schedule_stencil(s: Schedule, fusion: Fusion, tuning: Tuning) -> None:
+    cached = worth_caching(fusion)
+    crossing = [axis for array in cached if (axis := crossing_axis(fusion, array)) is not None]
+    cached = cached if tuning.caches or crossing else []
+    tile = choose_tile(fusion, cached, crossing[:1], tuning)
+    while shared_bytes(fusion, cached, tile) > STREAM_BYTES and cached:
+        cached = cached[:-1]
+    direct = {array.name for array in fusion.inputs} - {array.name for array in cached} | {""}
+    block, site = _schedule_root(fusion, tile, direct, bool(crossing), tuning)
+    root = fusion.root.handle
+
+    def place(stage: StageHandle) -> None:
+        stage.compute_at(root, site, memory="shared")
+        if tile.stream is not None:
+            stage.store_at(root, block)
+
+    for part in fusion.staged:
+        place(part.handle)
+        _schedule_part(fusion, part, tile, direct, bool(crossing), tuning)
+    for array in cached:
+        place(copy := s.cache(array.name, root))
+        _schedule_copy(copy, array, fusion.inputs[array], tile, bool(crossing))
+    root.unswitch(site)
+
+
+def _lanes(fusion: Fusion, part: Part, columns: list[int], direct: set[str], crossed: bool) -> int:
+    """Swizzled tiles have no vectors, and a strided read fills one with fewer points."""
+    accesses = [a for a in traffic_of(fusion, part) if a.is_store or a.name in direct]
+    variables = [part.profile.stage.axes[axis] for axis in columns]
+    slopes = (span.slope for spans in fusion.inputs.values() for span in spans)
+    most = 1 if crossed else MOST_LANES // (2 if max(slopes, default=1) > 1 else 1)
+    return affordable(min(most, vector_lanes(accesses, variables, part.itemsize)), _nodes(fusion))
+
+
+def _nodes(fusion: Fusion) -> float:
+    """Roughly the size of one stage's code for one point."""
+    return fusion.nodes / (1 + len(fusion.staged))
+
+
+def _schedule_root(
+    fusion: Fusion, tile: Tile, direct: set[str], crossed: bool, tuning: Tuning
+) -> tuple[Axis, Axis]:
+    """Returns the innermost block loop, and the loop that tiles are computed in."""
+    root, own = fusion.root.handle, fusion.root.handle.axes
+    short = components(fusion)
+    *row, fast = tile.sizes
+    channels = [
+        a for a in fusion.moving_axes[fusion.moving_axes.index(fast) + 1 :] if a not in short
+    ]
+    batch = [own[a] for a in fusion.long_axes if a not in tile.sizes and a != tile.stream]
+    short += [a for a in fusion.moving_axes if a not in (*fusion.long_axes, *short, *channels)]
+    planes: list[Axis] = []
+    if tile.stream is not None:
+        chunk, plane = root.split(own[tile.stream], _PLANES_PER_BLOCK)
+        batch, planes = [*batch, chunk], [plane]
+    blocks = {merged(root, batch): "blockIdx.z"} if batch else {}
+
+    lanes = _lanes(fusion, fusion.root, [fast, *channels], direct, crossed)
+    width = tile.sizes[fast] * math.prod(fusion.extents[axis] for axis in channels)
+    block_x, x = root.split(own[fast], tile.sizes[fast])
+    x, lane = split_vector(root, merged(root, [x, *(own[axis] for axis in channels)]), lanes)
+    across = min(tile.sizes[fast] // lanes, tile.threads)
+    spread, rolled, unrolled = [x], list[Axis](), list[Axis]()
+    if across < width // lanes:
+        step, spread[0] = root.split(x, across)
+        rolled.append(step)
+    for axis in row:
+        block_y, y = root.split(own[axis], tile.sizes[axis])
+        blocks[block_y] = "blockIdx.y"
+        share = max(1, tile.sizes[axis] * across // tile.threads)
+        copies = affordable(min(share, 2 * tuning.rows), _nodes(fusion) * lanes)
+        y, unrolled = split_unrolled(root, y, copies)
+        if share > copies:
+            step, y = root.split(y, parts=share // copies)
+            rolled.insert(0, step)
+        spread.insert(0, y)
+    blocks[block_x] = "blockIdx.x"
+    threads = merged(root, spread)
+    inside = own_loops(fusion.root, unrolled, [(own[a], fusion.extents[a]) for a in short], lane)
+    arrange(root, [*blocks, *planes, threads, *rolled, *inside])
+    root.bind(blocks | {threads: "threadIdx.x"})
+    return block_x, (planes or [block_x])[0]
+
+
+def _schedule_part(
+    fusion: Fusion, part: Part, tile: Tile, direct: set[str], crossed: bool, tuning: Tuning
+) -> None:
+    stage, own, box = part.handle, part.handle.axes, tile.box(part.footprint)
+    *row, fast = tile.sizes
+    followed = [span.axis for span in part.footprint]
+    column = followed.index(fast)
+    order = list(part.profile.order)
+    tested = {var for test in part.profile.tests for var in test.variables}
+    fixed = [a for a in order if followed[a] not in fusion.long_axes]
+    channels = [
+        a for a in fixed
+        if order.index(a) > order.index(column) and part.profile.stage.axes[a] not in tested
+    ]  # fmt: skip
+    lanes = _lanes(fusion, part, [column, *channels], direct, crossed)
+    x, lane = split_vector(stage, merged(stage, [own[a] for a in (column, *channels)]), lanes)
+    spread = [own[a] for a in order if a not in fixed and followed[a] not in tile.sizes]
+    rows: list[Axis] = []
+    if row:
+        height, most = box[followed.index(row[0])], affordable(tuning.rows, _nodes(fusion) * lanes)
+        copies = max(count for count in range(1, most + 1) if height % count == 0)
+        y, rows = split_unrolled(stage, own[followed.index(row[0])], copies)
+        spread.append(y)
+    counts = [(own[axis], box[axis]) for axis in fixed if axis not in channels]
+    over_threads(stage, [*spread, x], own_loops(part, rows, counts, lane))
+
+
+def _schedule_copy(
+    copy: StageHandle, array: Array, footprint: Footprint, tile: Tile, crossed: bool
+) -> None:
+    strides = [abs(evaluate(stride)) for stride in array.strides]
+    order = sorted(range(len(strides)), key=lambda axis: -(strides[axis] or math.inf))
+    *slow, fast = (copy.axes[axis] for axis in order)
+    contiguous = evaluate(array.strides[order[-1]]) == 1 and not is_short(array.shape[order[-1]])
+    lanes = math.gcd(VECTOR_BYTES // array.dtype.itemsize, *(strides[a] for a in order[:-1]))
+    vectors, lane = split_vector(copy, fast, lanes if contiguous and not crossed else 1)
+    passes, threads = copy.split(merged(copy, [*slow, vectors]), tile.threads)
+    arrange(copy, [passes, threads, *lane])
+    copy.bind({threads: "threadIdx.x"})
+    if crossed:
+        copy.swizzle("xor")
+    if tile.stream is not None:
+        copy.double_buffer()
+    elif math.prod(tile.box(footprint)) <= _MOST_PASSES * tile.threads * (lanes if lane else 1):
+        # Plain loads must be unrolled to be in flight together.
+        copy.unroll(passes)

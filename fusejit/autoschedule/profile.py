@@ -1,0 +1,175 @@
+"""What each stage costs, reads and prefers as a loop order, whatever its placement."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from fusejit.autoschedule.footprints import is_short, trend
+from fusejit.ir.expr import Apply, Expr, Load, Position, Select
+from fusejit.ir.index import ONE, Binary, Index, Var, indices
+from fusejit.ir.program import Array, Stage, Write
+from fusejit.ir.ranges import evaluate, fails, holds
+from fusejit.ir.rewrite import post_order, walk
+from fusejit.ir.simplify import substitute
+from fusejit.scalars import cost
+from fusejit.schedule.inlining import MOST_UNROLLED_TERMS
+from fusejit.schedule.state import StageState
+
+
+@dataclass(eq=False)
+class Profile:
+    """`cost` is that of one element, in additions, and `nodes` the size of its code.
+
+    `weight` adds the cost of the stages that only this one needs, each at one place: they are
+    `private`, and go wherever it goes. `tests` are the indices used as conditions or as data.
+    `strides` say how far each variable moves in the memory that lies behind the stage.
+    """
+
+    stage: Stage
+    writes: list[Write]
+    loads: list[Load] = field(default_factory=list)
+    tests: list[Index] = field(default_factory=list)
+    cost: float = 0
+    nodes: int = 0
+    weight: float = 0
+    is_private: bool = False
+    strides: dict[Var, float] = field(default_factory=dict)
+
+    @property
+    def terms(self) -> int:
+        return self.stage.terms
+
+    @property
+    def has_long_reduction(self) -> bool:
+        """Whether the stage has reduce loops that inlining would not write out."""
+        return not self.is_window or self.terms > MOST_UNROLLED_TERMS
+
+    @property
+    def is_window(self) -> bool:
+        """Whether the number of terms stays the same when the arrays grow."""
+        return all(axis.stop.is_constant for axis in self.stage.reduce_axes)
+
+    @property
+    def order(self) -> tuple[int, ...]:
+        """Positions of the axes, from the slowest in memory to the fastest."""
+        return self._by_stride(self.stage.axes)
+
+    @property
+    def reduce_order(self) -> tuple[int, ...]:
+        return self._by_stride(self.stage.reduce_axes)
+
+    @property
+    def reduces_innermost(self) -> bool:
+        """Whether neighbours in memory are combined, as in a sum along rows."""
+        return self.innermost in self.stage.reduce_axes
+
+    @property
+    def innermost(self) -> Var | None:
+        """The long axis, reduced or not, that is fastest in memory."""
+        variables = [v for v in self.stage.axes + self.stage.reduce_axes if not is_short(v.stop)]
+        return variables[self._by_stride(variables)[-1]] if variables else None
+
+    def loads_at(self, point: Mapping[Var, Index]) -> list[Load]:
+        """The loads that remain once the stage's variables have the values in `point`."""
+
+        def chosen(node: Expr) -> tuple[Expr, ...]:
+            if isinstance(node, Select):
+                conditions = [substitute(condition, point) for condition in node.conditions]
+                if all(map(holds, conditions)):
+                    return (node.then,)
+                if any(map(fails, conditions)):
+                    return (node.otherwise,)
+            return node.children
+
+        if not self.tests:
+            return self.loads
+        return [node for node in post_order(self.stage.body, chosen) if isinstance(node, Load)]
+
+    def _by_stride(self, variables: Sequence[Var]) -> tuple[int, ...]:
+        """Variables that move nothing keep their places; those of one value go first."""
+        single = [p for p, var in enumerate(variables) if var.stop is ONE]
+        others = [p for p in range(len(variables)) if p not in single]
+        moving = [p for p in others if self.strides.get(variables[p])]
+        ranked = iter(sorted(moving, key=lambda p: -self.strides[variables[p]]))
+        return (*single, *(next(ranked) if p in moving else p for p in others))
+
+
+def profiles(stages: Sequence[StageState]) -> dict[Stage, Profile]:
+    """A profile for each stage of one block, by the stage that loads refer to."""
+    found = {state.stage: Profile(state.definition, []) for state in stages}
+    for write in stages[0].block.writes:
+        found[write.stage].writes.append(write)
+    for profile in found.values():
+        _measure(profile)
+        profile.strides = _strides(profile, found)
+    _weigh(found)
+    return found
+
+
+def _measure(profile: Profile) -> None:
+    for node in walk(profile.stage.body):
+        profile.cost += _own_cost(node)
+        profile.nodes += isinstance(node, Apply | Load | Select)
+        if isinstance(node, Load):
+            profile.loads.append(node)
+        elif isinstance(node, Select | Position):
+            profile.tests += node.indices
+    # One load is free: a stored value has to be loaded too.
+    profile.cost += max(len(profile.loads) - 1, 0) + bool(profile.stage.reducer)
+    if not profile.has_long_reduction:
+        profile.cost *= profile.terms
+        profile.nodes *= profile.terms
+
+
+def _own_cost(node: Expr) -> float:
+    if isinstance(node, Apply):
+        return cost(node.op, node.args[0].dtype)
+    bends = any(isinstance(atom, Binary) for index in node.indices for atom in index.factors)
+    return isinstance(node, Select) + bends / 2
+
+
+def _strides(profile: Profile, found: dict[Stage, Profile]) -> dict[Var, float]:
+    """Those of the stage's write or, failing that, of the load that spans most of its axes."""
+    accesses: list[tuple[Array | Stage, tuple[Index, ...]]] = [
+        (node.source, node.at) for node in sorted(profile.loads, key=lambda n: -len(n.variables))
+    ]
+    if profile.writes and not profile.has_long_reduction:
+        accesses.insert(0, (profile.writes[0].array, profile.writes[0].at))
+    strides: dict[Var, float] = {}
+    for source, at in accesses[:1]:
+        if isinstance(source, Array):
+            steps: list[float] = [abs(evaluate(stride)) for stride in source.strides]
+        else:
+            steps = [found[source].strides.get(axis, 0) for axis in found[source].stage.axes]
+        for index, step in zip(at, steps, strict=True):
+            for var, slope in line.slopes.items() if (line := trend(index)) else ():
+                strides[var] = strides.get(var, 0) + abs(slope) * step
+    return strides
+
+
+def _weigh(found: dict[Stage, Profile]) -> None:
+    uses: dict[Stage, list[tuple[Profile, Load]]] = {stage: [] for stage in found}
+    owners: dict[Profile, Profile] = {}
+    for stage, profile in reversed(found.items()):
+        readers = {owners[reader] for reader, _ in uses[stage]}
+        profile.is_private = (
+            len(readers) == 1
+            and not (profile.writes or profile.has_long_reduction)
+            and all(_reads_once(reader, node, len(uses[stage])) for reader, node in uses[stage])
+        )
+        owners[profile] = readers.pop() if profile.is_private else profile
+        owners[profile].weight += profile.cost
+        for node in profile.loads:
+            if isinstance(node.source, Stage):
+                uses[node.source].append((profile, node))
+
+
+def _reads_once(reader: Profile, node: Load, load_count: int) -> bool:
+    """Whether all such loads together read each element once for each element of the owner."""
+    variables = reader.stage.axes + reader.stage.reduce_axes
+    if load_count > 1:
+        return node.at == indices(variables)
+    return len(node.at) >= len(variables) and all(
+        var in node.variables or evaluate(var.stop) == 1 for var in variables
+    )

@@ -1,0 +1,141 @@
+"""Removes the stages and writes that nobody sees."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from fusejit.graph.regions import Region
+from fusejit.ir.program import Array, Block, Loop, Stage, Step, Write
+from fusejit.ir.ranges import volume
+
+# Only so many of the following writes are searched for one that covers an earlier write.
+_LOOKAHEAD = 8
+
+
+@dataclass(frozen=True)
+class LiveSteps:
+    """`landing` are the writes that must reach memory however the steps are fused."""
+
+    steps: tuple[Step, ...]
+    landing: frozenset[Write]
+
+
+def without_dead_work(steps: Sequence[Step]) -> LiveSteps:
+    arrays = arrays_in(steps)
+    pruner = _Pruner(unshared(arrays))
+    kept, _ = pruner.prune(steps, {array.memory for array in arrays if not array.temporary})
+    return LiveSteps(kept, frozenset(pruner.landing))
+
+
+def leaves(steps: Iterable[Step]) -> Iterator[Stage | Write]:
+    """Every stage and write in `steps`, inside blocks and loops too."""
+    for step in steps:
+        match step:
+            case Loop(_, body):
+                yield from leaves(body)
+            case Block(writes):
+                yield from step.stages
+                yield from writes
+            case _:
+                yield step
+
+
+def arrays_in(steps: Iterable[Step]) -> list[Array]:
+    found: dict[Array, None] = {}
+    for leaf in leaves(steps):
+        found.update(dict.fromkeys([leaf.array] if isinstance(leaf, Write) else arrays_read(leaf)))
+    return list(found)
+
+
+def arrays_read(stage: Stage) -> list[Array]:
+    return [source for source in stage.sources if isinstance(source, Array)]
+
+
+def unshared(arrays: Sequence[Array]) -> frozenset[Array]:
+    """Those of `arrays` that overlap none of the others."""
+    users = Counter(array.memory for array in arrays)
+    return frozenset(array for array in arrays if users[array.memory] == 1)
+
+
+def wholly_written(writes: Iterable[Write]) -> set[Array]:
+    """The arrays that `writes`, which must not overlap, cover between them."""
+    dirty: Counter[Array] = Counter()
+    for write in writes:
+        dirty[write.array] += volume(write.stage.shape)
+    return {array for array, count in dirty.items() if count == volume(array.shape)}
+
+
+class _Pruner:
+    def __init__(self, unshared: frozenset[Array]) -> None:
+        self.landing: set[Write] = set()
+        self._unshared = unshared
+        self._needed: set[Stage] = set()
+
+    def prune(self, steps: Sequence[Step], live: set[int]) -> tuple[tuple[Step, ...], set[int]]:
+        """The steps that the memory `live` after them depends on, and what is live before."""
+        kept: list[Step] = []
+        escaping, live = live, set(live)
+        later: dict[Array, list[Region]] = {}
+        # Of each array, the parts that are not written between here and its next read.
+        exposed: dict[Array, list[Region]] = {}
+        for step in reversed(steps):
+            match step:
+                case Stage() if step in self._needed:
+                    self._read([step], live)
+                    for array in arrays_read(step):
+                        exposed.pop(array, None)
+                    kept.append(step)
+                case Write(array) if array.memory in live:
+                    if array.memory in escaping and not _is_covered(step, later):
+                        self.landing.add(step)
+                    self._needed.add(step.stage)
+                    if array in self._unshared and not _still_exposed(step, exposed):
+                        live.remove(array.memory)
+                    kept.append(step)
+                case Block(writes) if any(write.array.memory in live for write in writes):
+                    needed = tuple(write for write in writes if write.array.memory in live)
+                    block = step if needed == writes else Block(needed)
+                    live -= {array.memory for array in wholly_written(needed) & self._unshared}
+                    self._read(block.stages, live)
+                    kept.append(block)
+                case Loop(counter, body) if step.trips > 0:
+                    body, escaping = self._prune_loop(body, live)
+                    live, later, exposed = set(escaping), {}, {}
+                    kept += [Loop(counter, body)] if body else []
+        return tuple(reversed(kept)), live
+
+    def _prune_loop(
+        self, body: Sequence[Step], live: set[int]
+    ) -> tuple[tuple[Step, ...], set[int]]:
+        while True:
+            kept, before = self.prune(body, live)
+            if before <= live:
+                return kept, before
+            live = live | before
+
+    def _read(self, stages: Iterable[Stage], live: set[int]) -> None:
+        for stage in stages:
+            self._needed.update(stage.producers)
+            live.update(array.memory for array in arrays_read(stage))
+
+
+def _still_exposed(write: Write, exposed: dict[Array, list[Region]]) -> bool:
+    """Takes what `write` covers from the exposed parts of its array. Whether any are left."""
+    region, parts = Region.of(write), exposed.get(write.array, [Region.whole(write.array)])
+    if region is not None and len(parts) <= _LOOKAHEAD:
+        rests = [(part, part.minus(region)) for part in parts]
+        parts = [left for part, rest in rests for left in ([part] if rest is None else rest)]
+    exposed[write.array] = parts
+    return bool(parts)
+
+
+def _is_covered(write: Write, later: dict[Array, list[Region]]) -> bool:
+    """Whether one of the `later` regions contains the write's, which joins them if not."""
+    region = Region.of(write)
+    if region is None:
+        return False
+    regions = later.setdefault(write.array, [])
+    if any(other.contains(region) for other in regions[-_LOOKAHEAD:]):
+        return True
+    regions.append(region)
+    return False

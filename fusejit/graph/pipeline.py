@@ -1,0 +1,70 @@
+"""The passes from a recorded program to blocks, in order."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from fusejit.graph.blocks import gather_blocks
+from fusejit.graph.liveness import arrays_in, unshared
+from fusejit.graph.recomputing import with_recomputable_outputs, with_staged_outputs
+from fusejit.graph.seeds import Seeds, without_seeds
+from fusejit.graph.symbols import with_symbols
+from fusejit.graph.temporaries import Temporaries
+from fusejit.graph.time_tiling import unrolled
+from fusejit.ir.program import Array, Block, Loop, Program, Step
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    """`program`, whose sizes are symbols, as `steps` that are blocks and loops of them.
+
+    `arrays` are all that the steps and the `seeds` use.
+    """
+
+    program: Program
+    steps: tuple[Step, ...]
+    seeds: Seeds
+    arrays: tuple[Array, ...]
+
+    @staticmethod
+    def of(block: Block) -> Graph:
+        return _seeded(Program("", (block,), ()), (block,))
+
+    @property
+    def blocks(self) -> tuple[Block, ...]:
+        return tuple(_blocks(self.steps))
+
+    @property
+    def unshared(self) -> frozenset[Array]:
+        return unshared(self.arrays)
+
+    def temporaries(self) -> Temporaries:
+        return Temporaries([*self.arrays, *self.program.outputs])
+
+
+def build_graph(program: Program) -> Graph:
+    program = with_symbols(program)
+    steps = gather_blocks(program.steps, Temporaries(arrays_in(program.steps)))
+    return _seeded(program, with_recomputable_outputs(steps))
+
+
+def time_tiled(graph: Graph, factor: int) -> Graph:
+    """The graph of the same program, with each innermost loop taking `factor` steps a trip."""
+    program, tiles = graph.program, set[Loop]()
+    steps = unrolled(program.steps, factor, tiles)
+    steps = gather_blocks(steps, Temporaries(arrays_in(program.steps)), tiles)
+    return _seeded(program, with_staged_outputs(steps, tiles))
+
+
+def _seeded(program: Program, steps: Sequence[Step]) -> Graph:
+    seeds: Seeds = {}
+    return Graph(program, without_seeds(steps, seeds), seeds, tuple(arrays_in(steps)))
+
+
+def _blocks(steps: Sequence[Step]) -> Iterator[Block]:
+    for step in steps:
+        if isinstance(step, Loop):
+            yield from _blocks(step.body)
+        elif isinstance(step, Block):
+            yield step
