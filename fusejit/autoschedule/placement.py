@@ -21,9 +21,8 @@ from fusejit.autoschedule.rules import (
     repeats,
     rows_of,
 )
-from fusejit.ir.expr import Load
 from fusejit.ir.index import Index, Var, dense_strides
-from fusejit.ir.program import Array, Stage
+from fusejit.ir.program import Array, Load, Stage
 from fusejit.ir.rewrite import post_order
 from fusejit.ir.simplify import substitute
 from fusejit.schedule.handle import StageHandle

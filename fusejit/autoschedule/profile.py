@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from fusejit.autoschedule.footprints import is_short, trend
-from fusejit.ir.expr import Apply, Expr, Load, Position, Select
+from fusejit.ir.expr import Apply, Expr, Position, Select
 from fusejit.ir.index import ONE, Binary, Index, Var, indices
-from fusejit.ir.program import Array, Stage, Write
+from fusejit.ir.program import Array, Load, Stage, Write
 from fusejit.ir.ranges import evaluate, fails, holds
 from fusejit.ir.rewrite import post_order, walk
 from fusejit.ir.simplify import substitute

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from fusejit.ir.expr import Load, Reduce
 from fusejit.ir.index import Div, Index, Var
-from fusejit.ir.program import Array, Loop, Stage, Step, Write
+from fusejit.ir.program import Array, Load, Loop, Stage, Step, Write
 from fusejit.ir.ranges import volume
+from fusejit.ir.reducer import Reduce
 from fusejit.ir.rewrite import walk
 
 # Axes up to these lengths keep constant extents, so that their loops unroll.

@@ -8,9 +8,9 @@ from fusejit.graph.liveness import arrays_in, arrays_read, leaves, unshared, wit
 from fusejit.graph.regions import Region, is_thin
 from fusejit.graph.temporaries import Temporaries
 from fusejit.graph.versions import Version
-from fusejit.ir.expr import Expr, Load, load
-from fusejit.ir.program import Array, Block, Loop, Stage, Step, Write
-from fusejit.ir.rewrite import loads, post_order, rewrite, walk
+from fusejit.ir.expr import Expr
+from fusejit.ir.program import Array, Block, Load, Loop, Stage, Step, Write, load, loads
+from fusejit.ir.rewrite import post_order, rewrite, walk
 
 _MOST_PIECES = 32
 

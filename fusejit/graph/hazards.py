@@ -3,10 +3,8 @@
 from collections.abc import Sequence
 
 from fusejit.graph.regions import Region
-from fusejit.ir.expr import Load
 from fusejit.ir.index import Conditions, Index
-from fusejit.ir.program import Array, Block, Stage, Write
-from fusejit.ir.rewrite import loads
+from fusejit.ir.program import Array, Block, Load, Stage, Write, loads
 from fusejit.ir.simplify import substitute
 
 

@@ -3,8 +3,7 @@
 from collections.abc import Sequence, Set
 from dataclasses import replace
 
-from fusejit.ir.expr import load
-from fusejit.ir.program import Array, Block, Loop, Stage, Step, Write
+from fusejit.ir.program import Array, Block, Loop, Stage, Step, Write, load
 from fusejit.ir.ranges import volume
 from fusejit.ir.rewrite import post_order
 

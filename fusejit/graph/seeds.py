@@ -6,9 +6,8 @@ If the loop's first kernel moves the array to its spare anyway, it can read the 
 from collections.abc import Iterator, Sequence
 
 from fusejit.graph.liveness import wholly_written
-from fusejit.ir.expr import Load
 from fusejit.ir.index import Var
-from fusejit.ir.program import Array, Block, Loop, Step, Write
+from fusejit.ir.program import Array, Block, Load, Loop, Step, Write
 
 # For the loop with each counter, the array that each of its arrays starts as a copy of.
 Seeds = dict[Var, dict[Array, Array]]

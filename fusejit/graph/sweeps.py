@@ -10,8 +10,7 @@ from dataclasses import dataclass
 from fusejit.graph.hazards import position
 from fusejit.graph.time_tiling import innermost_loops
 from fusejit.ir.index import Index, Var
-from fusejit.ir.program import Array, Block, Loop, Stage, Step, Write
-from fusejit.ir.rewrite import loads
+from fusejit.ir.program import Array, Block, Loop, Stage, Step, Write, loads
 
 
 @dataclass(frozen=True)

@@ -15,10 +15,11 @@ from fusejit.graph.axis_classes import (
     dimension,
     extent,
 )
-from fusejit.ir.expr import Expr, Load, Position, Reduce, Select, select
+from fusejit.ir.expr import Expr, Position, Select, select
 from fusejit.ir.index import ONE, ZERO, Atom, Binary, Div, Index, Lookup, Mod, Size, Var, as_index
-from fusejit.ir.program import Array, Loop, Program, Stage, Step, Write
+from fusejit.ir.program import Array, Load, Loop, Program, Stage, Step, Write
 from fusejit.ir.ranges import evaluate
+from fusejit.ir.reducer import Reduce
 from fusejit.ir.rewrite import rewrite
 from fusejit.ir.simplify import BUILDERS
 

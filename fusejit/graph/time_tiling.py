@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from fusejit.ir.expr import Expr, Load
+from fusejit.ir.expr import Expr
 from fusejit.ir.index import Index, Size, Var
-from fusejit.ir.program import Loop, Stage, Step, Write
+from fusejit.ir.program import Load, Loop, Stage, Step, Write
 from fusejit.ir.rewrite import rewrite, substitute
 from fusejit.ir.simplify import substitute as substitute_index
 

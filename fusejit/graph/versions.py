@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from fusejit.graph.regions import Region, certain, point_written_to
-from fusejit.ir.expr import Expr, Load, load, select
+from fusejit.ir.expr import Expr, select
 from fusejit.ir.index import ONE, ZERO, Index, indices
-from fusejit.ir.program import Array, Stage, Write, new_axes
+from fusejit.ir.program import Array, Load, Stage, Write, load, new_axes
 from fusejit.ir.ranges import volume
 
 

@@ -1,70 +1,25 @@
-"""Scalar expressions of indices. They are interned, so a tree of them is a graph with sharing."""
+"""Scalar expressions of indices. They are interned, so a tree of them is a graph with sharing.
+
+`Load` is in `program`, beside what it loads, and `Reduce` is in `reducer`.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from fusejit.ir.index import Conditions, Index, Var
-from fusejit.ir.interning import Interned, cached
+from fusejit.ir.index import Conditions, Index
+from fusejit.ir.index import DType as DType
+from fusejit.ir.index import Expr as Expr
+from fusejit.ir.interning import cached
 from fusejit.ir.ranges import fails, holds
-
-if TYPE_CHECKING:
-    from fusejit.ir.program import Array, Stage
-    from fusejit.ir.reducer import Reducer
-
-DType = np.dtype[Any]
 
 BOOL: DType = np.dtype(np.bool_)
 INT64: DType = np.dtype(np.int64)
-
-_NO_VARIABLES: frozenset[Var] = frozenset()
-
-
-class Expr(metaclass=Interned):
-    """Base of all nodes. Fields are given by position, because they are the interning key."""
-
-    variables: frozenset[Var]
-
-    def __post_init__(self) -> None:
-        # Found now, from the operands' own sets, so that a long chain needs no recursion.
-        free = _NO_VARIABLES
-        parts: tuple[Expr | Index, ...] = (*self.operands, *self.indices)
-        for part in parts:
-            if not part.variables <= free:
-                free = free | part.variables if free else part.variables
-        self.__dict__["variables"] = free.difference(self.bound) if self.bound else free
-
-    @property
-    def dtype(self) -> DType:
-        raise NotImplementedError
-
-    @property
-    def operands(self) -> tuple[Expr, ...]:
-        return ()
-
-    @property
-    def indices(self) -> tuple[Index, ...]:
-        return ()
-
-    @property
-    def bound(self) -> tuple[Var, ...]:
-        """The variables that this node runs over itself."""
-        return ()
-
-    @cached
-    def children(self) -> tuple[Expr, ...]:
-        """The operands, and the values that the indices look up."""
-        looked_up = (lookup.value for index in self.indices for lookup in index.lookups)
-        return (*self.operands, *looked_up)
-
-    def rebuilt(self, operands: tuple[Expr, ...], indices: tuple[Index, ...]) -> Expr:
-        """The same node on other operands and indices."""
-        return self
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -115,32 +70,6 @@ class Position(Expr):
 
     def rebuilt(self, operands: tuple[Expr, ...], indices: tuple[Index, ...]) -> Expr:
         return Position(*indices)
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Load(Expr):
-    """One element of an array, or of a component of a stage.
-
-    It must be in bounds wherever the `Select`s above it choose it.
-    """
-
-    source: Array | Stage
-    at: tuple[Index, ...]
-    component: int
-
-    @property
-    def dtype(self) -> DType:
-        return self.source.dtypes[self.component]
-
-    @property
-    def indices(self) -> tuple[Index, ...]:
-        return self.at
-
-    def rebuilt(self, operands: tuple[Expr, ...], indices: tuple[Index, ...]) -> Expr:
-        return Load(self.source, indices, self.component)
-
-    def __repr__(self) -> str:
-        return f"{self.source.name or '_'}{list(self.at)}"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -210,43 +139,9 @@ class Named(Expr):
         return Named(self.name, *operands)
 
 
-@dataclass(frozen=True, eq=False)
-class Reduce(Expr):
-    """One component of an inlined reduction: a serial loop over `axes`."""
-
-    reducer: Reducer
-    axes: tuple[Var, ...]
-    values: tuple[Expr, ...]
-    component: int
-
-    @property
-    def dtype(self) -> DType:
-        return self.values[self.component].dtype
-
-    @property
-    def operands(self) -> tuple[Expr, ...]:
-        return self.values
-
-    @property
-    def bound(self) -> tuple[Var, ...]:
-        return self.axes
-
-    def rebuilt(self, operands: tuple[Expr, ...], indices: tuple[Index, ...]) -> Expr:
-        return Reduce(self.reducer, self.axes, operands, self.component)
-
-
 def const(value: Any, dtype: DTypeLike) -> Const:
     number = np.array(value, dtype)
     return Const(number.tobytes(), number.dtype)
-
-
-def load(source: Array | Stage, at: Iterable[Index], component: int = 0) -> Load:
-    return Load(source, tuple(at), component)
-
-
-def result_at(source: Array | Stage, at: Iterable[Index]) -> Load:
-    """The last component, which is the value of a stage as the recorder makes it."""
-    return load(source, at, len(source.dtypes) - 1)
 
 
 def cast(value: Expr, dtype: DTypeLike) -> Expr:
@@ -266,3 +161,15 @@ def select(conditions: Sequence[Index], then: Expr, otherwise: Expr) -> Expr:
     if any(fails(condition) for condition in undecided):
         return otherwise
     return Select(undecided, then, otherwise)
+
+
+def __getattr__(name: str) -> object:
+    """Forwards the names that have moved, until no import uses them."""
+    if home := {
+        "Load": "program",
+        "load": "program",
+        "result_at": "program",
+        "Reduce": "reducer",
+    }.get(name):
+        return getattr(__import__(f"fusejit.ir.{home}", fromlist=[name]), name)
+    raise AttributeError(name)

@@ -9,12 +9,13 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+import numpy as np
 
 from fusejit.ir.interning import Interned, cached, remembered
 
-if TYPE_CHECKING:
-    from fusejit.ir.expr import Expr
+DType = np.dtype[Any]
 
 _serials = itertools.count()
 
@@ -104,6 +105,54 @@ class Max(Binary):
 
 class Xor(Binary):
     """Bitwise exclusive or of non-negative operands."""
+
+
+_NO_VARIABLES: frozenset[Var] = frozenset()
+
+
+class Expr(metaclass=Interned):
+    """Base of the scalar expressions in `expr`, which hold indices and may be held by one.
+
+    Fields are given by position, because they are the interning key.
+    """
+
+    variables: frozenset[Var]
+
+    def __post_init__(self) -> None:
+        # Found now, from the operands' own sets, so that a long chain needs no recursion.
+        free = _NO_VARIABLES
+        parts: tuple[Expr | Index, ...] = (*self.operands, *self.indices)
+        for part in parts:
+            if not part.variables <= free:
+                free = free | part.variables if free else part.variables
+        self.__dict__["variables"] = free.difference(self.bound) if self.bound else free
+
+    @property
+    def dtype(self) -> DType:
+        raise NotImplementedError
+
+    @property
+    def operands(self) -> tuple[Expr, ...]:
+        return ()
+
+    @property
+    def indices(self) -> tuple[Index, ...]:
+        return ()
+
+    @property
+    def bound(self) -> tuple[Var, ...]:
+        """The variables that this node runs over itself."""
+        return ()
+
+    @cached
+    def children(self) -> tuple[Expr, ...]:
+        """The operands, and the values that the indices look up."""
+        looked_up = (lookup.value for index in self.indices for lookup in index.lookups)
+        return (*self.operands, *looked_up)
+
+    def rebuilt(self, operands: tuple[Expr, ...], indices: tuple[Index, ...]) -> Expr:
+        """The same node on other operands and indices."""
+        return self
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -11,7 +11,7 @@ from fusejit.ir.index import Index, IndexLike, Var, as_index, indices
 from fusejit.ir.interning import cached
 from fusejit.ir.ranges import length, volume
 from fusejit.ir.reducer import Reducer
-from fusejit.ir.rewrite import loads, post_order
+from fusejit.ir.rewrite import post_order, walk
 
 # Bytes in the widest vector access.
 VECTOR_BYTES = 16
@@ -100,6 +100,32 @@ class Stage:
         return f"{self.name or '_'}{list(self.axes)} = {values}"
 
 
+@dataclass(frozen=True, eq=False, repr=False)
+class Load(Expr):
+    """One element of an array, or of a component of a stage.
+
+    It must be in bounds wherever the `Select`s above it choose it.
+    """
+
+    source: Array | Stage
+    at: tuple[Index, ...]
+    component: int
+
+    @property
+    def dtype(self) -> DType:
+        return self.source.dtypes[self.component]
+
+    @property
+    def indices(self) -> tuple[Index, ...]:
+        return self.at
+
+    def rebuilt(self, operands: tuple[Expr, ...], indices: tuple[Index, ...]) -> Expr:
+        return Load(self.source, indices, self.component)
+
+    def __repr__(self) -> str:
+        return f"{self.source.name or '_'}{list(self.at)}"
+
+
 @dataclass(frozen=True, eq=False)
 class Write:
     """`array[at] = stage[axes]` at each point of the stage. No two points hit one element.
@@ -157,6 +183,19 @@ class Program:
     name: str
     steps: tuple[Step, ...]
     outputs: tuple[Array, ...]
+
+
+def load(source: Array | Stage, at: Iterable[Index], component: int = 0) -> Load:
+    return Load(source, tuple(at), component)
+
+
+def result_at(source: Array | Stage, at: Iterable[Index]) -> Load:
+    """The last component, which is the value of a stage as the recorder makes it."""
+    return load(source, at, len(source.dtypes) - 1)
+
+
+def loads(roots: Iterable[Expr]) -> list[Load]:
+    return [node for node in walk(roots) if isinstance(node, Load)]
 
 
 def new_axes(shape: Iterable[IndexLike], letters: str = "ijklmn") -> tuple[Var, ...]:

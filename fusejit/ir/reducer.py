@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fusejit.ir.expr import BOOL, Apply, DType, Expr, const, where
+from fusejit.ir.index import Index, Var
 
 Values = tuple[Expr, ...]
 
@@ -58,6 +59,31 @@ class Reducer:
             parts.append((kind, slice(start, start + kind.width)))
             start += kind.width
         return parts
+
+
+@dataclass(frozen=True, eq=False)
+class Reduce(Expr):
+    """One component of an inlined reduction: a serial loop over `axes`."""
+
+    reducer: Reducer
+    axes: tuple[Var, ...]
+    values: tuple[Expr, ...]
+    component: int
+
+    @property
+    def dtype(self) -> DType:
+        return self.values[self.component].dtype
+
+    @property
+    def operands(self) -> tuple[Expr, ...]:
+        return self.values
+
+    @property
+    def bound(self) -> tuple[Var, ...]:
+        return self.axes
+
+    def rebuilt(self, operands: tuple[Expr, ...], indices: tuple[Index, ...]) -> Expr:
+        return Reduce(self.reducer, self.axes, operands, self.component)
 
 
 @dataclass(frozen=True)

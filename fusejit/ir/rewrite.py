@@ -6,7 +6,7 @@ from operator import attrgetter
 from typing import TypeVar
 
 from fusejit.ir import simplify
-from fusejit.ir.expr import Expr, Load
+from fusejit.ir.expr import Expr
 from fusejit.ir.index import Atom, Index, Lookup, Var
 
 Node = TypeVar("Node")
@@ -33,10 +33,6 @@ def post_order(roots: Iterable[Node], children: Callable[[Node], Iterable[Node]]
 def walk(roots: Iterable[Expr]) -> Iterator[Expr]:
     """Each distinct subexpression, operands first. Does not enter the stages that are loaded."""
     return post_order(roots, _CHILDREN)
-
-
-def loads(roots: Iterable[Expr]) -> list[Load]:
-    return [node for node in walk(roots) if isinstance(node, Load)]
 
 
 def with_looked_up(index: Index, values: Mapping[Expr, Expr]) -> Index:
@@ -90,3 +86,10 @@ def substitute(roots: Iterable[Expr], values: Mapping[Var, Index]) -> tuple[Expr
         on_index=lambda index: simplify.substitute(index, values),
         skip=lambda node: node.variables.isdisjoint(values),
     )
+
+
+def __getattr__(name: str) -> object:
+    """Forwards the names that have moved, until no import uses them."""
+    if home := {"loads": "program"}.get(name):
+        return getattr(__import__(f"fusejit.ir.{home}", fromlist=[name]), name)
+    raise AttributeError(name)

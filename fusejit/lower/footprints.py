@@ -4,9 +4,8 @@ from collections.abc import Mapping
 
 from fusejit.ir.index import ZERO, Index, Var, as_index
 from fusejit.ir.intervals import Interval, interval, whole_range
-from fusejit.ir.program import Stage
+from fusejit.ir.program import Stage, loads
 from fusejit.ir.ranges import evaluate
-from fusejit.ir.rewrite import loads
 from fusejit.lower.boxes import unwrap
 from fusejit.lower.centre import straighten
 from fusejit.schedule.nest import Member, Nest

@@ -7,8 +7,7 @@ from dataclasses import dataclass
 
 from fusejit.errors import ScheduleError
 from fusejit.ir.index import ZERO, Index, Var
-from fusejit.ir.program import Stage
-from fusejit.ir.rewrite import loads
+from fusejit.ir.program import Stage, loads
 from fusejit.ir.simplify import substitute
 from fusejit.lower.boxes import (
     Access,

@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from functools import partial
 
-from fusejit.ir.expr import Expr, Load
+from fusejit.ir.expr import Expr
 from fusejit.ir.index import Index, Mod, Var, dot, within
-from fusejit.ir.program import Array, Stage, Write
+from fusejit.ir.program import Array, Load, Stage, Write
 from fusejit.ir.ranges import holds
 from fusejit.ir.simplify import floordiv, substitute
 from fusejit.lower.allocation import Layout

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Iterable
 
-from fusejit.ir.expr import Expr, Reduce, Select, select
+from fusejit.ir.expr import Expr, Select, select
 from fusejit.ir.index import Atom, Conditions, Index, Mod, Var
 from fusejit.ir.intervals import Interval, Running, interval, whole_range
 from fusejit.ir.ranges import UNBOUNDED, evaluate, fails, holds, lower, upper
+from fusejit.ir.reducer import Reduce
 from fusejit.ir.rewrite import rewrite
 from fusejit.ir.simplify import map_atoms, modulo
 from fusejit.lower.centre import at_centre, straighten

@@ -6,9 +6,9 @@ Guards sit on the stores and never around a producer, so barriers can go anywher
 from collections.abc import Callable, Sequence
 
 from fusejit.ir import simplify
-from fusejit.ir.expr import Expr, load
+from fusejit.ir.expr import Expr
 from fusejit.ir.index import ZERO, Index, Var, dot, product, row_major_strides
-from fusejit.ir.program import Write
+from fusejit.ir.program import Write, load
 from fusejit.lower.block_reduction import reduce_across_threads
 from fusejit.lower.frames import Frame, Level
 from fusejit.lower.halos import Inference

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 from fusejit import scalars
 from fusejit.graph.sweeps import Sweep
-from fusejit.ir.expr import Apply, Expr, Load
+from fusejit.ir.expr import Apply, Expr
 from fusejit.ir.index import Var, product
-from fusejit.ir.program import Stage, Write
+from fusejit.ir.program import Load, Stage, Write
 from fusejit.ir.ranges import evaluate, volume
 from fusejit.ir.rewrite import walk
 from fusejit.ir.simplify import unflatten

@@ -11,9 +11,10 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from fusejit.ir.expr import Apply, Const, Expr, Named, Position, Reduce, Scalar, Select, const
+from fusejit.ir.expr import Apply, Const, Expr, Named, Position, Scalar, Select, const
 from fusejit.ir.index import Conditions, Var
 from fusejit.ir.ranges import holds
+from fusejit.ir.reducer import Reduce
 from fusejit.ir.rewrite import post_order, walk, with_looked_up
 from fusejit.lower.kernel_ir import (
     SHUFFLE,

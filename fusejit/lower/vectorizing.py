@@ -5,9 +5,10 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal
 
-from fusejit.ir.expr import Expr, Reduce, Select
+from fusejit.ir.expr import Expr, Select
 from fusejit.ir.index import Index, Var
 from fusejit.ir.program import VECTOR_BYTES
+from fusejit.ir.reducer import Reduce
 from fusejit.ir.rewrite import post_order, rewrite, walk
 from fusejit.ir.simplify import modulo, specialise
 from fusejit.lower.definitions import Definitions

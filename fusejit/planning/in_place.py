@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 from itertools import takewhile
 
 from fusejit.graph.hazards import misses, position
-from fusejit.ir.expr import Expr, Load, Select
+from fusejit.ir.expr import Expr, Select
 from fusejit.ir.index import Conditions, Var
-from fusejit.ir.program import Array, Stage, Write
+from fusejit.ir.program import Array, Load, Stage, Write, loads
 from fusejit.ir.ranges import length
-from fusejit.ir.rewrite import loads, walk
+from fusejit.ir.rewrite import walk
 from fusejit.ir.simplify import substitute
 from fusejit.schedule.nest import THREAD_AXES, Member, Merge, Nest, Split
 

@@ -10,9 +10,8 @@ from fusejit.emit.code import KernelCode
 from fusejit.emit.kernel import emit
 from fusejit.graph.pipeline import Graph
 from fusejit.graph.sweeps import Sweep
-from fusejit.ir.expr import load
 from fusejit.ir.index import indices
-from fusejit.ir.program import Array, Block, Stage, Write, new_axes
+from fusejit.ir.program import Array, Block, Stage, Write, load, new_axes
 from fusejit.lower.pipeline import lower
 from fusejit.planning.sequence import BlockCode
 from fusejit.planning.storage import Storage, StoredBlock, StoredNest

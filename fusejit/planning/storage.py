@@ -11,8 +11,7 @@ from dataclasses import dataclass, replace
 
 from fusejit.graph.liveness import arrays_read, wholly_written
 from fusejit.graph.temporaries import Temporaries
-from fusejit.ir.expr import load
-from fusejit.ir.program import Array, Block, Stage, Write
+from fusejit.ir.program import Array, Block, Stage, Write, load
 from fusejit.planning.in_place import Reads
 from fusejit.schedule.nest import Nest, Result
 

@@ -128,7 +128,7 @@ class Emitter:
         which tells the vectoriser of its own vector versions.
         """
         if self.on_gpu:
-            return _branch_to_fallback(usual, rare, args)
+            return _branch_to_fallback(self, usual, rare, args)
         dtype, count = args[0].dtype, len(args)
 
         def define(lanes: int) -> ir.Function:
@@ -176,16 +176,17 @@ def _define_with_fallback(
     function.linkage = "weak_odr"
     _add_attributes(function, "noinline", "speculatable", *_PURE)
     builder = ir.IRBuilder(function.append_basic_block())
-    args = [Value(Emitter(builder, on_gpu=False, lanes=lanes), arg, dtype) for arg in function.args]
-    builder.ret(_branch_to_fallback(usual, rare, args).llvm)
+    emitter = Emitter(builder, on_gpu=False, lanes=lanes)
+    args = [Value(emitter, arg, dtype) for arg in function.args]
+    builder.ret(_branch_to_fallback(emitter, usual, rare, args).llvm)
 
 
 def _branch_to_fallback(
-    usual: PartialFormula, rare: Callable[..., Value], args: Sequence[Value]
+    emitter: Emitter, usual: PartialFormula, rare: Callable[..., Value], args: Sequence[Value]
 ) -> Value:
     result, failed = usual(*args)
-    builder, before = result.emitter.builder, result.emitter.builder.block
-    mask = builder.bitcast(failed.llvm, ir.IntType(result.emitter.lanes))
+    builder, before = emitter.builder, emitter.builder.block
+    mask = builder.bitcast(failed.llvm, ir.IntType(emitter.lanes))
     with builder.if_then(builder.icmp_unsigned("!=", mask, mask.type(0)), likely=False):
         # Lane by lane, so that a result does not depend on its neighbours.
         mended, mended_in = where(failed, rare(*args), result), builder.block

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from fusejit.errors import ScheduleError
-from fusejit.ir.expr import Expr, Load, load
-from fusejit.ir.program import Stage
+from fusejit.ir.expr import Expr
+from fusejit.ir.program import Load, Stage, load
 from fusejit.ir.rewrite import post_order, rewrite
 from fusejit.schedule.inlining import Inliner, element
 from fusejit.schedule.nest import Member, Nest, Site, describe

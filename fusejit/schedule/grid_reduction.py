@@ -5,9 +5,8 @@ Atomics would need one kernel less, but would round differently from run to run.
 
 import dataclasses
 
-from fusejit.ir.expr import load
 from fusejit.ir.index import Var, indices
-from fusejit.ir.program import Stage, new_axes
+from fusejit.ir.program import Stage, load, new_axes
 from fusejit.ir.ranges import evaluate
 from fusejit.schedule.domain import axis_extents
 from fusejit.schedule.gpu_limits import WARP

@@ -5,10 +5,11 @@ import math
 from collections.abc import Callable, Iterable
 
 from fusejit.errors import ScheduleError
-from fusejit.ir.expr import Apply, Expr, Load, Named, Reduce, Select
+from fusejit.ir.expr import Apply, Expr, Named, Select
 from fusejit.ir.index import Index, Var, as_index
-from fusejit.ir.program import Stage
-from fusejit.ir.rewrite import loads, post_order, rewrite, substitute, with_looked_up
+from fusejit.ir.program import Load, Stage, loads
+from fusejit.ir.reducer import Reduce
+from fusejit.ir.rewrite import post_order, rewrite, substitute, with_looked_up
 from fusejit.schedule.nest import describe
 
 # An inlined reduction with no more terms is written out, not looped over.

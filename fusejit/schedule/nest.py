@@ -6,9 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from fusejit.ir.expr import Load
 from fusejit.ir.index import Conditions
-from fusejit.ir.program import Array, Stage
+from fusejit.ir.program import Array, Load, Stage
 
 Target = Literal["cuda", "cpu"]
 Memory = Literal["local", "shared", "global"]

@@ -3,9 +3,9 @@
 import dataclasses
 from collections.abc import Sequence
 
-from fusejit.ir.expr import Expr, Load, load, select
+from fusejit.ir.expr import Expr, select
 from fusejit.ir.index import Index, Var, indices
-from fusejit.ir.program import Array, Block, Stage, new_axes
+from fusejit.ir.program import Array, Block, Load, Stage, load, new_axes
 from fusejit.ir.rewrite import post_order, rewrite, substitute
 from fusejit.schedule.domain import axis_extents, axis_values
 from fusejit.schedule.nest import BLOCK_AXES, Axis, Loops, Merge, Split

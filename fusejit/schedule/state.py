@@ -8,8 +8,7 @@ from dataclasses import dataclass, field
 
 from fusejit.errors import ScheduleError
 from fusejit.graph.pipeline import Graph
-from fusejit.ir.expr import load
-from fusejit.ir.program import Block, Stage
+from fusejit.ir.program import Block, Stage, load
 from fusejit.ir.ranges import volume
 from fusejit.ir.rewrite import post_order
 from fusejit.schedule.nest import Axis, Loops, Memory, Swizzle, Target, describe

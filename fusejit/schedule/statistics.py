@@ -7,10 +7,10 @@ schedule it as the reduction that it is, the step becomes the reducer's `finish`
 import dataclasses
 from functools import partial
 
-from fusejit.ir.expr import Expr, Load, const
-from fusejit.ir.program import Stage
+from fusejit.ir.expr import Expr, const
+from fusejit.ir.program import Load, Stage, loads
 from fusejit.ir.reducer import Values
-from fusejit.ir.rewrite import loads, rewrite, substitute
+from fusejit.ir.rewrite import rewrite, substitute
 from fusejit.schedule.inlining import Inliner
 from fusejit.schedule.state import ScheduleState, StageState, default_loops
 

@@ -12,8 +12,9 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from fusejit.errors import ScheduleError
+from fusejit.ir.program import loads
 from fusejit.ir.ranges import evaluate, volume
-from fusejit.ir.rewrite import loads, post_order
+from fusejit.ir.rewrite import post_order
 from fusejit.schedule.handle import StageHandle
 from fusejit.schedule.nest import BLOCK_AXES, Axis, Memory
 from fusejit.schedule.siblings import reduce_alike, reduces_plainly

@@ -10,8 +10,7 @@ from hypothesis import strategies as st
 
 from fusejit.driver.decorator import Fused
 from fusejit.graph.pipeline import build_graph
-from fusejit.ir.program import Loop, Program, Step
-from fusejit.ir.rewrite import loads
+from fusejit.ir.program import Loop, Program, Step, loads
 from fusejit.schedule.language import Schedule
 from fusejit.schedule.restructure import input_arrays
 from fusejit.schedule.state import ScheduleState

@@ -9,9 +9,20 @@ from fusejit.frontend.tape.addressing import Address, Addressing, Region
 from fusejit.frontend.tape.operations import COPY, UNSET, At, Definition, Reader
 from fusejit.frontend.tape.placement import place
 from fusejit.frontend.tape.trace import Access, Part, Role, Statement, Trace
-from fusejit.ir.expr import Apply, Const, Expr, Scalar, cast, load, result_at
+from fusejit.ir.expr import Apply, Const, Expr, Scalar, cast
 from fusejit.ir.index import Var, as_index, indices
-from fusejit.ir.program import Array, Line, Loop, Program, Stage, Step, Write, new_axes
+from fusejit.ir.program import (
+    Array,
+    Line,
+    Loop,
+    Program,
+    Stage,
+    Step,
+    Write,
+    load,
+    new_axes,
+    result_at,
+)
 
 
 @dataclass(frozen=True)

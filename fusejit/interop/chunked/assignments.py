@@ -13,9 +13,9 @@ from fusejit.frontend import Form, Key
 from fusejit.frontend.tape.addressing import Region
 from fusejit.frontend.tape.placement import unravel
 from fusejit.interop.chunked.arrays import lazy_array
-from fusejit.ir.expr import Expr, Load, Scalar, load, select
+from fusejit.ir.expr import Expr, Scalar, select
 from fusejit.ir.index import ZERO, Index, Var, dot, indices, within
-from fusejit.ir.program import Array, Line, Loop, Stage, Step, Write, new_axes
+from fusejit.ir.program import Array, Line, Load, Loop, Stage, Step, Write, load, new_axes
 from fusejit.ir.rewrite import rewrite
 from fusejit.ir.simplify import floordiv, modulo
 

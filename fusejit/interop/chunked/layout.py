@@ -8,10 +8,9 @@ from fractions import Fraction
 
 from dask.array.core import normalize_chunks
 
-from fusejit.ir.expr import DType, Load
+from fusejit.ir.expr import DType
 from fusejit.ir.index import Binary, Div, Index, Mod, Var
-from fusejit.ir.program import Array, Stage
-from fusejit.ir.rewrite import loads
+from fusejit.ir.program import Array, Load, Stage, loads
 
 Chunks = tuple[tuple[int, ...], ...]
 

@@ -15,9 +15,9 @@ from fusejit.frontend.tape.placement import place, unravel
 from fusejit.interop.chunked.arrays import lazy_array
 from fusejit.interop.chunked.assignments import Assignments, refusal
 from fusejit.interop.chunked.graphs import GraphBuilder, Submission, Value
-from fusejit.ir.expr import Apply, Expr, load
+from fusejit.ir.expr import Apply, Expr
 from fusejit.ir.index import indices
-from fusejit.ir.program import Stage, Write, new_axes
+from fusejit.ir.program import Stage, Write, load, new_axes
 from fusejit.scalars import DTYPES
 
 # A larger array that follows from NumPy arrays alone is lazy until Python or a library reads it.

@@ -19,9 +19,9 @@ from fusejit.interop.chunked.layout import (
     guides_of_chunks,
     guides_of_stage,
 )
-from fusejit.ir.expr import Expr, Load, Scalar, const, load, result_at
+from fusejit.ir.expr import Expr, Scalar, const
 from fusejit.ir.index import Var, as_index, indices
-from fusejit.ir.program import Array, Stage, Step, Write, new_axes
+from fusejit.ir.program import Array, Load, Stage, Step, Write, load, new_axes, result_at
 from fusejit.ir.rewrite import rewrite, substitute
 
 # A longer chain is cut, which bounds the halo and the size of one chunk's program.

@@ -12,10 +12,10 @@ from dataclasses import dataclass, replace
 from fusejit.interop.chunked.arrays import dense_array
 from fusejit.interop.chunked.windows import Window, covering
 from fusejit.ir import simplify
-from fusejit.ir.expr import INT64, Apply, Expr, Load, Position, Scalar, Select, const, select
+from fusejit.ir.expr import INT64, Apply, Expr, Position, Scalar, Select, const, select
 from fusejit.ir.index import ZERO, Atom, Index, Mod, Var, as_index
 from fusejit.ir.intervals import Interval, interval, whole_range
-from fusejit.ir.program import Array, Program, Stage, Step, Write
+from fusejit.ir.program import Array, Load, Program, Stage, Step, Write
 from fusejit.ir.ranges import span
 from fusejit.ir.rewrite import post_order, rewrite, substitute, walk
 

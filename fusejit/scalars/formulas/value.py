@@ -5,17 +5,41 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from fusejit.ir.expr import BOOL, DType
 
-if TYPE_CHECKING:
-    from fusejit.scalars.emitter import Emitter
-
 Operand: TypeAlias = "Value | float"
+
+
+class Instructions(Protocol):
+    """What formulas are written in. `emitter.Emitter` gives each its LLVM form."""
+
+    @property
+    def on_gpu(self) -> bool: ...
+    def constant(self, number: float, dtype: DType) -> Value: ...
+    def instruction(self, name: str, a: Value, b: Value) -> Value: ...
+    def arithmetic(self, name: str, a: Value, b: Value, flags: Sequence[str] = ()) -> Value: ...
+    def compare(self, symbol: str, a: Value, b: Value) -> Value: ...
+    def select(self, condition: Value, a: Value, b: Value) -> Value: ...
+    def convert(self, name: str, x: Value, dtype: DType) -> Value: ...
+    def float_to_integer(self, x: Value, dtype: DType) -> Value: ...
+    def ptx(self, instruction: str, constraints: str, x: Value, dtype: DType) -> Value: ...
+    def intrinsic(self, name: str, *args: Value, flags: Sequence[str] = ()) -> Value: ...
+    def standard(self, name: str, *args: Value) -> Value: ...
+    def repeat_until_zero(
+        self, step: Callable[..., Sequence[Value]], *start: Value
+    ) -> Sequence[Value]: ...
+    def with_fallback(
+        self,
+        name: str,
+        usual: Callable[..., tuple[Value, Value]],
+        rare: Callable[..., Value],
+        *args: Value,
+    ) -> Value: ...
 
 
 def _arithmetic(integer: str, real: str) -> Callable[[Value, Operand], Value]:
@@ -47,7 +71,7 @@ class Value:
     needs a count below the width.
     """
 
-    emitter: Emitter
+    emitter: Instructions
     llvm: Any
     dtype: DType
 
