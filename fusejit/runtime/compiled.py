@@ -54,7 +54,11 @@ def _on_disk(key: str, build: Callable[[], bytes]) -> bytes:
 def _compiler_digest() -> str:
     """Changes with the source of everything that turns a kernel's text into machine code."""
     package = Path(__file__).parent.parent
-    paths = [path for part in ("runtime", "scalars") for path in (package / part).rglob("*.py")]
+    paths = [
+        path
+        for part in ("runtime", "codegen", "scalars")
+        for path in (package / part).rglob("*.py")
+    ]
     return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(paths))).hexdigest()
 
 

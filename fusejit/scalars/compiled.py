@@ -8,10 +8,10 @@ import numpy as np
 from numba import types
 
 from fusejit.ir.expr import DType
-from fusejit.scalars.dtypes import DTYPES, FLOAT16, part_dtype, storage_dtype, type_name
+from fusejit.scalars.dtypes import DTYPES, FLOAT16, storage_dtype, type_name
 from fusejit.scalars.emitter import Emitter
 from fusejit.scalars.formulas.casts import cast
-from fusejit.scalars.formulas.value import Complex, Value
+from fusejit.scalars.llvm import apply
 from fusejit.scalars.operation import Formula, Op
 from fusejit.scalars.spelling import CONSTANTS
 from fusejit.scalars.table import OPS
@@ -61,19 +61,6 @@ def _type_call(
     result_dtype, formula = resolved
 
     def generate(context: Any, builder: Any, signature: Any, args: Sequence[Any]) -> Any:
-        emitter = make_emitter(builder)
-        result = formula(*(_wrap(emitter, *pair) for pair in zip(args, dtypes, strict=True)))
-        if isinstance(result, Value):
-            return result.llvm
-        pair = context.get_value_type(signature.return_type)(None)
-        pair = builder.insert_value(pair, result.real.llvm, 0)
-        return builder.insert_value(pair, result.imag.llvm, 1)
+        return apply(make_emitter(builder), formula, args, dtypes)
 
     return numba_type(result_dtype)(*arg_types), generate
-
-
-def _wrap(emitter: Emitter, llvm: Any, dtype: DType) -> Value | Complex:
-    if dtype.kind != "c":
-        return Value(emitter, llvm, dtype)
-    parts = (emitter.builder.extract_value(llvm, position) for position in range(2))
-    return Complex(*(Value(emitter, part, part_dtype(dtype)) for part in parts))

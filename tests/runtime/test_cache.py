@@ -9,10 +9,10 @@ import weakref
 
 import pytest
 
+from fusejit.codegen import machine
 from fusejit.runtime import cache, compiled
 from fusejit.runtime.backends import prepare
 from fusejit.runtime.counters import stats
-from fusejit.runtime.cpu import machine
 from fusejit.runtime.cpu.pool import shared_pool
 from tests.runtime.workers import add, adding, outcome, start
 

@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 import fusejit.runtime.counters as counters
+from fusejit.codegen import machine
 from fusejit.emit.code import Repeat, Scratch
-from fusejit.runtime.cpu import compiler, machine, sharing
+from fusejit.runtime.cpu import compiler, sharing
 from tests.runtime.helpers import array, arrays, counter, kernel, run, scalar
 
 both = pytest.mark.parametrize("backend", ["checker", "cpu"])

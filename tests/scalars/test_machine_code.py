@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 from fusejit import scalars
+from fusejit.codegen import machine
 from fusejit.runtime.backends import ptx
-from fusejit.runtime.cpu import machine
 from fusejit.runtime.cpu.compiler import kernel_assembly
 from fusejit.runtime.cuda.assemble import resources
 from tests.runtime.helpers import arrays, kernel

@@ -6,10 +6,11 @@ import inspect
 from llvmlite import ir
 from numba import types
 
+from fusejit.codegen import machine
 from fusejit.emit.code import KernelCode, Scratch, TaskBound
 from fusejit.ir.expr import INT64
 from fusejit.runtime import counters
-from fusejit.runtime.cpu import launcher, machine
+from fusejit.runtime.cpu import launcher
 from fusejit.runtime.cpu.layout import words_for
 from fusejit.runtime.cpu.loop_hints import LoopHints
 from fusejit.runtime.cpu.nopython import Unit

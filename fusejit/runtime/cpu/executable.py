@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from fusejit.codegen import machine
 from fusejit.emit.code import KernelCode, Launches
 from fusejit.runtime import counters
 from fusejit.runtime.compiled import compiled, kernel_key
-from fusejit.runtime.cpu import machine
 from fusejit.runtime.cpu.pool import shared_pool
 from fusejit.runtime.cpu.program import encode
 from fusejit.runtime.memory import address_of

@@ -7,8 +7,9 @@ from contextlib import suppress
 from ctypes import c_int64, c_size_t, c_void_p, py_object
 from typing import Any
 
+from fusejit.codegen import machine
 from fusejit.runtime.compiled import compiled, compiler_lock
-from fusejit.runtime.cpu import layout, machine
+from fusejit.runtime.cpu import layout
 from fusejit.runtime.cpu.sharing import MOST_THREADS
 from fusejit.runtime.forking import on_fork
 

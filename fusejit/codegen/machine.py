@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
+import llvmlite
 import llvmlite.binding as llvm
-
-from fusejit.runtime.compiled import versions
 
 
 @cache
@@ -20,7 +19,7 @@ def _processor() -> tuple[str, str]:
 
 @cache
 def machine_key() -> str:
-    return f"{llvm.get_process_triple()} {_processor()} {versions('numba', 'llvmlite')}\n"
+    return f"{llvm.get_process_triple()} {_processor()} llvmlite=={llvmlite.__version__}\n"
 
 
 def _target_machine() -> Any:

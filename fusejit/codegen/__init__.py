@@ -1,0 +1,1 @@
+"""From a kernel's AST to machine code. Internal."""
