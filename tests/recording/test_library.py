@@ -9,7 +9,7 @@ from tests.recording.phrases import parse, table
 
 NUMPY = table("""
     a @ b.T
-    np.dot(v, v)
+    np.linalg.det(a[:, :5])
     a.dot(v)
     np.einsum('ij,ij->i', a, b)
     np.sort(a * 2)

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import fusejit
+from fusejit.frontend.numpy.dispatch import HANDLERS
 from tests.runtime.mock_gpu import MockArray, on_host
 
 X = np.linspace(1, 2, 40, dtype=np.float32)
@@ -231,13 +232,15 @@ def test_results_have_the_callers_type(mock_gpu, monkeypatch, name):
 
 def spectrum(x):
     power = np.fft.rfft(x * 2, axis=0).real + 1
-    return power / (power @ power)
+    return power / np.dot(power, power)
 
 
 def test_library_calls_on_cupy_arrays_go_to_cupy(mock_gpu, monkeypatch):
     cupy, kind = pretend_library("cupy", monkeypatch)
     cupy.fft = SimpleNamespace(rfft=lambda x, axis: kind(mock_gpu, np.fft.rfft(x.values)))
-    cupy.matmul = lambda a, b: kind(mock_gpu, a.values @ b.values)
+    # As for a product that is left to the library.
+    monkeypatch.delitem(HANDLERS, np.dot)
+    cupy.dot = lambda a, b: kind(mock_gpu, a.values @ b.values)
     np.testing.assert_array_equal(fuse(spectrum)(kind(mock_gpu, X)).values, spectrum(X))
     assert (mock_gpu.uploaded, mock_gpu.downloaded) == (0, X.itemsize)
 

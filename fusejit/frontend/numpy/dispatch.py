@@ -43,7 +43,7 @@ def records(*functions: object, creates: bool = False) -> Callable[[Handler], Ha
 def handler_of(function: Any) -> Function | None:
     """The handler for a function, a ufunc or a ufunc's method."""
     if isinstance(function, np.ufunc):
-        return partial(HANDLERS[np.ufunc.__call__], function)
+        return HANDLERS.get(function) or partial(HANDLERS[np.ufunc.__call__], function)
     if isinstance(ufunc := getattr(function, "__self__", None), np.ufunc):
         handler = HANDLERS.get(getattr(np.ufunc, function.__name__, None))
         return handler and partial(handler, ufunc)

@@ -3,6 +3,7 @@
 from fusejit.frontend.numpy.functions import (  # noqa: F401
     borrowed,
     composite,
+    contractions,
     conversions,
     creation,
     elementwise,

@@ -129,11 +129,3 @@ def diag(session: Session, v: Any, k: int = 0) -> Any:
     if np.ndim(v) != 2:
         raise Unrecordable("there is no kernel that builds a diagonal matrix")
     return as_array(session, v).diagonal(k)
-
-
-@records(np.dot, np.ndarray.dot, np.inner)
-def dot(session: Session, a: Any, b: Any) -> Any:
-    """Only a product with a scalar fuses. BLAS does the others better."""
-    if np.ndim(a) and np.ndim(b):
-        raise Unrecordable(NO_KERNEL)
-    return np.multiply(as_array(session, a), as_array(session, b))

@@ -17,7 +17,7 @@ from fusejit.frontend.numpy.array import (
 )
 from fusejit.frontend.numpy.library import constant_array, plain
 from fusejit.frontend.numpy.nesting import leaves, map_leaves
-from fusejit.frontend.tape.deduction import contents, is_deducible
+from fusejit.frontend.tape.deduction import contents, is_constant, is_deducible
 from fusejit.frontend.tape.forms import Form, Shape, dense, order_like
 from fusejit.frontend.tape.operations import COPY
 from fusejit.frontend.tape.ops import Number, Operand, Varying, View
@@ -99,6 +99,12 @@ def python_value(session: Session, value: Any) -> Any:
         return plain(leaf)
 
     return map_leaves(value, read)
+
+
+def leave_constants(session: Session, *arrays: Recorded) -> None:
+    """Send work on Python's own values to NumPy, whose result is again a constant."""
+    if all(is_constant(session, view_of(session, array)) for array in arrays):
+        raise Unrecordable("its arrays are constants")
 
 
 def as_shape(session: Session, shape: Any) -> Shape:

@@ -58,7 +58,8 @@ COMPARISONS = dict(zip(("lt", "le", "gt", "ge", "eq", "ne"), COMPARING, strict=T
 UNARY = {"neg": np.negative, "pos": np.positive, "abs": np.absolute, "invert": np.invert}
 
 for _name, _ufunc in (ARITHMETIC | COMPARISONS | UNARY).items():
-    records(getattr(operator, f"__{_name}__"))(partial(_operate, _ufunc))
+    if _ufunc is not np.matmul:
+        records(getattr(operator, f"__{_name}__"))(partial(_operate, _ufunc))
 for _name, _ufunc in ARITHMETIC.items():
     records(getattr(operator, f"__i{_name}__"))(partial(_operate_in_place, _ufunc))
 records(divmod)(partial(_operate, np.divmod))
