@@ -1,14 +1,16 @@
 """A fusing JIT for NumPy code. Only the names in `__all__` and `fusejit.testing` are public."""
 
 import importlib
-from types import ModuleType
+from typing import TYPE_CHECKING
 
 from fusejit.driver.decorator import fuse
 from fusejit.errors import FusejitError, KernelError, NotFusible, ScheduleError
-from fusejit.explain.plan import Kernel, Plan
-from fusejit.frontend.numpy.windows import gather, shift
-from fusejit.lower.buffers import Buffer
-from fusejit.runtime.counters import stats
+
+if TYPE_CHECKING:
+    from fusejit.explain.plan import Kernel, Plan
+    from fusejit.frontend.numpy.windows import gather, shift
+    from fusejit.lower.buffers import Buffer
+    from fusejit.runtime.counters import stats
 
 __version__ = "0.1.0"
 
@@ -26,9 +28,24 @@ __all__ = [
     "stats",
 ]
 
+# These are imported when first asked for, so that a program pays only for what it uses.
+_HOMES = {
+    "Buffer": "fusejit.lower.buffers",
+    "Kernel": "fusejit.explain.plan",
+    "Plan": "fusejit.explain.plan",
+    "gather": "fusejit.frontend.numpy.windows",
+    "shift": "fusejit.frontend.numpy.windows",
+    "stats": "fusejit.runtime.counters",
+}
 
-def __getattr__(name: str) -> ModuleType:
-    # It needs Hypothesis, so it is imported only when asked for.
+
+def __getattr__(name: str) -> object:
     if name == "testing":
         return importlib.import_module("fusejit.testing")
-    raise AttributeError(f"module 'fusejit' has no attribute {name!r}")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'fusejit' has no attribute {name!r}")
+    return globals().setdefault(name, getattr(importlib.import_module(_HOMES[name]), name))
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_HOMES})

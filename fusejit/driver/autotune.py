@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from fusejit.driver.options import Options
 from fusejit.driver.trials import Trial
-from fusejit.frontend import Segment
+from fusejit.frontend.recorder import Segment
 from fusejit.ir.program import Program
 from fusejit.runtime import cache
 from fusejit.runtime.backends import Backend, Executable, prepare

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
-from fusejit import frontend
 from fusejit.driver import foreign, plans
 from fusejit.driver.options import Options
 from fusejit.driver.pace import Pace, Tally, call_plain
+from fusejit.frontend import recorder
 from fusejit.frontend.replay import MISS, Replays
 from fusejit.frontend.replay.actions import Runner
 from fusejit.runtime.backends import Backend, Executable
@@ -17,7 +17,7 @@ class Caller:
     """What one fused function has learnt on one backend."""
 
     def __init__(
-        self, backend: Backend, options: Options, memory: frontend.Memory = frontend.HOST
+        self, backend: Backend, options: Options, memory: recorder.Memory = recorder.HOST
     ) -> None:
         self._backend = backend
         self._options = options
@@ -35,7 +35,7 @@ class Caller:
             return call_plain(spell, fn, args, kwargs)
         return self._record(fn, args, kwargs, self._memory)
 
-    def _runner(self, executable: Executable, memory: frontend.Memory) -> Runner:
+    def _runner(self, executable: Executable, memory: recorder.Memory) -> Runner:
         return executable.run
 
     def _record(
@@ -43,14 +43,14 @@ class Caller:
         fn: Callable[..., Any],
         args: tuple[Any, ...],
         kwargs: dict[str, Any],
-        memory: frontend.Memory,
+        memory: recorder.Memory,
     ) -> Any:
         pace, tally = self._pace, Tally()
         if pace and self._replays.misses == 0:
             pace.restore_trust()
         capture = self._replays.capture(fn, args, kwargs)
 
-        def run(segment: frontend.Segment) -> None:
+        def run(segment: recorder.Segment) -> None:
             executable = plans.find(segment, self._backend, self._options)
             if executable is None and (pace is None or pace.should_plan(segment)):
                 with capture.tripwires.paused(), tally.planning():
@@ -66,7 +66,7 @@ class Caller:
             count_library_call()
             tally.add_library_call()
 
-        options = frontend.Options(
+        options = recorder.Options(
             run,
             self._options.strict,
             may_give_up=pace is not None,
@@ -74,7 +74,7 @@ class Caller:
             memory=memory,
         )
         with capture.tripwires:
-            call = frontend.record(fn, args, kwargs, options)
+            call = recorder.record(fn, args, kwargs, options)
         expects_replay = self._replays.learn(capture, call)
         if pace and not expects_replay and (call.gave_up or tally.cost > tally.saving):
             pace.begin_plain_spell(args, tally)

@@ -7,15 +7,27 @@ import os
 import sys
 from collections.abc import Callable
 from types import FunctionType, MethodType
-from typing import Any, Concatenate, Generic, ParamSpec, Self, TypedDict, TypeVar, Unpack, overload
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    Concatenate,
+    Generic,
+    ParamSpec,
+    Self,
+    TypedDict,
+    TypeVar,
+    Unpack,
+    overload,
+)
 
-from fusejit.driver.caller import Caller
-from fusejit.driver.explaining import explain
 from fusejit.driver.options import Options, ScheduleFunction
-from fusejit.explain.plan import Plan
-from fusejit.frontend import is_recording
-from fusejit.frontend.replay import Transparent
+from fusejit.frontend.current import THREAD, Transparent
 from fusejit.runtime.backends import Backend, choose_backend, gpu_obstacle
+
+# Decorating loads as little as it can, so the rest is imported where it is first needed.
+if TYPE_CHECKING:
+    from fusejit.driver.caller import Caller
+    from fusejit.explain.plan import Plan
 
 P = ParamSpec("P")
 Rest = ParamSpec("Rest")
@@ -40,7 +52,7 @@ class Fused(Transparent, Generic[P, R]):
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         result: R
-        if is_recording() or os.environ.get("FUSEJIT_DISABLE", "0") not in ("0", ""):
+        if THREAD.session or os.environ.get("FUSEJIT_DISABLE", "0") not in ("0", ""):
             result = self.__wrapped__(*args, **kwargs)
         else:
             backend = choose_backend(self._options.backend)
@@ -51,6 +63,8 @@ class Fused(Transparent, Generic[P, R]):
 
     def explain(self, /, *args: P.args, **kwargs: P.kwargs) -> Plan:
         """Lower a call without compiling it or changing its arguments."""
+        from fusejit.driver.explaining import explain
+
         return explain(self.__wrapped__, args, kwargs, self._options)
 
     @overload
@@ -100,6 +114,8 @@ def _from_main(qualified_name: str, twin: FunctionType, options: Options) -> obj
 
 def _new_caller(backend: Backend, options: Options) -> Caller:
     if backend != "cuda" or gpu_obstacle():
+        from fusejit.driver.caller import Caller
+
         return Caller(backend, options)
     from fusejit.driver.gpu import GpuCaller
 

@@ -8,11 +8,11 @@ from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from fusejit import frontend
 from fusejit.driver import autotune, foreign
 from fusejit.driver.options import Options
 from fusejit.explain.plan import Plan
 from fusejit.explain.report import Report, Segment
+from fusejit.frontend import recorder
 from fusejit.frontend.python.sites import name_of
 from fusejit.frontend.replay.purity import is_plain_class
 from fusejit.ir.program import Program
@@ -43,7 +43,7 @@ def _explain_on_host(
     planned: dict[Hashable, tuple[Program, PlannedProgram]] = {}
     runs: Counter[Hashable] = Counter()
 
-    def plan(segment: frontend.Segment) -> None:
+    def plan(segment: recorder.Segment) -> None:
         runs[segment.key] += 1
         if segment.key not in planned:
             program = segment.program
@@ -53,7 +53,7 @@ def _explain_on_host(
                 result = options.plan(program, backend)
             planned[segment.key] = program, result
 
-    call = frontend.record(fn, args, kwargs, frontend.Options(plan, options.strict, explain=True))
+    call = recorder.record(fn, args, kwargs, recorder.Options(plan, options.strict, explain=True))
     report = Report(
         name=name_of(fn),
         backend=backend,

@@ -6,11 +6,11 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from fusejit import frontend
 from fusejit.driver import plans
 from fusejit.driver.options import Options
 from fusejit.explain.plan import Plan
 from fusejit.explain.report import Report
+from fusejit.frontend import recorder
 from fusejit.frontend.numpy.nesting import leaves
 from fusejit.frontend.python.reach import Walk
 from fusejit.frontend.python.sites import home_package, name_of
@@ -36,18 +36,18 @@ def call(options: Options, fn: Function, args: Args, kwargs: Kwargs) -> Any:
         return on_data(partial(call, options), fn, args, kwargs)
     backend = choose_backend(options.backend)
 
-    def run(segment: frontend.Segment) -> None:
+    def run(segment: recorder.Segment) -> None:
         executable = plans.find(segment, backend, options) or plans.build(segment, backend, options)
         executable.run(segment.arrays(), segment.scalars)
 
-    recording = frontend.Options(
+    recording = recorder.Options(
         run, options.strict, on_library_call=lambda _: count_library_call()
     )
     if _reaches_dask(fn, args, kwargs):
         from fusejit.interop.chunked import calls
 
         return calls.call(fn, args, kwargs, _settings(options), recording)
-    return frontend.record(fn, args, kwargs, recording).result
+    return recorder.record(fn, args, kwargs, recording).result
 
 
 def explain(
@@ -58,7 +58,7 @@ def explain(
 
         if _is_left_to_xarray(options, fn, args, kwargs):
             reason = "a call on xarray objects and Dask arrays is fused only under strict=True"
-            left = frontend.LibraryCall("the whole call", None, reason)
+            left = recorder.LibraryCall("the whole call", None, reason)
             name = name_of(fn)
             return Plan(Report(name, choose_backend(options.backend), (), (left,)))
         return on_data(partial(explain, options, explain_plainly), fn, *copied(args, kwargs))

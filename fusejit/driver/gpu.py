@@ -10,7 +10,7 @@ from fusejit.driver.caller import Caller
 from fusejit.driver.device_arrays import Survey
 from fusejit.driver.gpu_memory import DirectMemory, GpuMemory, MirroredMemory, ThreadsMemory
 from fusejit.driver.options import Options
-from fusejit.frontend import Memory
+from fusejit.frontend.recorder import Memory
 from fusejit.frontend.replay import MISS
 from fusejit.frontend.replay.actions import Runner
 from fusejit.runtime.backends import Executable

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fusejit.frontend import Form, Memory
+from fusejit.frontend.recorder import Form, Memory
 from fusejit.frontend.tape.overlap import are_disjoint
 from fusejit.ir.program import VECTOR_BYTES
 from fusejit.runtime.cuda.cupy_calls import call_counterpart, has_counterpart

@@ -6,13 +6,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from fusejit.ir.program import Program
 from fusejit.runtime.backends import Backend, choose_backend, target_of
 
 if TYPE_CHECKING:
     from fusejit.compile import PlannedProgram
+    from fusejit.ir.program import Program
 
 ScheduleFunction = Callable[[Any], object]
 
@@ -31,7 +29,7 @@ class Options:
         if self.schedule is not None and not callable(self.schedule):
             raise TypeError(f"schedule must be a function of one argument, not {self.schedule!r}")
         for name in ("strict", "fastmath", "autotune"):
-            if not isinstance(value := getattr(self, name), bool | np.bool_):
+            if not isinstance(value := getattr(self, name), bool) and not _is_numpy_bool(value):
                 raise TypeError(f"{name} must be True or False, not {value!r}")
 
     @property
@@ -44,3 +42,9 @@ class Options:
         from fusejit.compile import plan_program
 
         return plan_program(program, target_of(backend), self.schedule, self.fastmath, variant)
+
+
+def _is_numpy_bool(value: object) -> bool:
+    import numpy as np
+
+    return isinstance(value, np.bool_)

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from fusejit.frontend import Segment
+from fusejit.frontend.recorder import Segment
 from fusejit.frontend.tape.trace import statements
 
 # Rough costs in seconds. Only their ratios matter.

@@ -6,7 +6,7 @@ from collections.abc import Hashable
 
 from fusejit.driver import autotune
 from fusejit.driver.options import Options
-from fusejit.frontend import Segment
+from fusejit.frontend.recorder import Segment
 from fusejit.runtime.backends import Backend, Executable, prepare
 from fusejit.runtime.forking import on_fork
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fusejit.frontend import Segment
+from fusejit.frontend.recorder import Segment
 from fusejit.frontend.tape.overlap import twins
 from fusejit.ir.program import Loop, Stage, Step
 from fusejit.runtime.backends import Executable, SelfTiming

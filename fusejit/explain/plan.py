@@ -8,7 +8,7 @@ from pathlib import Path
 from fusejit.emit.code import KernelCode, Triple
 from fusejit.explain import page, text
 from fusejit.explain.report import Report
-from fusejit.frontend import LibraryCall
+from fusejit.frontend.recorder import LibraryCall
 from fusejit.lower.buffers import Buffer
 from fusejit.runtime import backends
 

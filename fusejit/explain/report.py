@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from fusejit.emit.code import KernelCode
 from fusejit.explain.traffic import fused_bytes, numpy_bytes
-from fusejit.frontend import LibraryCall
+from fusejit.frontend.recorder import LibraryCall
 from fusejit.ir.program import Loop, Program, Stage, Step
 from fusejit.runtime import steps
 

@@ -1,12 +1,16 @@
 """The four backends, and the choice among them. Each is imported only when it is used."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Sequence
-from typing import Any, Literal, Protocol, get_args, runtime_checkable
+from typing import TYPE_CHECKING, Any, Literal, Protocol, get_args, runtime_checkable
 
-from fusejit.emit.code import KernelCode, Launches
 from fusejit.runtime.cuda.probe import gpu_obstacle, require_gpu
-from fusejit.schedule.nest import Target
+
+if TYPE_CHECKING:
+    from fusejit.emit.code import KernelCode, Launches
+    from fusejit.schedule.nest import Target
 
 __all__ = [
     "BACKENDS",

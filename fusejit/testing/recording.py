@@ -3,8 +3,8 @@
 from collections.abc import Callable, Hashable
 from typing import Any
 
-from fusejit import frontend
 from fusejit.driver.explaining import state_kept
+from fusejit.frontend import recorder
 from fusejit.ir.program import Program
 
 
@@ -15,12 +15,12 @@ def record_segments(fn: Callable[..., Any], args: tuple[Any, ...]) -> list[Progr
     """
     segments: dict[Hashable, Program] = {}
 
-    def note(segment: frontend.Segment) -> None:
+    def note(segment: recorder.Segment) -> None:
         segments[segment.key] = segment.program
 
     try:
         with state_kept(fn, *args):
-            frontend.record(fn, args, {}, frontend.Options(note, explain=True))
+            recorder.record(fn, args, {}, recorder.Options(note, explain=True))
     except Exception:
         if not segments:
             raise

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import fusejit
-from fusejit.frontend import Options, record
+from fusejit.frontend.recorder import Options, record
 from fusejit.ir.program import Stage
 from tests.recording.oracle import assert_acts_like_numpy, normal
 

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 import fusejit
-from fusejit.frontend import Options, record, session
+from fusejit.frontend.recorder import Options, record
+from fusejit.frontend.tape import session
 from tests.recording.oracle import assert_acts_like_numpy, normal
 
 

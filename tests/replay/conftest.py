@@ -2,7 +2,7 @@ import sys
 
 import pytest
 
-import fusejit.frontend
+from fusejit.frontend import recorder
 
 
 @pytest.fixture
@@ -10,11 +10,11 @@ def recordings(monkeypatch):
     """A list that gains an entry for each call that is recorded and not replayed."""
     if sys.gettrace() is not None:
         pytest.skip("a debugger or coverage tool holds the hook that tripwires need")
-    calls, record = [], fusejit.frontend.record
+    calls, record = [], recorder.record
 
     def counted(fn, *rest):
         calls.append(fn)
         return record(fn, *rest)
 
-    monkeypatch.setattr(fusejit.frontend, "record", counted)
+    monkeypatch.setattr(recorder, "record", counted)
     return calls

@@ -27,10 +27,6 @@ from fusejit.ir.program import Line
 _MAX_ELEMENTS_AFTER_INTERRUPT = 10**9
 
 
-def is_recording() -> bool:
-    return THREAD.session is not None
-
-
 def record(
     function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any], options: Options
 ) -> Call:

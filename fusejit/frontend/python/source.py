@@ -37,7 +37,8 @@ _NAME_FIELDS: dict[type, str] = {
 }
 # Warning filters belong to the process, so two threads must not swap them at once.
 _filters = threading.RLock()
-os.register_at_fork(after_in_child=_filters._at_fork_reinit)  # type: ignore[attr-defined]
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_filters._at_fork_reinit)  # type: ignore[attr-defined]
 
 
 def definition_of(code: CodeType) -> Definition | None:

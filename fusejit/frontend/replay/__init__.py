@@ -6,8 +6,7 @@ run. `dry_run` and `varying` let numbers change between calls. `capture` puts th
 and `replays` keeps the results.
 """
 
-from fusejit.frontend.replay.reach import Transparent
 from fusejit.frontend.replay.replays import Replays
 from fusejit.frontend.replay.source import MISS
 
-__all__ = ["MISS", "Replays", "Transparent"]
+__all__ = ["MISS", "Replays"]

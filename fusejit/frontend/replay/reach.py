@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from fusejit.frontend.current import Transparent
 from fusejit.frontend.numpy.nesting import leaves
 from fusejit.frontend.python.containers import ENDS
 from fusejit.frontend.python.sites import home_package
@@ -27,12 +28,6 @@ from fusejit.ir.rewrite import post_order
 MOST_SLOTS = 4096
 # The recorder looks at only the ends of a longer list or dict.
 MOST_ITEMS = 2 * ENDS
-
-
-class Transparent:
-    """Base of wrappers whose call means exactly a call of `__wrapped__`."""
-
-    __wrapped__: Any
 
 
 # The attributes that make up each of Python's own composite objects.

@@ -9,6 +9,7 @@ from types import CodeType
 from typing import Any
 
 from fusejit.errors import NotFusible
+from fusejit.frontend.current import THREAD as THREAD
 from fusejit.frontend.tape.copies import MAX_COPIED_BYTES, Copies
 from fusejit.frontend.tape.dry_run import DryRun
 from fusejit.frontend.tape.forms import dense
@@ -37,13 +38,6 @@ class Holder:
     """Base of the recording arrays. While one lives, its buffer is wanted."""
 
     __slots__ = ()
-
-
-class _Thread(threading.local):
-    session: Session | None = None
-
-
-THREAD = _Thread()
 
 
 class Session:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from fusejit.errors import FusejitError
-from fusejit.frontend import Form, Key
+from fusejit.frontend.recorder import Form, Key
 from fusejit.frontend.tape.addressing import Region
 from fusejit.frontend.tape.placement import unravel
 from fusejit.interop.chunked.arrays import lazy_array

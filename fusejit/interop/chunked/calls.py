@@ -9,8 +9,8 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
-from fusejit import frontend
 from fusejit.explain.report import Report, Segment
+from fusejit.frontend import recorder
 from fusejit.frontend.python.containers import put
 from fusejit.frontend.python.reach import Walk
 from fusejit.frontend.python.sites import home_package, name_of
@@ -27,18 +27,18 @@ def call(
     args: tuple[Any, ...],
     kwargs: dict[str, Any],
     settings: Settings,
-    plainly: frontend.Options,
+    plainly: recorder.Options,
 ) -> Any:
     """Until the function uses one of the Dask arrays, its work is done `plainly`, at once."""
     with closing(DaskMemory(Submission(name_of(fn), settings))) as memory:
 
-        def run(segment: frontend.Segment) -> None:
+        def run(segment: recorder.Segment) -> None:
             if memory.is_in_use:
                 submit(memory, segment)
             else:
                 plainly.run(segment)
 
-        return frontend.record(fn, args, kwargs, replace(plainly, run=run, memory=memory)).result
+        return recorder.record(fn, args, kwargs, replace(plainly, run=run, memory=memory)).result
 
 
 def explain(
@@ -63,8 +63,8 @@ def explain(
     fn, args, kwargs = walk.through(fn, args, dict(kwargs))
     try:
         with closing(DaskMemory(submission)) as memory:
-            options = frontend.Options(partial(submit, memory), strict, memory=memory)
-            recorded = frontend.record(fn, args, kwargs, options)
+            options = recorder.Options(partial(submit, memory), strict, memory=memory)
+            recorded = recorder.record(fn, args, kwargs, options)
     finally:
         for container, key, original, _ in walk.changes:
             put(container, key, original)

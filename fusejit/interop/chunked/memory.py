@@ -9,7 +9,7 @@ import dask.array as da
 import numpy as np
 
 from fusejit.errors import FusejitError
-from fusejit.frontend import HOST, Form, Memory
+from fusejit.frontend.recorder import HOST, Form, Memory
 from fusejit.frontend.tape.forms import dense
 from fusejit.frontend.tape.placement import place, unravel
 from fusejit.interop.chunked.arrays import lazy_array

@@ -8,7 +8,7 @@ import dask.array as da
 import numpy as np
 
 from fusejit.errors import FusejitError
-from fusejit.frontend import HOST, Segment
+from fusejit.frontend.recorder import HOST, Segment
 from fusejit.frontend.tape.ops import Buffer, View
 from fusejit.frontend.tape.registry import is_exposed
 from fusejit.frontend.tape.trace import Role
