@@ -11,7 +11,7 @@ PYENV_ROOT ?= $(HOME)/.pyenv
 export PATH := $(PATH)$(subst $() :,:,$(addprefix :,$(wildcard $(PYENV_ROOT)/versions/3.*/bin)))
 
 .PHONY: demo examples test test-slow test-simulator test-newest lint format
-.PHONY: bench audit fuzz mutants gpu-check gpu-bench
+.PHONY: bench audit fuzz fuzz-python mutants gpu-check gpu-bench
 
 # Find the corners in a photograph: make demo [IMAGE=path]
 demo: $(VENV)/.has-examples
@@ -58,6 +58,9 @@ audit: $(VENV)/.has-dev
 
 fuzz: $(VENV)/.has-dev
 	$(BIN)/python -m property_tests.fuzz $(ARGS)
+
+fuzz-python: $(VENV)/.has-dev
+	$(BIN)/python -m property_tests.python_fuzzer $(ARGS)
 
 mutants: $(VENV)/.has-dev
 	$(BIN)/python -m property_tests.mutants $(ARGS)

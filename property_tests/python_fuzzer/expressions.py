@@ -177,7 +177,9 @@ CHOICES = {
         "np.vdot(np.rint($VEC1), np.rint($VEC1))": 1, "np.rint($VEC)[$mask].sum()": 1,
         "(np.rint($VEC)[:$INDEX1] @ np.rint($VEC)[:$INDEX1])": 1,
     },
-    "count": {"$mask.sum()": 2, "np.count_nonzero($vec)": 1, "np.argmax($vec)": 2, "$ivec.sum()": 2},
+    "count": {
+        "$mask.sum()": 2, "np.count_nonzero($vec)": 1, "np.argmax($vec)": 2, "$ivec.sum()": 2,
+    },
     "verdict": {
         "$mask.any()": 2, "np.all($mask)": 1, "np.abs($vec - $VEC).max() < $float": 3,
         "np.sum($VEC1 * $VEC1) > 7.3": 2, "np.linalg.norm($vec) < 2.7": 1,
@@ -191,7 +193,9 @@ CHOICES = {
         "np.array([$num for _ in range(n)], float)": 1,
     },
     "op": {"+=": 5, "-=": 3, "*=": 2},
-    "trips": {"steps": 5, "4": 2, "5": 2, "2": 1, "1, steps + 1": 1, "steps, 0, -1": 1, "0, 9, 2": 1},
+    "trips": {
+        "steps": 5, "4": 2, "5": 2, "2": 1, "1, steps + 1": 1, "steps, 0, -1": 1, "0, 9, 2": 1,
+    },
     "anything": {"$NUM": 4, "$VEC": 4, "$vec": 3, "$num": 3, "$INT": 2, "$mat": 1, "$piece": 1,
                  "$mask": 1, "$test": 1, "$COMPLEX": 2, "$COUNTER": 1, "$INDEX": 1, "$GRID": 1},
 }  # fmt: skip

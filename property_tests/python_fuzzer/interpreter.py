@@ -5,10 +5,11 @@ import math
 import numpy as np
 
 from fusejit.graph.liveness import arrays_in
-from fusejit.ir.expr import Apply, Const, Load, Named, Position, Reduce, Scalar, Select
+from fusejit.ir.expr import Apply, Const, Named, Position, Scalar, Select
 from fusejit.ir.index import Div, Lookup, Max, Min, Mod, Size, Var, Xor
-from fusejit.ir.program import Array, Loop
+from fusejit.ir.program import Array, Load, Loop
 from fusejit.ir.ranges import evaluate
+from fusejit.ir.reducer import Reduce
 from fusejit.scalars.table import OPS
 
 _INDEX_OPERATORS = {

@@ -46,10 +46,10 @@ def describe(state):
 
     def visit(path, value):
         kind = type(value)
-        if kind in (np.ndarray, list, dict) or kind.__module__ == "drawn":
-            if paths.setdefault(id(value), path) != path:
-                seen[path] = f"the same object as {paths[id(value)]}"
-                return
+        is_mutable = kind in (np.ndarray, list, dict) or kind.__module__ == "drawn"
+        if is_mutable and paths.setdefault(id(value), path) != path:
+            seen[path] = f"the same object as {paths[id(value)]}"
+            return
         seen[path] = kind.__name__
         if kind is np.ndarray:
             shared = [other for other, array in arrays.items() if np.shares_memory(array, value)]

@@ -82,7 +82,13 @@ _CHANGES = {
     "a": ["a[:] = {v}", "a[0] += 1", "a = a.copy()", "overwrite(result)"],
     "b": ["a, b = b, a", "both = {wide}\na, b = both[:n], both[1:n + 1]", "b = a"],
     "m": ["a = m[1]", "m *= -1"],
-    "grid": ["grid.dt = 2", "grid.u = {v}", "grid.old = grid.u", "grid.ticks += 3", "grid.log = []"],
+    "grid": [
+        "grid.dt = 2",
+        "grid.u = {v}",
+        "grid.old = grid.u",
+        "grid.ticks += 3",
+        "grid.log = []",
+    ],
     "doubled": ["Grid.scale = 3", "grid.scale = -1", "Grid.doubled = property(lambda g: -g.u)"],
     "box": ["box['bias'] = 0.25", "box['u'] = {v}", "box['fields'].insert(0, {v})"],
     "GAIN": ["GAIN = 2", "GAIN = np.float32(0.25)", "GAIN = -0.5"],
@@ -124,7 +130,9 @@ def draw_script(seed, profile, without=()):
     )
     functions = "\n\n\n".join([*drawer.functions, program])
     session = _session(rng, "\n".join([functions, *drawer.methods]), parameters)
-    return Script(_assembled(f"{functions}\n\n\n{session}", drawer.methods), frozenset(drawer.features))
+    return Script(
+        _assembled(f"{functions}\n\n\n{session}", drawer.methods), frozenset(drawer.features)
+    )
 
 
 def _mentions(text, name):

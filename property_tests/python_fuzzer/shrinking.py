@@ -68,7 +68,9 @@ def reproducer(case, failure):
     main = _MAIN.format(options=OPTIONS[case.engine], filename=filename)
     harness = inspect.getsource(observing).partition("\n\n")[2]
     comment = "".join(f"# {line}\n" for line in note.splitlines())
-    return f"{case.source}\n\n# {'-' * 40} The rest runs and compares.\n{comment}\n{harness}\n\n{main}"
+    return (
+        f"{case.source}\n\n# {'-' * 40} The rest runs and compares.\n{comment}\n{harness}\n\n{main}"
+    )
 
 
 def _edited(source, edits, number):

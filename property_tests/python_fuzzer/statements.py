@@ -69,7 +69,8 @@ FEATURES = {
     # Whether the trips are independent turns on the indices, and on which arrays overlap.
     "sweeps": [
         "for $+INDEX1 in range(n):\n    $VEC[$INDEX1] = $VEC[$index] * $float + $num",
-        "for $+INNER1 in range(1, n - 1):\n    $VEC[$INNER1] = $VEC[$INNER1 - 1] + $VEC[$INNER1 + 1]",
+        "for $+INNER1 in range(1, n - 1):\n"
+        "    $VEC[$INNER1] = $VEC[$INNER1 - 1] + $VEC[$INNER1 + 1]",
         "for $+INDEX1 in range(n - 2, -1, -1):\n    $VEC1[$INDEX1] -= $num * $VEC1[$INDEX1 + 1]",
         "for $+INDEX1 in range(n):\n    $VEC[$IVEC[$INDEX1] % n] += $VEC[$INDEX1]",
         "for $+INDEX1 in range(n):\n    for $+INDEX2 in range(n):\n"
@@ -136,10 +137,12 @@ FEATURES = {
     "while": [
         "$+COUNTER1 = 0\nwhile $COUNTER1 < steps:\n    $COUNTER1 += 1\n    $loop",
         "$+COUNTER1 = 0\nwhile $test and $COUNTER1 < 5:\n    $COUNTER1 += 1\n    $loop",
-        "$+COUNTER1 = 0\nwhile $COUNTER1 < 4:\n    $COUNTER1 += 1\n    $loop\nelse:\n    $statement",
+        "$+COUNTER1 = 0\nwhile $COUNTER1 < 4:\n    $COUNTER1 += 1\n    $loop\n"
+        "else:\n    $statement",
         "$+COUNTER1 = 0\nwhile True:\n    $COUNTER1 += 1\n    if $COUNTER1 > 4 or $test:\n"
         "        break\n    $loop",
-        "$+OTHER1 = $vec\nwhile len($OTHER1) > 1:\n    $OTHER1 = $OTHER1[1:] - $float * $OTHER1[:-1]\n"
+        "$+OTHER1 = $vec\nwhile len($OTHER1) > 1:\n"
+        "    $OTHER1 = $OTHER1[1:] - $float * $OTHER1[:-1]\n"
         "$+NUM = $OTHER1[0]",
         "$+OTHER1 = None\nfor _ in range($trips):\n    $loop\n    if $OTHER1 is not None:\n"
         "        $NUM += np.abs($VEC1 - $OTHER1).max()\n    $OTHER1 = $VEC1.copy()",
@@ -202,7 +205,8 @@ FEATURES = {
     ],
     "other python": [
         "with LOCK:\n    $body",
-        "$+OTHER1 = threading.Thread(target=$VEC.fill, args=($float,))\n$OTHER1.start()\n$OTHER1.join()",
+        "$+OTHER1 = threading.Thread(target=$VEC.fill, args=($float,))\n"
+        "$OTHER1.start()\n$OTHER1.join()",
         "import numpy as xp\n$+VEC1 = xp.ones(n)\n$VEC1[1:] = $VEC[:-1]",
         "match $anything:\n    case float() | int():\n        $statement\n"
         "    case np.ndarray(ndim=1):\n        $statement",

@@ -1,0 +1,45 @@
+"""Any Python script sees the same results, effects, output and errors with `fuse` as without."""
+
+import pytest
+
+from property_tests.python_fuzzer.checking import Case, Unfit, check
+from property_tests.python_fuzzer.scripts import draw_script
+from property_tests.python_fuzzer.shrinking import reproducer, shrink
+from property_tests.python_fuzzer.statements import PROFILES
+
+COUNTS = {"interpreter": 150, "tiled": 20, "checker": 5, "cpu": 10}
+
+
+def assert_clean(cases, shrinks):
+    unfit = 0
+    for case in cases:
+        try:
+            _, failure = check(case)
+        except Unfit:
+            unfit += 1
+            continue
+        if failure:
+            case, failure = shrink(case, failure) if shrinks else (case, failure)
+            pytest.fail(f"{case.name}: {failure.message}\n{reproducer(case, failure)}", False)
+    assert unfit <= 1 + len(cases) // 20
+
+
+@pytest.fixture
+def shrinks(request):
+    return request.config.getoption("--hypothesis-profile") != "unshrunk"
+
+
+@pytest.mark.parametrize("profile", PROFILES)
+@pytest.mark.parametrize("engine", COUNTS)
+def test_scripts_act_as_with_plain_numpy(engine, profile, shrinks):
+    first = 1000 * list(COUNTS).index(engine)
+    seeds = range(first, first + COUNTS[engine])
+    sources = {seed: draw_script(seed, profile, without=["errstate"]).source for seed in seeds}
+    assert_clean([Case.of(seed, source, engine) for seed, source in sources.items()], shrinks)
+
+
+@pytest.mark.xfail(strict=True, reason="kernels raise no floating-point errors")
+def test_scripts_that_ask_for_floating_point_errors():
+    scripts = {seed: draw_script(seed, "python") for seed in range(200)}
+    chosen = {seed: s.source for seed, s in scripts.items() if "errstate" in s.features}
+    assert_clean([Case.of(seed, source, "interpreter") for seed, source in chosen.items()], False)
