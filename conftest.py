@@ -1,4 +1,4 @@
-"""What every test shares: a kernel cache of its own, and the choice of backends."""
+"""What every test shares: its own kernel cache, the IR verifiers, and the choice of backends."""
 
 import os
 import tempfile
@@ -18,6 +18,7 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    os.environ.setdefault("FUSEJIT_IR", "verify")
     # xdist's workers and the tests' subprocesses inherit the folder.
     if not hasattr(config, "workerinput"):
         cache = tempfile.TemporaryDirectory(prefix="fusejit-tests-")

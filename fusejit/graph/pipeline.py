@@ -7,11 +7,14 @@ from dataclasses import dataclass
 
 from fusejit.graph.blocks import gather_blocks
 from fusejit.graph.liveness import arrays_in, unshared
+from fusejit.graph.printing import program_text
 from fusejit.graph.recomputing import with_recomputable_outputs, with_staged_outputs
 from fusejit.graph.seeds import Seeds, without_seeds
 from fusejit.graph.symbols import with_symbols
 from fusejit.graph.temporaries import Temporaries
 from fusejit.graph.time_tiling import unrolled
+from fusejit.graph.verifying import verify_program
+from fusejit.ir.passes import Passes
 from fusejit.ir.program import Array, Block, Loop, Program, Step
 
 
@@ -29,7 +32,7 @@ class Graph:
 
     @staticmethod
     def of(block: Block) -> Graph:
-        return _seeded(Program("", (block,), ()), (block,))
+        return Graph(Program("", (block,), ()), (block,), {}, tuple(arrays_in([block])))
 
     @property
     def blocks(self) -> tuple[Block, ...]:
@@ -44,22 +47,25 @@ class Graph:
 
 
 def build_graph(program: Program) -> Graph:
+    run = Passes(f"program {program.name}", program_text, verify_program)
+    run.note("as recorded", program.steps)
     program = with_symbols(program)
-    steps = gather_blocks(program.steps, Temporaries(arrays_in(program.steps)))
-    return _seeded(program, with_recomputable_outputs(steps))
+    steps = run.note("after with_symbols", program.steps)
+    steps = run(gather_blocks, steps, Temporaries(arrays_in(steps)))
+    steps = run(with_recomputable_outputs, steps)
+    seeds: Seeds = {}
+    return Graph(program, run(without_seeds, steps, seeds), seeds, tuple(arrays_in(steps)))
 
 
 def time_tiled(graph: Graph, factor: int) -> Graph:
     """The graph of the same program, with each innermost loop taking `factor` steps a trip."""
     program, tiles = graph.program, set[Loop]()
-    steps = unrolled(program.steps, factor, tiles)
-    steps = gather_blocks(steps, Temporaries(arrays_in(program.steps)), tiles)
-    return _seeded(program, with_staged_outputs(steps, tiles))
-
-
-def _seeded(program: Program, steps: Sequence[Step]) -> Graph:
+    run = Passes(f"program {program.name}, tiled by {factor},", program_text, verify_program)
+    steps = run(unrolled, program.steps, factor, tiles)
+    steps = run(gather_blocks, steps, Temporaries(arrays_in(steps)), tiles)
+    steps = run(with_staged_outputs, steps, tiles)
     seeds: Seeds = {}
-    return Graph(program, without_seeds(steps, seeds), seeds, tuple(arrays_in(steps)))
+    return Graph(program, run(without_seeds, steps, seeds), seeds, tuple(arrays_in(steps)))
 
 
 def _blocks(steps: Sequence[Step]) -> Iterator[Block]:

@@ -1,16 +1,16 @@
 """The passes of lowering, in order."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from fusejit import scalars
 from fusejit.graph.sweeps import Sweep
 from fusejit.ir.expr import Apply, Expr
-from fusejit.ir.index import Var, product
+from fusejit.ir.index import Var
+from fusejit.ir.passes import Passes
 from fusejit.ir.program import Load, Stage, Write
 from fusejit.ir.ranges import evaluate, volume
 from fusejit.ir.rewrite import walk
-from fusejit.ir.simplify import unflatten
 from fusejit.lower.allocation import allocate
 from fusejit.lower.async_copies import copy_asynchronously, drop_narrow_copies
 from fusejit.lower.barriers import place_barriers
@@ -18,23 +18,25 @@ from fusejit.lower.buffers import Buffer
 from fusejit.lower.double_buffering import double_buffer
 from fusejit.lower.footprints import measure_halos
 from fusejit.lower.halos import Inference, infer_halos
-from fusejit.lower.hardware import Hardware
 from fusejit.lower.hoisting import hoist_addresses, name_common_offsets
 from fusejit.lower.indexing import index_accesses
-from fusejit.lower.kernel_ir import Body, For, KernelIR, Let
+from fusejit.lower.kernel_ir import KernelIR
 from fusejit.lower.limits import check_local_stages, check_loops, check_memory
 from fusejit.lower.loops import build_loops
 from fusejit.lower.peeling import peel_borders
-from fusejit.lower.pinning import pin_addresses
+from fusejit.lower.pinning import OPAQUE_ZERO, pin_addresses
 from fusejit.lower.predicates import simplify_predicates
+from fusejit.lower.printing import kernel_text
 from fusejit.lower.sharing import share_values
 from fusejit.lower.sliding import slide_buffers
 from fusejit.lower.sweeping import sweep_steps
+from fusejit.lower.tasks import loop_over_tasks, task_bounds
 from fusejit.lower.tidying import name_tested_coordinates, settle_definitions, stride_thread_loops
 from fusejit.lower.transposing import transpose_squares
 from fusejit.lower.unrolling import unroll_loops, use_registers
 from fusejit.lower.unswitch import unswitch
 from fusejit.lower.vectorizing import vectorize_loops
+from fusejit.lower.verifying import KernelVerifier
 from fusejit.schedule.nest import BLOCK_AXES, THREAD_AXES, Nest, Target
 
 
@@ -48,29 +50,43 @@ def lower(
     threads = frozenset(hardware.variables(THREAD_AXES).values())
     check_local_stages(inference)
     layouts = allocate(inference)
+    tasks = () if on_gpu else task_bounds(hardware)
+    given = _parameters(inference, storage, sweep, tasks)
+    run = Passes(f"kernel for {nest.root.name}", kernel_text, KernelVerifier(given))
 
-    body = build_loops(inference, storage)
-    body = index_accesses(body, inference, layouts, storage)
-    body = slide_buffers(body, inference, layouts)
-    body = double_buffer(body, inference, layouts)
-    body = copy_asynchronously(body, inference, layouts) if on_gpu else body
+    body = run(build_loops, inference, storage)
+    body = run(index_accesses, body, inference, layouts, storage)
+    body = run(slide_buffers, body, inference, layouts)
+    body = run(double_buffer, body, inference, layouts)
+    if on_gpu:
+        body = run(copy_asynchronously, body, inference, layouts)
     check_loops(body, nest.root, on_gpu)
-    body = place_barriers(body, threads)
-    body = unswitch(body, threads)
-    body = simplify_predicates(body)
-    body = vectorize_loops(body, threads) if on_gpu else transpose_squares(peel_borders(body))
-    body = simplify_predicates(unroll_loops(body))
-    body = use_registers(body)
+    body = run(place_barriers, body, threads)
+    body = run(unswitch, body, threads)
+    body = run(simplify_predicates, body)
+    if on_gpu:
+        body = run(vectorize_loops, body, threads)
+    else:
+        body = run(peel_borders, body)
+        body = run(transpose_squares, body)
+    body = run(unroll_loops, body)
+    body = run(simplify_predicates, body)
+    body = run(use_registers, body)
     if on_gpu:
         check_memory(body, nest)
-    body = share_values(drop_narrow_copies(body))
-    body = name_tested_coordinates(body)
-    body = stride_thread_loops(body)
-    body = pin_addresses(body) if on_gpu else body
-    body = name_common_offsets(hoist_addresses(body))
-    body = sweep_steps(body, sweep) if sweep else body
-    body, tasks = (body, ()) if on_gpu else _loop_over_tasks(body, hardware)
-    body = settle_definitions(body)
+        body = run(drop_narrow_copies, body)
+    body = run(share_values, body)
+    body = run(name_tested_coordinates, body)
+    body = run(stride_thread_loops, body)
+    if on_gpu:
+        body = run(pin_addresses, body)
+    body = run(hoist_addresses, body)
+    body = run(name_common_offsets, body)
+    if sweep:
+        body = run(sweep_steps, body, sweep)
+    if tasks:
+        body = run(loop_over_tasks, body, hardware, *tasks)
+    body = run(settle_definitions, body)
 
     grid = hardware.dimensions(BLOCK_AXES)
     return KernelIR(
@@ -86,13 +102,19 @@ def lower(
     )
 
 
-def _loop_over_tasks(body: Body, hardware: Hardware) -> tuple[Body, tuple[Var, ...]]:
-    """A CPU kernel runs a range of its blocks, numbered with x varying fastest."""
-    blocks = list(hardware.variables(BLOCK_AXES).values())[::-1]
-    count = product(block.stop for block in blocks)
-    task, first, last = Var("task", count), Var("first_task", count), Var("last_task", count + 1)
-    lets = map(Let, blocks, unflatten(task.index, (block.stop for block in blocks)))
-    return (For(task, first.index, last.index, (*lets, *body)),), (first, last)
+def _parameters(
+    inference: Inference, storage: Sequence[Write], sweep: Sweep | None, tasks: Sequence[Var]
+) -> Iterator[Var]:
+    """The variables that a kernel may use without defining them."""
+    yield from (OPAQUE_ZERO, *inference.variables.hardware.variables().values(), *tasks)
+    yield from (sweep.first, sweep.last) if sweep else ()
+    # The counters of the loops around the launch.
+    for stage in (member.definition for member in (inference.nest.root, *inference.nest.members)):
+        for value in stage.body:
+            yield from value.variables.difference(stage.axes, stage.reduce_axes)
+    for write in storage:
+        for index in write.at:
+            yield from index.variables.difference(write.stage.axes)
 
 
 def _describe_buffers(inference: Inference) -> dict[str, Buffer]:
