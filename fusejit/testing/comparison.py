@@ -14,8 +14,13 @@ from numpy.typing import NDArray
 from fusejit.driver.decorator import Fused, FusedMethod, fuse
 from fusejit.errors import FusejitError
 from fusejit.testing.cloning import clone, leaves
-from fusejit.testing.recording import record_segments
-from fusejit.testing.tolerance import Tolerance, tolerance_of
+from fusejit.testing.recording import evaluated
+from fusejit.testing.tolerance import MARGIN, Noise
+
+# Errors can cancel by chance in one run, but hardly in all of these.
+_MOST_NOISY_RUNS = 32
+
+_Nearness = Callable[[NDArray[Any], NDArray[np.bool_]], Any]
 
 
 @dataclass(frozen=True)
@@ -32,8 +37,8 @@ def assert_matches_numpy(
     """Check that `fuse(fn, **options)` returns, writes and raises what `fn` does.
 
     Each runs on its own copy of `args`. Values must agree bit for bit, unless the function has
-    operations that may round differently. Those may also differ by `atol`. With no `options`, a
-    fused `fn` is checked as it is.
+    operations that may round differently. Each element may then differ by what those operations'
+    errors can do to it, and by `atol`. With no `options`, a fused `fn` is checked as it is.
     """
     __tracebackhide__ = True
     method: Any = fn
@@ -49,16 +54,10 @@ def assert_matches_numpy(
         raise actual.error or AssertionError(f"only NumPy raises {expected.error!r}")
     if unmatched := sorted(expected.values.keys() ^ actual.values.keys()):
         raise AssertionError(f"only one of NumPy and fusejit gives {unmatched[0]}")
-
-    @functools.cache
-    def tolerance() -> Tolerance:
-        if expected.error:
-            return Tolerance()
-        segments = record_segments(fused.__wrapped__, clone(args))
-        return tolerance_of(segments, fused._options.fastmath)
-
+    runs = _NoisyRuns(fused, args, atol)
     for path, wanted in expected.values.items():
-        if problem := _difference(wanted, actual.values[path], tolerance, atol, args):
+        is_near = functools.partial(runs.is_near, path)
+        if problem := _difference(wanted, actual.values[path], is_near):
             raise AssertionError(f"{path} {problem}")
     if unmatched := sorted(_overlaps(expected) ^ _overlaps(actual)):
         raise AssertionError(f"only one of NumPy and fusejit lets {unmatched[0]} share memory")
@@ -85,13 +84,7 @@ def _overlaps(outcome: _Outcome) -> set[str]:
     }
 
 
-def _difference(
-    expected: Any,
-    actual: Any,
-    tolerance: Callable[[], Tolerance],
-    atol: float,
-    args: tuple[Any, ...],
-) -> str | None:
+def _difference(expected: Any, actual: Any, is_near: _Nearness) -> str | None:
     if type(actual) is not type(expected):
         return f"is a {type(actual).__name__}, but NumPy's is a {type(expected).__name__}"
     if not isinstance(expected, np.ndarray | np.generic | float | complex):
@@ -106,12 +99,12 @@ def _difference(
         return None
     if expected.dtype.kind not in "fc":
         wrong = np.asarray(expected != actual)
-    elif (wrong := _wrong_floats(expected, actual, Tolerance(), 0, 0)).any():
-        # A sum may cancel, and then its errors are of the size of its terms.
-        inputs = (leaf for _, leaf in leaves(args, "", set()) if isinstance(leaf, np.ndarray))
-        lists = (np.array(arg) for arg in args if type(arg) is list and _are_numbers(arg))
-        scale = max(map(_largest, (expected, *inputs, *lists)))
-        wrong = _wrong_floats(expected, actual, tolerance(), scale, atol)
+    else:
+        a, b = _parts(expected), _parts(actual)
+        wrong = ((a != b) | (np.signbit(a) != np.signbit(b))) & ~(np.isnan(a) & np.isnan(b))
+        if wrong.any():
+            wrong &= ~is_near(_distance(a, b), wrong)
+        wrong = np.asarray(wrong.any(axis=0))
     if not wrong.any():
         return None
     first = tuple(np.argwhere(wrong)[0].tolist())
@@ -121,26 +114,49 @@ def _difference(
     )
 
 
-def _are_numbers(items: list[Any]) -> bool:
-    return all(isinstance(item, int | float | complex) for item in items)
+def _parts(values: Any) -> NDArray[Any]:
+    """The real parts and the imaginary parts, along a new first axis."""
+    return np.array([np.real(values), np.imag(values)], np.result_type(np.real(values), np.float64))
 
 
-def _largest(array: NDArray[Any]) -> float:
-    if array.dtype.kind not in "iufc":
-        return 0.0
-    return float(np.abs(array[np.isfinite(array)] * 1.0).max(initial=0))
+def _distance(a: NDArray[Any], b: NDArray[Any]) -> NDArray[Any]:
+    with np.errstate(all="ignore"):
+        return np.asarray(np.abs(a - b))
 
 
-def _wrong_floats(
-    expected: NDArray[Any], actual: NDArray[Any], tolerance: Tolerance, scale: float, atol: float
-) -> NDArray[np.bool_]:
-    # The result itself may be rounded to a narrower type than the operations were.
-    allowed = tolerance.relative and (tolerance.relative + float(np.finfo(expected.dtype).eps))
-    wrong = np.zeros(expected.shape, bool)
-    for part in (np.real, np.imag):
-        a, b = part(expected).astype(np.float64), part(actual).astype(np.float64)
-        same = (a == b) & ((np.signbit(a) == np.signbit(b)) | (not tolerance.signed_zeros))
-        with np.errstate(invalid="ignore"):
-            near = np.abs(a - b) < (allowed and allowed * scale + atol)
-        wrong |= ~(same | near | (np.isnan(a) & np.isnan(b)))
-    return wrong
+class _NoisyRuns:
+    """Runs of the function with errors added, made only as they are needed."""
+
+    def __init__(self, fused: Fused[..., Any], args: tuple[Any, ...], atol: float) -> None:
+        self._fused, self._args, self._atol = fused, args, atol
+        self._noisy = functools.cache(self._run)
+
+    def _run(self, number: int) -> tuple[Noise, dict[str, Any]]:
+        noise = Noise(number, self._fused._options.fastmath)
+        return noise, _run(evaluated(self._fused.__wrapped__, noise), self._args).values
+
+    def is_near(self, path: str, distance: NDArray[Any], asked: NDArray[np.bool_]) -> Any:
+        """Whether rounding can explain each `distance`. It stops once all those `asked` are."""
+        noise, quiet = self._noisy(0)
+        if not noise.has_rounded:
+            return (distance == 0) & (not noise.keeps_signed_zeros)
+
+        def movement(values: dict[str, Any]) -> Any:
+            pair = [found.get(path) for found in (quiet, values)]
+            if not all(_is_floats(value, distance.shape[1:]) for value in pair):
+                return 0.0
+            return np.nan_to_num(_distance(*map(_parts, pair)), posinf=0)
+
+        near = distance <= self._atol
+        # What moves with no error added, as a draw from a global generator does, excuses nothing.
+        is_steady = movement(self._run(0)[1]) == 0
+        for number in range(1, _MOST_NOISY_RUNS + 1):
+            if near[asked].all():
+                break
+            near |= is_steady & (distance <= MARGIN * movement(self._noisy(number)[1]) + self._atol)
+        return near
+
+
+def _is_floats(value: Any, shape: tuple[int, ...]) -> bool:
+    is_number = isinstance(value, np.ndarray | np.generic | float | complex)
+    return is_number and np.shape(value) == shape and np.asarray(value).dtype.kind in "fc"

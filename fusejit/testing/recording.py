@@ -1,4 +1,4 @@
-"""The segments that a call flushes."""
+"""Calls that are recorded, but run no kernel."""
 
 from collections.abc import Callable, Hashable
 from typing import Any
@@ -25,3 +25,14 @@ def record_segments(fn: Callable[..., Any], args: tuple[Any, ...]) -> list[Progr
         if not segments:
             raise
     return list(segments.values())
+
+
+def evaluated(fn: Callable[..., Any], perform: Callable[..., None]) -> Callable[..., Any]:
+    """`fn`, with each operation that a kernel would do handed to `perform`."""
+
+    def call(*args: Any) -> Any:
+        options = recorder.Options(lambda segment: segment.evaluate(perform))
+        with state_kept(fn):
+            return recorder.record(fn, args, {}, options).result
+
+    return call

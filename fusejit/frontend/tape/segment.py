@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any
@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from fusejit.frontend.tape.memory import Memory
-from fusejit.frontend.tape.operations import UNSET
+from fusejit.frontend.tape.operations import UNSET, Operation
 from fusejit.frontend.tape.ops import Buffer, Number, View
 from fusejit.frontend.tape.trace import Access, Part, Role, Statement, Trace, statements
 from fusejit.frontend.tape.translation import Translation, translate
@@ -68,6 +68,10 @@ class Key:
 key_of = lru_cache(maxsize=256)(Key)
 
 
+def _perform(operation: Operation, out: Any, *operands: Any) -> None:
+    operation.evaluate(out, *operands)
+
+
 @dataclass(frozen=True, eq=False)
 class Segment:
     """A trace with its buffers and numbers. `made` is what the unrolled tape made."""
@@ -106,20 +110,26 @@ class Segment:
             for slot, form, offset in self.key.translation.regions
         ]
 
-    def evaluate(self) -> None:
-        """Do the work with NumPy."""
+    def evaluate(self, perform: Callable[..., None] = _perform) -> None:
+        """Do the work with NumPy, through `perform(operation, out, *operands)`."""
         scalars, expiries = self.scalars, self.key.expiries
         with np.errstate(all="ignore"):
             for position, part in enumerate(self.key.trace.parts):
-                self._evaluate(part, scalars, ())
+                self._evaluate(part, scalars, (), perform)
                 for slot in expiries.get(position, ()):
                     self.buffers[slot].storage = None
 
-    def _evaluate(self, part: Part, scalars: Sequence[Any], counters: tuple[int, ...]) -> None:
+    def _evaluate(
+        self,
+        part: Part,
+        scalars: Sequence[Any],
+        counters: tuple[int, ...],
+        perform: Callable[..., None],
+    ) -> None:
         if not isinstance(part, Statement):
             for trip in range(part.trips):
                 for inner in part.body:
-                    self._evaluate(inner, scalars, (*counters, trip))
+                    self._evaluate(inner, scalars, (*counters, trip), perform)
             return
         operands = [
             self._array(operand, counters)
@@ -127,7 +137,7 @@ class Segment:
             else (operand.value if isinstance(operand, Const) else scalars[operand])
             for operand in part.operands
         ]
-        part.operation.evaluate(self._array(part.target, counters), *operands)
+        perform(part.operation, self._array(part.target, counters), *operands)
 
     def _array(self, access: Access, counters: Sequence[int]) -> Any:
         offset = access.offset + sum([counters[depth] * step for depth, step in access.steps])
