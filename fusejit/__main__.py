@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from importlib import metadata
 
 import fusejit
+from fusejit.backends import BACKENDS, choose_backend, gpu_obstacle
 from fusejit.explain import wording
 from fusejit.runtime import cache
-from fusejit.runtime.backends import BACKENDS, choose_backend, gpu_obstacle
 
 PACKAGES = ("numpy", "numba", "llvmlite", "numba-cuda", "cuda-toolkit")
 VARIABLES = (

@@ -16,7 +16,7 @@ from pathlib import Path
 
 from hypothesis import given, seed
 
-from fusejit.runtime.backends import BACKENDS
+from fusejit.backends import BACKENDS
 from property_tests.pairs import CPU_KERNELS_ON_CHECKER, check, scheduled_programs
 from property_tests.profiles import fewer_collections, unhurried
 from property_tests.swarm import biased

@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from fusejit.checker.requests import record_requests
 from fusejit.emit.code import Launches
 from fusejit.ir.expr import Scalar
 from fusejit.ir.index import Index, Var, as_index
 from fusejit.ir.program import VECTOR_BYTES, Array
 from fusejit.ir.ranges import evaluate, volume
-from fusejit.runtime.checker.requests import record_requests
 
 MOST_BLOCKS, SAMPLED_WORK = 4, 400_000
 SECTOR_BYTES, BANKS, BANK_BYTES = 32, 32, 4

@@ -2,11 +2,12 @@
 
 import os
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import llvmlite
 import llvmlite.binding as llvm
+from llvmlite import ir
 
 
 @cache
@@ -35,6 +36,19 @@ def _target_machine() -> Any:
     return target.create_target_machine(name, features, opt=3, reloc=relocation, jit=True)
 
 
+@cache
+def _compiling_machine() -> Any:
+    return _target_machine()
+
+
+def new_module() -> ir.Module:
+    """An empty module that has this processor's sizes and alignments."""
+    module = ir.Module()
+    module.triple = llvm.get_process_triple()
+    module.data_layout = str(_compiling_machine().target_data)
+    return module
+
+
 def optimise(assembly: str) -> Any:
     module = llvm.parse_assembly(assembly)
     module.verify()
@@ -61,6 +75,8 @@ class NativeCode:
         return address
 
 
+# Plans for other sizes load the same code. What they still use outlives its place here.
+@lru_cache(maxsize=512)
 def load(code: bytes) -> NativeCode:
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target_machine())
     engine.add_object_file(llvm.ObjectFileRef.from_data(code))

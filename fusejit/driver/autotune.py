@@ -10,12 +10,12 @@ import warnings
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from fusejit.backends import Backend, Executable, prepare
 from fusejit.driver.options import Options
 from fusejit.driver.trials import Trial
 from fusejit.frontend.recorder import Segment
 from fusejit.ir.program import Program
 from fusejit.runtime import cache
-from fusejit.runtime.backends import Backend, Executable, prepare
 
 if TYPE_CHECKING:
     from fusejit.compile import PlannedProgram

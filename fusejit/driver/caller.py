@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from typing import Any
 
+from fusejit.backends import Backend, Executable
 from fusejit.driver import foreign, plans
 from fusejit.driver.options import Options
 from fusejit.driver.pace import Pace, Tally, call_plain
 from fusejit.frontend import recorder
 from fusejit.frontend.replay import MISS, Replays
 from fusejit.frontend.replay.actions import Runner
-from fusejit.runtime.backends import Backend, Executable
 from fusejit.runtime.counters import count_library_call
 
 

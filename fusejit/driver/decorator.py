@@ -20,9 +20,9 @@ from typing import (
     overload,
 )
 
+from fusejit.backends import Backend, choose_backend, gpu_obstacle
 from fusejit.driver.options import Options, ScheduleFunction
 from fusejit.frontend.current import THREAD, Transparent
-from fusejit.runtime.backends import Backend, choose_backend, gpu_obstacle
 
 # Decorating loads as little as it can, so the rest is imported where it is first needed.
 if TYPE_CHECKING:

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from fusejit.backends import choose_backend, gpu_obstacle
 from fusejit.driver import autotune, foreign
 from fusejit.driver.options import Options
 from fusejit.explain.plan import Plan
@@ -16,7 +17,6 @@ from fusejit.frontend import recorder
 from fusejit.frontend.python.sites import name_of
 from fusejit.frontend.replay.purity import is_plain_class
 from fusejit.ir.program import Program
-from fusejit.runtime.backends import choose_backend, gpu_obstacle
 
 if TYPE_CHECKING:
     from fusejit.compile import PlannedProgram

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from fusejit.backends import choose_backend
 from fusejit.driver import plans
 from fusejit.driver.options import Options
 from fusejit.explain.plan import Plan
@@ -14,7 +15,6 @@ from fusejit.frontend import recorder
 from fusejit.frontend.numpy.nesting import leaves
 from fusejit.frontend.python.reach import Walk
 from fusejit.frontend.python.sites import home_package, name_of
-from fusejit.runtime.backends import choose_backend
 from fusejit.runtime.counters import count_library_call
 
 Function = Callable[..., Any]

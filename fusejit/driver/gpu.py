@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from fusejit.backends import Executable
 from fusejit.driver.caller import Caller
 from fusejit.driver.device_arrays import Survey
 from fusejit.driver.gpu_memory import DirectMemory, GpuMemory, MirroredMemory, ThreadsMemory
@@ -13,7 +14,6 @@ from fusejit.driver.options import Options
 from fusejit.frontend.recorder import Memory
 from fusejit.frontend.replay import MISS
 from fusejit.frontend.replay.actions import Runner
-from fusejit.runtime.backends import Executable
 from fusejit.runtime.cuda.executable import CudaExecutable
 from fusejit.runtime.cuda.foreign import describe
 from fusejit.runtime.cuda.mirrors import Mirrors

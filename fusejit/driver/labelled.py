@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 import numpy as np
 import xarray as xr
 
+from fusejit.forking import fork_safe_lock
 from fusejit.frontend.numpy.array import Recorded
 from fusejit.frontend.numpy.dispatch import enter_nearest_line
 from fusejit.frontend.numpy.library import plain
@@ -21,7 +22,6 @@ from fusejit.frontend.python.containers import entries, put
 from fusejit.frontend.python.reach import Walk
 from fusejit.frontend.python.sites import home_package, name_of
 from fusejit.frontend.tape.session import THREAD
-from fusejit.runtime.forking import fork_safe_lock
 
 R = TypeVar("R")
 # All the ducks of one call that are still alive.

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from fusejit.runtime.backends import Backend, choose_backend, target_of
+from fusejit.backends import Backend, choose_backend, target_of
 
 if TYPE_CHECKING:
     from fusejit.compile import PlannedProgram

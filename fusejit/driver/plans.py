@@ -4,11 +4,11 @@ import threading
 from collections import OrderedDict
 from collections.abc import Hashable
 
+from fusejit.backends import Backend, Executable, prepare
 from fusejit.driver import autotune
 from fusejit.driver.options import Options
+from fusejit.forking import on_fork
 from fusejit.frontend.recorder import Segment
-from fusejit.runtime.backends import Backend, Executable, prepare
-from fusejit.runtime.forking import on_fork
 
 MOST_PLANS = 256
 

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from fusejit.backends import Executable, SelfTiming
 from fusejit.frontend.recorder import Segment
 from fusejit.frontend.tape.overlap import twins
 from fusejit.ir.program import Loop, Stage, Step
-from fusejit.runtime.backends import Executable, SelfTiming
 
 
 class Trial:

@@ -5,12 +5,12 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
+from fusejit import backends
 from fusejit.emit.code import KernelCode, Triple
 from fusejit.explain import page, text
 from fusejit.explain.report import Report
 from fusejit.frontend.recorder import LibraryCall
 from fusejit.lower.buffers import Buffer
-from fusejit.runtime import backends
 
 
 class Kernel:

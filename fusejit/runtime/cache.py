@@ -1,15 +1,22 @@
 """Compiled code on disk: one write-once file for each key, private to the user.
 
 Entries appear by renaming and carry a checksum, so no reader needs a lock and none can be given
-a partial or damaged one. A cache that cannot be used is skipped.
+a partial or damaged one. A cache that cannot be used is skipped. Every key is taken
+together with the installation, so that nothing outlives an edit or an upgrade.
 """
 
 import hashlib
 import os
 import stat
+import sys
 import tempfile
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
+
+import numpy as np
+
+from fusejit.runtime.installation import Sources
 
 MOST_BYTES = 256 << 20
 
@@ -27,7 +34,36 @@ def folder() -> Path:
 
 
 def load(key: str) -> bytes | None:
-    path = _path(key)
+    installation = _installation()
+    return None if installation is None else _read(_path(installation + key))
+
+
+def store(key: str, data: bytes) -> None:
+    installation = _installation()
+    with suppress(OSError):
+        if installation is not None and not Sources().edited_since_import:
+            _write(_path(installation + key), data)
+
+
+@cache
+def _installation() -> str | None:
+    """None where this process may be running other code than the files now hold."""
+    try:
+        sources = Sources()
+        if sources.edited_since_import:
+            return None
+        shortcut = _path(sources.stamp())
+        if (digest := _read(shortcut)) is None:
+            digest = sources.digest()
+            if sources.stamp_is_reliable:
+                _write(shortcut, digest)
+    except OSError:
+        return None
+    python = f"{sys.implementation.cache_tag} {object.__basicsize__} {tuple.__basicsize__}"
+    return f"{digest.hex()} {python} numpy=={np.__version__}\n"
+
+
+def _read(path: Path) -> bytes | None:
     try:
         with open(path, "rb") as file:
             if not _is_private(os.fstat(file.fileno())):
@@ -42,8 +78,7 @@ def load(key: str) -> bytes | None:
     return data
 
 
-def store(key: str, data: bytes) -> None:
-    path = _path(key)
+def _write(path: Path, data: bytes) -> None:
     with suppress(OSError):
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         _make_room(path.parent, _CHECKSUM_BYTES + len(data))
@@ -70,7 +105,7 @@ def clear() -> None:
 
 
 def _path(key: str) -> Path:
-    return folder() / (hashlib.sha256(key.encode()).hexdigest() + _SUFFIX)
+    return folder() / (hashlib.sha256(key.encode(errors="surrogatepass")).hexdigest() + _SUFFIX)
 
 
 def _checksum(path: Path, data: bytes) -> bytes:

@@ -3,7 +3,7 @@
 import threading
 from dataclasses import dataclass
 
-from fusejit.runtime.forking import on_fork
+from fusejit.forking import on_fork
 
 
 @dataclass(frozen=True)

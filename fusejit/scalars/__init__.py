@@ -1,7 +1,7 @@
 """The scalar operations that kernels can use. Internal.
 
 `table` defines each operation once. Importing this package loads neither Numba nor llvmlite; the
-compiled forms are in `fusejit.scalars.compiled`.
+compiled forms are in `fusejit.scalars.llvm`.
 """
 
 from fusejit.scalars.dtypes import DTYPES, storage_dtype, type_name

@@ -22,7 +22,7 @@ def type_name(dtype: DType) -> str:
 
 
 def storage_dtype(dtype: DType) -> DType:
-    """Numba has no float16 on the CPU, so compiled kernels hold its bits in a uint16."""
+    """Many processors have no float16, so compiled kernels hold its bits in a uint16."""
     return np.dtype(np.uint16) if dtype == FLOAT16 else dtype
 
 

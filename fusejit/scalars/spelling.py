@@ -28,7 +28,7 @@ _CHEAP_POWERS: dict[float, tuple[str, ...]] = {
 }
 
 # The first entry that is written with an operator defines it for every type.
-_OP_OF_OPERATOR = {op.infix: name for name, op in reversed(OPS.items()) if op.infix}
+OP_OF_OPERATOR = {op.infix: name for name, op in reversed(OPS.items()) if op.infix}
 
 
 def python_forms() -> Mapping[str, object]:
@@ -79,13 +79,13 @@ def literal(value: Any, dtype: DType) -> ast.expr:
 def operator_as_call(node: ast.BinOp | ast.UnaryOp | ast.Compare) -> ast.expr:
     """An operator on data as a call, because Numba's own would widen, contract or raise."""
     if isinstance(node, ast.BinOp):
-        return _call(_OP_OF_OPERATOR[type(node.op)], node.left, node.right)
+        return _call(OP_OF_OPERATOR[type(node.op)], node.left, node.right)
     if isinstance(node, ast.Compare):
         (operator,), (right,) = node.ops, node.comparators
-        return _call(_OP_OF_OPERATOR[type(operator)], node.left, right)
+        return _call(OP_OF_OPERATOR[type(operator)], node.left, right)
     if isinstance(node.operand, ast.Constant):
         return node
-    return _call(_OP_OF_OPERATOR[type(node.op)], node.operand)
+    return _call(OP_OF_OPERATOR[type(node.op)], node.operand)
 
 
 def _call(name: str, *args: ast.expr) -> ast.expr:

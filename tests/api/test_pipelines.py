@@ -8,7 +8,7 @@ from numpy.testing import assert_array_equal
 
 import fusejit
 from benchmarks.programs.core import blur, harris, horizontal_diffusion
-from fusejit.runtime.backends import gpu_obstacle
+from fusejit.backends import gpu_obstacle
 from fusejit.runtime.cuda.assemble import resources
 
 BACKENDS = ["simulator", "checker", "cpu", pytest.param("cuda", marks=pytest.mark.gpu)]

@@ -6,11 +6,11 @@ import textwrap
 
 import numpy as np
 
+from fusejit.backends import prepare
 from fusejit.emit.code import KernelCode, Launches, Parameter, TaskBound
 from fusejit.ir.expr import Scalar
 from fusejit.ir.index import Var, as_index
 from fusejit.ir.program import Array
-from fusejit.runtime.backends import prepare
 
 
 def array(like, slot, temporary=False):

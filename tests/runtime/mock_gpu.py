@@ -17,15 +17,16 @@ import numpy as np
 import pytest
 from cuda.bindings import driver as real
 
+from fusejit.backends import gpu_obstacle
+from fusejit.checker.launch import Inputs, Launch, positions
+from fusejit.codegen.cuda import compiler
 from fusejit.driver import decorator, explaining, plans
 from fusejit.emit.code import Launches, Scratch
 from fusejit.ir.expr import Scalar
 from fusejit.ir.index import as_index
 from fusejit.ir.program import Array
 from fusejit.runtime import compiled, counters
-from fusejit.runtime.backends import gpu_obstacle
-from fusejit.runtime.checker.launch import Inputs, Launch, positions
-from fusejit.runtime.cuda import compiler, device, probe
+from fusejit.runtime.cuda import device, probe
 from fusejit.runtime.memory import elements_at, plan_workspace
 from tests.runtime.helpers import aligned
 

@@ -7,11 +7,12 @@ import signal
 import stat
 import weakref
 
+import llvmlite
 import pytest
 
+from fusejit.backends import prepare
 from fusejit.codegen import machine
 from fusejit.runtime import cache, compiled
-from fusejit.runtime.backends import prepare
 from fusejit.runtime.counters import stats
 from fusejit.runtime.cpu.pool import shared_pool
 from tests.runtime.workers import add, adding, outcome, start
@@ -23,6 +24,10 @@ def folder(tmp_path, monkeypatch):
     monkeypatch.setenv("FUSEJIT_CACHE_DIR", str(tmp_path / "cache"))
     monkeypatch.setattr(compiled, "_in_memory", {})
     return tmp_path / "cache"
+
+
+def path_of(key):
+    return cache._path(cache._installation() + key)
 
 
 def compiles_after_a_restart():
@@ -39,11 +44,11 @@ def test_other_sizes_share_a_kernel_and_other_sources_do_not(folder):
     assert cache.usage()[0] == 2
 
 
-def test_processes_fill_one_cold_cache_and_the_next_needs_no_numba(folder):
+def test_processes_fill_one_cold_cache_and_the_next_compiles_nothing(folder):
     processes = [start("report()") for _ in range(3)]
-    assert [outcome(process)["sums"] for process in processes] == [[5]] * 3
+    outcomes = [outcome(process) for process in processes]
+    assert [(found["sums"], found["numba"]) for found in outcomes] == [([5], False)] * 3
     assert outcome(start("report()")) == {"sums": [5], "compiles": 0, "numba": False}
-    assert cache.usage()[0] == 2
 
 
 def test_a_process_is_killed_while_it_writes(folder):
@@ -76,7 +81,7 @@ def test_a_damaged_entry_is_replaced(folder, damage):
 
 def test_an_entry_under_another_name_is_ignored(folder):
     cache.store("one", b"1")
-    cache._path("one").rename(cache._path("two"))
+    path_of("one").rename(path_of("two"))
     assert cache.load("two") is None
 
 
@@ -105,16 +110,16 @@ def test_a_read_only_folder_is_still_read(folder, monkeypatch):
 
 
 def test_a_full_disk_leaves_nothing_behind(folder):
-    limit = "import resource\nresource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))\nreport()"
+    limit = "import resource\nresource.setrlimit(resource.RLIMIT_FSIZE, (50, 50))\nreport()"
     assert outcome(start(limit, PYTHONDONTWRITEBYTECODE=1))["sums"] == [5]
     assert not list(folder.iterdir())
 
 
 def test_an_upgrade_compiles_again(folder, monkeypatch):
     assert [compiles_after_a_restart(), compiles_after_a_restart()] == [1, 0]
-    monkeypatch.setattr(compiled, "_compiler_digest", lambda: "another fusejit")
+    monkeypatch.setattr(cache, "_installation", lambda: "another fusejit")
     assert compiles_after_a_restart() == 1
-    monkeypatch.setattr(machine, "versions", lambda *names: "another numba")
+    monkeypatch.setattr(llvmlite, "__version__", "another")
     monkeypatch.setattr(machine, "machine_key", machine.machine_key.__wrapped__)
     assert compiles_after_a_restart() == 1
 
@@ -144,7 +149,7 @@ def test_the_disk_is_bounded_and_keeps_what_is_used(folder, monkeypatch):
     cache.store("favourite", b"kept")
     for number in range(200):
         cache.store(str(number), bytes(500))
-        os.utime(cache._path(str(number)), (number, number))
+        os.utime(path_of(str(number)), (number, number))
         assert cache.load("favourite") == b"kept"
         assert cache.usage()[1] <= 20_000
     assert cache.load("0") is None
@@ -161,10 +166,10 @@ def test_clearing_spares_other_files(folder):
 def test_memory_is_bounded_and_code_lives_as_long_as_its_user(folder, monkeypatch):
     monkeypatch.setattr(compiled, "MOST_IN_MEMORY", 2)
     executable = prepare(adding(10), "cpu")
-    ((code, _),) = compiled._in_memory.values()
-    code = weakref.ref(code)
+    code = weakref.ref(machine.load(executable.plan.jobs[0].code))
     assert [add(11), add(12)] == [[11], [12]]
     assert len(compiled._in_memory) == 2
+    machine.load.cache_clear()
     assert code() is not None
     del executable
     gc.collect()

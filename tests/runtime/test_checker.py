@@ -5,9 +5,9 @@ import textwrap
 import numpy as np
 import pytest
 
+from fusejit.checker.requests import record_requests
 from fusejit.emit.code import Launches, Scratch
 from fusejit.errors import KernelError
-from fusejit.runtime.checker.requests import record_requests
 from tests.runtime.helpers import aligned, array, arrays, kernel, run
 
 PRELUDE = """\

@@ -7,8 +7,10 @@ import pytest
 
 import fusejit.runtime.counters as counters
 from fusejit.codegen import machine
+from fusejit.codegen.cpu.kernels import kernel_assembly
 from fusejit.emit.code import Repeat, Scratch
-from fusejit.runtime.cpu import compiler, sharing
+from fusejit.runtime.cpu import sharing
+from fusejit.runtime.cpu.plan import Job
 from tests.runtime.helpers import array, arrays, counter, kernel, run, scalar
 
 both = pytest.mark.parametrize("backend", ["checker", "cpu"])
@@ -147,7 +149,7 @@ def test_each_task_runs_once_in_each_of_many_shared_launches(tasks, monkeypatch)
 
 def test_small_launches_stay_on_the_caller(monkeypatch):
     monkeypatch.setenv("NUMBA_NUM_THREADS", "4")
-    code = kernel(COUNT, array(np.zeros(64, np.int64), 0), grid=64, work=1000)
+    code = Job(0, b"", tasks=64, work=1000, scratch_bytes=0)
     assert sharing.threads_for_run(code.work) == 1
     assert sharing.threads_for_launch(code, sharing.threads_for_run(HEAVY)) == 1
     assert sharing.threads_for_run(HEAVY) == 4
@@ -166,7 +168,7 @@ def test_a_loop_over_many_pointers_is_vectorised_without_checks():
     source = f"def many({', '.join(names)}, first_task, last_task):\n"
     source += "    for i in range(first_task, last_task):\n" + body
     code = kernel(source, *arrays(*np.zeros((24, 8), np.float32)))
-    assembly = str(machine.optimise(compiler.kernel_assembly(code)))
+    assembly = str(machine.optimise(kernel_assembly(code)))
     assert re.search(r"fmul <\d+ x float>", assembly)
     assert "memcheck" not in assembly
     assert not re.search("fmuladd|contract", assembly)

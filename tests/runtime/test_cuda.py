@@ -6,9 +6,9 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from fusejit.backends import gpu_obstacle, prepare, ptx
 from fusejit.emit.code import Launches, Repeat
 from fusejit.errors import FusejitError, KernelError
-from fusejit.runtime.backends import gpu_obstacle, prepare, ptx
 from fusejit.runtime.cuda import executable
 from tests.runtime import test_gpu_kernels as samples
 from tests.runtime.helpers import aligned, array, arrays, counter, kernel, run, scalar
@@ -44,7 +44,7 @@ def test_an_absent_gpu_is_a_clear_error():
 def test_cuda_jit_reaches_a_cubin(monkeypatch):
     from numba.cuda import codegen, dispatcher
 
-    from fusejit.runtime.cuda.compiler import build_cubin
+    from fusejit.codegen.cuda.compiler import build_cubin
 
     hopper = SimpleNamespace(compute_capability=(9, 0))
     monkeypatch.setattr(dispatcher, "get_current_device", lambda: hopper)

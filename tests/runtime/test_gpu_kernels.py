@@ -5,9 +5,9 @@ import re
 import numpy as np
 import pytest
 
+from fusejit.backends import ptx
 from fusejit.emit.code import Repeat, Scratch
 from fusejit.errors import FusejitError
-from fusejit.runtime.backends import ptx
 from fusejit.runtime.cuda.assemble import resources
 from tests.runtime.helpers import aligned, array, arrays, counter, kernel, run, scalar
 

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from fusejit.runtime.backends import choose_backend, gpu_obstacle, prepare
+from fusejit.backends import choose_backend, gpu_obstacle, prepare
 from fusejit.runtime.counters import stats
 from tests.runtime.helpers import array, kernel, run
 from tests.runtime.test_gpu_kernels import shuffles
@@ -95,7 +95,7 @@ def test_a_pool_that_cannot_start_threads_still_runs():
 
 def test_the_simulator_runs_under_numbas_own_switch():
     code = """
-from fusejit.runtime.backends import choose_backend
+from fusejit.backends import choose_backend
 from tests.runtime.test_gpu_kernels import test_a_tiled_stencil, test_shuffles
 test_a_tiled_stencil("simulator")
 test_shuffles("simulator", "float32")

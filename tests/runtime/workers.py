@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
+from fusejit.backends import prepare
 from fusejit.emit.code import Launches, Repeat
-from fusejit.runtime.backends import prepare
 from fusejit.runtime.counters import stats
 from tests.runtime.helpers import array, counter, kernel
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from fusejit import scalars
+from fusejit.backends import prepare
 from fusejit.emit.code import Launches
-from fusejit.runtime.backends import prepare
 from tests.runtime.helpers import arrays, kernel, scalar
 
 OPERANDS = "abc"

@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 
 from fusejit import scalars
+from fusejit.backends import ptx
 from fusejit.codegen import machine
-from fusejit.runtime.backends import ptx
-from fusejit.runtime.cpu.compiler import kernel_assembly
+from fusejit.codegen.cpu.kernels import kernel_assembly
 from fusejit.runtime.cuda.assemble import resources
 from tests.runtime.helpers import arrays, kernel
 from tests.scalars.harness import CompiledLoop, Formula, elementwise_kernel, spelled

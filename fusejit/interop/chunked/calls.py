@@ -9,6 +9,7 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
+from fusejit.backends import choose_backend
 from fusejit.explain.report import Report, Segment
 from fusejit.frontend import recorder
 from fusejit.frontend.python.containers import put
@@ -19,7 +20,6 @@ from fusejit.interop.chunked.memory import DaskMemory
 from fusejit.interop.chunked.pickling import unpack
 from fusejit.interop.chunked.segments import submit
 from fusejit.interop.chunked.tasks import Settings
-from fusejit.runtime.backends import choose_backend
 
 
 def call(

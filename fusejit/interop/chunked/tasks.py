@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fusejit.backends import Backend, Executable, choose_backend, prepare, target_of
 from fusejit.compile import PlannedProgram, plan_program
+from fusejit.forking import compiler_lock
 from fusejit.interop.chunked.pickling import unpack
 from fusejit.ir.expr import DType
 from fusejit.ir.program import VECTOR_BYTES, Program
-from fusejit.runtime.backends import Backend, Executable, choose_backend, prepare, target_of
-from fusejit.runtime.compiled import compiler_lock
 
 Shape = tuple[int, ...]
 

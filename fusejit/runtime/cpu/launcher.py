@@ -10,14 +10,27 @@ closes it once every task is taken. So it waits only for threads that are in mid
 one that is asleep or has no core.
 """
 
+from fusejit.codegen.cpu.words import (
+    call,
+    copy,
+    exchange,
+    fetch_add,
+    read,
+    replace,
+    write,
+)
 from fusejit.runtime.cpu.layout import (
     ACQUIRE_FUNCTION,
     ADD,
+    ALIGNMENT,
     ARGUMENTS,
     ASLEEP,
     CHUNK,
+    COPY,
+    COST,
     ENTRY,
     FETCH,
+    FIRST_ITEM,
     FIRST_SEAT,
     FRAME_ADDRESS,
     IN_USE,
@@ -35,18 +48,12 @@ from fusejit.runtime.cpu.layout import (
     STATE,
     TASKS,
     THREADS,
+    VALUE,
     WORD,
     YIELD_FUNCTION,
 )
-from fusejit.runtime.cpu.words import (
-    call,
-    exchange,
-    fetch_add,
-    read,
-    replace,
-    write,
-)
-from fusejit.runtime.memory import ALIGNMENT
+
+__all__ = ["run_program", "serve"]
 
 # `STATE` is (job number, threads wanted, threads that have joined), in 32, 16 and 16 bits.
 _NUMBER_SHIFT, _WANTED_SHIFT, _COUNT_MASK = 32, 16, 0xFFFF
@@ -57,10 +64,6 @@ _POLLS_BEFORE_SLEEP = _BUSY_POLLS + 400
 
 # The work after which a run returns to Python, so that Ctrl-C is seen.
 _WORK_BETWEEN_PAUSES = 100_000_000
-
-# What `PyTuple_GET_ITEM`, `PyArray_DATA` and `PyArrayScalar_VAL` read, in words.
-_FIRST_ITEM = tuple.__basicsize__ // WORD
-_VALUE = object.__basicsize__ // WORD
 
 
 def seat(pool: int, thread: int) -> int:
@@ -79,7 +82,8 @@ def share_start(job: int, thread: int) -> int:
 
 def take_tasks(pool: int, job: int, thread: int) -> int:
     """Runs the thread's own share, then whatever is left of the others'."""
-    threads, chunk = read(job, THREADS), read(job, CHUNK)
+    threads = read(job, THREADS)
+    chunk = read(job, CHUNK)
     for turn in range(thread, thread + threads):
         owner = turn if turn < threads else turn - threads
         stop = share_start(job, owner + 1)
@@ -119,14 +123,16 @@ def launch(pool: int, job: int) -> int:
 
 def serve(pool: int, thread: int) -> int:
     """The life of a pool thread."""
-    finished, polls = 0, 0
+    finished = 0
+    polls = 0
     while thread:
         state = read(pool, STATE)
         if state >> _NUMBER_SHIFT != finished and thread < state >> _WANTED_SHIFT & _COUNT_MASK:
             if replace(pool, STATE, state, state + 1):
                 take_tasks(pool, read(pool, JOB), thread)
                 fetch_add(pool, STATE, -1)
-                finished, polls = state >> _NUMBER_SHIFT, 0
+                finished = state >> _NUMBER_SHIFT
+                polls = 0
         elif polls < _POLLS_BEFORE_SLEEP:
             polls = rest(pool, polls)
         else:
@@ -144,22 +150,26 @@ def run_program(pool: int, program: int, objects: int, at: int) -> int:
 
     `objects` is a tuple of arrays and NumPy scalars, of which the first is the workspace.
     """
-    frame = read(read(objects, _FIRST_ITEM), _VALUE) + ALIGNMENT - 1 & -ALIGNMENT
-    write(frame, FRAME_ADDRESS, frame)
+    frame = read(read(objects, FIRST_ITEM), VALUE) + ALIGNMENT - 1 & -ALIGNMENT
     work = 0
     while work < _WORK_BETWEEN_PAUSES:
-        operation, a = read(program, at), read(program, at + 1)
-        b, c = read(program, at + 2), read(program, at + 3)
+        operation = read(program, at)
+        a = read(program, at + 1)
+        b = read(program, at + 2)
+        c = read(program, at + 3)
         at += INSTRUCTION_WORDS
-        if operation == SET:
-            write(frame, a, b)
-        elif operation == ADD:
-            write(frame, a, read(frame, a) + b * read(frame, c))
-        elif operation == FETCH:
-            write(frame, a, read(read(objects, _FIRST_ITEM + b), _VALUE + c))
+        if operation == FETCH:
+            write(frame, a, read(read(objects, FIRST_ITEM + b), VALUE + c))
         elif operation == LAUNCH:
             launch(pool, frame + WORD * a)
-            work += b
+            work += read(frame, a + COST)
+        elif operation == COPY:
+            copy(frame, program + WORD * a, WORD * b)
+            write(frame, FRAME_ADDRESS, frame)
+        elif operation == ADD:
+            write(frame, a, read(frame, a) + b * read(frame, c))
+        elif operation == SET:
+            write(frame, a, b)
         elif operation != LOOP:
             return 0
         elif write(frame, a, read(frame, a) + 1) < b:

@@ -8,10 +8,10 @@ from ctypes import c_int64, c_size_t, c_void_p, py_object
 from typing import Any
 
 from fusejit.codegen import machine
-from fusejit.runtime.compiled import compiled, compiler_lock
+from fusejit.forking import compiler_lock, on_fork
+from fusejit.runtime.compiled import compiled
 from fusejit.runtime.cpu import layout
 from fusejit.runtime.cpu.sharing import MOST_THREADS
-from fusejit.runtime.forking import on_fork
 
 _WORDS = layout.FIRST_SEAT + layout.SEAT_WORDS * MOST_THREADS
 
@@ -42,6 +42,7 @@ class Pool:
     def __init__(self) -> None:
         self._code = compiled(machine.machine_key() + "launcher", _compile_launcher, machine.load)
         self.run_program = self._function("run_program", c_void_p, c_void_p, py_object, c_void_p)
+        self.run_program_address = self._code.address("run_program")
         self._serve = self._function("serve", c_void_p, c_void_p)
         # Never freed, since the threads outlive the interpreter.
         self.address: int = _python_function("PyMem_RawMalloc", c_size_t)(_WORDS * layout.WORD)

@@ -2,7 +2,7 @@
 
 import os
 
-from fusejit.emit.code import KernelCode
+from fusejit.runtime.cpu.plan import Job
 
 MOST_THREADS = 256
 
@@ -29,14 +29,15 @@ def thread_count() -> int:
     return min(int(setting), MOST_THREADS)
 
 
-def threads_for_run(work: int) -> int:
-    return thread_count() if work >= _LEAST_SHARED_RUN else 1
+def threads_for_run(work: int, in_loop: bool = False) -> int:
+    """Within a native loop, the pool is awake from the trip before."""
+    return thread_count() if in_loop or work >= _LEAST_SHARED_RUN else 1
 
 
-def threads_for_launch(kernel: KernelCode, available: int) -> int:
-    return max(1, min(available, kernel.grid[0], kernel.work // _LEAST_SHARE))
+def threads_for_launch(job: Job, available: int) -> int:
+    return max(1, min(available, job.tasks, job.work // _LEAST_SHARE))
 
 
-def chunk_size(kernel: KernelCode, threads: int) -> int:
-    chunks = max(1, min(_MOST_CHUNKS, kernel.work // (threads * _LEAST_CHUNK)))
-    return -(-kernel.grid[0] // (threads * chunks))
+def chunk_size(job: Job, threads: int) -> int:
+    chunks = max(1, min(_MOST_CHUNKS, job.work // (threads * _LEAST_CHUNK)))
+    return -(-job.tasks // (threads * chunks))

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from fusejit.emit.code import KernelCode
 from fusejit.errors import FusejitError
 from fusejit.runtime import counters
-from fusejit.runtime.compiled import compiled, kernel_key, versions
+from fusejit.runtime.compiled import compiled
 from fusejit.runtime.cuda.probe import toolkit_obstacle, toolkit_version
+from fusejit.runtime.kernel_keys import kernel_key, versions
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ def compile_ptx(kernel: KernelCode, cc: tuple[int, int]) -> str:
         raise FusejitError(f"cannot compile to PTX: {obstacle}")
 
     def build() -> bytes:
-        from fusejit.runtime.cuda.compiler import build_ptx
+        from fusejit.codegen.cuda.compiler import build_ptx
 
         text = build_ptx(kernel, cc)
         counters.compiles.add()

@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
+from fusejit.codegen.cuda.shared_memory import shared_layout
+from fusejit.codegen.dialect import parse_kernel, shared_arrays
 from fusejit.emit.code import KernelCode, Launches, Repeat
 from fusejit.ir.index import Var
 from fusejit.ir.program import Array
@@ -15,8 +17,6 @@ from fusejit.runtime.cuda.arguments import Frame, FrameLayout
 from fusejit.runtime.cuda.assemble import gpu_key
 from fusejit.runtime.cuda.device import Device, Function, current_device
 from fusejit.runtime.cuda.residency import Residency, Twin
-from fusejit.runtime.cuda.shared_memory import shared_layout
-from fusejit.runtime.dialect import parse_kernel, shared_arrays
 from fusejit.runtime.limits import check_launch
 from fusejit.runtime.memory import address_of, plan_workspace
 from fusejit.runtime.steps import Steps, counter_values, kernels, launch_count
@@ -104,7 +104,7 @@ def _load(kernel: KernelCode, device: Device) -> Function:
     check_launch(kernel, shared.size)
 
     def build() -> bytes:
-        from fusejit.runtime.cuda.compiler import build_cubin
+        from fusejit.codegen.cuda.compiler import build_cubin
 
         name, cubin = build_cubin(kernel, device.cc)
         counters.compiles.add()

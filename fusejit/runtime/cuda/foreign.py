@@ -104,7 +104,7 @@ def make_like(model: Foreign, elements: Elements, dtype: DType, owner: object) -
         case "torch":
             return sys.modules["torch"].as_tensor(array, device=model.array.device)
         case "numba":
-            from fusejit.runtime.cuda.numba_cuda import cuda
+            from fusejit.codegen.cuda.numba_cuda import cuda
 
             return cuda.from_cuda_array_interface(interface, owner=array, sync=False)
     if hasattr(model.array, "__array_namespace__"):

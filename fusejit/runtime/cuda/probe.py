@@ -5,7 +5,7 @@ import sys
 from functools import cache
 
 from fusejit.errors import FusejitError
-from fusejit.runtime.forking import on_fork
+from fusejit.forking import on_fork
 
 _DRIVER = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
 _CAPABILITY_MAJOR, _CAPABILITY_MINOR = 75, 76

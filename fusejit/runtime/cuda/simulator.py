@@ -13,15 +13,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fusejit.codegen import plain
+from fusejit.codegen.cuda.numba_cuda import cuda, simulated
+from fusejit.codegen.dialect import as_allocation, call_at, code_of, parse_kernel, shared_arrays
 from fusejit.emit.code import KernelCode, Launches, Parameter, Scratch
+from fusejit.forking import compiler_lock
 from fusejit.ir.expr import Scalar
 from fusejit.ir.index import Var
 from fusejit.ir.program import Array
 from fusejit.runtime import counters
-from fusejit.runtime.compiled import compiler_lock
-from fusejit.runtime.cuda.numba_cuda import cuda, simulated
-from fusejit.runtime.dialect import as_allocation, call_at, code_of, parse_kernel, shared_arrays
-from fusejit.runtime.intrinsics import plain
 from fusejit.runtime.limits import check_launch
 from fusejit.runtime.memory import address_of, aligned_bytes, elements_at, plan_workspace, reach
 from fusejit.runtime.steps import index_argument, unrolled

@@ -8,11 +8,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from fusejit.checker.launch import Inputs, Launch, positions
+from fusejit.checker.shadow import Checked, Observed, Region
+from fusejit.codegen.dialect import FILE_NAME
 from fusejit.emit.code import KernelCode, Launches, Triple
 from fusejit.ir.index import Var
-from fusejit.runtime.checker.launch import Inputs, Launch, positions
-from fusejit.runtime.checker.shadow import Checked, Observed, Region
-from fusejit.runtime.dialect import FILE_NAME
 from fusejit.runtime.memory import plan_workspace
 from fusejit.runtime.steps import unrolled
 from fusejit.schedule.gpu_limits import WARP

@@ -1,4 +1,4 @@
-"""Turns a kernel into the Python function that Numba compiles, for either target.
+"""Turns a kernel into the Python function that numba-cuda compiles.
 
 Numba would widen 32-bit indices and small integers, test the signs in each division, and fuse
 multiplies with adds. So every operator becomes a call of an intrinsic that does just what the
@@ -13,15 +13,15 @@ from typing import Any
 
 from numba import types
 
+from fusejit.codegen.cuda.expressions import Evaluator
+from fusejit.codegen.cuda.indices import index_forms
+from fusejit.codegen.cuda.pointers import POINTER_FORMS
+from fusejit.codegen.cuda.scalars import compiled_forms, numba_type
+from fusejit.codegen.dialect import KernelRewriter, call_at, code_of, constant_at, dotted_name
 from fusejit.emit.code import KernelCode, Scratch
 from fusejit.ir.expr import Scalar
 from fusejit.ir.program import Array
-from fusejit.runtime.dialect import KernelRewriter, call_at, code_of, constant_at, dotted_name
-from fusejit.runtime.expressions import Evaluator
-from fusejit.runtime.intrinsics.indices import index_forms
-from fusejit.runtime.intrinsics.pointers import POINTER_FORMS
 from fusejit.scalars import operator_as_call
-from fusejit.scalars.compiled import compiled_forms, numba_type
 
 
 class Translator(KernelRewriter):
@@ -103,7 +103,7 @@ def _fold(function: str, operands: list[ast.expr], place: ast.AST) -> ast.expr:
 
 def common_forms(kernel: KernelCode) -> dict[str, Any]:
     return {
-        **compiled_forms(kernel.target, kernel.fastmath),
+        **compiled_forms(kernel.fastmath),
         **index_forms(kernel.index_type),
         **POINTER_FORMS,
     }

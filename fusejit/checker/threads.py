@@ -3,7 +3,7 @@
 from collections.abc import Generator, Sequence
 from typing import Any
 
-from fusejit.runtime.checker.clock import THREAD_STEP, Clock, Fault
+from fusejit.checker.clock import THREAD_STEP, Clock, Fault
 from fusejit.schedule.gpu_limits import WARP
 
 # Why a thread has stopped: the line of a barrier, a shuffle's (line, column, value, lane mask),

@@ -12,15 +12,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fusejit.emit.code import KernelCode, Parameter, Scratch, TaskBound, Triple
-from fusejit.errors import KernelError
-from fusejit.ir.expr import Scalar
-from fusejit.ir.index import Var
-from fusejit.ir.program import Array
-from fusejit.runtime.checker import intrinsics
-from fusejit.runtime.checker.clock import THREAD_STEP, Clock, Fault
-from fusejit.runtime.checker.instrument import instrument
-from fusejit.runtime.checker.shadow import (
+from fusejit.checker import intrinsics
+from fusejit.checker.clock import THREAD_STEP, Clock, Fault
+from fusejit.checker.instrument import instrument
+from fusejit.checker.shadow import (
     AliasDetector,
     Checked,
     Contents,
@@ -30,8 +25,13 @@ from fusejit.runtime.checker.shadow import (
     Shadowed,
     elements_of,
 )
-from fusejit.runtime.checker.threads import run_in_step
-from fusejit.runtime.dialect import FILE_NAME
+from fusejit.checker.threads import run_in_step
+from fusejit.codegen.dialect import FILE_NAME
+from fusejit.emit.code import KernelCode, Parameter, Scratch, TaskBound, Triple
+from fusejit.errors import KernelError
+from fusejit.ir.expr import Scalar
+from fusejit.ir.index import Var
+from fusejit.ir.program import Array
 from fusejit.runtime.limits import check_launch
 from fusejit.runtime.memory import (
     Workspace,

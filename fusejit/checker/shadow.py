@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fusejit.checker.clock import AMONG_OTHERS, Clock, Fault
 from fusejit.ir.expr import DType
-from fusejit.runtime.checker.clock import AMONG_OTHERS, Clock, Fault
 
 
 @dataclass(frozen=True)

@@ -31,6 +31,6 @@ def ready_compiler() -> None:
     from numba.cuda.datamodel.models import OpaqueModel
     from numba.cuda.descriptor import cuda_target
 
-    from fusejit.runtime.expressions import install_evaluator
+    from fusejit.codegen.cuda.expressions import install_evaluator
 
     install_evaluator(cuda_target.target_context, OpaqueModel)

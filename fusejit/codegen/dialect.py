@@ -13,8 +13,8 @@ from typing import Any
 
 import numpy as np
 
+from fusejit.forking import compiler_lock
 from fusejit.ir.expr import DType
-from fusejit.runtime.compiled import compiler_lock
 
 FILE_NAME = "<fusejit kernel>"
 

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
+from fusejit.checker.launch import Inputs, Launch, positions
 from fusejit.emit.code import Launches
 from fusejit.runtime import counters
-from fusejit.runtime.checker.launch import Inputs, Launch, positions
 from fusejit.runtime.memory import plan_workspace
 from fusejit.runtime.steps import unrolled
 

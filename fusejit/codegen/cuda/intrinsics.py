@@ -5,7 +5,7 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 
-from fusejit.runtime.intrinsics.pointers import element_address
+from fusejit.codegen.indices import element_address
 from fusejit.schedule.gpu_limits import WARP
 
 _GLOBAL, _SHARED = 1, 3

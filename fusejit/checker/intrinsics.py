@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from fusejit.runtime.checker.clock import Clock, Fault
-from fusejit.runtime.checker.shadow import Checked, Observed, Private, Region, Shadowed
-from fusejit.runtime.dialect import Allocation
-from fusejit.runtime.intrinsics import plain
+from fusejit.checker.clock import Clock, Fault
+from fusejit.checker.shadow import Checked, Observed, Private, Region, Shadowed
+from fusejit.codegen import plain
+from fusejit.codegen.dialect import Allocation
 
 _VECTOR_SIZES = (2, 4, 8, 16)
 _ASYNC_SIZES = (4, 8, 16)

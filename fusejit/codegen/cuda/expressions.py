@@ -17,7 +17,7 @@ from llvmlite import ir
 from numba import types
 from numba.core.typing import Signature
 
-from fusejit.runtime.dialect import call_at, constant_at, dotted_name
+from fusejit.codegen.dialect import call_at, constant_at, dotted_name
 
 # As for `numba.extending.intrinsic`: from a typing context and the arguments' types, to a
 # signature and a function `(context, builder, signature, arguments)` that emits the code.

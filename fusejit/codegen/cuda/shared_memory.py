@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
+from fusejit.codegen.dialect import Allocation
 from fusejit.ir.program import VECTOR_BYTES
-from fusejit.runtime.dialect import Allocation
-from fusejit.runtime.memory import aligned
+from fusejit.ir.ranges import round_up
 
 MOST_STATIC_BYTES = 48 * 1024
 
@@ -25,5 +25,5 @@ def shared_layout(arrays: list[Allocation]) -> SharedLayout:
     offsets, size = {}, 0
     for array in arrays:
         offsets[array.name] = size
-        size += aligned(array.bytes, VECTOR_BYTES)
+        size += round_up(array.bytes, VECTOR_BYTES)
     return SharedLayout(offsets, size)

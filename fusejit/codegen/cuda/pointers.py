@@ -1,13 +1,11 @@
-"""Loads and stores of single elements, for the compilers."""
+"""Loads and stores of single elements, as definitions of Numba intrinsics."""
 
 from typing import Any
 
 from llvmlite import ir
 from numba import types
 
-
-def element_address(builder: ir.IRBuilder, pointer: ir.Value, offset: ir.Value) -> ir.Value:
-    return builder.gep(pointer, [offset], inbounds=True)
+from fusejit.codegen.indices import element_address
 
 
 def _load(typing: Any, pointer: Any, offset: Any) -> Any:

@@ -26,11 +26,11 @@ def numba_type(dtype: DType) -> Any:
 
 
 @cache
-def compiled_forms(target: str, fastmath: bool) -> Mapping[str, object]:
+def compiled_forms(fastmath: bool) -> Mapping[str, object]:
     """The same names as `python_forms`, each function in the shape that `@intrinsic` takes."""
 
     def define(resolve: Resolver, relaxed: bool) -> object:
-        emitter = partial(Emitter, on_gpu=target == "cuda", fastmath=fastmath and relaxed)
+        emitter = partial(Emitter, on_gpu=True, fastmath=fastmath and relaxed)
         return partial(_type_call, resolve, emitter)
 
     return {

@@ -5,11 +5,12 @@ import math
 from contextlib import AbstractContextManager
 from types import FunctionType
 
-from fusejit.emit.code import KernelCode, Scratch
-from fusejit.ir.program import VECTOR_BYTES, Array
-from fusejit.runtime.cuda.numba_cuda import cuda, ready_compiler
-from fusejit.runtime.cuda.shared_memory import SharedLayout, shared_layout
-from fusejit.runtime.dialect import (
+from fusejit.codegen.cuda.intrinsics import gpu_forms
+from fusejit.codegen.cuda.numba_cuda import cuda, ready_compiler
+from fusejit.codegen.cuda.scalars import numba_type
+from fusejit.codegen.cuda.shared_memory import SharedLayout, shared_layout
+from fusejit.codegen.cuda.translate import Translator, argument_types, common_forms, numba_function
+from fusejit.codegen.dialect import (
     as_allocation,
     call_at,
     constant_at,
@@ -18,9 +19,8 @@ from fusejit.runtime.dialect import (
     parse_kernel,
     shared_arrays,
 )
-from fusejit.runtime.intrinsics.gpu import gpu_forms
-from fusejit.runtime.translate import Translator, argument_types, common_forms, numba_function
-from fusejit.scalars.compiled import numba_type
+from fusejit.emit.code import KernelCode, Scratch
+from fusejit.ir.program import VECTOR_BYTES, Array
 
 
 class _GpuTranslator(Translator):

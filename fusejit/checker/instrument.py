@@ -11,9 +11,8 @@ from functools import lru_cache
 from types import CodeType
 from typing import Any
 
-from fusejit.runtime import counters
-from fusejit.runtime.checker.intrinsics import region_of
-from fusejit.runtime.dialect import (
+from fusejit.checker.intrinsics import region_of
+from fusejit.codegen.dialect import (
     Allocation,
     KernelRewriter,
     as_allocation,
@@ -25,6 +24,7 @@ from fusejit.runtime.dialect import (
     parse_kernel,
     shared_arrays,
 )
+from fusejit.runtime import counters
 
 _HARDWARE_INDICES = [
     f"cuda.{register}.{axis}"

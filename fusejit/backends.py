@@ -1,0 +1,90 @@
+"""The four backends, and the choice among them. Each is imported only when it is used."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Literal, Protocol, get_args, runtime_checkable
+
+from fusejit.runtime.cuda.probe import gpu_obstacle, require_gpu
+
+if TYPE_CHECKING:
+    from fusejit.emit.code import KernelCode, Launches
+    from fusejit.schedule.nest import Target
+
+__all__ = [
+    "BACKENDS",
+    "Backend",
+    "Executable",
+    "SelfTiming",
+    "choose_backend",
+    "gpu_obstacle",
+    "prepare",
+    "ptx",
+    "target_of",
+]
+
+Backend = Literal["cuda", "simulator", "checker", "cpu"]
+BACKENDS: tuple[Backend, ...] = get_args(Backend)
+
+
+class Executable(Protocol):
+    def run(self, buffers: Sequence[Any], scalars: Sequence[Any]) -> None:
+        """Launches every kernel, given arrays by `Array.slot` and numbers by `Scalar.slot`.
+
+        Any number of threads may call this at once.
+        """
+
+
+@runtime_checkable
+class SelfTiming(Protocol):
+    def seconds(self, buffers: Sequence[Any], scalars: Sequence[Any]) -> float:
+        """Runs, and gives the time of the kernels without that of any copies."""
+
+
+def choose_backend(name: str | None) -> Backend:
+    origin = "backend"
+    if name is None:
+        name, origin = os.environ.get("FUSEJIT_BACKEND") or None, "FUSEJIT_BACKEND"
+    if name is None:
+        if os.environ.get("NUMBA_ENABLE_CUDASIM", "0") not in ("0", ""):
+            return "simulator"
+        return "cpu" if gpu_obstacle() else "cuda"
+    if name not in BACKENDS:
+        choices = ", ".join(map(repr, BACKENDS))
+        raise ValueError(f"unknown {origin} {name!r}: choose one of {choices}")
+    return name
+
+
+def target_of(backend: Backend) -> Target:
+    return "cpu" if backend == "cpu" else "cuda"
+
+
+def prepare(launches: Launches, backend: Backend) -> Executable:
+    """Compiles the kernels that no cache holds."""
+    match backend:
+        case "checker":
+            from fusejit.checker.executable import CheckedExecutable
+
+            return CheckedExecutable(launches)
+        case "cpu":
+            from fusejit.runtime.cpu.compiler import compile_plan
+            from fusejit.runtime.cpu.executable import CpuExecutable
+
+            return CpuExecutable(compile_plan(launches))
+        case "simulator":
+            from fusejit.runtime.cuda.simulator import SimulatedExecutable
+
+            return SimulatedExecutable(launches)
+        case "cuda":
+            require_gpu()
+            from fusejit.runtime.cuda.executable import CudaExecutable
+
+            return CudaExecutable(launches)
+
+
+def ptx(kernel: KernelCode, cc: tuple[int, int] = (9, 0)) -> str:
+    """The kernel's PTX, which takes the CUDA toolkit but no GPU or driver."""
+    from fusejit.runtime.cuda.assemble import compile_ptx
+
+    return compile_ptx(kernel, cc)

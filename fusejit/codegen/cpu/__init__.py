@@ -1,0 +1,1 @@
+"""Kernels as LLVM modules for the CPU."""

@@ -1,0 +1,71 @@
+"""Tells LLVM what planning knows about a kernel's innermost loops.
+
+The points of a loop that stores only to the caller's arrays are independent, even where it
+reads and writes one array. LLVM would test that at run time, and too coarsely for a sweep.
+Loops over borders are short, and vectorising them takes most of the compile time.
+"""
+
+import ast
+from collections.abc import Iterator, Sequence
+
+from llvmlite import ir
+
+from fusejit.codegen.cpu.variables import nested
+from fusejit.codegen.dialect import dotted_name
+from fusejit.emit.code import KernelCode
+from fusejit.ir.index import Index, Var
+from fusejit.ir.program import Array
+from fusejit.lower.peeling import SIDE
+
+
+class _Distinct(ir.MDValue):  # type: ignore[misc]
+    def __init__(self, module: ir.Module) -> None:
+        super().__init__(module, (), str(len(module.metadata)))
+
+    def descr(self, text: list[str]) -> None:
+        text.append("distinct ")
+        super().descr(text)
+
+    __hash__ = object.__hash__
+
+
+def attach_hints(
+    kernel: KernelCode, function: ir.Function, latches: Sequence[tuple[ast.For, ir.Instruction]]
+) -> None:
+    module = function.module
+    accesses = _Distinct(module)
+    for instruction in (each for block in function.blocks for each in block.instructions):
+        if isinstance(instruction, ir.LoadInstr | ir.StoreInstr):
+            instruction.set_metadata("llvm.access.group", accesses)
+    borders = {inner for loop, _ in latches if _is_over_sides(loop) for inner in nested([loop])}
+    for loop, latch in latches:
+        if loop in borders:
+            hints = [["llvm.loop.isvectorized", ir.IntType(32)(1)], ["llvm.loop.unroll.disable"]]
+        elif _is_independent(loop, kernel):
+            hints = [["llvm.loop.parallel_accesses", accesses]]
+        else:
+            continue
+        properties = [module.add_metadata(hint) for hint in hints]
+        identity = _Distinct(module)
+        identity.operands = (identity, *properties)
+        latch.set_metadata("llvm.loop", identity)
+
+
+def _is_independent(loop: ast.For, kernel: KernelCode) -> bool:
+    assert isinstance(loop.iter, ast.Call)
+    if any(isinstance(inner, ast.For) for inner in nested(loop.body)):
+        return False
+    values = {parameter.name: parameter.value for parameter in kernel.parameters}
+    is_over_steps = isinstance(values.get(dotted_name(loop.iter.args[0])), Var | Index)
+    return not is_over_steps and all(isinstance(values[name], Array) for name in _stored(loop))
+
+
+def _stored(loop: ast.For) -> Iterator[str]:
+    for statement in nested(loop.body):
+        match statement:
+            case ast.Assign([ast.Subscript(pointer)]) | ast.AugAssign(ast.Subscript(pointer)):
+                yield dotted_name(pointer)
+
+
+def _is_over_sides(loop: ast.For) -> bool:
+    return dotted_name(loop.target).rstrip("0123456789") == SIDE

@@ -1,0 +1,142 @@
+"""The body of a function in the kernels' dialect, as the blocks of an LLVM function."""
+
+import ast
+from collections.abc import Mapping, Sequence
+
+from llvmlite import ir
+
+from fusejit.codegen.cpu.expressions import WORD, Expressions, IndexFunction, store
+from fusejit.codegen.cpu.transposes import transpose_square
+from fusejit.codegen.cpu.variables import Typed, Variables
+from fusejit.ir.expr import INT64
+
+
+class FunctionWriter:
+    """`arguments` are numbers, or pointers with the type of their elements.
+
+    `latches` has the branch that repeats each `for` loop. The syntax tree is only read.
+    """
+
+    def __init__(
+        self,
+        function: ir.Function,
+        arguments: Mapping[str, Typed],
+        functions: Mapping[str, IndexFunction],
+        fastmath: bool = False,
+        only_indices: bool = False,
+    ) -> None:
+        entry, start = function.append_basic_block(), function.append_basic_block()
+        ir.IRBuilder(entry).branch(start)
+        self._builder = ir.IRBuilder(start)
+        self._variables = Variables(self._builder)
+        pointers = {}
+        for name, argument in arguments.items():
+            if isinstance(argument.llvm.type, ir.PointerType):
+                pointers[name] = argument
+            else:
+                self._variables.write(name, argument)
+        self._values = Expressions(self._builder, self._variables, pointers, functions, fastmath)
+        self._value = self._values.typed_index if only_indices else self._values.data
+        self.latches: list[tuple[ast.For, ir.Instruction]] = []
+
+    def write(self, body: Sequence[ast.stmt]) -> None:
+        self._statements(body)
+        self._builder.ret(WORD(0))
+        self._variables.finish()
+
+    def _statements(self, body: Sequence[ast.stmt]) -> None:
+        for statement in body:
+            self._statement(statement)
+
+    def _statement(self, statement: ast.stmt) -> None:
+        builder, values = self._builder, self._values
+        match statement:
+            case ast.AnnAssign(ast.Name(name), _, ast.expr() as value):
+                self._variables.write(name, values.typed_index(value))
+            case ast.Assign([target], value):
+                self._assign(target, self._value(value))
+            case ast.AugAssign(target, op, value):
+                self._assign(target, self._value(ast.BinOp(target, op, value)))
+            case ast.For():
+                self._for(statement)
+            case ast.While():
+                self._while(statement)
+            case ast.If():
+                self._if(statement)
+            case ast.Expr(ast.Call(ast.Name("transpose_square"), args)):
+                rows, columns = (
+                    (values.pointer(pointer).llvm, *map(values.index, steps))
+                    for pointer, *steps in (args[:3], args[3:])
+                )
+                transpose_square(builder, rows, columns)
+            case ast.Expr(ast.Call() as call):
+                values.data(call)
+            case ast.Return(ast.expr() as value):
+                builder.ret(values.index(value))
+                builder.position_at_end(builder.append_basic_block())
+            case ast.Pass() | ast.Expr(ast.Constant(str())):
+                pass
+            case _:
+                raise AssertionError(f"a kernel cannot hold {ast.unparse(statement)}")
+
+    def _assign(self, target: ast.expr, value: Typed) -> None:
+        if isinstance(target, ast.Name):
+            self._variables.write(target.id, value)
+            return
+        assert isinstance(target, ast.Subscript)
+        address, dtype = self._values.element(target)
+        if dtype != value.dtype:
+            raise TypeError(f"a kernel stores a {value.dtype} among {dtype}")
+        store(self._builder, address, value)
+
+    def _for(self, loop: ast.For) -> None:
+        builder = self._builder
+        assert isinstance(loop.iter, ast.Call) and isinstance(loop.target, ast.Name)
+        bounds = [self._values.index(bound) for bound in loop.iter.args]
+        start, stop, step, *_ = *[WORD(0)] * (len(bounds) == 1), *bounds, WORD(1)
+        goes_on = ">" if isinstance(step, ir.Constant) and step.constant < 0 else "<"
+        before, known = builder.block, self._variables.branch()
+        body, done = builder.append_basic_block(), builder.append_basic_block()
+        builder.cbranch(builder.icmp_signed(goes_on, start, stop), body, done)
+
+        builder.position_at_end(body)
+        self._variables.resume(known, [loop])
+        counter = builder.phi(WORD)
+        self._variables.write(loop.target.id, Typed(counter, INT64))
+        self._statements(loop.body)
+        following = builder.add(counter, step, flags=["nsw"])
+        counter.add_incoming(start, before)
+        counter.add_incoming(following, builder.block)
+        latch = builder.cbranch(builder.icmp_signed(goes_on, following, stop), body, done)
+        self.latches.append((loop, latch))
+
+        builder.position_at_end(done)
+        self._variables.resume(known, [loop])
+
+    def _while(self, loop: ast.While) -> None:
+        builder, known = self._builder, self._variables.branch()
+        test, body, done = (builder.append_basic_block() for _ in range(3))
+        builder.branch(test)
+        builder.position_at_end(test)
+        self._variables.resume(known, [loop])
+        builder.cbranch(self._values.test(loop.test), body, done)
+        builder.position_at_end(body)
+        self._statements(loop.body)
+        builder.branch(test)
+        builder.position_at_end(done)
+        self._variables.resume(known, [loop])
+
+    def _if(self, choice: ast.If) -> None:
+        builder, known = self._builder, self._variables.branch()
+        test = self._values.test(choice.test)
+        then, done = builder.append_basic_block(), builder.append_basic_block()
+        otherwise = builder.append_basic_block() if choice.orelse else done
+        builder.cbranch(test, then, otherwise)
+        for block, body in ((then, choice.body), (otherwise, choice.orelse)):
+            if block is not done:
+                builder.position_at_end(block)
+                self._variables.resume(known)
+                self._statements(body)
+                builder.branch(done)
+        builder.position_at_end(done)
+        self._variables.resume(known, [choice])

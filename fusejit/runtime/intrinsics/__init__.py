@@ -1,1 +1,0 @@
-"""The functions that kernels call for indices and memory. Those for data are in `scalars`."""
