@@ -8,6 +8,7 @@ from fusejit.graph.liveness import arrays_in, arrays_read, leaves, unshared, wit
 from fusejit.graph.regions import Region, is_thin
 from fusejit.graph.temporaries import Temporaries
 from fusejit.graph.versions import Version
+from fusejit.graph.write_back import may_write_back
 from fusejit.ir.expr import Expr
 from fusejit.ir.program import Array, Block, Load, Loop, Stage, Step, Write, load, loads
 from fusejit.ir.rewrite import post_order, rewrite, walk
@@ -25,15 +26,15 @@ def gather_blocks(
 ) -> tuple[Step, ...]:
     """Blocks and loops of them. The loops in `fused` get as few blocks as correctness allows."""
     live = without_dead_work(steps)
-    alone = unshared(arrays_in(live.steps))
+    whole = may_write_back(live.steps)
+    alone = unshared(arrays_in(live.steps)) & whole
     written = {leaf.stage for leaf in leaves(live.steps) if isinstance(leaf, Write)}
     fused_counters = {loop.counter for loop in fused}
 
     def gather(steps: Sequence[Step], loop: Loop | None) -> tuple[Step, ...]:
         is_fused = loop is not None and loop.counter in fused_counters
-        gatherer = _Gatherer(
-            temporaries, set() if is_fused else live.landing, alone if loop else (), written
-        )
+        stored = set() if is_fused else live.landing
+        gatherer = _Gatherer(temporaries, stored, whole, alone if loop else (), written)
         for step, finished in zip(steps, _last_uses(steps), strict=True):
             match step:
                 case Stage():
@@ -63,17 +64,22 @@ def _last_uses(steps: Sequence[Step]) -> list[list[Stage]]:
 
 
 class _Gatherer:
-    """Builds the blocks of one run of steps. Arrays that are `alternating` may swap buffers."""
+    """Builds the blocks of one run of steps.
+
+    Arrays in `whole` may be stored whole, and those that are `alternating` may also swap buffers.
+    """
 
     def __init__(
         self,
         temporaries: Temporaries,
         landing: Set[Write],
+        whole: Set[Array],
         alternating: Iterable[Array],
         written: Set[Stage],
     ) -> None:
         self._temporaries = temporaries
         self._landing = landing
+        self._whole = whole
         self._written = written
         self._alternating = frozenset(alternating)
         self._done: list[Step] = []
@@ -105,7 +111,8 @@ class _Gatherer:
         if region is None:
             self._close([resolved])
             return
-        version = self._versions.get(write.array.memory, Version(write.array))
+        untouched = Version(write.array, write.array in self._whole)
+        version = self._versions.get(write.array.memory, untouched)
         if not _changes_nothing(resolved, version):
             lands = write in self._landing
             self._versions[write.array.memory] = version.after(resolved, region, lands)
@@ -149,9 +156,13 @@ class _Gatherer:
         ):
             return True
         for piece in version.pieces:
-            # A test for a point inside a large region would keep its loop from vectorising.
-            rest = piece.region.minus(region) if piece.lands else []
-            if rest is None or (len(rest) > 1 and region.is_thin and not piece.region.is_thin):
+            rest = piece.region.minus(region)
+            if rest is None:
+                # Only a store of the whole array can apply both. In a sweep that is one a trip.
+                if piece.lands or not version.may_write_back or piece.region.moves or region.moves:
+                    return True
+            elif piece.lands and len(rest) > 1 and region.is_thin and not piece.region.is_thin:
+                # A test for a point inside a large region would keep its loop from vectorising.
                 return True
         return False
 

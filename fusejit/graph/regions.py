@@ -99,8 +99,9 @@ class Region:
         return volume(self.shape)
 
     @property
-    def is_whole(self) -> bool:
-        return self.volume == volume(self.array.shape)
+    def moves(self) -> bool:
+        """Whether its position depends on a loop counter."""
+        return any(run.first.variables for run in self.runs)
 
     @cached_property
     def is_thin(self) -> bool:

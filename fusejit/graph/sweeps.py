@@ -11,6 +11,7 @@ from fusejit.graph.hazards import position
 from fusejit.graph.time_tiling import innermost_loops
 from fusejit.ir.index import Index, Var
 from fusejit.ir.program import Array, Block, Loop, Stage, Step, Write, loads
+from fusejit.ir.ranges import length
 
 
 @dataclass(frozen=True)
@@ -66,4 +67,7 @@ def _in_column(at: tuple[Index, ...], write: Write, stage: Stage) -> bool:
         return False
     landing = position(write, stage)
     across = [(a, b) for a, b in zip(at, landing, strict=True) if b.variables & set(stage.axes)]
-    return all(a is b and len(b.variables) == 1 for a, b in across)
+    followed = {var for _, index in across for var in index.variables}
+    # Along an axis that the write does not follow, several points meet one element.
+    is_shared = any(length(axis) > 1 for axis in stage.axes if axis not in followed)
+    return not is_shared and all(a is b and len(b.variables) == 1 for a, b in across)

@@ -24,7 +24,7 @@ def unrolled(steps: Sequence[Step], factor: int, tiles: set[Loop]) -> tuple[Step
             result.append(step)
         elif any(isinstance(inner, Loop) for inner in step.body):
             result.append(Loop(step.counter, unrolled(step.body, factor, tiles)))
-        else:
+        elif step.trips:
             width = min(factor, step.trips)
             whole, rest = divmod(step.trips, width)
             tile = _stretch(step, rest, whole, width)

@@ -42,9 +42,13 @@ class Piece:
 
 @dataclass(frozen=True, eq=False)
 class Version:
-    """`pieces` lie over the array's contents in memory, oldest first."""
+    """`pieces` lie over the array's contents in memory, oldest first.
+
+    Unless it `may_write_back` clean elements, no write may leave a piece's visible part unknown.
+    """
 
     array: Array
+    may_write_back: bool
     pieces: tuple[Piece, ...] = ()
     dirty_before: int = 0
 
@@ -52,7 +56,7 @@ class Version:
         older = (piece.under(region) for piece in self.pieces)
         newest = Piece(write, region, (region,), lands)
         pieces = (*(piece for piece in older if piece.visible != ()), newest)
-        return Version(self.array, pieces, self.dirty)
+        return Version(self.array, self.may_write_back, pieces, self.dirty)
 
     def newest_at(self, at: Sequence[Index]) -> Piece | None:
         """The last piece that may hold the element `at`."""
@@ -99,7 +103,8 @@ class Version:
             for piece in self.pieces
         )
         has_bulk = any(piece.region.volume * 2 >= self.dirty for piece in self.pieces)
-        if not self.is_exact or (has_boundaries and has_bulk and self.is_mostly_dirty):
+        is_cheaper_whole = has_boundaries and has_bulk and self.is_mostly_dirty
+        if not self.is_exact or (is_cheaper_whole and self.may_write_back):
             return [self._whole_write()]
         return [write for piece in self.pieces for write in _visible_writes(piece)]
 
@@ -110,6 +115,7 @@ class Version:
         return [self._whole_write()]
 
     def _whole_write(self) -> Write:
+        assert self.may_write_back
         return Write(self.array, self.stage.point, self.stage)
 
 

@@ -3,7 +3,12 @@
 import numpy as np
 import pytest
 
-from tests.planning.helpers import check, field
+from fusejit.graph.liveness import leaves
+from fusejit.graph.pipeline import build_graph
+from fusejit.ir.program import Write
+from fusejit.ir.ranges import upper
+from fusejit.testing.recording import record_segments
+from tests.planning.helpers import check, field, plan_of
 
 
 def gradient(x):
@@ -48,3 +53,58 @@ def test_a_write_of_what_is_there_already_launches_nothing():
         u[1:] = u[1:]
 
     assert check(idle, field(9), backend="checker") == 0
+
+
+def narrow_column_feeds_wide_one(x, y):
+    for t in range(12):
+        x[t + 1, :, :1] = x[t, :, :1] * 0.5 + 1
+        y += x[t, :, :1]
+
+
+def test_a_loop_stays_outside_a_kernel_whose_points_share_an_element():
+    def siblings(s):
+        wide, narrow = sorted(s.outputs, key=lambda stage: stage.shape, reverse=True)
+        narrow.compute_with(wide)
+        wide.bind({wide.axes[-1]: "threadIdx.x"})
+
+    x, y = field(13, 5, 3), field(5, 40)
+    check(narrow_column_feeds_wide_one, x, y, backend="checker", schedule=siblings)
+
+
+def band_with_walls(new, old):
+    new[:7, 1:-1] = old[:7, 2:] + old[:7, :-2]
+    new[:7, 0] = new[:7, -1] = 0.0
+
+
+def band_in_a_loop(u, _):
+    for _ in range(9):
+        u[:7, 1:-1] = (u[:7, 2:] + u[:7, :-2]) * 0.5
+
+
+def band_of_lattices(u, _):
+    u[:7:2] = 1.0
+    u[:7:3] = 2.0
+    u[:7] *= 2.0
+
+
+@pytest.mark.parametrize("function", [band_with_walls, band_in_a_loop, band_of_lattices])
+def test_rows_that_another_worker_may_own_are_not_stored(function):
+    u, other = field(13, 9), field(13, 9, seed=1)
+    (segment,) = record_segments(function, (u, other))
+    writes = [leaf for leaf in leaves(build_graph(segment).steps) if isinstance(leaf, Write)]
+    assert max(upper(w.at[0], exact=True) for w in writes if not w.array.temporary) == 6
+    check(function, u, other, backend="checker")
+
+
+def test_a_sweep_over_a_temporary_stores_only_its_rows():
+    def running(a):
+        rows = np.empty_like(a)
+        rows[0] = a[0]
+        for t in range(1, 40):
+            rows[t] = rows[t - 1] + a[t]
+            rows[0] = rows[t] * 0.5
+        return rows[0] + rows[-1]
+
+    plan = plan_of(running, field(40, 9))
+    assert {buffer.shape for k in plan.kernels for buffer in k.buffers.values()} == {(9,)}
+    check(running, field(40, 9), backend="checker")
