@@ -3,6 +3,7 @@
 from collections.abc import Sequence, Set
 
 from fusejit import scalars
+from fusejit.graph.liveness import arrays_in
 from fusejit.ir.expr import Apply, Expr, Select
 from fusejit.ir.index import Var
 from fusejit.ir.passes import InvalidIR
@@ -12,6 +13,9 @@ from fusejit.ir.rewrite import walk
 
 def verify_program(steps: tuple[Step, ...]) -> None:
     """Raises `InvalidIR` unless all is defined once, before its use, and the types agree."""
+    for array in arrays_in(steps):
+        if array.dtype not in scalars.DTYPES or array.phase % array.dtype.itemsize:
+            raise InvalidIR(f"{array.name} is not an aligned array of a dtype that kernels take")
     _verify_steps(steps, frozenset(), set())
 
 

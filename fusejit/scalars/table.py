@@ -134,8 +134,7 @@ OPS: dict[str, Op] = {
     "fmin": Op(np.fmin, integer=integers.minimum, real=floats.fmin, complex=complexes.fmin, cost=2),
     "clip": Op(clip_ufunc,
                integer=lambda x, low, high: integers.minimum(integers.maximum(x, low), high),
-               real=lambda x, low, high: floats.minimum(floats.maximum(x, low), high),
-               complex=complexes.clip, cost=3),
+               real=floats.clip, complex=complexes.clip, cost=3),
     "where": Op(lambda mask, a, b: a if mask else b, where, half=where, complex=complexes.choose,
                 loops=[f"?{t}{t}->{t}" for t in _CODES]),
 

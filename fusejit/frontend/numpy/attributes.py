@@ -11,7 +11,17 @@ from fusejit.frontend.numpy.dispatch import records
 from fusejit.frontend.numpy.functions import conversions, views
 from fusejit.frontend.numpy.functions.operands import assign, form_of
 from fusejit.frontend.numpy.library import Function
+from fusejit.frontend.tape.ops import View
 from fusejit.frontend.tape.session import Session
+
+_TRUE_FLAGS: Any = type(np.empty(0).flags)
+_FLAG_BITS = {"c_contiguous": 1, "f_contiguous": 2, "owndata": 4, "aligned": 256, "writeable": 1024}
+
+
+def _is_aligned(view: View) -> bool:
+    view, form = view.housed(), view.form
+    distances = (view.buffer.address + view.offset, *(stride for _, stride in form.long_axes))
+    return not form.size or all(distance % form.dtype.alignment == 0 for distance in distances)
 
 
 class Flags:
@@ -24,7 +34,7 @@ class Flags:
         self.f_contiguous = self.fortran = view.form.is_f_contiguous
         self.fnc = self.f_contiguous and not self.c_contiguous
         self.forc = self.f_contiguous or self.c_contiguous
-        self.aligned = array._real is None or array._real.flags.aligned
+        self.aligned = _is_aligned(view) if array._real is None else array._real.flags.aligned
         self.writebackifcopy = False
 
     @property
@@ -36,6 +46,21 @@ class Flags:
     @property
     def behaved(self) -> bool:
         return bool(self.aligned and self.writeable)
+
+    @property
+    def carray(self) -> bool:
+        return self.behaved and self.c_contiguous
+
+    @property
+    def farray(self) -> bool:
+        return (self.aligned or self.writeable or self.f_contiguous) and not self.c_contiguous
+
+    @property
+    def num(self) -> int:
+        return sum(bit for name, bit in _FLAG_BITS.items() if getattr(self, name))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Flags | _TRUE_FLAGS) and self.num == other.num
 
     @property
     def writeable(self) -> bool:
@@ -52,7 +77,13 @@ class Flags:
             "W": "writeable",
             "O": "owndata",
             "A": "aligned",
+            "B": "behaved",
+            "X": "writebackifcopy",
+            "CA": "carray",
+            "FA": "farray",
         }
+        if not key.isupper() or key == "NUM" or not hasattr(self, letters.get(key, key.lower())):
+            raise KeyError("Unknown flag")
         return getattr(self, letters.get(key, key.lower()))
 
     def __repr__(self) -> str:

@@ -14,6 +14,7 @@ from fusejit.frontend.numpy.array import (
     Recorded,
     RecordedScalar,
     new_array,
+    new_view,
     read_only,
     view_of,
 )
@@ -241,7 +242,20 @@ def _raise_numpys_error(
 
 
 def _as_constant(session: Session, value: Any) -> Any:
-    return constant_array(session, value) if _is_trackable(value) else value
+    """A result of NumPy on Python values, with its own strides and flags."""
+    if not _is_trackable(value):
+        return value
+    if value.dtype.names:
+        # No kernel copies records, so the array itself is used, and a replay could not make it.
+        session.transcript = None
+        return _take_up(session, value, {}, ())
+    root, writeable = HOST.root(value), is_writeable(value)
+    if value.flags.forc or not (root.flags.forc and root.dtype == value.dtype and value.size):
+        copy = constant_array(session, value)
+        copy._writeable = writeable
+        return copy
+    offset = HOST.address(value) - HOST.address(root)
+    return new_view(session, constant_array(session, root), HOST.form_of(value), offset, writeable)
 
 
 def constant_array(session: Session, array: Any) -> Recorded:

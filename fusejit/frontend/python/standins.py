@@ -52,6 +52,10 @@ class _Forwarder(StandIn):
     def __class__(self) -> type:
         return type(self._target)
 
+    def __init_subclass__(cls) -> None:
+        # Every class has a `__doc__` of its own, so `__getattr__` is never asked for the target's.
+        cls.__doc__ = property(lambda self: self._target.__doc__)  # type: ignore[assignment]
+
     def __getattr__(self, name: str) -> Any:
         found = getattr(self._target, name)
         if THREAD.session is None or name.startswith("__"):

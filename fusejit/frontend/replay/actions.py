@@ -15,6 +15,7 @@ from fusejit.frontend.replay.varying import Followed
 from fusejit.frontend.tape.memory import HOST, Memory
 from fusejit.frontend.tape.segment import Key
 from fusejit.frontend.tape.transcript import Constant, Fresh, Given, Output, Place, Transcript
+from fusejit.frontend.tape.zeros import untouched_zeros
 
 # Runs a segment's kernels on its arrays and scalars.
 Runner = Callable[[Sequence[Any], Sequence[Any]], object]
@@ -125,8 +126,9 @@ class Actions:
         match origin:
             case Given(array) if id(array) in self._reach.shared:
                 return self._guards.name(self._reach.shared[id(array)])
-            case Fresh(form):
-                return source.make(source.call(self._memory.allocate, source.constant(form)))
+            case Fresh(form, is_zeroed):
+                allocate = untouched_zeros if is_zeroed else self._memory.allocate
+                return source.make(source.call(allocate, source.constant(form)))
             case Constant(array, origins) if Followed in map(type, origins):
                 numbers = self._numbers(list(array), origins)
                 return source.fetch(source.call(np.array, numbers, source.constant(array.dtype)))

@@ -8,7 +8,7 @@ from typing import Any
 
 from fusejit.frontend.tape.memory import HOST
 from fusejit.frontend.tape.ops import Buffer, View
-from fusejit.ir.program import Line
+from fusejit.ir.program import VECTOR_BYTES, Line
 
 # A larger array is not worth copying or comparing.
 MAX_COPIED_BYTES = 1 << 24
@@ -42,6 +42,8 @@ class Copies:
 
     def constant(self, array: Any, line: Line | None, flush: Callable[[], None]) -> View:
         """A buffer that nothing will write, for a new array made from Python values."""
+        # Kernels take storage of the recorder's own to be aligned for vectors.
+        array = array.copy("K") if HOST.address(array) % VECTOR_BYTES else array
         form = HOST.form_of(array)
         key = (array.tobytes(), form) if array.nbytes <= MAX_COPIED_BYTES else id(array)
         if key not in self._buffers:

@@ -42,6 +42,8 @@ class Buffer:
     address = 0
     # Whether the storage existed before the call.
     given = False
+    # Whether the storage was allocated as zeros, which no operation then stores.
+    is_zeroed = False
     # Whether it follows from a lazy array that the function was given, or is made like one.
     is_remote = False
     # The contents, while they are known to follow from Python values alone.

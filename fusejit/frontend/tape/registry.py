@@ -94,6 +94,7 @@ def is_exposed(buffer: Buffer) -> bool:
 
 def is_addressable(view: View) -> bool:
     """Whether a kernel can read a view where it lies."""
+    view = view.housed()
     return (
         view.form.is_native and (view.buffer.address + view.offset) % view.form.dtype.itemsize == 0
     )

@@ -14,7 +14,7 @@ from fusejit.frontend.tape.copies import MAX_COPIED_BYTES, Copies
 from fusejit.frontend.tape.dry_run import DryRun
 from fusejit.frontend.tape.forms import dense
 from fusejit.frontend.tape.liveness import unbind_dead_variables
-from fusejit.frontend.tape.memory import Loan
+from fusejit.frontend.tape.memory import HOST, Loan
 from fusejit.frontend.tape.operations import COPY, Operation
 from fusejit.frontend.tape.ops import Buffer, Op, Operand, View
 from fusejit.frontend.tape.options import LibraryCall, Options
@@ -22,6 +22,7 @@ from fusejit.frontend.tape.pending import MAX_PENDING, Pending
 from fusejit.frontend.tape.registry import Registry, is_addressable, is_exposed, share
 from fusejit.frontend.tape.segment import Segment
 from fusejit.frontend.tape.transcript import Transcript
+from fusejit.frontend.tape.zeros import allocate_sparse_zeros
 from fusejit.ir.program import Line
 
 # Past this many segments, a transcript would itself grow with the step count.
@@ -102,6 +103,7 @@ class Session:
                 self.streak = 0 if target.form.shape else self.streak + 1
             if len(pending.ops) >= MAX_PENDING:
                 self._unbind_dead_variables()
+                self._allocate_sparse_zeros()
                 self._run(pending.take_some())
 
     def _add_carefully(self, operation: Operation, target: View, args: Sequence[Operand]) -> None:
@@ -172,7 +174,12 @@ class Session:
         with self.lock:
             if self.pending.ops:
                 self._unbind_dead_variables()
+                self._allocate_sparse_zeros()
                 self._run(self.pending.take(len(self.pending.ops), returned))
+
+    def _allocate_sparse_zeros(self) -> None:
+        if self.memory is HOST:
+            self._note_survivors(allocate_sparse_zeros(self.pending))
 
     def _unbind_dead_variables(self) -> None:
         if THREAD.session is self:
@@ -193,6 +200,7 @@ class Session:
             while count and _is_scalar(ops[count - 1]):
                 count -= 1
             if count:
+                self._allocate_sparse_zeros()
                 self._run(self.pending.take(count))
             if self.dry_run:
                 self.dry_run.catch_up()

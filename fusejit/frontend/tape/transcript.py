@@ -24,6 +24,7 @@ class Fresh:
     """An array that the call allocates."""
 
     form: Form
+    is_zeroed: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,7 +114,7 @@ class Transcript:
             elif buffer.known is not None and buffer.known is buffer.storage:
                 buffer.source = self._add(Constant(buffer.storage, buffer.origins))
             else:
-                buffer.source = self._add(Fresh(buffer.form))
+                buffer.source = self._add(Fresh(buffer.form, buffer.is_zeroed))
         return buffer.source
 
     def _add(self, source: Source) -> int:

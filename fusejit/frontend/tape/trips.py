@@ -155,15 +155,17 @@ class Trips:
             reach = (1 + (maker in self.initial)) * self.period - maker
             escapes[maker] = [ends[b] >= at + reach for b, at in zip(buffers, places, strict=True)]
         for maker, escaped in escapes.items():
-            if all(escaped[:3]) and maker not in rewritten and self._has_room():
+            if all(escaped[:3]) and maker not in rewritten and self._may_stack(maker):
                 self.collected.append(maker)
                 self._keep(escaped)
             else:
                 # The last trip's carried value stays where the loop leaves it.
                 self._keep([True] * (maker in self.initial) + [not found for found in escaped])
 
-    def _has_room(self) -> bool:
-        return len(self.collected) < _MAX_COLLECTED
+    def _may_stack(self, maker: int) -> bool:
+        """A row of a stack is aligned only for its own dtype, and not for views as another."""
+        is_plain = all(self.made(maker, trip).ordinary for trip in range(self.count))
+        return is_plain and len(self.collected) < _MAX_COLLECTED
 
     def _can_copy_initial_values(self) -> bool:
         """Whether the first trip may work on copies of the values that it takes over."""

@@ -57,6 +57,12 @@ def minimum(a: Value, b: Value) -> Value:
     return a.emitter.intrinsic("minimum", a, b, flags=("nsz",))
 
 
+def clip(x: Value, low: Value, high: Value) -> Value:
+    """A zero that ties with a bound keeps its own sign."""
+    raised = where(isnan(low), low, where(x < low, low, x))
+    return where(isnan(high), high, where(raised > high, high, raised))
+
+
 def fmax(a: Value, b: Value) -> Value:
     return where((a > b) | isnan(b), a, b)
 

@@ -51,7 +51,8 @@ def reinterpreted(session: Session, a: Recorded, form: Form, offset: int) -> Rec
     if not session.memory.holds(np.empty(0, form.dtype)):
         raise Unrecordable(f"kernels do not take dtype {form.dtype}")
     view = view_of(session, a)
-    if not form.is_native or view.buffer.form.dtype.itemsize % form.dtype.itemsize:
+    distances = (view.buffer.form.dtype.itemsize, view.offset + offset)
+    if not form.is_native or any(distance % form.dtype.itemsize for distance in distances):
         view.buffer.ordinary = False
     return new_view(session, a, form, offset)
 

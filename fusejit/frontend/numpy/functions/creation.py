@@ -54,7 +54,9 @@ def _form_like(session: Session, model: Any, dtype: Any, order: str, shape: Any)
     like = HOST.form_of(model) if HOST.holds(model) else form_of(session, as_array(session, model))
     form = _form(session, like.shape if shape is None else shape, dtype or like.dtype, "C")
     if len(form.shape) != len(like.shape):
-        return _form(session, form.shape, form.dtype, "F" if order == "F" else "C")
+        letter, is_fortran = (order or "K").upper(), like.is_f_contiguous > like.is_c_contiguous
+        order = {"K": "C", "A": "F" if is_fortran else "C"}.get(letter, letter)
+        return _form(session, form.shape, form.dtype, order)
     return dense(form.shape, form.dtype, order_like(like, order))
 
 
@@ -128,7 +130,9 @@ def array(
     is_as_wanted = not copy and (dtype is None or dtype == getattr(object, "dtype", None))
     if is_as_wanted and is_unresolved(object) and ndmin <= 1:
         return object
-    if type(object) is np.ndarray and is_as_wanted and has_order(HOST.form_of(object), order):
+    # Unlike `astype`, this takes any layout for order "A".
+    needed = None if order in ("A", "a") else order
+    if type(object) is np.ndarray and is_as_wanted and has_order(HOST.form_of(object), needed):
         return np.array(object, copy=None, ndmin=ndmin)
     if type(object) in (list, tuple, range) or is_number(object):
         if copy is False:
@@ -138,7 +142,7 @@ def array(
     else:
         result = as_array(session, object)
         is_array = type(result) is not RecordedScalar
-        if not (is_as_wanted and is_array and has_order(form_of(session, result), order)):
+        if not (is_as_wanted and is_array and has_order(form_of(session, result), needed)):
             if copy is False:
                 raise ValueError("a copy is needed")
             result = copy_of(session, result, dtype, order)
@@ -204,6 +208,8 @@ def arange(session: Session, *args: Any, **options: Any) -> Any:
         values = values * delta + first
     if dtype.kind == "f" and first + delta != second:
         values[1] = second
+    if first == 0 and np.signbit(first):
+        values[0] = first
     return values
 
 
@@ -218,14 +224,18 @@ def linspace(
         raise Unrecordable(UNUSUAL_ARGUMENTS)
     if num < 2 or not is_lazy:
         start, stop = python_value(session, (start, stop))
-        if num <= _MAX_EAGER_RANGE or (stop - start) / num == 0:
+        if num <= _MAX_EAGER_RANGE:
             made = np.linspace(start, stop, num, endpoint, **options)
             return map_leaves(made, lambda v: _constant(session, v) if np.ndim(v) else v)
     working = np.result_type(start, stop, float(num))
     start, stop = (e.astype(working) if is_recorded(e) else working.type(e) for e in (start, stop))
-    step = (stop - start) / (num - bool(endpoint))
-    positions = _count(session, num)
-    values: Any = positions.astype(working) * step + start
+    distance, intervals = stop - start, num - bool(endpoint)
+    step, positions = distance / intervals, _count(session, num)
+    values: Any = positions.astype(working) * step
+    if is_lazy or step == 0:
+        # NumPy divides last where the step underflows.
+        values = np.where(step == 0, positions.astype(working) / intervals * distance, values)
+    values = values + start
     if endpoint:
         values = np.where(positions == num - 1, stop, values)
     dtype = np.dtype(plain(options.get("dtype")) or working)

@@ -13,6 +13,8 @@ import numpy as np
 from fusejit.frontend.numpy.array import Recorded, RecordedScalar, Unrecordable
 from fusejit.frontend.numpy.dispatch import records
 from fusejit.frontend.numpy.functions.elementwise import COMPARING, compute
+from fusejit.frontend.numpy.functions.operands import is_number
+from fusejit.frontend.numpy.library import plain
 from fusejit.frontend.tape.session import Session
 
 _REPETITIONS = {pair for kind in (list, tuple) for pair in permutations((RecordedScalar, kind))}
@@ -20,10 +22,19 @@ _REPETITIONS = {pair for kind in (list, tuple) for pair in permutations((Recorde
 
 def _operate(ufunc: Any, session: Session, *args: Any) -> Any:
     if ufunc is np.power:
-        return compute(session, *_simplified(ufunc, args))
+        power = compute(session, *_simplified(ufunc, args))
+        if _is_scalar_root(*args):
+            # A scalar's operator is C's `pow`, which differs from a square root at -0 and -inf.
+            return np.where(args[0] == -np.inf, np.inf, abs(power))[()]
+        return power
     if ufunc is np.multiply and (type(args[0]), type(args[1])) in _REPETITIONS:
         raise Unrecordable("a scalar times a list repeats the list")
     return compute(session, ufunc, args)
+
+
+def _is_scalar_root(base: Any, exponent: Any) -> bool:
+    is_real = type(base) is RecordedScalar and base.dtype.kind == "f"
+    return is_real and is_number(exponent) and plain(exponent) == 0.5
 
 
 def _operate_in_place(ufunc: Any, session: Session, target: Recorded, other: Any) -> Any:

@@ -11,6 +11,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from fusejit.frontend.numpy.array import Recorded, Unrecordable, kind_for, new_array
 from fusejit.frontend.numpy.dispatch import UNUSUAL_ARGUMENTS, records
+from fusejit.frontend.numpy.functions.elementwise import compute
 from fusejit.frontend.numpy.functions.operands import (
     as_array,
     deliver,
@@ -59,6 +60,9 @@ def reduced(
             raise ValueError("an empty reduction has no identity")
         identity = Number(dtype.type(_IDENTITIES[kind]), True)
         return new_array(session, COPY, form, [identity], kind_for(shape))
+    if not axes and kind == "sum" and dtype.kind in "fc":
+        # A sum starts from +0, which a lone -0 shows.
+        return compute(session, np.add, (a.astype(dtype, copy=False), 0))
     if not axes:
         operand = Number(np.int64(0), True) if kind.startswith("arg") else view
         return new_array(session, COPY, form, [operand], kind_for(shape))
@@ -120,18 +124,29 @@ def reduce(
         kind = "any" if kind in ("sum", "max") else "all"
         if initial is None and (not a.size or where is not True):
             raise Unrecordable(UNUSUAL_ARGUMENTS)
+    initial = None if initial is None else result.type(python_value(session, initial))
+    is_from_minus_zero = kind == "sum" and result.kind == "f" and _is_minus_zero(initial)
     if where is not True:
         if kind not in _IDENTITIES and initial is None and not (is_selection and where.any()):
             raise ValueError("an empty reduction has no identity")
         neutral = result.type(_IDENTITIES[kind]) if kind in _IDENTITIES else extreme(result, kind)
+        neutral = initial if is_from_minus_zero else neutral
         a = np.where(where, a.astype(result, copy=False), neutral)
     working = SINGLE if result == HALF and kind in ("sum", "prod") else result
     if working != result:
         a = a.astype(result, copy=False)
     found = reduced(session, kind, a, axes_of(session, axis, a.ndim), working, keepdims)
     if initial is not None:
-        found = UFUNCS[kind](found, result.type(python_value(session, initial)))
+        found = UFUNCS[kind](found, initial)
+    if is_from_minus_zero:
+        # Kernels start a sum from +0. From -0, it stays there while every term is -0.
+        stays = reduce("all", session, _is_minus_zero(a), axis, keepdims=keepdims)
+        found = np.where(stays, initial, found)[()]
     return deliver(session, found if working == result else found.astype(result), out)
+
+
+def _is_minus_zero(value: Any) -> Any:
+    return value is not None and (value == 0) & np.signbit(value)
 
 
 def _extremum(kind: str, session: Session, a: Any, axis: Any = None, *args: Any, **kw: Any) -> Any:

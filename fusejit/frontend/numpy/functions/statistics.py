@@ -25,13 +25,20 @@ from fusejit.frontend.numpy.selection import is_unresolved
 from fusejit.frontend.tape.session import Session
 from fusejit.ir.expr import BOOL, DType
 
+_MOST_IN_FLOAT32 = 1 << 24
+
 
 def _count(session: Session, a: Any, axis: Any, keepdims: bool, where: Any, dtype: DType) -> Any:
-    """How many elements each result is made of."""
+    """How many elements each result is made of, as a divisor for totals of `dtype`.
+
+    NumPy divides in float64. float32 rounds to the same quotient while it holds the count exactly.
+    """
+    most = math.prod(a.shape[along] for along in axes_of(session, axis, a.ndim))
+    is_exact = most <= _MOST_IN_FLOAT32
     if where is True:
-        return math.prod(a.shape[along] for along in axes_of(session, axis, a.ndim))
+        return most if is_exact else np.float64(most)
     counts = reduce("sum", session, np.broadcast_to(where, a.shape), axis, keepdims=keepdims)
-    return counts.astype(np.empty(0, dtype).real.dtype)
+    return counts.astype(np.empty(0, dtype).real.dtype if is_exact else np.float64)
 
 
 def _warn(session: Session, message: str) -> None:
@@ -94,7 +101,7 @@ def _spread(
     count, ddof = _count(session, a, axis, keepdims, where, working), python_value(session, ddof)
     if where is True and count <= ddof:
         _warn(session, "Degrees of freedom <= 0 for slice")
-    freedom = count - float(ddof)
+    freedom = count - (float(ddof) if ddof % 1 == 0 else np.float64(ddof))
     if where is not True or freedom <= 0:
         # With too few terms, `nanvar` of floats gives NaN and `var` divides by zero.
         least = np.nan if skips_nan and a.dtype.kind in "fc" else 0
@@ -108,6 +115,7 @@ def _spread(
         d = a.astype(working, copy=False) - centre
         squares = d.real * d.real + d.imag * d.imag if working.kind == "c" else d * d
         found = reduce("sum", session, squares, axis, None, None, keepdims, None, where) / freedom
+    found = found.astype(np.empty(0, working).real.dtype, copy=False)
     found = np.sqrt(found) if is_root else found
     return deliver(session, found.astype(np.empty(0, result).real.dtype, copy=False), out)
 
