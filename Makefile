@@ -30,6 +30,7 @@ test: $(VENV)/.has-dev
 
 test-slow: $(VENV)/.has-dev
 	$(BIN)/python -m pytest -m slow $(ARGS)
+	$(if $(ARGS),,FUSEJIT_THOROUGH_TESTS=1 $(BIN)/python -m pytest property_tests)
 
 test-simulator: $(VENV)/.has-dev
 	NUMBA_ENABLE_CUDASIM=1 $(BIN)/python -m pytest $(or $(ARGS),tests/test_smoke.py)

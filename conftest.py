@@ -1,5 +1,6 @@
 """What every test shares: its own kernel cache, the IR verifiers, and the choice of backends."""
 
+import gc
 import os
 import tempfile
 
@@ -24,6 +25,14 @@ def pytest_configure(config):
         cache = tempfile.TemporaryDirectory(prefix="fusejit-tests-")
         config.add_cleanup(cache.cleanup)
         os.environ["FUSEJIT_CACHE_DIR"] = cache.name
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _collect_seldom():
+    """The collector would walk all that earlier tests imported and cached, again and again."""
+    gc.collect()
+    gc.freeze()
+    gc.set_threshold(50_000, 20, 100)
 
 
 def pytest_generate_tests(metafunc):

@@ -2,6 +2,7 @@
 
 import contextlib
 import gc
+import os
 
 from hypothesis import HealthCheck, settings
 
@@ -13,9 +14,14 @@ def unhurried(examples, **more):
     )
 
 
-def seeded(examples):
+def sample_size(usual, thorough):
+    """`make test-slow` asks for the larger samples."""
+    return thorough if os.environ.get("FUSEJIT_THOROUGH_TESTS") else usual
+
+
+def seeded(examples, thorough=None, **more):
     """The same examples on every run."""
-    return unhurried(examples, derandomize=True)
+    return unhurried(sample_size(examples, thorough or examples), derandomize=True, **more)
 
 
 @contextlib.contextmanager

@@ -97,7 +97,7 @@ def cases(draw):
     return program, start, [draw(st.binary(min_size=16, max_size=16)) for _ in range(count)]
 
 
-@seeded(250)
+@seeded(80, thorough=250)
 @given(independent(cases()))
 def test_nothing_but_schedule_errors_escape(case):
     program, start, calls = case

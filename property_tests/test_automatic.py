@@ -24,7 +24,7 @@ def check(program, backend, target, variant):
 
 
 @pytest.mark.parametrize("backend", ["checker", pytest.param("cuda", marks=pytest.mark.gpu)])
-@seeded(40)
+@seeded(20, thorough=40)
 @given(cases(SEVERAL_GPU_TILES, "cuda"))
 def test_gpu_schedulers(backend, case):
     program, variant = case

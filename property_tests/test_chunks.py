@@ -27,7 +27,7 @@ def chunked(array, random):
     return da.from_array(array, tuple(map(divided, array.shape)))
 
 
-@seeded(25)
+@seeded(12, thorough=25)
 @given(programs(), st.randoms(use_true_random=True))
 def test_chunks_change_nothing(program, random):
     # Dask arrays cannot overlap, so neither side's do.

@@ -98,7 +98,7 @@ def check(function, history, backend):
 functions = st.sampled_from([smooth, update, iterate, centre])
 
 
-@seeded(25)
+@seeded(12, thorough=25)
 @given(functions, independent(histories()))
 def test_on_the_checker(function, history):
     check(function, history, "checker")

@@ -20,7 +20,7 @@ def test_cpu_kernels_on_the_checker(pair):
     check(pair, CPU_KERNELS_ON_CHECKER)
 
 
-@seeded(50)
+@seeded(20, thorough=50)
 @given(scheduled_programs())
 def test_on_the_simulator(pair):
     check(pair, "simulator")
@@ -39,7 +39,7 @@ def test_on_the_gpu(pair):
     check(pair, "cuda")
 
 
-@seeded(12)
+@seeded(4, thorough=12)
 @given(scheduled_programs())
 def test_kernels_compile_to_ptx(pair):
     program, schedule = pair

@@ -4,7 +4,7 @@ from multiprocessing.pool import ThreadPool
 
 import numpy as np
 import pytest
-from hypothesis import find, given
+from hypothesis import Phase, find, given
 
 import fusejit
 from fusejit.testing import assert_matches_numpy, programs, schedules
@@ -143,7 +143,7 @@ def test_an_output_that_is_read_is_drawn_into_a_tile():
 
 
 def test_a_failing_pair_is_reported_as_a_script():
-    @seeded(1)
+    @seeded(1, phases=[Phase.generate])
     @given(scheduled_programs())
     def fails(pair):
         raise AssertionError
