@@ -9,6 +9,8 @@ import llvmlite
 import llvmlite.binding as llvm
 from llvmlite import ir
 
+from fusejit.forking import compiler_lock
+
 
 @cache
 def _processor() -> tuple[str, str]:
@@ -33,11 +35,12 @@ def _target_machine() -> Any:
         features += ",+prefer-no-gather,+prefer-no-scatter"
     target = llvm.Target.from_triple(llvm.get_process_triple())
     relocation = "static" if target.name.startswith("x86") else "default"
-    return target.create_target_machine(name, features, opt=3, reloc=relocation, jit=True)
+    return target.create_target_machine(name, features, opt=2, reloc=relocation, jit=True)
 
 
 @cache
 def _compiling_machine() -> Any:
+    """Each engine owns a machine of its own, but compiling can share one."""
     return _target_machine()
 
 
@@ -49,18 +52,29 @@ def new_module() -> ir.Module:
     return module
 
 
-def optimise(assembly: str) -> Any:
+def has_fast_wide_vectors() -> bool:
+    """Intel's first cores with 512-bit vectors, which lack this feature, slow down to use them."""
+    return "+avx512vbmi2" in _processor()[1]
+
+
+def optimise(assembly: str, level: int = 2) -> Any:
+    """Level 3 makes kernels no faster, since lowering has already unswitched their loops."""
     module = llvm.parse_assembly(assembly)
     module.verify()
-    options = llvm.create_pipeline_tuning_options(speed_level=3)
+    options = llvm.create_pipeline_tuning_options(speed_level=level)
     options.loop_vectorization = options.slp_vectorization = True
-    builder = llvm.create_pass_builder(_target_machine(), options)
-    builder.getModulePassManager().run(module, builder)
+    builder = llvm.create_pass_builder(_compiling_machine(), options)
+    passes = builder.getModulePassManager()
+    if level == 0:
+        passes.add_sroa_pass()  # Otherwise every variable stays on the stack.
+    passes.run(module, builder)
     return module
 
 
-def object_code(assembly: str) -> bytes:
-    code: bytes = _target_machine().emit_object(optimise(assembly))
+def object_code(assembly: str, level: int = 2) -> bytes:
+    """`level` is as in a C compiler's `-O`."""
+    with compiler_lock:
+        code: bytes = _compiling_machine().emit_object(optimise(assembly, level))
     return code
 
 
@@ -78,7 +92,10 @@ class NativeCode:
 # Plans for other sizes load the same code. What they still use outlives its place here.
 @lru_cache(maxsize=512)
 def load(code: bytes) -> NativeCode:
-    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target_machine())
-    engine.add_object_file(llvm.ObjectFileRef.from_data(code))
-    engine.finalize_object()
+    with compiler_lock:
+        # An engine starts from a module, and would take a millisecond to compile an empty one.
+        engine = llvm.create_mcjit_compiler(empty := llvm.parse_assembly(""), _target_machine())
+        engine.remove_module(empty)
+        engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+        engine.finalize_object()
     return NativeCode(engine)

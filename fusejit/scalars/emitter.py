@@ -90,7 +90,7 @@ class Emitter:
         if name in _INSTRUCTIONS:
             return self.intrinsic(name, *args)
         function = replace(self, lanes=1)._declare(symbol, args[0].dtype, len(args))
-        _add_attributes(function, *_PURE)
+        add_attributes(function, *_PURE)
         if self.lanes == 1:
             return self._call(symbol, args)
         vector = args[0].llvm
@@ -143,7 +143,7 @@ class Emitter:
                 f"_ZGV_LLVM_N{lanes}{'v' * count}_{symbol}({define(lanes).name})"
                 for lanes in (size // dtype.itemsize for size in _VECTOR_BYTES)
             )
-            _add_attributes(define(1), f'"vector-function-abi-variant"="{variants}"')
+            add_attributes(define(1), f'"vector-function-abi-variant"="{variants}"')
         return self._call(symbol, args)
 
     def _suffix(self, dtype: DType) -> str:
@@ -174,7 +174,7 @@ def _define_with_fallback(
 ) -> None:
     # Nothing calls a vector version until late, and this linkage keeps it until then.
     function.linkage = "weak_odr"
-    _add_attributes(function, "noinline", "speculatable", *_PURE)
+    add_attributes(function, "noinline", "speculatable", *_PURE)
     builder = ir.IRBuilder(function.append_basic_block())
     emitter = Emitter(builder, on_gpu=False, lanes=lanes)
     args = [Value(emitter, arg, dtype) for arg in function.args]
@@ -196,6 +196,6 @@ def _branch_to_fallback(
     return replace(result, llvm=merged)
 
 
-def _add_attributes(function: ir.Function, *attributes: str) -> None:
+def add_attributes(function: ir.Function, *attributes: str) -> None:
     # llvmlite's own `add` refuses the attributes that are newer than its list.
     set.update(function.attributes, attributes)

@@ -11,7 +11,7 @@ from llvmlite import ir
 from fusejit.codegen import indices
 from fusejit.codegen.cpu.variables import Typed, Variables
 from fusejit.ir.expr import BOOL, INT64, DType
-from fusejit.scalars import DTYPES, result_dtype, storage_dtype, supports, type_name
+from fusejit.scalars import DTYPES, cost, result_dtype, storage_dtype, supports, type_name
 from fusejit.scalars.dtypes import FLOAT64, part_dtype
 from fusejit.scalars.llvm import emit, llvm_type
 from fusejit.scalars.spelling import CONSTANTS, OP_OF_OPERATOR
@@ -54,7 +54,7 @@ def _parts(builder: ir.IRBuilder, pair: ir.Value) -> list[ir.Value]:
 
 
 class Expressions:
-    """`pointers` have the type of their elements."""
+    """`pointers` have the type of their elements. `cost` and `accesses` tally what was written."""
 
     def __init__(
         self,
@@ -66,6 +66,7 @@ class Expressions:
     ) -> None:
         self._builder, self._variables, self._pointers = builder, variables, pointers
         self._functions, self._fastmath = functions, fastmath
+        self.cost = self.accesses = 0
 
     def index(self, node: ast.expr) -> ir.Value:
         builder = self._builder
@@ -131,6 +132,7 @@ class Expressions:
     def element(self, node: ast.Subscript) -> Typed:
         """Its address, and the type that is stored there."""
         pointer, dtype = self.pointer(node.value)
+        self.accesses += 1
         return Typed(indices.element_address(self._builder, pointer, self.index(node.slice)), dtype)
 
     def pointer(self, node: ast.expr) -> Typed:
@@ -142,6 +144,7 @@ class Expressions:
         if not supports(op, dtypes):
             raise TypeError(f"a kernel calls {op}{dtypes}, which takes no such types")
         dtype = result_dtype(op, dtypes)
+        self.cost += cost(op, dtypes[0])
         return Typed(emit(self._builder, op, values, dtypes, dtype, self._fastmath), dtype)
 
     def _call(self, name: str, args: Sequence[ast.expr]) -> Typed:

@@ -12,6 +12,7 @@ from fusejit.codegen.cpu.variables import Typed
 from fusejit.emit.code import KernelCode, Parameter, Scratch, TaskBound
 from fusejit.ir.expr import INT64, DType, Scalar
 from fusejit.ir.program import Array
+from fusejit.scalars.emitter import add_attributes
 from fusejit.scalars.llvm import llvm_type
 
 
@@ -39,6 +40,9 @@ def kernel_assembly(kernel: KernelCode) -> str:
     writer = FunctionWriter(body, arguments, {}, kernel.fastmath)
     writer.write(definition.body)
     attach_hints(kernel, body, writer.latches)
+    # Wide loads often straddle two cache lines, so they pay only where arithmetic is the bound.
+    if machine.has_fast_wide_vectors() and writer.values.cost > writer.values.accesses:
+        add_attributes(body, '"prefer-vector-width"="512"')
     _add_entry(kernel, body)
     return str(body.module)
 

@@ -39,12 +39,12 @@ def attach_hints(
             instruction.set_metadata("llvm.access.group", accesses)
     borders = {inner for loop, _ in latches if _is_over_sides(loop) for inner in nested([loop])}
     for loop, latch in latches:
+        # Vector loops are interleaved already. Unrolling those of unknown length only adds code.
+        hints: list[list[object]] = [["llvm.loop.unroll.runtime.disable"]]
         if loop in borders:
             hints = [["llvm.loop.isvectorized", ir.IntType(32)(1)], ["llvm.loop.unroll.disable"]]
         elif _is_independent(loop, kernel):
-            hints = [["llvm.loop.parallel_accesses", accesses]]
-        else:
-            continue
+            hints.append(["llvm.loop.parallel_accesses", accesses])
         properties = [module.add_metadata(hint) for hint in hints]
         identity = _Distinct(module)
         identity.operands = (identity, *properties)

@@ -35,8 +35,8 @@ class FunctionWriter:
                 pointers[name] = argument
             else:
                 self._variables.write(name, argument)
-        self._values = Expressions(self._builder, self._variables, pointers, functions, fastmath)
-        self._value = self._values.typed_index if only_indices else self._values.data
+        self.values = Expressions(self._builder, self._variables, pointers, functions, fastmath)
+        self._value = self.values.typed_index if only_indices else self.values.data
         self.latches: list[tuple[ast.For, ir.Instruction]] = []
 
     def write(self, body: Sequence[ast.stmt]) -> None:
@@ -49,7 +49,7 @@ class FunctionWriter:
             self._statement(statement)
 
     def _statement(self, statement: ast.stmt) -> None:
-        builder, values = self._builder, self._values
+        builder, values = self._builder, self.values
         match statement:
             case ast.AnnAssign(ast.Name(name), _, ast.expr() as value):
                 self._variables.write(name, values.typed_index(value))
@@ -84,7 +84,7 @@ class FunctionWriter:
             self._variables.write(target.id, value)
             return
         assert isinstance(target, ast.Subscript)
-        address, dtype = self._values.element(target)
+        address, dtype = self.values.element(target)
         if dtype != value.dtype:
             raise TypeError(f"a kernel stores a {value.dtype} among {dtype}")
         store(self._builder, address, value)
@@ -92,7 +92,7 @@ class FunctionWriter:
     def _for(self, loop: ast.For) -> None:
         builder = self._builder
         assert isinstance(loop.iter, ast.Call) and isinstance(loop.target, ast.Name)
-        bounds = [self._values.index(bound) for bound in loop.iter.args]
+        bounds = [self.values.index(bound) for bound in loop.iter.args]
         start, stop, step, *_ = *[WORD(0)] * (len(bounds) == 1), *bounds, WORD(1)
         goes_on = ">" if isinstance(step, ir.Constant) and step.constant < 0 else "<"
         before, known = builder.block, self._variables.branch()
@@ -119,7 +119,7 @@ class FunctionWriter:
         builder.branch(test)
         builder.position_at_end(test)
         self._variables.resume(known, [loop])
-        builder.cbranch(self._values.test(loop.test), body, done)
+        builder.cbranch(self.values.test(loop.test), body, done)
         builder.position_at_end(body)
         self._statements(loop.body)
         builder.branch(test)
@@ -128,7 +128,7 @@ class FunctionWriter:
 
     def _if(self, choice: ast.If) -> None:
         builder, known = self._builder, self._variables.branch()
-        test = self._values.test(choice.test)
+        test = self.values.test(choice.test)
         then, done = builder.append_basic_block(), builder.append_basic_block()
         otherwise = builder.append_basic_block() if choice.orelse else done
         builder.cbranch(test, then, otherwise)

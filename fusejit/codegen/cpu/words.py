@@ -16,12 +16,16 @@ from fusejit.codegen.cpu.expressions import WORD, IndexFunction
 from fusejit.codegen.cpu.statements import FunctionWriter
 from fusejit.codegen.cpu.variables import Typed
 from fusejit.ir.expr import INT64
+from fusejit.scalars.emitter import add_attributes
 
 _INTRINSICS: dict[str, IndexFunction] = {}
 
 
-def module_assembly(source: ModuleType) -> str:
-    """Each function may call those above it, and read the module's integers."""
+def module_assembly(source: ModuleType, hot: str) -> str:
+    """Each function may call those above it, and read the module's integers.
+
+    Only the function named `hot` is worth the time that good machine code takes to make.
+    """
     module, functions = machine.new_module(), dict(_INTRINSICS)
     constants = {name: Typed(WORD(n), INT64) for name, n in vars(source).items() if type(n) is int}
     for definition in ast.parse(inspect.getsource(source)).body:
@@ -29,8 +33,8 @@ def module_assembly(source: ModuleType) -> str:
             names = [argument.arg for argument in definition.args.args]
             kind = ir.FunctionType(WORD, [WORD] * len(names))
             function = ir.Function(module, kind, definition.name)
-            if definition.name not in source.__all__:
-                function.linkage = "internal"
+            if definition.name != hot:
+                add_attributes(function, "noinline", "optnone")
             given = {n: Typed(value, INT64) for n, value in zip(names, function.args, strict=True)}
             writer = FunctionWriter(function, constants | given, functions, only_indices=True)
             writer.write(definition.body)

@@ -31,4 +31,4 @@ def _build(kernel: KernelCode) -> bytes:
 
 
 def compile_launcher() -> bytes:
-    return machine.object_code(module_assembly(launcher))
+    return machine.object_code(module_assembly(launcher, hot="run_program"), level=0)

@@ -53,8 +53,6 @@ from fusejit.runtime.cpu.layout import (
     YIELD_FUNCTION,
 )
 
-__all__ = ["run_program", "serve"]
-
 # `STATE` is (job number, threads wanted, threads that have joined), in 32, 16 and 16 bits.
 _NUMBER_SHIFT, _WANTED_SHIFT, _COUNT_MASK = 32, 16, 0xFFFF
 
@@ -102,8 +100,7 @@ def rest(pool: int, polls: int) -> int:
 
 def launch(pool: int, job: int) -> int:
     threads = read(job, THREADS)
-    alone = exchange(pool, IN_USE, 1) if threads > 1 else 1
-    if alone:
+    if exchange(pool, IN_USE, 1):
         return run_tasks(job, 0, 0, read(job, TASKS))
     for thread in range(threads):
         write(seat(pool, thread), NEXT_TASK, share_start(job, thread))
@@ -161,8 +158,13 @@ def run_program(pool: int, program: int, objects: int, at: int) -> int:
         if operation == FETCH:
             write(frame, a, read(read(objects, FIRST_ITEM + b), VALUE + c))
         elif operation == LAUNCH:
-            launch(pool, frame + WORD * a)
-            work += read(frame, a + COST)
+            job = frame + WORD * a
+            if read(job, THREADS) > 1:
+                launch(pool, job)
+            else:
+                arguments = job + WORD * ARGUMENTS
+                call(read(job, ENTRY), arguments, read(job, SCRATCH), 0, read(job, TASKS))
+            work += read(job, COST)
         elif operation == COPY:
             copy(frame, program + WORD * a, WORD * b)
             write(frame, FRAME_ADDRESS, frame)
