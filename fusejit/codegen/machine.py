@@ -25,11 +25,10 @@ def machine_key() -> str:
     return f"{llvm.get_process_triple()} {_processor()} llvmlite=={llvmlite.__version__}\n"
 
 
-def _target_machine() -> Any:
+def _target_machine(name: str, features: str) -> Any:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     llvm.initialize_native_asmparser()
-    name, features = _processor()
     if llvm.get_process_triple().startswith("x86"):
         # On AMD and on patched Intel cores these are slower than an access for each lane.
         features += ",+prefer-no-gather,+prefer-no-scatter"
@@ -38,17 +37,15 @@ def _target_machine() -> Any:
     return target.create_target_machine(name, features, opt=2, reloc=relocation, jit=True)
 
 
-@cache
-def _compiling_machine() -> Any:
-    """Each engine owns a machine of its own, but compiling can share one."""
-    return _target_machine()
+# Each engine owns a machine of its own, but compiling can share one.
+_shared_machine = cache(_target_machine)
 
 
 def new_module() -> ir.Module:
     """An empty module that has this processor's sizes and alignments."""
     module = ir.Module()
     module.triple = llvm.get_process_triple()
-    module.data_layout = str(_compiling_machine().target_data)
+    module.data_layout = str(_shared_machine(*_processor()).target_data)
     return module
 
 
@@ -63,7 +60,7 @@ def optimise(assembly: str, level: int = 2) -> Any:
     module.verify()
     options = llvm.create_pipeline_tuning_options(speed_level=level)
     options.loop_vectorization = options.slp_vectorization = True
-    builder = llvm.create_pass_builder(_compiling_machine(), options)
+    builder = llvm.create_pass_builder(_shared_machine(*_processor()), options)
     passes = builder.getModulePassManager()
     if level == 0:
         passes.add_sroa_pass()  # Otherwise every variable stays on the stack.
@@ -74,7 +71,7 @@ def optimise(assembly: str, level: int = 2) -> Any:
 def object_code(assembly: str, level: int = 2) -> bytes:
     """`level` is as in a C compiler's `-O`."""
     with compiler_lock:
-        code: bytes = _compiling_machine().emit_object(optimise(assembly, level))
+        code: bytes = _shared_machine(*_processor()).emit_object(optimise(assembly, level))
     return code
 
 
@@ -94,7 +91,8 @@ class NativeCode:
 def load(code: bytes) -> NativeCode:
     with compiler_lock:
         # An engine starts from a module, and would take a millisecond to compile an empty one.
-        engine = llvm.create_mcjit_compiler(empty := llvm.parse_assembly(""), _target_machine())
+        empty = llvm.parse_assembly("")
+        engine = llvm.create_mcjit_compiler(empty, _target_machine(*_processor()))
         engine.remove_module(empty)
         engine.add_object_file(llvm.ObjectFileRef.from_data(code))
         engine.finalize_object()

@@ -1,6 +1,6 @@
 """Compiles launches and the launcher. A process that finds its plans on disk never imports this."""
 
-from functools import partial
+from hashlib import sha256
 
 from fusejit.codegen import machine
 from fusejit.codegen.cpu.kernels import kernel_assembly
@@ -17,17 +17,22 @@ from fusejit.runtime.steps import kernels
 
 def compile_plan(launches: Launches, in_loop: bool = False) -> CpuPlan:
     """Compiles the kernels that no cache holds. `in_loop` says that runs will follow closely."""
-    code = {
-        kernel: compiled(machine.machine_key() + kernel_key(kernel), partial(_build, kernel), bytes)
-        for kernel, _ in kernels(launches.steps)
-    }
-    return encode(launches, code, in_loop)
+    keys = {kernel: kernel_key(kernel) for kernel, _ in kernels(launches.steps)}
+    distinct = {key: kernel for kernel, key in keys.items()}
+    code = {key: _machine_code(kernel) for key, kernel in distinct.items()}
+    return encode(launches, {kernel: code[key] for kernel, key in keys.items()}, in_loop)
 
 
-def _build(kernel: KernelCode) -> bytes:
-    code = machine.object_code(kernel_assembly(kernel))
-    counters.compiles.add()
-    return code
+def _machine_code(kernel: KernelCode) -> bytes:
+    """The assembly has no names, so kernels that differ only in those are compiled once."""
+    assembly = kernel_assembly(kernel)
+
+    def build() -> bytes:
+        code = machine.object_code(assembly)
+        counters.compiles.add()
+        return code
+
+    return compiled(machine.machine_key() + sha256(assembly.encode()).hexdigest(), build, bytes)
 
 
 def compile_launcher() -> bytes:
