@@ -1,7 +1,8 @@
 """From a recorded program to its kernels and launches: every step, in order."""
 
-from collections.abc import Callable
-from contextlib import suppress
+import gc
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 from fusejit.autoschedule import SCHEDULERS, complete_schedule
@@ -36,6 +37,19 @@ class PlannedProgram:
     variants: int
 
 
+@contextmanager
+def _without_collections() -> Iterator[None]:
+    """Planning makes many small objects and few cycles, so the collector would only slow it."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_without_collections()
 def plan_program(
     program: Program,
     target: Target,

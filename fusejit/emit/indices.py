@@ -70,15 +70,17 @@ class IndexWriter:
         return ast.Compare(self.index(-varying), [ast.Lt()], [self.index(fixed + 1)])
 
     def _sum(self, index: Index) -> ast.expr:
+        if isinstance(atom := index.atom, Var | Size):
+            return self._atom(atom)
         # Terms that differ only in sizes are written as one product, `i * (n - 2)`.
         groups: dict[Monomial, list[tuple[Monomial, int]]] = {}
         for monomial, k in index.terms:
-            varying = tuple(atom for atom in monomial if _varies((atom,)))
+            varying = tuple(filter(_atom_varies, monomial))
             sizes = tuple(atom for atom in monomial if atom not in varying)
             groups.setdefault(varying or monomial, []).append((sizes if varying else (), k))
-        products = sorted(
-            ((a, polynomial(terms)) for a, terms in groups.items()), key=_significance
-        )
+        products = [(atoms, polynomial(terms)) for atoms, terms in groups.items()]
+        if len(products) > 1:
+            products.sort(key=_significance)
         parts = [self._product(atoms, factor) for atoms, factor in products]
         if index.constant or not parts:
             parts.append((index.constant >= 0, number(abs(index.constant))))
@@ -138,14 +140,17 @@ class IndexWriter:
         return self._least(index) >= 0
 
     def _magnitude(self, index: Index) -> int:
-        return abs(index.constant) + sum(
-            abs(k) * math.prod(map(self._atom_magnitude, monomial)) for monomial, k in index.terms
-        )
+        total = abs(index.constant)
+        for monomial, k in index.terms:
+            total += abs(k) * math.prod(map(self._atom_magnitude, monomial))
+        return total
 
     def _atom_magnitude(self, atom: Atom) -> int:
         match atom:
             case Var() if atom in self._magnitudes:
                 return max(1, self._magnitudes[atom])
+            case Size(_, value):
+                return max(1, value)
             case Div(left, right):
                 return self._magnitude(left) // max(1, span(right, exact=True)[0]) + 1
             case Mod(_, right):
@@ -158,7 +163,7 @@ class IndexWriter:
 def _without_quotient(condition: Index) -> Index:
     """`n // d + r >= 0` is `n + d * r >= 0`, which spares a count of tiles its division."""
     for atom in condition.factors:
-        if isinstance(atom, Div) and atom.right.is_constant and not _varies((atom,)):
+        if isinstance(atom, Div) and atom.right.is_constant and not _atom_varies(atom):
             slope, rest = condition.separate(atom)
             if slope is ONE:
                 return _without_quotient(atom.left + rest * atom.right)
@@ -174,4 +179,10 @@ def _significance(term: tuple[Monomial, Index]) -> tuple[int, ...]:
 
 
 def _varies(monomial: Monomial) -> bool:
-    return any(atom.index.variables or atom.index.lookups for atom in monomial)
+    return any(map(_atom_varies, monomial))
+
+
+def _atom_varies(atom: Atom) -> bool:
+    if isinstance(atom, Var | Size):
+        return isinstance(atom, Var)
+    return bool(atom.index.variables or atom.index.lookups)

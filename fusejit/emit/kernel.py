@@ -76,7 +76,7 @@ class _Emitter:
         return KernelCode(
             function_name,
             kernel.target,
-            ast.fix_missing_locations(ast.Module([function], [])),
+            ast.Module([function], []),
             parameters,
             index_type,
             kernel.grid,
@@ -141,6 +141,8 @@ class _Emitter:
             if isinstance(statement, AwaitCopies):
                 nodes.append(ast.Expr(call("commit_copies")))
             nodes.append(self._statement(statement))
+            # `ast.unparse` asks only statements for their line.
+            nodes[-1].lineno = 1
         return nodes or [ast.Pass()]
 
     def _statement(self, statement: Statement) -> ast.stmt:

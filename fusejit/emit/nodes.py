@@ -21,4 +21,4 @@ def call(function: str, *args: ast.expr) -> ast.Call:
 
 
 def assign(identifier: str, value: ast.expr) -> ast.stmt:
-    return ast.Assign([ast.Name(identifier, ast.Store())], value)
+    return ast.Assign([ast.Name(identifier, ast.Store())], value, lineno=1)

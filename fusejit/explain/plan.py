@@ -25,7 +25,7 @@ class Kernel:
 
     @property
     def tree(self) -> ast.Module:
-        return self._code.tree
+        return ast.fix_missing_locations(self._code.tree)
 
     @property
     def source(self) -> str:

@@ -9,6 +9,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from fusejit.ir.interning import Interned, cached, remembered
 DType = np.dtype[Any]
 
 _serials = itertools.count()
+_OPERANDS, _ORDER = attrgetter("operands"), attrgetter("order")
 
 
 class Atom:
@@ -117,15 +119,23 @@ class Expr(metaclass=Interned):
     """
 
     variables: frozenset[Var]
+    # The operands, and the values that the indices look up.
+    children: tuple[Expr, ...]
 
     def __post_init__(self) -> None:
         # Found now, from the operands' own sets, so that a long chain needs no recursion.
-        free = _NO_VARIABLES
-        parts: tuple[Expr | Index, ...] = (*self.operands, *self.indices)
-        for part in parts:
-            if not part.variables <= free:
-                free = free | part.variables if free else part.variables
-        self.__dict__["variables"] = free.difference(self.bound) if self.bound else free
+        free, children = _NO_VARIABLES, self.operands
+        for operand in children:
+            if not operand.variables <= free:
+                free = free | operand.variables if free else operand.variables
+        for index in self.indices:
+            if not index.variables <= free:
+                free = free | index.variables if free else index.variables
+            if index.lookups:
+                children += tuple(lookup.value for lookup in index.lookups)
+        fields = self.__dict__
+        fields["variables"] = free.difference(self.bound) if self.bound else free
+        fields["children"] = children
 
     @property
     def dtype(self) -> DType:
@@ -143,12 +153,6 @@ class Expr(metaclass=Interned):
     def bound(self) -> tuple[Var, ...]:
         """The variables that this node runs over itself."""
         return ()
-
-    @cached
-    def children(self) -> tuple[Expr, ...]:
-        """The operands, and the values that the indices look up."""
-        looked_up = (lookup.value for index in self.indices for lookup in index.lookups)
-        return (*self.operands, *looked_up)
 
     def rebuilt(self, operands: tuple[Expr, ...], indices: tuple[Index, ...]) -> Expr:
         """The same node on other operands and indices."""
@@ -212,7 +216,7 @@ class Index(metaclass=Interned):
         if not self.terms:
             return other * self.constant
         products = [
-            (tuple(sorted(a + b, key=lambda atom: atom.order)), j * k)
+            (tuple(sorted(a + b, key=_ORDER)), j * k)
             for a, j in (*self.terms, ((), self.constant))
             for b, k in (*other.terms, ((), other.constant))
             if a or b
@@ -236,22 +240,25 @@ class Index(metaclass=Interned):
     @cached
     def factors(self) -> tuple[Atom, ...]:
         """The distinct atoms at the top level."""
-        return tuple(dict.fromkeys(atom for monomial, _ in self.terms for atom in monomial))
+        return tuple({atom: None for monomial, _ in self.terms for atom in monomial})
 
     @cached
     def atoms(self) -> tuple[Atom, ...]:
         """The distinct atoms at any depth, operands first. Does not look into data."""
-        return tuple(dict.fromkeys(_nested_atoms(self)))
+        is_nested = any(map(_OPERANDS, self.factors))
+        return tuple(dict.fromkeys(_nested_atoms(self))) if is_nested else self.factors
 
     @cached
     def lookups(self) -> tuple[Lookup, ...]:
-        return tuple(atom for atom in self.atoms if isinstance(atom, Lookup))
+        return tuple([atom for atom in self.atoms if type(atom) is Lookup])
 
     @cached
     def variables(self) -> frozenset[Var]:
         """Every variable that the value depends on, also through data."""
-        direct = frozenset(atom for atom in self.atoms if isinstance(atom, Var))
-        return direct.union(*(lookup.value.variables for lookup in self.lookups))
+        found = frozenset([atom for atom in self.atoms if type(atom) is Var])
+        for lookup in self.lookups:
+            found |= lookup.value.variables
+        return found
 
     @cached
     def order(self) -> tuple[Any, ...]:
@@ -347,7 +354,7 @@ def within(index: IndexLike, start: IndexLike, stop: IndexLike) -> Conditions:
 
 
 def _term_order(term: tuple[Monomial, int]) -> tuple[Any, ...]:
-    return tuple([atom.order for atom in term[0]])
+    return tuple(map(_ORDER, term[0]))
 
 
 def _nested_atoms(index: Index) -> Iterator[Atom]:

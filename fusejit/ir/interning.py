@@ -1,6 +1,8 @@
 """Hash-consing, so that equal expressions are one object and compare by identity, and caches."""
 
 import functools
+import os
+import threading
 import weakref
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar, cast
@@ -8,20 +10,51 @@ from typing import Any, Generic, TypeVar, cast
 T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
 
-_instances: weakref.WeakValueDictionary[tuple[Any, ...], Any] = weakref.WeakValueDictionary()
+# Passes ask again and again about short-lived indices, whose bounds would die with them. So new
+# instances are kept alive, until there are this many.
+_MOST_RECENT = 1 << 14
+
+Key = tuple[Any, ...]
+_recent: dict[Key, Any] = {}
+_older: dict[Key, weakref.ref[Any]] = {}
+_lock = threading.RLock()
 
 
 class Interned(type):
     """Metaclass that returns the living instance with the same positional fields, if any."""
 
     def __call__(cls: type[T], *fields: Any) -> T:
-        key = (cls, *fields)
-        found: T | None = _instances.get(key)
+        key = (cls, fields)
+        found: T | None = _recent.get(key)
         if found is not None:
             return found
-        made: T = type.__call__(cls, *fields)
+        with _lock:
+            if len(_recent) >= _MOST_RECENT:
+                _release_recent()
+            if not (_older and (known := _older.get(key)) and (found := known()) is not None):
+                found = type.__call__(cls, *fields)
+            found = _recent.setdefault(key, found)
+        return found  # type: ignore[no-any-return]
 
-        return _instances.setdefault(key, made)  # type: ignore[no-any-return]
+
+def _release_recent() -> None:
+    _older.update(zip(_recent, map(weakref.ref, _recent.values()), strict=True))
+    _recent.clear()
+    # A key holds its instance's operands, which are older. So they can die when it is dropped.
+    keys = list(_older)
+    while keys:
+        key = keys.pop()
+        if _older[key]() is None:
+            del _older[key]
+
+
+def _unlock_in_child() -> None:
+    global _lock
+    _lock = threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_unlock_in_child)
 
 
 class cached(Generic[T]):
@@ -38,4 +71,4 @@ class cached(Generic[T]):
 
 def remembered(function: F) -> F:
     """Keeps recent results, and with them all that they have cached, since passes ask again."""
-    return cast(F, functools.lru_cache(maxsize=1024)(function))
+    return cast(F, functools.lru_cache(maxsize=4096)(function))

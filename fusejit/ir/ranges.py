@@ -27,10 +27,12 @@ _OPERATORS: dict[type[Binary], Callable[[int, int], int]] = {
 
 def evaluate(index: Index, point: Mapping[Var, int] | None = None) -> int:
     """The value of `index`, with each variable taken from `point`."""
-    return index.constant + sum(
-        k * math.prod(_atom_value(atom, point or {}) for atom in monomial)
-        for monomial, k in index.terms
-    )
+    total = index.constant
+    for monomial, k in index.terms:
+        for atom in monomial:
+            k *= atom.value if type(atom) is Size else _atom_value(atom, point or {})
+        total += k
+    return total
 
 
 def volume(shape: Iterable[Index]) -> int:
@@ -48,8 +50,6 @@ def round_up(count: int, multiple: int) -> int:
 
 def _atom_value(atom: Atom, point: Mapping[Var, int]) -> int:
     match atom:
-        case Size():
-            return atom.value
         case Var():
             return point[atom]
         case Binary(left, right):
@@ -112,7 +112,13 @@ def upper(index: Index, exact: bool = False) -> int:
 
 
 def lower(index: Index, exact: bool = False) -> int:
-    return -upper(-index, exact)
+    if not index.terms:
+        return index.constant
+    key = ("lower", exact)
+    found: int | None = index.memo.get(key)
+    if found is None:
+        found = index.memo[key] = -upper(-index, exact)
+    return found
 
 
 def _eliminate(index: Index, exact: bool) -> int:
@@ -174,4 +180,5 @@ def holds(condition: Index, facts: Iterable[Index] = (), exact: bool = False) ->
 
 def fails(condition: Index, facts: Iterable[Index] = (), exact: bool = False) -> bool:
     """Whether `condition >= 0` is certainly false."""
-    return holds(-condition - 1, facts, exact)
+    least, most = span(condition, exact)
+    return least < 0 and (most < 0 or holds(-condition - 1, facts, exact))

@@ -17,17 +17,22 @@ _CHILDREN = attrgetter("children")
 def post_order(roots: Iterable[Node], children: Callable[[Node], Iterable[Node]]) -> Iterator[Node]:
     """Each node of a graph once, after its children."""
     seen: set[Node] = set()
-    stack: list[tuple[Node | None, Iterator[Node]]] = [(None, iter(roots))]
-    while stack:
-        for child in stack[-1][1]:
-            if child not in seen:
-                seen.add(child)
-                stack.append((child, iter(children(child))))
-                break
-        else:
-            node = stack.pop()[0]
-            if node is not None:
+    parents: list[tuple[Node, Iterator[Node]]] = []
+    waiting = iter(roots)
+    while True:
+        for node in waiting:
+            if node not in seen:
+                seen.add(node)
+                if inner := children(node):
+                    parents.append((node, waiting))
+                    waiting = iter(inner)
+                    break
                 yield node
+        else:
+            if not parents:
+                return
+            node, waiting = parents.pop()
+            yield node
 
 
 def walk(roots: Iterable[Expr]) -> Iterator[Expr]:
@@ -67,20 +72,23 @@ def rewrite(
         return new_indices[index]
 
     def entered(node: Expr) -> Iterable[Expr]:
-        return filterfalse(skip, node.children) if skip else node.children
+        return node.children and filterfalse(skip, node.children)
 
-    for node in post_order(filterfalse(skip, roots) if skip else roots, entered):
-        old_operands, old_indices = node.operands, node.indices
-        operands = tuple(map(done.get, old_operands, old_operands))
-        indices = tuple(map(new_index, old_indices))
-        same = operands == old_operands and indices == old_indices
-        rebuilt = node if same else node.rebuilt(operands, indices)
+    order = post_order(filterfalse(skip, roots), entered) if skip else walk(roots)
+    for node in order:
+        operands, indices, rebuilt = node.operands, node.indices, node
+        new_operands = operands and tuple(map(done.get, operands, operands))
+        may_differ = indices and (on_index or len(node.children) > len(operands))
+        new_at = tuple(map(new_index, indices)) if may_differ else indices
+        if new_operands != operands or new_at != indices:
+            rebuilt = node.rebuilt(new_operands, new_at)
         done[node] = on_expr(rebuilt) if on_expr else rebuilt
-    return tuple(done.get(root, root) for root in roots)
+    return tuple(map(done.get, roots, roots))
 
 
 def substitute(roots: Iterable[Expr], values: Mapping[Var, Index]) -> tuple[Expr, ...]:
     """Replace free variables, all at once."""
+    values = {var: index for var, index in values.items() if index is not var.index}
     return rewrite(
         roots,
         on_index=lambda index: simplify.substitute(index, values),

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 
 from fusejit.ir.expr import Expr
-from fusejit.ir.index import Index, Monomial, Var, polynomial
+from fusejit.ir.index import Index, Monomial, Var
 from fusejit.ir.rewrite import rewrite
 from fusejit.ir.simplify import substitute
 from fusejit.lower.kernel_ir import (
@@ -34,10 +34,17 @@ def _part(index: Index, wanted: Callable[[frozenset[Var]], bool]) -> Index:
     """The terms that have variables, all of them wanted, and that do not look up data."""
 
     def keeps(monomial: Monomial) -> bool:
-        term = polynomial([(monomial, 1)])
+        term = Index(((monomial, 1),), 0)
         return bool(term.variables) and not term.lookups and wanted(term.variables)
 
     return Index(tuple(term for term in index.terms if keeps(term[0])), 0)
+
+
+def _map_reads(store: Store, change: Callable[[Expr], Expr]) -> Store:
+    """Most of a long kernel is arithmetic on registers, which has no address to change."""
+    if not any(root.variables for root in store.targets + store.values):
+        return store
+    return map_store(store, lambda roots: rewrite(roots, change, skip=lambda e: not e.variables))
 
 
 class _Hoister:
@@ -94,8 +101,13 @@ class _Hoister:
                 inside.append(statement)
         named: dict[Index, Var] = {}
 
+        # The taps of a stencil differ only in their constants.
+        parts: dict[object, Index] = {}
+
         def hoist(index: Index, name: str) -> Index:
-            steady = _part(index, varying.isdisjoint)
+            if index.terms not in parts:
+                parts[index.terms] = _part(index, varying.isdisjoint)
+            steady = parts[index.terms]
             if not steady.terms or isinstance(steady.atom, Var):
                 return index
             if steady not in named:
@@ -124,7 +136,7 @@ class _Hoister:
                 case Let(var, value) if var in self.offsets:
                     return Let(var, change(value, var.name))
                 case Store():
-                    return map_store(statement, lambda roots: rewrite(roots, on_expr))
+                    return _map_reads(statement, on_expr)
                 case If():
                     return map_bodies(statement, lambda inner: tuple(map(on_statement, inner)))
             return statement
@@ -138,6 +150,7 @@ def name_common_offsets(body: Body) -> Body:
     reads = [node for node in expressions(stores) if isinstance(node, Read)]
     parts: dict[Expr, Index] = {node: _part(node.address, bool) for node in reads}
     repeats = Counter(part for part in parts.values() if part.terms and part.atom is None)
+    is_repeated = any(count > 1 for count in repeats.values())
     named: dict[Index, Var] = {}
     result: list[Statement] = []
 
@@ -153,7 +166,7 @@ def name_common_offsets(body: Body) -> Body:
 
     for statement in body:
         if isinstance(statement, Store):
-            shortened = map_store(statement, lambda roots: rewrite(roots, shorten))
+            shortened = _map_reads(statement, shorten) if is_repeated else statement
             result.append(shortened)
         else:
             result.append(map_bodies(statement, name_common_offsets))

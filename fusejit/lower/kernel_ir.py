@@ -194,28 +194,38 @@ def bodies(statement: Statement) -> tuple[Body, ...]:
 
 def map_bodies(statement: Statement, change: Callable[[Body], Body]) -> Statement:
     match statement:
+        case Store() | Let():
+            return statement
         case If(conditions, then, otherwise):
             return If(conditions, change(then), change(otherwise) if otherwise else ())
-        case For() | Produce() | Unswitch():
+        case For(var, start, stop, body, mode, ordered, step):
+            return For(var, start, stop, change(body), mode, ordered, step)
+        case Produce() | Unswitch():
             return dataclasses.replace(statement, body=change(statement.body))
     return statement
 
 
 def statements(body: Body) -> Iterator[Statement]:
     """Every statement at any depth, in source order."""
-    for statement in body:
+    pending = list(reversed(body))
+    while pending:
+        statement = pending.pop()
         yield statement
-        for inner in bodies(statement):
-            yield from statements(inner)
+        if type(statement) is not Store:
+            for inner in reversed(bodies(statement)):
+                pending += reversed(inner)
 
 
 def transform(body: Body, change: Callable[[Statement], Body]) -> Body:
     """Replace each statement, innermost first."""
-    return tuple(
-        new
-        for statement in body
-        for new in change(map_bodies(statement, lambda inner: transform(inner, change)))
-    )
+
+    def inside(inner: Body) -> Body:
+        changed: list[Statement] = []
+        for statement in inner:
+            changed += change(map_bodies(statement, inside))
+        return tuple(changed)
+
+    return inside(body)
 
 
 def transform_in_scope(
@@ -240,18 +250,19 @@ def expressions(body: Body) -> Iterator[Expr]:
     return rewrite.walk(root for store in stores for root in store.targets + store.values)
 
 
-def own_indices(statement: Statement) -> tuple[Index, ...]:
-    """The indices in a statement, but not in those nested in it."""
+def own_variables(statement: Statement) -> frozenset[Var]:
+    """The variables that a statement uses, but not those nested in it."""
+    parts: tuple[Expr | Index, ...] = ()
     match statement:
-        case For(_, start, stop):
-            return start, stop
-        case Let(_, value):
-            return (value,)
-        case If(conditions):
-            return conditions
         case Store(targets, values):
-            return tuple(i for node in rewrite.walk(targets + values) for i in node.indices)
-    return ()
+            parts = targets + values
+        case For(_, start, stop):
+            parts = start, stop
+        case Let(_, value):
+            parts = (value,)
+        case If(conditions):
+            parts = conditions
+    return frozenset[Var]().union(*[part.variables for part in parts])
 
 
 def map_store(store: Store, change: Callable[[tuple[Expr, ...]], tuple[Expr, ...]]) -> Store:

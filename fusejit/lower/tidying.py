@@ -13,7 +13,7 @@ from fusejit.lower.kernel_ir import (
     Statement,
     bodies,
     map_bodies,
-    own_indices,
+    own_variables,
     statements,
     transform,
 )
@@ -76,7 +76,7 @@ def _without(tests: tuple[Index, ...], test: Index) -> tuple[Index, ...]:
 
 
 def _used(body: Body) -> set[Var]:
-    return {v for s in statements(body) for index in own_indices(s) for v in index.variables}
+    return {v for s in statements(body) for v in own_variables(s)}
 
 
 def settle_definitions(body: Body) -> Body:
@@ -105,7 +105,7 @@ def _settle(body: Body) -> tuple[Body, set[Var]]:
             if statement.var not in defined:
                 pending[statement.var] = statement
             continue
-        used = {var for index in own_indices(statement) for var in index.variables}
+        used = set(own_variables(statement))
 
         def settle_inner(inner: Body, used: set[Var] = used) -> Body:
             settled, inner_free = _settle(inner)

@@ -12,13 +12,13 @@ from fusejit.lower.kernel_ir import (
     SHUFFLE,
     Body,
     For,
-    If,
     Let,
     Read,
     Statement,
     Storage,
     Store,
     bodies,
+    own_variables,
 )
 
 # The value that a `Let` gave each variable in scope, or None for counters and parameters.
@@ -77,17 +77,9 @@ class KernelVerifier:
         return effects
 
     def _statement(self, statement: Statement, scope: Scope) -> _Effects:
-        effects = _Effects()
-        match statement:
-            case Let(_, value):
-                effects.used |= value.variables
-            case If(conditions):
-                effects.used.update(*(condition.variables for condition in conditions))
-            case For(_, start, stop):
-                effects.used |= start.variables | stop.variables
-            case Store(targets, values):
-                effects.used.update(*(root.variables for root in targets + values))
-                self._store(statement)
+        effects = _Effects(set(own_variables(statement)))
+        if isinstance(statement, Store):
+            self._store(statement)
         if undefined := effects.used - scope.keys():
             raise InvalidIR(f"{undefined} is used outside any definition")
         if isinstance(statement, For):

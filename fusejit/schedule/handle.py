@@ -186,8 +186,8 @@ class StageHandle:
             raise self._stage.error(
                 f"cannot be in memory {memory!r}. Use one of {get_args(Memory)}."
             )
-        is_read = self._schedule.depends_on(host, self._stage)
-        if self._stage.is_output and is_read and memory == "shared":
+        is_shared_output = self._stage.is_output and memory == "shared"
+        if is_shared_output and self._schedule.depends_on(host, self._stage):
             restructure.stage_output(self._schedule, self._stage)
         if self._stage.is_output and (host.is_output or not self._reads(host)):
             self.compute_with(consumer)

@@ -175,6 +175,8 @@ class ScheduleState:
         return found
 
     def depends_on(self, consumer: StageState, producer: StageState) -> bool:
+        if self.stages.index(consumer) <= self.stages.index(producer):
+            return False
         return producer in post_order(self.producers(consumer), self.producers)
 
     def move_points(self, move: Callable[[At], At]) -> None:
