@@ -86,9 +86,9 @@ def _finish(
     writer = KernelWriter(graph.program.name, target, fastmath, storage)
     nests = zip(state.blocks, build_nests(state), strict=True)
     code = {block: writer.write(block, own, sweeps.get(block)) for block, own in nests}
-    launches = Sequencer(code, storage.spares, graph.seeds, writer.copy).launches(graph.steps)
+    sequencer = Sequencer(code, storage.spares, graph.initial_copies, writer.copy)
     return PlannedProgram(
-        Launches(with_slots(launches, storage.short_lived)),
+        Launches(with_slots(sequencer.launches(graph.steps), storage.short_lived)),
         tuple(writer.distinct.values()),
         state.script(),
         tuple(summarise(state, writer.names.items())),

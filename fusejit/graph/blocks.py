@@ -1,4 +1,9 @@
-"""Gathers stages and writes, which run in order, into blocks whose writes land together."""
+"""Gathers stages and writes, which run in order, into blocks.
+
+A block is a parallel assignment, like `a[1:], b[0] = a[:-1], a[1]`: all of its loads see memory as
+it was before any of its writes. So a load of an element that the block has already written is
+forwarded from the stage that was stored.
+"""
 
 from collections.abc import Iterable, Sequence, Set
 from dataclasses import replace
@@ -33,8 +38,8 @@ def gather_blocks(
 
     def gather(steps: Sequence[Step], loop: Loop | None) -> tuple[Step, ...]:
         is_fused = loop is not None and loop.counter in fused_counters
-        stored = set() if is_fused else live.landing
-        gatherer = _Gatherer(temporaries, stored, whole, alone if loop else (), written)
+        live_out = set() if is_fused else live.live_out
+        gatherer = _Gatherer(temporaries, live_out, whole, alone if loop else (), written)
         for step, finished in zip(steps, _last_uses(steps), strict=True):
             match step:
                 case Stage():
@@ -72,13 +77,13 @@ class _Gatherer:
     def __init__(
         self,
         temporaries: Temporaries,
-        landing: Set[Write],
+        live_out: Set[Write],
         whole: Set[Array],
         alternating: Iterable[Array],
         written: Set[Stage],
     ) -> None:
         self._temporaries = temporaries
-        self._landing = landing
+        self._live_out = live_out
         self._whole = whole
         self._written = written
         self._alternating = frozenset(alternating)
@@ -104,7 +109,7 @@ class _Gatherer:
 
     def add_write(self, write: Write) -> None:
         region = Region.of(write)
-        if self._must_wait(write, region):
+        if self._needs_new_block(write, region):
             self._close()
         stage = self._values[write.stage]
         resolved = Write(write.array, position(write, stage), stage, write.component)
@@ -114,8 +119,8 @@ class _Gatherer:
         untouched = Version(write.array, write.array in self._whole)
         version = self._versions.get(write.array.memory, untouched)
         if not _changes_nothing(resolved, version):
-            lands = write in self._landing
-            self._versions[write.array.memory] = version.after(resolved, region, lands)
+            is_live_out = write in self._live_out
+            self._versions[write.array.memory] = version.after(resolved, region, is_live_out)
 
     def add_loop(self, loop: Loop) -> None:
         self._close(clobbered={w.array.memory for w in leaves([loop]) if isinstance(w, Write)})
@@ -130,22 +135,22 @@ class _Gatherer:
         return tuple(self._done)
 
     def _needs_memory(self, stage: Stage, node: Load) -> bool:
-        """Whether `stage` must, or had better, read `node` after the open block has landed."""
+        """Whether `stage` must, or had better, read `node` after the open block has been stored."""
         if not isinstance(node.source, Array) or node.source.memory not in self._versions:
             return False
         version = self._versions[node.source.memory]
         if version.array is not node.source:
             return True
         piece = version.newest_at(node.at)
-        if piece is None or not piece.lands:
+        if piece is None or not piece.is_live_out:
             return False
         if is_thin(stage.shape, version.array):
             return not all(piece.region.is_thin for piece in version.pieces)
         is_pointwise = piece.value(node.at).at == stage.point
         return not (is_pointwise and piece.region.holds_all(node.at))
 
-    def _must_wait(self, write: Write, region: Region | None) -> bool:
-        """Whether `write` must, or had better, land after the open block."""
+    def _needs_new_block(self, write: Write, region: Region | None) -> bool:
+        """Whether `write` must, or had better, start a new block."""
         version = self._versions.get(write.array.memory)
         if version is None:
             return False
@@ -159,9 +164,16 @@ class _Gatherer:
             rest = piece.region.minus(region)
             if rest is None:
                 # Only a store of the whole array can apply both. In a sweep that is one a trip.
-                if piece.lands or not version.may_write_back or piece.region.moves or region.moves:
+                if (
+                    piece.is_live_out
+                    or not version.may_write_back
+                    or piece.region.moves
+                    or region.moves
+                ):
                     return True
-            elif piece.lands and len(rest) > 1 and region.is_thin and not piece.region.is_thin:
+            elif (
+                piece.is_live_out and len(rest) > 1 and region.is_thin and not piece.region.is_thin
+            ):
                 # A test for a point inside a large region would keep its loop from vectorising.
                 return True
         return False
@@ -235,10 +247,10 @@ def _changes_nothing(write: Write, version: Version) -> bool:
     return is_copy and version.newest_at(write.at) is None
 
 
-def _stored_in(homes: Sequence[Write]) -> Stage:
+def _stored_in(writes: Sequence[Write]) -> Stage:
     """A stage that reads back what these writes, one for each component, have stored."""
-    stage = homes[0].stage
-    return Stage("", stage.axes, tuple(load(home.array, home.at) for home in homes), stage.line)
+    stage = writes[0].stage
+    return Stage("", stage.axes, tuple(load(write.array, write.at) for write in writes), stage.line)
 
 
 def _deferrable(

@@ -31,7 +31,7 @@ def reads_own_neighbours(writes: Sequence[Write]) -> set[Array]:
 
 
 def position(write: Write, stage: Stage) -> tuple[Index, ...]:
-    """Where `write` lands when the axes of `stage` stand for those of its own stage."""
+    """The element that `write` stores when the axes of `stage` stand for those of its own stage."""
     renaming = dict(zip(write.stage.axes, stage.point, strict=False))
     return tuple(substitute(index, renaming) for index in write.at)
 

@@ -14,17 +14,17 @@ _LOOKAHEAD = 8
 
 @dataclass(frozen=True)
 class LiveSteps:
-    """`landing` are the writes that must reach memory however the steps are fused."""
+    """`live_out` are the writes that outlast their run of steps, and so are always stored."""
 
     steps: tuple[Step, ...]
-    landing: frozenset[Write]
+    live_out: frozenset[Write]
 
 
 def without_dead_work(steps: Sequence[Step]) -> LiveSteps:
     arrays = arrays_in(steps)
     pruner = _Pruner(unshared(arrays))
     kept, _ = pruner.prune(steps, {array.memory for array in arrays if not array.temporary})
-    return LiveSteps(kept, frozenset(pruner.landing))
+    return LiveSteps(kept, frozenset(pruner.live_out))
 
 
 def leaves(steps: Iterable[Step]) -> Iterator[Stage | Write]:
@@ -67,7 +67,7 @@ def wholly_written(writes: Iterable[Write]) -> set[Array]:
 
 class _Pruner:
     def __init__(self, unshared: frozenset[Array]) -> None:
-        self.landing: set[Write] = set()
+        self.live_out: set[Write] = set()
         self._unshared = unshared
         self._needed: set[Stage] = set()
 
@@ -87,7 +87,7 @@ class _Pruner:
                     kept.append(step)
                 case Write(array) if array.memory in live:
                     if array.memory in escaping and not _is_covered(step, later):
-                        self.landing.add(step)
+                        self.live_out.add(step)
                     self._needed.add(step.stage)
                     if array in self._unshared and not _still_exposed(step, exposed):
                         live.remove(array.memory)

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from fusejit.graph.blocks import gather_blocks
+from fusejit.graph.initial_copies import InitialCopies, without_initial_copies
 from fusejit.graph.liveness import arrays_in, unshared
 from fusejit.graph.printing import program_text
 from fusejit.graph.recomputing import with_recomputable_outputs, with_staged_outputs
-from fusejit.graph.seeds import Seeds, without_seeds
 from fusejit.graph.symbols import with_symbols
 from fusejit.graph.temporaries import Temporaries
 from fusejit.graph.time_tiling import unrolled
@@ -22,12 +22,12 @@ from fusejit.ir.program import Array, Block, Loop, Program, Step
 class Graph:
     """`program`, whose sizes are symbols, as `steps` that are blocks and loops of them.
 
-    `arrays` are all that the steps and the `seeds` use.
+    `arrays` are all that the steps and the `initial_copies` use.
     """
 
     program: Program
     steps: tuple[Step, ...]
-    seeds: Seeds
+    initial_copies: InitialCopies
     arrays: tuple[Array, ...]
 
     @staticmethod
@@ -53,8 +53,9 @@ def build_graph(program: Program) -> Graph:
     steps = run.note("after with_symbols", program.steps)
     steps = run(gather_blocks, steps, Temporaries(arrays_in(steps)))
     steps = run(with_recomputable_outputs, steps)
-    seeds: Seeds = {}
-    return Graph(program, run(without_seeds, steps, seeds), seeds, tuple(arrays_in(steps)))
+    copies: InitialCopies = {}
+    arrays = tuple(arrays_in(steps))
+    return Graph(program, run(without_initial_copies, steps, copies), copies, arrays)
 
 
 def time_tiled(graph: Graph, factor: int) -> Graph:
@@ -64,8 +65,9 @@ def time_tiled(graph: Graph, factor: int) -> Graph:
     steps = run(unrolled, program.steps, factor, tiles)
     steps = run(gather_blocks, steps, Temporaries(arrays_in(steps)), tiles)
     steps = run(with_staged_outputs, steps, tiles)
-    seeds: Seeds = {}
-    return Graph(program, run(without_seeds, steps, seeds), seeds, tuple(arrays_in(steps)))
+    copies: InitialCopies = {}
+    arrays = tuple(arrays_in(steps))
+    return Graph(program, run(without_initial_copies, steps, copies), copies, arrays)
 
 
 def _blocks(steps: Sequence[Step]) -> Iterator[Block]:

@@ -149,7 +149,7 @@ class Region:
 
 
 def point_written_to(write: Write, at: Sequence[Index]) -> tuple[Index, ...]:
-    """The point of the write's stage that lands on the element `at` of its region."""
+    """The point of the write's stage that is stored in the element `at` of its region."""
     slopes = _slopes(write)
     assert slopes is not None
     point = dict.fromkeys(write.stage.axes, ZERO)

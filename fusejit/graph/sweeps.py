@@ -65,8 +65,8 @@ def _in_column(at: tuple[Index, ...], write: Write, stage: Stage) -> bool:
     """Whether only this point of `stage`, taken for the write's own, can write to `at`."""
     if len(stage.axes) != len(write.stage.axes):
         return False
-    landing = position(write, stage)
-    across = [(a, b) for a, b in zip(at, landing, strict=True) if b.variables & set(stage.axes)]
+    target = position(write, stage)
+    across = [(a, b) for a, b in zip(at, target, strict=True) if b.variables & set(stage.axes)]
     followed = {var for _, index in across for var in index.variables}
     # Along an axis that the write does not follow, several points meet one element.
     is_shared = any(length(axis) > 1 for axis in stage.axes if axis not in followed)

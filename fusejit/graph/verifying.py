@@ -39,7 +39,7 @@ def verify_types(node: Expr) -> None:
 
 
 def _verify_steps(steps: Sequence[Step], counters: frozenset[Var], used: set[Var]) -> None:
-    """`counters` are in scope. `used` gathers those of all loops, which key their seeds."""
+    """`counters` are in scope. `used` gathers those of all loops, which must differ."""
     defined: set[Stage] = set()
     for step in steps:
         match step:

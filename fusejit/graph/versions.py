@@ -20,7 +20,7 @@ class Piece:
     write: Write
     region: Region
     visible: tuple[Region, ...] | None
-    lands: bool
+    is_live_out: bool
 
     def value(self, at: Sequence[Index]) -> Load:
         """What was written to the element `at`."""
@@ -29,11 +29,11 @@ class Piece:
     def under(self, region: Region) -> Piece:
         """This piece after a later write to `region`."""
         if region.contains(self.region):
-            return Piece(self.write, self.region, (), self.lands)
+            return Piece(self.write, self.region, (), self.is_live_out)
         rests = [part.minus(region) for part in self.visible or ()]
         is_known = self.visible is not None and None not in rests
         visible = tuple(part for rest in rests for part in rest or ()) if is_known else None
-        return Piece(self.write, self.region, visible, self.lands)
+        return Piece(self.write, self.region, visible, self.is_live_out)
 
     @property
     def is_intact(self) -> bool:
@@ -52,9 +52,9 @@ class Version:
     pieces: tuple[Piece, ...] = ()
     dirty_before: int = 0
 
-    def after(self, write: Write, region: Region, lands: bool) -> Version:
+    def after(self, write: Write, region: Region, is_live_out: bool) -> Version:
         older = (piece.under(region) for piece in self.pieces)
-        newest = Piece(write, region, (region,), lands)
+        newest = Piece(write, region, (region,), is_live_out)
         pieces = (*(piece for piece in older if piece.visible != ()), newest)
         return Version(self.array, self.may_write_back, pieces, self.dirty)
 

@@ -141,7 +141,7 @@ class Write:
 
 @dataclass(frozen=True, eq=False)
 class Block:
-    """Writes that land together: every load sees memory as it was before any of them.
+    """A parallel assignment: every load sees memory as it was before any of them.
 
     No element is written twice. The stages are those that the writes depend on.
     """

@@ -83,7 +83,7 @@ class _Placer:
                     self.copies |= {dataclasses.replace(a, prefetch=True) for a in accesses}
                 return _Placed((statement,), accesses, accesses)
             case AwaitCopies():
-                # A copy lands here, so a barrier since it was issued does not show it to others.
+                # A copy completes here, so an earlier barrier does not show it to other threads.
                 return _Placed((statement,), trailing=frozenset(self.copies))
             case If(conditions, then):
                 inner = self.sequence(then, definitions)

@@ -88,8 +88,8 @@ class _Inferrer:
         return Inference(self.nest, self.variables, self.frames, regions)
 
     def _open(self, frame: Frame, extents: Sequence[Extent]) -> None:
-        guests = (m for m in self.nest.members if m.site and m.site.stage is frame.member.stage)
-        slid = [axis for guest in guests if (axis := self._slide_axis(guest))]
+        placed = (m for m in self.nest.members if m.site and m.site.stage is frame.member.stage)
+        slid = [axis for member in placed if (axis := self._slide_axis(member))]
         at = self.variables.open_loops(frame, [extent.size for extent in extents], slid)
         self.variables.place(frame, extents, at)
         self._note_accesses(frame)
@@ -171,7 +171,7 @@ class _Inferrer:
             ]
             hardware += tuple(axis for axis in THREAD_AXES if axis not in together)
         fixed = self.counters.union(frame.enclosing, self.hardware.variables(hardware).values())
-        steady = fixed - {shifted}
+        invariant = fixed - {shifted}
         # Those that depend on a thread index are defined early, but are not the block's to use.
         around = set(frame.enclosing)
         deeper = {level.counter for level in host.levels} - around
@@ -181,7 +181,7 @@ class _Inferrer:
 
         def in_scope(var: Var) -> bool:
             known = var in frame.outer_lets or var not in definitions
-            return known and definitions.roots_of(var) <= steady
+            return known and definitions.roots_of(var) <= invariant
 
         readers = list(dict.fromkeys(access.reader for access in accesses))
         each = [reader.guards + reader.reduce_guards for reader in readers]

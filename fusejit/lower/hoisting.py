@@ -107,13 +107,13 @@ class _Hoister:
         def hoist(index: Index, name: str) -> Index:
             if index.terms not in parts:
                 parts[index.terms] = _part(index, varying.isdisjoint)
-            steady = parts[index.terms]
-            if not steady.terms or isinstance(steady.atom, Var):
+            invariant = parts[index.terms]
+            if not invariant.terms or isinstance(invariant.atom, Var):
                 return index
-            if steady not in named:
-                named[steady] = self._offset(name)
-                before.append(Let(named[steady], steady))
-            return index - steady + named[steady]
+            if invariant not in named:
+                named[invariant] = self._offset(name)
+                before.append(Let(named[invariant], invariant))
+            return index - invariant + named[invariant]
 
         body = self._map_addresses(tuple(inside), hoist)
         return (*before, dataclasses.replace(loop, body=body))

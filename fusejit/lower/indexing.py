@@ -18,7 +18,7 @@ from fusejit.lower.kernel_ir import Body, Read, Storage, rewrite_stores
 def index_accesses(
     body: Body, inference: Inference, layouts: Mapping[Stage, Layout], storage: Sequence[Write]
 ) -> Body:
-    homes = {(write.stage, write.component): write for write in reversed(storage)}
+    writes = {(write.stage, write.component): write for write in reversed(storage)}
     pointers: dict[Array, Storage] = {}
 
     def locate(node: Load) -> tuple[Storage, Index]:
@@ -27,8 +27,8 @@ def index_accesses(
             position = inference.regions[source].position(at)
             return layouts[source].storages[node.component], layouts[source].address(position)
         if isinstance(source, Stage):
-            home, point = homes[source, node.component], dict(zip(source.axes, at, strict=True))
-            source, at = home.array, tuple(substitute(index, point) for index in home.at)
+            write, point = writes[source, node.component], dict(zip(source.axes, at, strict=True))
+            source, at = write.array, tuple(substitute(index, point) for index in write.at)
         if source not in pointers:
             pointers[source] = Storage(source.name, source.dtype, "array", array=source)
         return pointers[source], dot(at, source.strides)

@@ -101,7 +101,7 @@ class If:
 class Store:
     """Evaluates all values, then stores all. In a vector form, one side is consecutive memory.
 
-    In the async form both sides are, and the stores land only by the next `AwaitCopies`.
+    In the async form both sides are, and the stores complete only by the next `AwaitCopies`.
     A transpose moves a square, and each side holds the starts of its first two rows.
     """
 

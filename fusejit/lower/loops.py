@@ -69,8 +69,8 @@ class _StageLoops:
     def _place(self, depth: int) -> Body:
         """The definitions and producers that come first inside `depth` levels."""
         here = Site(self.member.stage, depth)
-        guests = [member for member in self.inference.nest.members if member.site == here]
-        frames = (self.inference.frames[guest.stage] for guest in guests)
+        placed = [member for member in self.inference.nest.members if member.site == here]
+        frames = (self.inference.frames[member.stage] for member in placed)
         return self._lets(depth) + tuple(
             Produce(frame.member.stage, _StageLoops(self.inference, self.storage, frame).build())
             for frame in frames

@@ -92,20 +92,20 @@ def _peel(loop: For, definitions: Definitions) -> Body:
         loop.body, definitions, along=var, accepts=lambda t: _constant_slope(t, var) is not None
     )
     interior = dataclasses.replace(loop, body=simplify_predicates(body))
-    steady = [test for test in tests if var not in test.variables]
-    if len(steady) == len(tests):
-        return guarded(steady, (interior,), (_rolled(loop),))
+    invariant = [test for test in tests if var not in test.variables]
+    if len(invariant) == len(tests):
+        return guarded(invariant, (interior,), (_rolled(loop),))
     stop, lets = loop.stop, list[Statement]()
     if stop.variables:
         lets.append(Let(end := free_variable(f"{var.name}_stop"), stop))
         stop = end.index
     starts, stops = _solve(tests, var)
     first, last = free_variable(f"{var.name}_first"), free_variable(f"{var.name}_last")
-    if steady:
+    if invariant:
         # If a test fails, this is at most `first`, which leaves the interior empty.
         margin = free_variable("margin")
         stops.append((var.stop - var.start) * (margin.index + 1) + first)
-        lets.append(Let(margin, reduce(minimum, steady)))
+        lets.append(Let(margin, reduce(minimum, invariant)))
     lets += [
         Let(first, Min(reduce(maximum, starts, loop.start), stop).index),
         Let(last, Max(reduce(minimum, stops, stop), first.index).index),

@@ -45,10 +45,10 @@ def _lift_from_loop(loop: Statement) -> Statement:
     match loop.body:
         case (*lets, If(conditions, then, ())) if all(isinstance(let, Let) for let in lets):
             inside = {loop.var, *(let.var for let in lets if isinstance(let, Let))}
-            steady = tuple(c for c in conditions if c.variables.isdisjoint(inside))
-            varying = tuple(c for c in conditions if c not in steady)
+            invariant = tuple(c for c in conditions if c.variables.isdisjoint(inside))
+            varying = tuple(c for c in conditions if c not in invariant)
             rest = dataclasses.replace(loop, body=(*lets, *_under(varying, then)))
-            return If(steady, (rest,)) if steady else loop
+            return If(invariant, (rest,)) if invariant else loop
     return loop
 
 

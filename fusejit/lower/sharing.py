@@ -74,11 +74,11 @@ def _inputs(node: Expr) -> Sequence[Expr]:
     if node.component:
         return [Reduce(node.reducer, node.axes, node.values, 0)]
 
-    def steady(inner: Expr) -> bool:
+    def is_invariant(inner: Expr) -> bool:
         return inner.variables <= node.variables
 
-    found = post_order(node.values, lambda inner: () if steady(inner) else inner.children)
-    return [inner for inner in found if steady(inner)]
+    found = post_order(node.values, lambda inner: () if is_invariant(inner) else inner.children)
+    return [inner for inner in found if is_invariant(inner)]
 
 
 class _Run:
@@ -126,23 +126,23 @@ class _Run:
     def _assign_branches(self, roots: Sequence[Expr]) -> _Branch:
         top = _Branch()
         order = list(post_order(roots, self._needs))
-        home = dict.fromkeys(roots, top)
+        branch_of = dict.fromkeys(roots, top)
         # A node is certain to be needed in each of the branches noted here.
         needed_in = {root: {top} for root in roots} if self.certain else {}
         self.sides: dict[Expr, tuple[_Branch, _Branch]] = {}
         self.speculative: set[Expr] = set()
         self.held: set[Expr] = set()
         for node in reversed(order):
-            branch = home[node]
+            branch = branch_of[node]
             if branch not in needed_in.get(node, ()):
                 self.speculative.add(node)
             for inner, place, certain in self._edges(node, branch):
-                home[inner] = _common(home.get(inner, place), place)
+                branch_of[inner] = _common(branch_of.get(inner, place), place)
                 if certain and node not in self.speculative:
                     needed_in.setdefault(inner, set()).add(place)
         for node in order:
             if node not in self.known:
-                home[node].nodes.append(node)
+                branch_of[node].nodes.append(node)
         return top
 
     def _edges(self, node: Expr, branch: _Branch) -> Iterable[tuple[Expr, _Branch, bool]]:

@@ -28,7 +28,7 @@ class Reads:
                     self._loads.setdefault(node.source.memory, []).append((node, facts, member))
 
     def allow(self, write: Write, is_own: bool) -> bool:
-        """Whether `write` can land before this kernel runs or, if it `is_own`, while it does."""
+        """Whether `write` can be stored before this kernel or, if it `is_own`, while it runs."""
         # A reduction may hold its running total in the array itself.
         is_own = is_own and not self._nest.root.definition.reducer
         return all(
@@ -40,19 +40,19 @@ class Reads:
     def _comes_first(self, node: Load, member: Member, write: Write) -> bool:
         """Whether what `node` reads is overwritten only later, and by the same thread."""
         root = self._nest.root.definition
-        landing = position(write, root)
-        followed = {var for index in landing for var in index.variables}
+        target = position(write, root)
+        followed = {var for index in target for var in index.variables}
         if any(length(axis) > 1 for axis in root.axes if axis not in followed):
             # A wider sibling makes several points of the loops read the one element.
             return False
         if member is self._nest.root:
-            return node.at == landing
+            return node.at == target
         rows = _rows_held(self._nest).get(member.stage)
         return rows is not None and all(
             any(
                 ours.variables == {var}
                 and any(theirs is substitute(ours, {var: own.index}) for own in same)
-                for ours, theirs in zip(landing, node.at, strict=True)
+                for ours, theirs in zip(target, node.at, strict=True)
             )
             for var, same in rows.items()
         )

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from fusejit.emit.code import KernelCode, Parameter, Repeat
-from fusejit.graph.seeds import Seeds
+from fusejit.graph.initial_copies import InitialCopies
 from fusejit.graph.sweeps import Sweep
 from fusejit.ir.index import ZERO, Index, Var, as_index
 from fusejit.ir.program import Array, Block, Loop, Step
@@ -35,18 +35,20 @@ class Sequencer:
         self,
         code: Mapping[Block, BlockCode],
         spares: Mapping[Array, Array],
-        seeds: Seeds,
+        initial: InitialCopies,
         copy: Callable[[Mapping[Array, Array]], Sequence[KernelCode]],
     ) -> None:
-        self._code, self._spares, self._seeds, self._copy = code, spares, seeds, copy
-        self._away: frozenset[Array] = frozenset()
+        self._code, self._spares, self._copy = code, spares, copy
+        self._initial = initial
+        # The arrays whose contents are in their spares.
+        self._swapped: frozenset[Array] = frozenset()
 
     def launches(self, steps: Sequence[Step]) -> list[Launch]:
         launches = self._steps(steps, {})
-        away = {
-            a: spare for a, spare in self._spares.items() if a in self._away and not a.temporary
+        swapped = {
+            a: spare for a, spare in self._spares.items() if a in self._swapped and not a.temporary
         }
-        return [*launches, *self._copy(away)]
+        return [*launches, *self._copy(swapped)]
 
     def _steps(self, steps: Sequence[Step], counters: Counters) -> list[Launch]:
         launches: list[Launch] = []
@@ -59,39 +61,39 @@ class Sequencer:
         return launches
 
     def _block(
-        self, block: Block, counters: Counters, stand_ins: Mapping[Array, Array]
+        self, block: Block, counters: Counters, forwarded: Mapping[Array, Array]
     ) -> list[Launch]:
         code = self._code[block]
         launches: list[Launch] = [
-            self._bound(kernel, counters, stand_ins) for kernel in code.kernels
+            self._bound(kernel, counters, forwarded) for kernel in code.kernels
         ]
-        self._away ^= code.swapped
+        self._swapped ^= code.swapped
         return launches
 
     def _loop(self, loop: Loop, counters: Counters) -> list[Launch]:
         first, *rest = loop.body
         code = self._code[first] if isinstance(first, Block) else BlockCode((), frozenset(), None)
-        seeds = self._seeds.get(loop.counter, {})
-        stand_ins = {array: source for array, source in seeds.items() if array in code.swapped}
-        copies = self._copy({a: source for a, source in seeds.items() if a not in stand_ins})
+        initial = self._initial.get(loop.counter, {})
+        forwarded = {array: source for array, source in initial.items() if array in code.swapped}
+        copies = self._copy({a: source for a, source in initial.items() if a not in forwarded})
         launches: list[Launch] = [self._bound(kernel, counters, {}) for kernel in copies]
         if code.sweep:
             return launches + self._sweep(code.kernels[0], code.sweep, counters)
-        if not stand_ins:
+        if not forwarded:
             return launches + self._trips(loop, 0, counters)
         assert isinstance(first, Block)
 
-        def seeded() -> list[Launch]:
+        def forwarding_trips() -> list[Launch]:
             inside = {**counters, loop.counter: loop.counter.start}
-            opening = self._block(first, inside, stand_ins) + self._steps(rest, inside)
+            opening = self._block(first, inside, forwarded) + self._steps(rest, inside)
             return opening + self._trips(loop, 1, counters)
 
         if not counters:
-            # A seeded array may start in either buffer, so it takes the one that brings it home.
-            before = self._away
-            seeded()
-            self._away = before ^ (self._away & stand_ins.keys())
-        return launches + seeded()
+            # Such an array may start in either buffer, so it takes the one that ends in its own.
+            before = self._swapped
+            forwarding_trips()
+            self._swapped = before ^ (self._swapped & forwarded.keys())
+        return launches + forwarding_trips()
 
     def _trips(self, loop: Loop, done: int, counters: Counters) -> list[Launch]:
         """The trips of `loop` after the first `done`."""
@@ -100,15 +102,15 @@ class Sequencer:
             value = loop.counter.start + done + number
             return self._steps(loop.body, {**counters, loop.counter: value})
 
-        count, before = loop.trips - done, self._away
+        count, before = loop.trips - done, self._swapped
         if count <= 1:
             return trip(ZERO) if count else []
         counter = Var(loop.counter.name, as_index(count))
         body = trip(counter.index)
-        if self._away == before:
+        if self._swapped == before:
             return [Repeat(counter, tuple(body))]
         # Two trips bring every array back to the buffer that it started in.
-        self._away = before
+        self._swapped = before
         pair = Var(loop.counter.name, as_index(count // 2))
         pairs = Repeat(pair, (*trip(pair.index * 2), *trip(pair.index * 2 + 1)))
         return [pairs, *(trip(as_index(count - 1)) if count % 2 else ())]
@@ -126,11 +128,11 @@ class Sequencer:
         return [repeat, *([stretch(as_index(whole * length), rest)] if rest else [])]
 
     def _bound(
-        self, kernel: KernelCode, counters: Counters, stand_ins: Mapping[Array, Array]
+        self, kernel: KernelCode, counters: Counters, forwarded: Mapping[Array, Array]
     ) -> KernelCode:
-        roles = {array: self._spares[array] for array in self._away}
+        roles = {array: self._spares[array] for array in self._swapped}
         roles |= {spare: array for array, spare in roles.items()}
-        roles |= {array: roles.get(source, source) for array, source in stand_ins.items()}
+        roles |= {array: roles.get(source, source) for array, source in forwarded.items()}
 
         def bound(parameter: Parameter) -> Parameter:
             match parameter.value:

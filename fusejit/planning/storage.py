@@ -50,7 +50,7 @@ class Storage:
         nests = list(_readers_first(nests, own))
         unsafe = _unsafe_writes(nests, own)
         swapped = {write.array for write in unsafe} & wholly_written(block.writes) & self._unshared
-        homes: dict[Stage, list[Write]] = {}
+        stored_by: dict[Stage, list[Write]] = {}
         stored, copies = [], []
         for nest in nests:
             stores = []
@@ -67,10 +67,12 @@ class Storage:
                     for write in targets
                     if write not in waiting
                 ]
-            earlier = [home for source in _stages_read(nest) for home in homes.get(source, ())]
+            earlier = [
+                write for source in _stages_read(nest) for write in stored_by.get(source, ())
+            ]
             stored.append(StoredNest(nest, (*stores, *earlier)))
             for store in stores:
-                known = homes.setdefault(store.stage, [])
+                known = stored_by.setdefault(store.stage, [])
                 known += [] if any(w.component == store.component for w in known) else [store]
         return StoredBlock(tuple(stored), tuple(copies), frozenset(swapped))
 
@@ -118,13 +120,13 @@ def _readers_first(nests: Sequence[Nest], own: dict[Nest, list[Write]]) -> Itera
     reads = {nest: _memories_read(nest) for nest in nests}
     readers = Counter(memory for nest in nests for memory in reads[nest])
 
-    def spoils(nest: Nest) -> bool:
+    def clobbers(nest: Nest) -> bool:
         memories = (write.array.memory for write in own[nest])
         return any(readers[memory] > (memory in reads[nest]) for memory in memories)
 
     ready = [nest for nest in nests if not needs[nest]]
     while ready:
-        nest = next((nest for nest in ready if not spoils(nest)), ready[0])
+        nest = next((nest for nest in ready if not clobbers(nest)), ready[0])
         ready.remove(nest)
         readers.subtract(reads[nest])
         yield nest

@@ -18,21 +18,23 @@ def bundled(nest: Nest, leaders: Mapping[Stage, Stage]) -> Nest:
     for follower, leader in leaders.items():
         groups[leader].insert(-1, members[follower])
     joined = {stage: _joined(group) for stage, group in groups.items()}
-    homes: dict[Stage, tuple[Stage, int]] = {}
+    bundled_in: dict[Stage, tuple[Stage, int]] = {}
     for stage, group in groups.items():
         first = 0
         for member in group:
-            homes[member.stage] = joined[stage].stage, first
+            bundled_in[member.stage] = joined[stage].stage, first
             first += len(member.stage.body)
 
     def redirect(node: Expr) -> Expr:
-        if not (isinstance(node, Load) and isinstance(node.source, Stage) and node.source in homes):
+        if not (
+            isinstance(node, Load) and isinstance(node.source, Stage) and node.source in bundled_in
+        ):
             return node
-        home, first = homes[node.source]
-        return load(home, node.at, first + node.component)
+        bundle, first = bundled_in[node.source]
+        return load(bundle, node.at, first + node.component)
 
     def moved(site: Site | None) -> Site | None:
-        return site and Site(homes.get(site.stage, (site.stage,))[0], site.depth)
+        return site and Site(bundled_in.get(site.stage, (site.stage,))[0], site.depth)
 
     def redirected(member: Member) -> Member:
         definition = replace(member.definition, body=rewrite(member.definition.body, redirect))

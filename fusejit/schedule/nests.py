@@ -26,7 +26,7 @@ def nest_around(state: ScheduleState, stage: StageState) -> Nest:
     """The kernel that computes `stage`, under the decisions made so far."""
     nests = _BlockNests(state, stage.block, [s for s in state.stages if s.block is stage.block])
     root = nests.kernel[stage]
-    return nests.nest(root, [other for other, home in nests.kernel.items() if home is root])
+    return nests.nest(root, [other for other, owner in nests.kernel.items() if owner is root])
 
 
 def hosts_among(stages: Sequence[StageState]) -> set[StageState]:
@@ -95,11 +95,11 @@ class _BlockNests:
                 if source in staged:
                     continue
                 producer = self.state.find(self.block, source)
-                if (home := self.kernel[producer]) is root:
+                if (owner := self.kernel[producer]) is root:
                     continue
                 if isinstance(self.placement[producer], At):
                     raise not_enclosed(producer.definition, reader, [])
-                needs.append(home)
+                needs.append(owner)
         return needs
 
     def _is_among_terms(self, stage: StageState) -> bool:

@@ -34,7 +34,7 @@ class Interpreter:
     def _run(self, steps, memory, scalars, counters):
         for step in steps:
             if isinstance(step, Loop):
-                for array, source in self._graph.seeds.get(step.counter, {}).items():
+                for array, source in self._graph.initial_copies.get(step.counter, {}).items():
                     memory[array][...] = memory[source]
                 for value in _values(step.counter, counters):
                     self._run(step.body, memory, scalars, {**counters, step.counter: value})

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import fusejit
 from fusejit.graph.liveness import leaves
 from fusejit.graph.pipeline import build_graph
 from fusejit.ir.program import Write
@@ -108,3 +109,79 @@ def test_a_sweep_over_a_temporary_stores_only_its_rows():
     plan = plan_of(running, field(40, 9))
     assert {buffer.shape for k in plan.kernels for buffer in k.buffers.values()} == {(9,)}
     check(running, field(40, 9), backend="checker")
+
+
+def read_before_it_is_covered(a, b):
+    a[:] = 1.0
+    seen = b * 2.0
+    a[:] = 2.0
+    return seen
+
+
+def covered_only_on_the_last_trip(a, b):
+    for t in range(len(a)):
+        b += a[-1]
+        a[t] = t
+
+
+def same_expression_after_a_write(a, b):
+    before = (a * 2.0).max()
+    b[1:] = b[:-1] + 1.0
+    return before, (a * 2.0).max()
+
+
+def value_waits_past_a_loop(a, b):
+    early = a * 3.0
+    for _ in range(9):
+        b[1:] = b[:-1] * 0.5
+    return early + 1.0
+
+
+def swap_and_swap_back(a, b):
+    for _ in range(2):
+        first = a[0]
+        a[0] = b[-1]
+        b[-1] = first
+
+
+def original_changes_under_its_copy(a, b):
+    u = a.copy()
+    for _ in range(9):
+        u = np.roll(u, 1) + a
+        b += 1.0
+    return u
+
+
+def copy_is_replaced_only_in_part(a, b):
+    u = a.copy()
+    for _ in range(9):
+        u[2:] = u[:-2] + b[2:]
+    return u
+
+
+def next_column_of_the_last_step(a, b):
+    for t in range(1, len(a)):
+        a[t, 1:] = b[t - 1, :-1] + a[t - 1, 1:]
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        read_before_it_is_covered,
+        covered_only_on_the_last_trip,
+        same_expression_after_a_write,
+        value_waits_past_a_loop,
+        swap_and_swap_back,
+        original_changes_under_its_copy,
+        copy_is_replaced_only_in_part,
+        next_column_of_the_last_step,
+    ],
+)
+@pytest.mark.parametrize(
+    "second", [lambda m: m[1].copy(), lambda m: m[0], lambda m: m.ravel()[3:68].reshape(13, 5)]
+)
+def test_each_rewrite_holds_when_arguments_are_apart_the_same_or_overlapping(function, second):
+    plain, fused = field(2, 13, 5), field(2, 13, 5)
+    wanted = function(plain[0], b := second(plain))
+    got = fusejit.fuse(function, backend="checker", strict=True)(fused[0], c := second(fused))
+    np.testing.assert_equal((got, fused, c), (wanted, plain, b))

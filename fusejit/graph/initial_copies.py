@@ -10,18 +10,18 @@ from fusejit.ir.index import Var
 from fusejit.ir.program import Array, Block, Load, Loop, Step, Write
 
 # For the loop with each counter, the array that each of its arrays starts as a copy of.
-Seeds = dict[Var, dict[Array, Array]]
+InitialCopies = dict[Var, dict[Array, Array]]
 
 
-def without_seeds(steps: Sequence[Step], seeds: Seeds) -> tuple[Step, ...]:
-    """`steps`, with the copies just before each loop moved to `seeds`."""
+def without_initial_copies(steps: Sequence[Step], copies: InitialCopies) -> tuple[Step, ...]:
+    """`steps`, with the copies just before each loop moved to `copies`."""
     result: list[Step] = []
     for step in steps:
         if isinstance(step, Loop):
-            step = Loop(step.counter, without_seeds(step.body, seeds))
+            step = Loop(step.counter, without_initial_copies(step.body, copies))
             match result[-1:], step.body[0]:
                 case [Block() as before], Block() as first:
-                    found = seeds[step.counter] = dict(_copies(before, first))
+                    found = copies[step.counter] = dict(_copies(before, first))
                     rest = tuple(write for write in before.writes if write.array not in found)
                     result[-1:] = [Block(rest)] if rest else []
         result.append(step)
