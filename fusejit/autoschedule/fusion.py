@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
@@ -159,6 +160,7 @@ class Costs:
     fewest_rows: int  # that keep the machine busy with one row to a block
     small_work: int  # in elements, below which parallelism does not matter
     most_bundled: int = 0  # staged values that join the loops of one other
+    widest_coarse_halo: float = math.inf  # of a staged value that the root upsamples
 
 
 @dataclass(frozen=True)

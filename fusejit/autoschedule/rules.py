@@ -52,7 +52,9 @@ def fits_tile(fusion: Fusion, footprint: Footprint, costs: Costs) -> bool:
         and sorted(followed, key=fusion.long_axes.index) == fusion.long_axes != []
         and fixed <= _MOST_COMPONENTS
         and all(
-            span.halo <= costs.widest_halo and 0 < span.slope <= 4
+            span.halo <= costs.widest_halo
+            and 0 < span.slope <= 4
+            and (span.slope >= 1 or span.high - span.low <= costs.widest_coarse_halo)
             for span in footprint
             if span.axis is not None
         )

@@ -118,3 +118,13 @@ def test_an_input_that_only_a_sibling_reads_is_cached_in_its_own_block(backend):
         b[1:] += b[:-1]
 
     check(coupled, field(13, 9), field(13, 9), backend=backend, schedule=lambda s: s.time_tile(3))
+
+
+def test_a_coarse_grid_with_a_wide_halo_is_not_computed_again_for_each_fine_row():
+    def prolonged(a):
+        coarse = np.exp(a)
+        return blur(blur(blur(coarse.repeat(2, 0).repeat(2, 1))))
+
+    kernels = plan_of(prolonged, field(300, 301)).kernels
+    assert {k.buffers["coarse"].memory for k in kernels if "coarse" in k.buffers} == {"global"}
+    check(prolonged, field(40, 41), backend="cpu")

@@ -18,6 +18,8 @@ COSTS = Costs(
     fewest_rows=8,
     small_work=1 << 17,
     most_bundled=11,
+    # Lines of a coarser grid do not slide, so each fine row computes all of them again.
+    widest_coarse_halo=1,
 )
 
 # Arrays that fit in so many bytes stay in the last cache from one step to the next.
