@@ -122,7 +122,7 @@ def test_an_input_that_only_a_sibling_reads_is_cached_in_its_own_block(backend):
 
 def test_a_coarse_grid_with_a_wide_halo_is_not_computed_again_for_each_fine_row():
     def prolonged(a):
-        coarse = np.exp(a)
+        coarse = np.sqrt(np.abs(a)) / (2.0 + a * a) // 0.001
         return blur(blur(blur(coarse.repeat(2, 0).repeat(2, 1))))
 
     kernels = plan_of(prolonged, field(300, 301)).kernels
