@@ -25,6 +25,8 @@ class Fit:
     weight: Callable
     interval: tuple[float, float]
     terms: tuple[int, int]  # for float32 and float64
+    # Past about 12 terms the exchange may not settle, and Chebyshev's points are nearly as good.
+    is_interpolated: bool = False
 
 
 def odd_series(name, meaning, function, slope, largest, terms):
@@ -42,6 +44,26 @@ def odd_series(name, meaning, function, slope, largest, terms):
 def double_atanh(s):
     return 2 * mp.atanh(s)
 
+
+def scaled_tail(t):
+    x = TAIL_CENTRE * (1 + t) / (1 - t)
+    return (1 + 2 * x) * mp.exp(x * x) * mp.erfc(x)
+
+
+def scaled_erf(z):
+    return mp.erf(mp.sqrt(z)) / mp.sqrt(z)
+
+
+def stirling_rest(z):
+    x = 1 / mp.sqrt(z)
+    return (mp.loggamma(x) - (x - 0.5) * mp.log(x) + x - mp.log(2 * mp.pi) / 2) * x
+
+
+def relative(name, meaning, target, interval, terms):
+    return Fit(name, meaning, target, lambda t: 1 / abs(target(t)), interval, terms, True)
+
+
+TAIL_CENTRE = 4
 
 # Each range has a margin for the rounding in the argument's reduction.
 EIGHTH_TURN = 0.792
@@ -78,6 +100,28 @@ FITS = [
     odd_series("TAN", "tan(r) = r + r**3 P(r**2)", mp.tan, 1, EIGHTH_TURN, (7, 14)),
     odd_series("ASIN", "asin(s) = s + s**3 P(s**2)", mp.asin, 1, 0.5, (5, 12)),
     odd_series("ATAN", "atan(t) = t + t**3 P(t**2)", mp.atan, 1, 1.0, (8, 20)),
+    relative("ERF", "erf(x) = x P(x**2)", scaled_erf, (0, 1), (8, 13)),
+    relative(
+        "ERFC",
+        f"erfc(x) = exp(-x**2) P((x - {TAIL_CENTRE}) / (x + {TAIL_CENTRE})) / (1 + 2 x)",
+        scaled_tail,
+        (-1, 0.75),
+        (12, 23),
+    ),
+    relative(
+        "LOG_GAMMA",
+        "log(gamma(2 + y)) = y P(y)",
+        lambda y: mp.loggamma(2 + y) / y,
+        (-0.5, 0.5),
+        (10, 20),
+    ),
+    relative(
+        "STIRLING",
+        "log(gamma(x)) = (x - 1/2) log(x) - x + log(2 pi) / 2 + P(1 / x**2) / x",
+        stirling_rest,
+        (0, 1 / 7.5**2),
+        (3, 7),
+    ),
 ]
 
 
@@ -122,8 +166,10 @@ def coefficients(fit, scalar_type, terms):
     points = [low + (high - low) * (1 - mp.cos(angle)) / 2 for angle in angles]
     targets, weights = [fit.target(t) for t in points], [fit.weight(t) for t in points]
     found = []
+    near = mp.chebyfit(fit.target, fit.interval, terms)[::-1] if fit.is_interpolated else None
     for power in range(terms):
-        found.append(scalar_type(minimax(points, targets, weights, range(power, terms))[0]))
+        best = near[power] if near else minimax(points, targets, weights, range(power, terms))[0]
+        found.append(scalar_type(best))
         targets = [y - float(found[-1]) * t**power for t, y in zip(points, targets, strict=True)]
     error = max(abs(y * weight) for y, weight in zip(targets, weights, strict=True))
     return found, float(error)

@@ -161,6 +161,7 @@ class Costs:
     small_work: int  # in elements, below which parallelism does not matter
     most_bundled: int = 0  # staged values that join the loops of one other
     widest_coarse_halo: float = math.inf  # of a staged value that the root upsamples
+    has_direct_bins: bool = False  # whether a histogram needs no loop over its bins
 
 
 @dataclass(frozen=True)

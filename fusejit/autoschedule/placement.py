@@ -63,7 +63,7 @@ def place(state: ScheduleState, stages: Sequence[StageState], costs: Costs) -> l
 class _Placer:
     def __init__(self, state: ScheduleState, stages: Sequence[StageState], costs: Costs) -> None:
         self._state, self._stages, self._costs = state, stages, costs
-        self._profiles = profiles(stages)
+        self._profiles = profiles(stages, costs.has_direct_bins)
         self._hosts = hosts_among(stages)
         self._given = given_placements(stages)
         self._groups_before = groups_before(stages, self._given)
@@ -149,6 +149,8 @@ class _Placer:
     def _fits(self, stage: StageState, kernel: _Kernel, demand: _Demand) -> bool:
         fusion, profile, footprint = kernel.fusion, self._profiles[stage.stage], demand.footprint
         if kernel.is_manual or len(fusion.staged) >= self._costs.most_staged:
+            return False
+        if profile.is_histogram or fusion.root.profile.is_histogram:
             return False
         if periodic_axes(demand.places, profile.stage.shape) is None:
             return False

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from fusejit.autoschedule.footprints import is_short, trend
+from fusejit.ir.bins import binned_term
 from fusejit.ir.expr import Apply, Expr, Position, Select
 from fusejit.ir.index import ONE, Binary, Index, Var, indices
 from fusejit.ir.program import Array, Load, Stage, Write
@@ -24,6 +25,7 @@ class Profile:
     `weight` adds the cost of the stages that only this one needs, each at one place: they are
     `private`, and go wherever it goes. `tests` are the indices used as conditions or as data.
     `strides` say how far each variable moves in the memory that lies behind the stage.
+    A stage that `is_histogram` takes each term straight to its bin, with no loop over bins.
     """
 
     stage: Stage
@@ -34,11 +36,21 @@ class Profile:
     nodes: int = 0
     weight: float = 0
     is_private: bool = False
+    is_histogram: bool = False
     strides: dict[Var, float] = field(default_factory=dict)
 
     @property
     def terms(self) -> int:
         return self.stage.terms
+
+    @property
+    def loops(self) -> tuple[Var, ...]:
+        """The variables for whose every value the body is evaluated."""
+        return (
+            self.stage.reduce_axes
+            if self.is_histogram
+            else self.stage.axes + self.stage.reduce_axes
+        )
 
     @property
     def has_long_reduction(self) -> bool:
@@ -95,16 +107,23 @@ class Profile:
         return (*single, *(next(ranked) if p in moving else p for p in others))
 
 
-def profiles(stages: Sequence[StageState]) -> dict[Stage, Profile]:
+def profiles(stages: Sequence[StageState], has_direct_bins: bool = False) -> dict[Stage, Profile]:
     """A profile for each stage of one block, by the stage that loads refer to."""
     found = {state.stage: Profile(state.definition, []) for state in stages}
     for write in stages[0].block.writes:
         found[write.stage].writes.append(write)
     for profile in found.values():
+        profile.is_histogram = has_direct_bins and _is_histogram(profile)
         _measure(profile)
         profile.strides = _strides(profile, found)
     _weigh(found)
     return found
+
+
+def _is_histogram(profile: Profile) -> bool:
+    stage = profile.stage
+    is_shaped = len(stage.axes) == 1 and not profile.is_window
+    return is_shaped and all(binned_term(value, stage.axes[0]) for value in stage.body)
 
 
 def _measure(profile: Profile) -> None:
@@ -167,7 +186,7 @@ def _weigh(found: dict[Stage, Profile]) -> None:
 
 def _reads_once(reader: Profile, node: Load, load_count: int) -> bool:
     """Whether all such loads together read each element once for each element of the owner."""
-    variables = reader.stage.axes + reader.stage.reduce_axes
+    variables = reader.loops
     if load_count > 1:
         return node.at == indices(variables)
     return len(node.at) >= len(variables) and all(

@@ -20,7 +20,7 @@ def repeats(
     reader: Profile, at: tuple[Index, ...], shape: tuple[Index, ...]
 ) -> tuple[float, set[Var]]:
     """How often the loops of `reader` reach each element, and the long loops that `at` ignores."""
-    loops = reader.stage.axes + reader.stage.reduce_axes
+    loops = reader.loops
     count = 1.0
     for index, extent in zip(at, shape, strict=True):
         line = trend(index)
@@ -138,6 +138,7 @@ def _domain(profile: Profile) -> tuple[object, ...]:
         is_single or not profile.reduces_innermost,
         profile.reduce_order,
         profile.reduces_innermost,
+        profile.is_histogram,
     )
 
 

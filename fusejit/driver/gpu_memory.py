@@ -22,6 +22,8 @@ from fusejit.runtime.memory import address_of
 
 
 class GpuMemory(Memory):
+    is_device = True
+
     def run(
         self, executable: CudaExecutable, arrays: Sequence[Any], scalars: Sequence[Any]
     ) -> None:

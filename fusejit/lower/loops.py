@@ -6,9 +6,12 @@ Guards sit on the stores and never around a producer, so barriers can go anywher
 from collections.abc import Callable, Sequence
 
 from fusejit.ir import simplify
+from fusejit.ir.bins import binned_term
 from fusejit.ir.expr import Expr
 from fusejit.ir.index import ZERO, Index, Var, dot, product, row_major_strides
 from fusejit.ir.program import Write, load
+from fusejit.ir.reducer import Reducer
+from fusejit.ir.rewrite import substitute
 from fusejit.lower.block_reduction import reduce_across_threads
 from fusejit.lower.frames import Frame, Level
 from fusejit.lower.halos import Inference
@@ -131,6 +134,8 @@ class _StageLoops:
         stage, stop = self.member.definition, len(self.levels)
         assert stage.reducer is not None
         guards = self.guards + self.frame.reduce_guards
+        if updates := self._binned_updates(first, total, guards):
+            return self._nest(first, stop - 1, guarded(guards, updates))
         inner = next((k for k in range(first + 1, stop) if self._has_subtotal(k)), None)
         if inner is None:
             update = Store(total, stage.reducer.combine(total, self.frame.values))
@@ -147,6 +152,24 @@ class _StageLoops:
             *self._each_element(inner, add),
         )
         return self._nest(first, inner, body)
+
+    def _binned_updates(self, first: int, total: tuple[Expr, ...], guards: list[Index]) -> Body:
+        """In place of an innermost loop over a histogram's bins, each term's update of its own."""
+        stage, stop = self.member.definition, len(self.levels)
+        position = self.levels[-1].counter if first < stop else None
+        if position is None or self.frame.coordinates != (position.index,) or self._place(stop):
+            return ()
+        assert stage.reducer is not None
+        found = [binned_term(value, position) for value in self.frame.values]
+        if not all(found) or any(position in guard.variables for guard in guards):
+            return ()
+        updates = []
+        for kind, slot, (home, term) in zip(
+            stage.reducer.kinds, total, filter(None, found), strict=True
+        ):
+            own = substitute((slot,), {position: home})
+            updates.append(Store(own, Reducer((kind,)).combine(own, (term,))))
+        return tuple(updates)
 
     def _has_lanes(self) -> bool:
         """On the CPU, each lane of a vectorized reduce loop keeps a total of its own."""

@@ -115,7 +115,7 @@ def test_explain_changes_and_compiles_nothing():
 
 THROUGH_DASK = {
     "cumsum": lambda x: np.cumsum(x[1:] * 2, axis=0) - x[:-1],
-    "matmul": lambda x: (x @ x.T) + 1,
+    "matmul": lambda x: (np.tile(x, (4, 4)) @ np.tile(x.T, (4, 4))) + 1,
     "rows by index": lambda x: (x + 1)[[7, 0, 4, 4]] * 2,
 }
 

@@ -3,6 +3,7 @@
 import math
 
 from fusejit.autoschedule.cpu.elementwise import schedule_elementwise
+from fusejit.autoschedule.cpu.histograms import schedule_histogram
 from fusejit.autoschedule.cpu.reductions import schedule_reduction, schedule_rows
 from fusejit.autoschedule.cpu.strips import schedule_strips
 from fusejit.autoschedule.fusion import Costs, Fusion, Scheduler, TimeLoop
@@ -20,6 +21,7 @@ COSTS = Costs(
     most_bundled=11,
     # Lines of a coarser grid do not slide, so each fine row computes all of them again.
     widest_coarse_halo=1,
+    has_direct_bins=True,
 )
 
 # Arrays that fit in so many bytes stay in the last cache from one step to the next.
@@ -29,7 +31,9 @@ _MOST_ADDITIONS_PER_BYTE = 12
 
 
 def schedule(s: Schedule, fusion: Fusion, variant: int) -> None:
-    if fusion.rows is not None:
+    if fusion.root.profile.is_histogram:
+        schedule_histogram(fusion)
+    elif fusion.rows is not None:
         schedule_rows(fusion)
     elif not fusion.root.profile.is_window:
         schedule_reduction(fusion)

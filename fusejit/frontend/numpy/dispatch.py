@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import importlib
+import sys
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import partial
-from types import FrameType
+from types import FrameType, FunctionType
 from typing import Any, TypeVar
 
 import numpy as np
@@ -14,6 +16,7 @@ from fusejit.frontend.numpy.library import Function, call_library, call_plainly
 from fusejit.frontend.python.sites import Site, site_of, variable_name
 from fusejit.frontend.tape.ops import Alias, View
 from fusejit.frontend.tape.session import THREAD, Session
+from fusejit.scalars import ops_of
 
 Handler = TypeVar("Handler", bound=Function)
 
@@ -22,6 +25,8 @@ Handler = TypeVar("Handler", bound=Function)
 HANDLERS: dict[object, Function] = {}
 # The functions whose handlers also take calls that have no recording array in them.
 CREATORS: set[object] = set()
+
+_UNREGISTERED = {"scipy.ndimage", "scipy.signal", "scipy.special"}
 
 _REFUSALS = (Unrecordable, AttributeError, TypeError, ValueError, IndexError, OverflowError)
 NO_KERNEL = "there is no kernel for it"
@@ -42,12 +47,28 @@ def records(*functions: object, creates: bool = False) -> Callable[[Handler], Ha
 
 def handler_of(function: Any) -> Function | None:
     """The handler for a function, a ufunc or a ufunc's method."""
+    if _UNREGISTERED:
+        _register_package_of(function)
     if isinstance(function, np.ufunc):
         return HANDLERS.get(function) or partial(HANDLERS[np.ufunc.__call__], function)
     if isinstance(ufunc := getattr(function, "__self__", None), np.ufunc):
         handler = HANDLERS.get(getattr(np.ufunc, function.__name__, None))
         return handler and partial(handler, ufunc)
     return HANDLERS.get(function) if isinstance(function, Hashable) else None
+
+
+def _register_package_of(function: Any) -> None:
+    """Load the handlers for a package of SciPy's, which the program has then imported itself."""
+    if type(function) is FunctionType:
+        package = ".".join(str(function.__module__).split(".")[:2])
+    elif type(function) is np.ufunc and not ops_of(function):
+        # A ufunc does not say where it is from.
+        package = "scipy.special"
+    else:
+        return
+    if package in _UNREGISTERED and package in sys.modules:
+        importlib.import_module(f"fusejit.frontend.{package}")
+        _UNREGISTERED.discard(package)
 
 
 def dispatch(

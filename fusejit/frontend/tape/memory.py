@@ -14,6 +14,8 @@ class Memory:
 
     # Whether some arrays are not ndarrays but promises of values, which NumPy cannot work on.
     is_lazy = False
+    # Whether kernels run on a GPU.
+    is_device = False
 
     def holds(self, value: object) -> bool:
         """Whether work on `value` can be recorded."""

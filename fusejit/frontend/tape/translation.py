@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from fusejit.frontend.tape.addressing import Address, Addressing, Region
 from fusejit.frontend.tape.operations import COPY, UNSET, At, Definition, Reader
 from fusejit.frontend.tape.placement import place
+from fusejit.frontend.tape.scans import with_scans_as_loops
 from fusejit.frontend.tape.trace import Access, Part, Role, Statement, Trace
 from fusejit.ir.expr import Apply, Const, Expr, Scalar, cast
 from fusejit.ir.index import Var, as_index, indices
@@ -43,7 +44,7 @@ class _Value:
 
 
 def translate(trace: Trace) -> Translation:
-    return _Translator(trace).translate()
+    return _Translator(with_scans_as_loops(trace)).translate()
 
 
 class _Translator:

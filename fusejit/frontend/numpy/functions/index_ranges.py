@@ -23,12 +23,30 @@ def index_ranges(session: Session, index: Any) -> Iterator[Range]:
     """Ranges that hold every index, ever dearer to find. The last is exact."""
     view = view_of(session, index)
     yield _inferred(session, view, False)
+    is_stored = not (session.pending.is_waiting(view.buffer) or view.buffer.is_lazy)
     yield _inferred(session, view, True)
+    if is_stored:
+        return
     if index.size <= MAX_DEDUCED and is_deducible(session, view) and not view.buffer.is_lazy:
         yield _measured(session, view)
     else:
         least, most = index.min(), index.max()
         yield int(least), int(most)
+
+
+def checked_index(session: Session, index: Any, extent: int) -> Any:
+    """`index` counted from the start. An error must come now, before any later write lands."""
+    if not index.size:
+        return index
+    least = next(
+        (r[0] for r in index_ranges(session, index) if -extent <= r[0] <= r[1] < extent), None
+    )
+    if least is None:
+        raise IndexError("an index is out of range")
+    if least >= 0:
+        return index
+    index = index.astype(np.int64, copy=False)
+    return np.where(index < 0, index + extent, index)
 
 
 def _measured(session: Session, view: View) -> Range:

@@ -20,7 +20,7 @@ from fusejit.frontend.numpy.array import (
 from fusejit.frontend.numpy.dispatch import UNUSUAL_ARGUMENTS, records
 from fusejit.frontend.numpy.functions.conversions import reinterpreted
 from fusejit.frontend.numpy.functions.elementwise import assign_where
-from fusejit.frontend.numpy.functions.index_ranges import index_ranges
+from fusejit.frontend.numpy.functions.index_ranges import checked_index
 from fusejit.frontend.numpy.functions.keys import Fancy, basic_key, sliced, split_key
 from fusejit.frontend.numpy.functions.operands import (
     as_array,
@@ -34,6 +34,7 @@ from fusejit.frontend.numpy.functions.operands import (
     readable,
     writable,
 )
+from fusejit.frontend.numpy.functions.scatters import scatter
 from fusejit.frontend.numpy.functions.views import broadcast_to, ravel
 from fusejit.frontend.numpy.selection import Mask, Selection, is_unresolved, spread_out
 from fusejit.frontend.tape.deduction import contents, is_deducible
@@ -119,7 +120,7 @@ def _get_fancy(session: Session, array: Recorded, key: Any) -> Recorded:
     if session.memory.is_lazy:
         _require_one_piece(session, source, range(first, stop))
     pairs = zip(fancy.indices, extents, strict=True)
-    indices = [_checked(session, index, extent) for index, extent in pairs]
+    indices = [checked_index(session, index, extent) for index, extent in pairs]
     shape = (*source.form.shape[:first], *looked_up, *source.form.shape[stop:])
     # NumPy puts the indexed axes outermost in memory, and keeps the order of the others.
     grown = len(looked_up) - len(indices)
@@ -147,21 +148,6 @@ def _mask(session: Session, fancy: Fancy) -> Mask:
     return Mask(session, mask, fancy.first, fancy.array.ndim - fancy.first - mask.ndim)
 
 
-def _checked(session: Session, index: Any, extent: int) -> Any:
-    """`index` counted from the start. An error must come now, before any later write lands."""
-    if not index.size:
-        return index
-    least = next(
-        (r[0] for r in index_ranges(session, index) if -extent <= r[0] <= r[1] < extent), None
-    )
-    if least is None:
-        raise IndexError("an index is out of range")
-    if least >= 0:
-        return index
-    index = index.astype(np.int64, copy=False)
-    return np.where(index < 0, index + extent, index)
-
-
 def _set_masked(session: Session, fancy: Fancy, value: Any) -> None:
     mask = _mask(session, fancy)
     if type(value) in (list, tuple):
@@ -180,7 +166,7 @@ def _set_listed(session: Session, fancy: Fancy, value: Any) -> None:
     views = [view_of(session, index) for index in fancy.indices]
     is_short = len(shape) == 1 and shape[0] <= _MAX_LISTED_WRITES
     if not is_short or not all(is_deducible(session, view) for view in views):
-        raise Unrecordable("there is no kernel for a scatter")
+        return scatter(session, fancy, value)
     array, lead = fancy.array, (slice(None),) * fancy.first
     columns = [np.broadcast_to(contents(session, view), shape).tolist() for view in views]
     targets = [array[(*lead, *point, ...)] for point in zip(*columns, strict=True)]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from fusejit.frontend.numpy.functions.operands import (
     readable,
 )
 from fusejit.frontend.numpy.functions.views import ravel
+from fusejit.frontend.numpy.nesting import leaves, map_leaves
 from fusejit.frontend.tape.forms import Form, dense
 from fusejit.frontend.tape.operations import UNSET, Concatenation
 from fusejit.frontend.tape.session import Session
@@ -146,3 +148,39 @@ def join_columns(session: Session, key: Any) -> Any:
     if not all(isinstance(item, np.ndarray) and item.ndim in (1, 2) for item in items):
         raise Unrecordable("there is no kernel for pieces other than vectors and matrices")
     return np.column_stack(items)
+
+
+@records(np.block)
+def block(session: Session, arrays: Any) -> Any:
+    if type(arrays) is not list:
+        raise Unrecordable("there is no kernel for a lone block")
+    pieces = map_leaves(arrays, partial(as_array, session))
+    depth = _depth(pieces)
+    rank = max(depth, *(piece.ndim for piece in leaves(pieces)))
+
+    def joined(part: Any, level: int) -> Any:
+        if level == depth:
+            return part[(*[None] * (rank - part.ndim), ...)]
+        return concatenate(session, [joined(each, level + 1) for each in part], level - depth)
+
+    return joined(pieces, 0)
+
+
+def _depth(blocks: Any) -> int:
+    """How deep the lists go, which must be the same everywhere."""
+    if type(blocks) is tuple:
+        raise TypeError("blocks must be in lists")
+    if type(blocks) is not list:
+        return 0
+    (inner,) = set(map(_depth, blocks))
+    return inner + 1
+
+
+@records(np.ediff1d)
+def ediff1d(session: Session, ary: Any, to_end: Any = None, to_begin: Any = None) -> Any:
+    flat = ravel(session, ary)
+    steps = flat[1:] - flat[:-1]
+    if to_begin is None and to_end is None:
+        return steps
+    pieces = [ravel(session, piece) for piece in (to_begin, steps, to_end) if piece is not None]
+    return concatenate(session, pieces, dtype=flat.dtype)

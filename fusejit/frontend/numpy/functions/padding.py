@@ -87,10 +87,10 @@ def pad(
     }
     if mode not in _MODES or options.keys() - {allowed.get(mode)}:
         raise Unrecordable(f"there is no kernel for mode {mode!r} with these options")
-    if options.get("reflect_type", "even") != "even":
-        raise Unrecordable("there is no kernel for odd reflection")
     array = as_array(session, array)
     widths = pad_widths(session, pad_width, array.ndim)
+    if options.get("reflect_type") == "odd":
+        return _oddly_reflected(session, array, widths, mode)
     fill = options.get("constant_values", 0)
     if is_number(fill) or np.ndim(fill) == 0:
         return _padded(session, array, widths, mode, fill)
@@ -101,6 +101,23 @@ def pad(
         one_side[axis][side] = widths[axis][side]
         array = _padded(session, array, one_side, mode, fills[axis, side])
     return array
+
+
+def _oddly_reflected(
+    session: Session, array: Recorded, widths: Sequence[Sequence[int]], mode: str
+) -> Recorded:
+    """Each new element is as far on one side of the edge's value as its image is on the other."""
+    result: Any = array
+    skip = int(mode == "reflect")
+    for axis, (before, after) in enumerate(widths):
+        lines = result.swapaxes(0, axis)
+        if max(before, after) > len(lines) - skip:
+            raise Unrecordable("there is no kernel for an odd reflection wider than the array")
+        first = 2 * lines[:1] - lines[skip : skip + before][::-1]
+        last = 2 * lines[-1:] - lines[::-1][skip : skip + after]
+        joined = np.concatenate([first, lines, last], dtype=array.dtype, casting="unsafe")
+        result = joined.swapaxes(0, axis)
+    return copy_of(session, result, order="F" if array.flags.fnc else "C")
 
 
 def _padded(

@@ -21,7 +21,7 @@ from fusejit.frontend.numpy.functions.operands import (
 )
 from fusejit.frontend.numpy.selection import is_unresolved
 from fusejit.frontend.tape.forms import Form, common_order, dense
-from fusejit.frontend.tape.operations import COPY, Reduction
+from fusejit.frontend.tape.operations import COPY, Count, Reduction
 from fusejit.frontend.tape.ops import Number
 from fusejit.frontend.tape.session import Session
 from fusejit.ir.expr import BOOL, INT64, DType
@@ -156,6 +156,17 @@ def _extremum(kind: str, session: Session, a: Any, axis: Any = None, *args: Any,
     return reduce(kind, session, a, axis, None, *args, **kw)
 
 
+def _selected_arg_extremum(kind: str, session: Session, selection: Any) -> Any:
+    """The place in `a[mask]` is the count of chosen elements before the place in `a`."""
+    values, mask = selection._values, selection._mask.array
+    if not mask.any():
+        raise ValueError("an empty reduction has no identity")
+    # If the filler wins, all values tie with it. It is then the first, and the count is 0.
+    filled = np.where(mask, values, extreme(values.dtype, kind.removeprefix("arg")))
+    places = new_array(session, Count(), dense((mask.size,), INT64), []).reshape(mask.shape)
+    return (mask & (places < _arg_extremum(kind, session, filled))).sum()
+
+
 def _arg_extremum(
     kind: str,
     session: Session,
@@ -165,6 +176,8 @@ def _arg_extremum(
     *,
     keepdims: bool = False,
 ) -> Any:
+    if is_unresolved(a) and a.ndim == 1 and axis is None and out is None and not keepdims:
+        return _selected_arg_extremum(kind, session, a)
     a = as_array(session, a)
     dtype = kernel_dtype(a.dtype)
     if dtype.kind == "c" or type(axis) is tuple:
