@@ -4,7 +4,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-INSTALL = $(BIN)/uv pip install --quiet --compile-bytecode --python $(@D)
+INSTALL = $(BIN)/uv pip install --quiet --python $(@D)
+export UV_COMPILE_BYTECODE ?= 1
 
 # Some tests run on other versions of Python: let uv find those that pyenv has installed.
 PYENV_ROOT ?= $(HOME)/.pyenv
@@ -35,11 +36,13 @@ test-slow: $(VENV)/.has-dev
 test-simulator: $(VENV)/.has-dev
 	NUMBA_ENABLE_CUDASIM=1 $(BIN)/python -m pytest $(or $(ARGS),tests/test_smoke.py)
 
-# NumPy 2.5 needs Python 3.12, so it gets an environment of its own. Recording is what depends
-# most on the versions of both.
-NEWEST_TESTS := tests/test_smoke.py tests/recording tests/replay/test_never_stale.py
+# The newest Python and NumPy get an environment of their own. The front end is what depends most
+# on the versions of both.
+NEWEST_PYTHON ?= 3.14
+NEWEST_TESTS := property_tests/test_python.py tests/test_smoke.py tests/recording tests/replay
 test-newest: $(VENV)-newest/.has-dev
-	$(VENV)-newest/bin/python -m pytest --numprocesses auto $(or $(ARGS),$(NEWEST_TESTS))
+	$(VENV)-newest/bin/python -m pytest --numprocesses auto --dist worksteal \
+		$(or $(ARGS),$(NEWEST_TESTS))
 
 lint: $(VENV)/.has-dev
 	$(BIN)/ruff check
@@ -87,6 +90,6 @@ $(VENV)/.has-bench: pyproject.toml | $(BIN)/uv
 	@touch $@
 
 $(VENV)-newest/.has-dev: pyproject.toml | $(BIN)/uv
-	$(BIN)/uv venv --quiet --clear --python 3.12 $(@D)
+	$(BIN)/uv venv --quiet --clear --python $(NEWEST_PYTHON) $(@D)
 	$(INSTALL) --editable ".[dev]" "numpy==2.5.*"
 	@touch $@

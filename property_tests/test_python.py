@@ -2,12 +2,13 @@
 
 import pytest
 
+from property_tests.profiles import sample_size
 from property_tests.python_fuzzer.checking import Case, Unfit, check
 from property_tests.python_fuzzer.scripts import draw_script
 from property_tests.python_fuzzer.shrinking import reproducer, shrink
 from property_tests.python_fuzzer.statements import PROFILES
 
-COUNTS = {"interpreter": 150, "tiled": 20, "checker": 5, "cpu": 10}
+COUNTS = {"interpreter": 100, "tiled": 15, "checker": 5, "cpu": 15}
 
 
 def assert_clean(cases, shrinks):
@@ -33,7 +34,7 @@ def shrinks(request):
 @pytest.mark.parametrize("engine", COUNTS)
 def test_scripts_act_as_with_plain_numpy(engine, profile, shrinks):
     first = 1000 * list(COUNTS).index(engine)
-    seeds = range(first, first + COUNTS[engine])
+    seeds = range(first, first + COUNTS[engine] * sample_size(1, thorough=6))
     sources = {seed: draw_script(seed, profile, without=["errstate"]).source for seed in seeds}
     assert_clean([Case.of(seed, source, engine) for seed, source in sources.items()], shrinks)
 

@@ -10,7 +10,9 @@ MOST_KERNELS = {"column_energy": 2, "jacobi": 3, "column_statistics": 5, "all_pa
 # Over one pass: a third of jacobi's twenty, and two reads and a write for the statistics.
 MOST_TRAFFIC = {"jacobi": 20 / 3, "column_statistics": 1.3 * 3 / 2}
 WIDE_LOADS = {"gated_gelu", "softmax", "layer_norm", "column_energy"}
-OTHER_SHAPES = ["wave_3d", "life", "sharpen_rgb", "conv_pool", "column_statistics", "all_pairs"]
+OTHER_SHAPES = ["life", "sharpen_rgb", "all_pairs"]
+# One of their blocks makes hundreds of thousands of requests, which the checker follows one by one.
+LONG_BLOCKS = ["wave_3d", "conv_pool", "column_statistics"]
 
 
 def is_coalesced(accesses):
@@ -21,7 +23,10 @@ def is_coalesced(accesses):
     return accesses.sector_use > 0.6 or wasted <= 1
 
 
-@pytest.mark.parametrize("name", [*CORE, *OTHER_SHAPES])
+@pytest.mark.parametrize(
+    "name",
+    [*CORE, *OTHER_SHAPES, *(pytest.param(name, marks=pytest.mark.slow) for name in LONG_BLOCKS)],
+)
 def test_workload_passes_the_audit(name):
     workload = WORKLOADS[name]
     result = audit(workload.function, workload.blank_inputs("cpu"))

@@ -113,7 +113,7 @@ def test_a_schedule_shrinks_and_prints_as_a_function():
     smallest = find(
         schedules(blur, IMAGE),
         lambda schedule: "rows.double_buffer" in schedule.source,
-        settings=seeded(300),
+        settings=seeded(300, phases=[Phase.generate, Phase.shrink]),
     )
     assert len(repr(smallest).splitlines()) <= 8
     namespace = {}
