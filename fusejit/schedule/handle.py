@@ -292,6 +292,8 @@ class StageHandle:
 
     def _owner_of(self, axis: Axis | None) -> StageHandle:
         """This stage, or the one to which its `rfactor` has moved `axis`."""
+        if axis is None or axis in self._stage.loops.order:
+            return self
         for stage in self._schedule.stages:
             if stage.factored_from is self._stage and axis in stage.loops.order:
                 return StageHandle(self._schedule, stage)

@@ -1,6 +1,6 @@
 """Checks that need the whole schedule. Those that need inferred boxes are in `lower.limits`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 
 from fusejit.errors import ScheduleError
 from fusejit.ir.program import Stage
@@ -8,7 +8,9 @@ from fusejit.schedule.nest import BLOCK_AXES, Member, Nest, Site, describe
 from fusejit.schedule.state import At, Inline, Placement, Root, StageState, With
 
 
-def check_stage(stage: StageState, placement: Mapping[StageState, Placement]) -> None:
+def check_stage(
+    stage: StageState, placement: Mapping[StageState, Placement], hosts: Set[StageState]
+) -> None:
     place = placement[stage]
     match place:
         case At(host) if placement[host] == Inline():
@@ -17,7 +19,7 @@ def check_stage(stage: StageState, placement: Mapping[StageState, Placement]) ->
                 "Place it in a consumer of that stage."
             )
         case With(leader) if isinstance(placement[leader], At):
-            _check_staged_sibling(stage, leader, placement)
+            _check_staged_sibling(stage, leader, stage in hosts)
         case With(leader) if placement[leader] != Root():
             raise stage.error(
                 f"shares the loops of {leader.name!r}, which has no kernel of its own. "
@@ -32,10 +34,7 @@ def check_stage(stage: StageState, placement: Mapping[StageState, Placement]) ->
         raise stage.error(f"has no buffer inside a kernel for {primitive}. Use compute_at() too.")
 
 
-def _check_staged_sibling(
-    stage: StageState, leader: StageState, placement: Mapping[StageState, Placement]
-) -> None:
-    is_host = any(isinstance(place, At) and place.host is stage for place in placement.values())
+def _check_staged_sibling(stage: StageState, leader: StageState, is_host: bool) -> None:
     obstacles = {
         "it is an output": stage.is_output,
         "their shapes differ": stage.stage.shape != leader.stage.shape,

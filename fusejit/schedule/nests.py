@@ -51,8 +51,9 @@ class _BlockNests:
         self.state, self.block, self.stages = state, block, stages
         hosts = hosts_among(stages)
         self.placement = {s: s.placement or default_placement(s, hosts) for s in stages}
+        hosts = {place.host for place in self.placement.values() if isinstance(place, At)}
         for stage in stages:
-            check_stage(stage, self.placement)
+            check_stage(stage, self.placement, hosts)
         # Until its nest is checked, the sibling of a staged value is staged beside it.
         self.leaders = {
             stage: place.leader

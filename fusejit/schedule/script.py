@@ -9,6 +9,7 @@ class Script:
         self._lines: list[str] = []
         self._variables: dict[Hashable, str] = {}
         self._taken = {"s"}
+        self._counts: dict[str, int] = {}
         self._optional_lines: dict[Hashable, int] = {}
         self._used_lines: set[int] = set()
 
@@ -56,10 +57,10 @@ class Script:
 
     def _declare(self, thing: Hashable, wish: str) -> str:
         stem = wish if wish.isidentifier() and not keyword.iskeyword(wish) else "stage"
-        name, count = stem, 1
+        name = stem
         while name in self._taken:
-            count += 1
-            name = f"{stem}{count}"
+            self._counts[stem] = self._counts.get(stem, 1) + 1
+            name = f"{stem}{self._counts[stem]}"
         self._taken.add(name)
         self._variables[thing] = name
         return name
