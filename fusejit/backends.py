@@ -10,6 +10,7 @@ from fusejit.runtime.cuda.probe import gpu_obstacle, require_gpu
 
 if TYPE_CHECKING:
     from fusejit.emit.code import KernelCode, Launches
+    from fusejit.ir.program import Program
     from fusejit.schedule.nest import Target
 
 __all__ = [
@@ -20,6 +21,7 @@ __all__ = [
     "choose_backend",
     "gpu_obstacle",
     "prepare",
+    "prepare_for_cpu",
     "ptx",
     "target_of",
 ]
@@ -81,6 +83,14 @@ def prepare(launches: Launches, backend: Backend) -> Executable:
             from fusejit.runtime.cuda.executable import CudaExecutable
 
             return CudaExecutable(launches)
+
+
+def prepare_for_cpu(program: Program, fastmath: bool) -> Executable:
+    """With the automatic schedule. It plans only if no cache holds a plan that fits."""
+    from fusejit.runtime.cpu.executable import CpuExecutable
+    from fusejit.runtime.cpu.planner import plan_for
+
+    return CpuExecutable(plan_for(program, fastmath))
 
 
 def ptx(kernel: KernelCode, cc: tuple[int, int] = (9, 0)) -> str:

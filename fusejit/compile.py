@@ -56,8 +56,9 @@ def plan_program(
     schedule: Callable[[Schedule], object] | None = None,
     fastmath: bool = False,
     variant: int = 0,
+    symbolic: Program | None = None,
 ) -> PlannedProgram:
-    graph = build_graph(program)
+    graph = build_graph(program, symbolic)
 
     def scheduled_by_user() -> ScheduleState:
         state = ScheduleState(graph, target)

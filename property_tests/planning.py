@@ -17,6 +17,7 @@ def planned_for(target, variant=0):
 
     with (
         mock.patch.object(Options, "plan", plan),
+        mock.patch.object(plans, "_is_reusable", return_value=False),
         mock.patch.object(plans, "_executables", plans._RecentlyUsed()),
     ):
         yield

@@ -1,21 +1,24 @@
 """Calls that involve Dask or xarray. Neither can be met unless the user has imported it."""
 
+from __future__ import annotations
+
 import sys
 import uuid
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from fusejit.backends import choose_backend
 from fusejit.driver import plans
 from fusejit.driver.options import Options
-from fusejit.explain.plan import Plan
-from fusejit.explain.report import Report
 from fusejit.frontend import recorder
 from fusejit.frontend.numpy.nesting import leaves
 from fusejit.frontend.python.reach import Walk
 from fusejit.frontend.python.sites import home_package, name_of
 from fusejit.runtime.counters import count_library_call
+
+if TYPE_CHECKING:
+    from fusejit.explain.plan import Plan
 
 Function = Callable[..., Any]
 Args = tuple[Any, ...]
@@ -53,6 +56,9 @@ def call(options: Options, fn: Function, args: Args, kwargs: Kwargs) -> Any:
 def explain(
     options: Options, explain_plainly: Callable[..., Plan], fn: Function, args: Args, kwargs: Kwargs
 ) -> Plan:
+    from fusejit.explain.plan import Plan
+    from fusejit.explain.report import Report
+
     if _has_labels(args, kwargs):
         from fusejit.driver.labelled import copied, on_data
 

@@ -4,7 +4,7 @@ import threading
 from collections import OrderedDict
 from collections.abc import Hashable
 
-from fusejit.backends import Backend, Executable, prepare
+from fusejit.backends import Backend, Executable, prepare, prepare_for_cpu
 from fusejit.driver import autotune
 from fusejit.driver.options import Options
 from fusejit.forking import on_fork
@@ -51,10 +51,17 @@ def build(segment: Segment, backend: Backend, options: Options) -> Executable:
             return executable
         if options.autotune:
             executable = autotune.fastest(segment, backend, options)
+        elif _is_reusable(backend, options):
+            executable = prepare_for_cpu(segment.program, options.fastmath)
         else:
             executable = prepare(options.plan(segment.program, backend).launches, backend)
         _executables.add(_key(segment, backend, options), executable)
         return executable
+
+
+def _is_reusable(backend: Backend, options: Options) -> bool:
+    """Whether other shapes and later processes can have the plan."""
+    return backend == "cpu" and options.schedule is None
 
 
 def _key(segment: Segment, backend: Backend, options: Options) -> Hashable:

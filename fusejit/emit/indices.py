@@ -33,10 +33,18 @@ _SMALL = 1 << 16
 
 
 class IndexWriter:
-    """`largest` bounds every value, partial sums too, in all that was written so far."""
+    """`largest` bounds every value, partial sums too, in all that was written so far.
 
-    def __init__(self, name_of: Callable[[Var | Size], str], value: Callable[[Expr], ast.expr]):
-        self._name_of, self._value = name_of, value
+    Only a GPU has narrow indices, so it is found only if `measures` is true.
+    """
+
+    def __init__(
+        self,
+        name_of: Callable[[Var | Size], str],
+        value: Callable[[Expr], ast.expr],
+        measures: bool,
+    ):
+        self._name_of, self._value, self._measures = name_of, value, measures
         self._definitions = Definitions()
         self._magnitudes: dict[Var, int] = {}
         self.largest = 0
@@ -140,6 +148,8 @@ class IndexWriter:
         return self._least(index) >= 0
 
     def _magnitude(self, index: Index) -> int:
+        if not self._measures:
+            return 0
         total = abs(index.constant)
         for monomial, k in index.terms:
             total += abs(k) * math.prod(map(self._atom_magnitude, monomial))

@@ -41,7 +41,7 @@ class _Emitter:
     def __init__(self, kernel: KernelIR, fastmath: bool) -> None:
         self.kernel, self.fastmath = kernel, fastmath
         self.names = Names()
-        self.indices = IndexWriter(self._index_name, self._value)
+        self.indices = IndexWriter(self._index_name, self._value, kernel.target == "cuda")
         self.used: dict[Var | Size | Scalar, None] = {}
         self.annotations: list[ast.Name] = []
         self.storages = storages(kernel.body)

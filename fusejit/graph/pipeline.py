@@ -46,10 +46,11 @@ class Graph:
         return Temporaries([*self.arrays, *self.program.outputs])
 
 
-def build_graph(program: Program) -> Graph:
+def build_graph(program: Program, symbolic: Program | None = None) -> Graph:
+    """`symbolic` is the program with symbols, where the caller has it already."""
     run = Passes(f"program {program.name}", program_text, verify_program)
     run.note("as recorded", program.steps)
-    program = with_symbols(program)
+    program = symbolic or with_symbols(program)
     steps = run.note("after with_symbols", program.steps)
     steps = run(gather_blocks, steps, Temporaries(arrays_in(steps)))
     steps = run(with_recomputable_outputs, steps)

@@ -18,7 +18,7 @@ from fusejit.ir.interning import Interned, cached, remembered
 
 DType = np.dtype[Any]
 
-_serials = itertools.count()
+new_serial = itertools.count().__next__
 _OPERANDS, _ORDER = attrgetter("operands"), attrgetter("order")
 
 
@@ -46,7 +46,7 @@ class Var(Atom):
     name: str
     stop: Index
     start: Index = field(default_factory=lambda: ZERO)
-    serial: int = field(default_factory=lambda: next(_serials))
+    serial: int = field(default_factory=new_serial)
 
     @cached
     def order(self) -> tuple[Any, ...]:
@@ -61,12 +61,13 @@ class Size(Atom):
     """A positive extent, stride or offset that reaches kernels as a parameter.
 
     `value` is exact for the program at hand, so using it is always sound. Each use can make
-    the source depend on it, though, and costs a compile when it changes.
+    the source depend on it, though, and costs a compile when it changes. It may be `Guarded`: then
+    comparing it narrows the shapes that share the plan, and hashing or converting it leaves one.
     """
 
     name: str
     value: int
-    serial: int = field(default_factory=lambda: next(_serials))
+    serial: int = field(default_factory=new_serial)
 
     @cached
     def order(self) -> tuple[Any, ...]:
@@ -168,7 +169,7 @@ class Lookup(Atom, metaclass=Interned):
 
     @cached
     def order(self) -> tuple[Any, ...]:
-        return (3, next(_serials))
+        return (3, new_serial())
 
     def __repr__(self) -> str:
         return f"lookup({self.value})"

@@ -114,8 +114,9 @@ def _without(monomial: Monomial, factors: Monomial) -> Monomial | None:
 
 
 def _known_quotient(dividend: Index, divisor: Index) -> int | None:
-    (least, most), d = span(dividend, exact=True), max(1, span(divisor, exact=True)[0])
-    for k in dict.fromkeys((least // d, most // d, 0)):
+    # Whole multiples of a symbolic divisor have been taken out, which leaves a period either way.
+    ends = (end // max(1, divisor.constant) for end in span(dividend))
+    for k in dict.fromkeys((*ends, 0)) if divisor.is_constant else (0, -1, 1):
         rest = dividend - divisor * k
         if holds(rest) and holds(divisor - rest - 1):
             return k

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from fusejit.emit.code import KernelCode, Parameter, Repeat
 from fusejit.graph.initial_copies import InitialCopies
 from fusejit.graph.sweeps import Sweep
-from fusejit.ir.index import ZERO, Index, Var, as_index
+from fusejit.ir.index import ZERO, Index, Size, Var
 from fusejit.ir.program import Array, Block, Loop, Step
 from fusejit.planning.slots import Launch
 
@@ -105,27 +105,27 @@ class Sequencer:
         count, before = loop.trips - done, self._swapped
         if count <= 1:
             return trip(ZERO) if count else []
-        counter = Var(loop.counter.name, as_index(count))
+        counter = Var(loop.counter.name, _argument(count))
         body = trip(counter.index)
         if self._swapped == before:
             return [Repeat(counter, tuple(body))]
         # Two trips bring every array back to the buffer that it started in.
         self._swapped = before
-        pair = Var(loop.counter.name, as_index(count // 2))
+        pair = Var(loop.counter.name, _argument(count // 2))
         pairs = Repeat(pair, (*trip(pair.index * 2), *trip(pair.index * 2 + 1)))
-        return [pairs, *(trip(as_index(count - 1)) if count % 2 else ())]
+        return [pairs, *(trip(_argument(count - 1)) if count % 2 else ())]
 
     def _sweep(self, kernel: KernelCode, sweep: Sweep, counters: Counters) -> list[Launch]:
         def stretch(first: Index, length: int) -> KernelCode:
             first += sweep.counter.start
-            ends = {sweep.first: first, sweep.last: first + length}
+            ends = {sweep.first: first, sweep.last: first + _argument(length)}
             return self._bound(replace(kernel, work=kernel.work * length), {**counters, **ends}, {})
 
         length = min(sweep.trips, max(1, _LONGEST_LAUNCH // max(kernel.work, 1)))
         whole, rest = divmod(sweep.trips, length)
-        counter = Var("stretch", as_index(whole))
-        repeat = Repeat(counter, (stretch(counter.index * length, length),))
-        return [repeat, *([stretch(as_index(whole * length), rest)] if rest else [])]
+        counter = Var("stretch", _argument(whole))
+        repeat = Repeat(counter, (stretch(counter.index * _argument(length), length),))
+        return [repeat, *([stretch(_argument(whole * length), rest)] if rest else [])]
 
     def _bound(
         self, kernel: KernelCode, counters: Counters, forwarded: Mapping[Array, Array]
@@ -143,3 +143,8 @@ class Sequencer:
             return parameter
 
         return replace(kernel, parameters=tuple(map(bound, kernel.parameters)))
+
+
+def _argument(count: int) -> Index:
+    """A constant would tie the plan to one count of trips."""
+    return Size("trips", count).index if count else ZERO

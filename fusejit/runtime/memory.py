@@ -27,17 +27,18 @@ def dimensions(array: Array) -> list[tuple[int, int]]:
 
 def reach(array: Array | Scratch) -> range:
     """The offsets from the lowest element to the highest, relative to the first."""
+    return range(*_ends(array))
+
+
+def _ends(array: Array | Scratch) -> tuple[int, int]:
+    """A `range` would tie the plan to one value of each `Guarded` size."""
     if isinstance(array, Scratch):
-        return range(array.size)
+        return 0, array.size
     axes = dimensions(array)
     if any(extent == 0 for extent, _ in axes):
-        return range(0)
+        return 0, 0
     ends = [(extent - 1) * stride for extent, stride in axes]
-    return range(sum(end for end in ends if end < 0), sum(end for end in ends if end > 0) + 1)
-
-
-def size_in_bytes(array: Array | Scratch) -> int:
-    return len(reach(array)) * array.dtype.itemsize
+    return sum(end for end in ends if end < 0), sum(end for end in ends if end > 0) + 1
 
 
 def address_of(array: NDArray[Any]) -> int:
@@ -58,7 +59,7 @@ def scratch_offsets(kernel: KernelCode) -> tuple[dict[str, int], int]:
     for parameter in kernel.parameters:
         if isinstance(parameter.value, Scratch):
             offsets[parameter.name] = size
-            size += aligned(size_in_bytes(parameter.value))
+            size += aligned(parameter.value.size * parameter.value.dtype.itemsize)
     return offsets, size
 
 
@@ -81,7 +82,7 @@ class Workspace:
 
 def _lead_in(array: Array) -> int:
     """The least distance from an aligned address to the first element, given its phase."""
-    before = -reach(array).start * array.dtype.itemsize
+    before = -_ends(array)[0] * array.dtype.itemsize
     return before + (array.phase - before) % VECTOR_BYTES
 
 
@@ -92,7 +93,7 @@ def plan_workspace(launches: Launches) -> Workspace:
         scratch_bytes = max(scratch_bytes, scratch_offsets(kernel)[1])
         for parameter in kernel.parameters:
             if isinstance(array := parameter.value, Array) and array.temporary:
-                size = _lead_in(array) + reach(array).stop * array.dtype.itemsize
+                size = _lead_in(array) + _ends(array)[1] * array.dtype.itemsize
                 sizes[array.slot] = max(sizes.get(array.slot, 0), size)
     offsets, end = {}, 0
     for slot, size in sizes.items():

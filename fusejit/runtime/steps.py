@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from fusejit.emit.code import KernelCode, Repeat
 from fusejit.ir.index import Index, Var, as_index
-from fusejit.ir.ranges import evaluate
+from fusejit.ir.ranges import evaluate, length
 
 Steps = Iterable[KernelCode | Repeat]
 
@@ -17,7 +17,7 @@ def kernels(steps: Steps) -> Iterator[tuple[KernelCode, int]]:
     """Each kernel where it is written, and how many times it is launched from there."""
     for step in steps:
         if isinstance(step, Repeat):
-            trips = len(counter_values(step))
+            trips = max(length(step.counter), 0)
             yield from ((kernel, trips * times) for kernel, times in kernels(step.body))
         else:
             yield step, 1

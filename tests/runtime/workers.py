@@ -38,8 +38,8 @@ def report():
     print(json.dumps({"sums": sums, "compiles": stats().compiles, "numba": "numba" in sys.modules}))
 
 
-def start(code, **environment):
-    command = [sys.executable, "-c", f"from tests.runtime.workers import *\n{code}"]
+def start(code, imports="from tests.runtime.workers import *", **environment):
+    command = [sys.executable, "-c", f"{imports}\n{code}"]
     environment = {**os.environ, **{name: str(value) for name, value in environment.items()}}
     return subprocess.Popen(command, cwd=ROOT, env=environment, stdout=subprocess.PIPE, text=True)
 

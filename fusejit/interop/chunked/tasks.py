@@ -8,7 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fusejit.backends import Backend, Executable, choose_backend, prepare, target_of
+from fusejit.backends import (
+    Backend,
+    Executable,
+    choose_backend,
+    prepare,
+    prepare_for_cpu,
+    target_of,
+)
 from fusejit.compile import PlannedProgram, plan_program
 from fusejit.forking import compiler_lock
 from fusejit.interop.chunked.pickling import unpack
@@ -79,6 +86,8 @@ class Task:
 
 @lru_cache(maxsize=256)
 def _executable(program: bytes, backend: Backend, settings: Settings) -> Executable:
+    if backend == "cpu" and settings.schedule is None:
+        return prepare_for_cpu(unpack(program), settings.fastmath)
     return prepare(settings.plan(unpack(program), backend).launches, backend)
 
 

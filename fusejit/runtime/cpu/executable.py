@@ -28,7 +28,7 @@ class CpuExecutable:
         self.plan = plan
         self._pool = shared_pool()
         self._code = {job.code: machine.load(job.code) for job in plan.jobs}
-        self._words = np.frombuffer(plan.words, np.int64).copy()
+        self._words = np.array(plan.words, np.int64)
         self._threads, scratch_bytes = 1, 0
         available = sharing.threads_for_run(plan.work, plan.in_loop)
         for job in plan.jobs:

@@ -20,7 +20,7 @@ class CpuPlan(NamedTuple):
     type, then the buffers. The threads' scratch follows `workspace_bytes` of the workspace.
     """
 
-    words: bytes
+    words: tuple[int, ...]
     frame_start: int
     jobs: tuple[Job, ...]
     scalars: tuple[tuple[int, type], ...]

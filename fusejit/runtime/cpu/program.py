@@ -2,18 +2,17 @@
 
 from collections.abc import Mapping
 
-import numpy as np
-
 from fusejit.codegen.cpu.kernels import words_for
 from fusejit.emit.code import KernelCode, Launches, Repeat, Scratch, TaskBound
 from fusejit.ir.expr import Scalar
 from fusejit.ir.index import Index, Var, as_index
 from fusejit.ir.program import Array
+from fusejit.ir.ranges import evaluate, length
 from fusejit.runtime.cpu import layout
 from fusejit.runtime.cpu.layout import ADD, ALIGNMENT, COPY, FETCH, LAUNCH, LOOP, SET, STOP, WORD
 from fusejit.runtime.cpu.plan import CpuPlan, Job
 from fusejit.runtime.memory import aligned, plan_workspace, scratch_offsets
-from fusejit.runtime.steps import Steps, affine_parts, counter_values, kernels
+from fusejit.runtime.steps import Steps, affine_parts, kernels
 
 Instruction = tuple[int, int, int, int]
 
@@ -54,7 +53,7 @@ class _Encoder:
         first = (COPY, frame_start, len(self._frame), 0)
         words = [word for step in (first, *self._prologue, *body, (STOP, 0, 0, 0)) for word in step]
         return CpuPlan(
-            np.array(words + self._frame, np.int64).tobytes(),
+            (*words, *self._frame),
             frame_start,
             tuple(self._jobs),
             tuple(self._scalars),
@@ -83,12 +82,12 @@ class _Encoder:
                 self._launch(step)
 
     def _repeat(self, repeat: Repeat) -> None:
-        if values := counter_values(repeat):
+        if length(repeat.counter) > 0:
             word = self._counters[repeat.counter] = self._reserve(1)
-            self._body.append((SET, word, values.start, 0))
+            self._body.append((SET, word, evaluate(repeat.counter.start), 0))
             start = len(self._body)
             self._steps(repeat.body)
-            self._body.append((LOOP, word, values.stop, start))
+            self._body.append((LOOP, word, evaluate(repeat.counter.stop), start))
 
     def _launch(self, kernel: KernelCode) -> None:
         job = self._reserve(layout.ARGUMENTS + sum(map(words_for, kernel.parameters)))
@@ -108,8 +107,6 @@ class _Encoder:
 
     def _argument(self, word: int, words: int, value: Array | Scalar | Var | Index | int) -> None:
         match value:
-            case int():
-                self._frame[word] = value
             case Array(temporary=True):
                 self._point(word, self._memory.offset_of(value))
             case Array():
@@ -117,8 +114,10 @@ class _Encoder:
             case Scalar():
                 item = self._scalars[value.slot, value.dtype.type]
                 self._prologue += [(FETCH, word + part, item, part) for part in range(words)]
-            case _:
+            case Var() | Index():
                 self._frame[word], slopes = affine_parts(as_index(value))
                 if slopes:
                     self._body.append((SET, word, self._frame[word], 0))
                     self._body += [(ADD, word, k, self._counters[v]) for v, k in slopes.items()]
+            case _:
+                self._frame[word] = value

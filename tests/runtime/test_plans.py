@@ -1,0 +1,151 @@
+"""Plans for the CPU serve other sizes and later processes, and never the wrong program."""
+
+import math
+import pickle
+
+import numpy as np
+import pytest
+
+import fusejit
+from fusejit.driver import plans
+from fusejit.ir.guarded import Derivation
+from fusejit.runtime import cache
+from fusejit.runtime.cpu import planner
+from fusejit.runtime.cpu.compiler import compile_plan
+from tests.runtime.workers import adding, outcome, start
+
+
+@pytest.fixture
+def derived(tmp_path, monkeypatch):
+    """The programs that had to be planned, starting from empty caches."""
+    monkeypatch.setenv("FUSEJIT_CACHE_DIR", str(tmp_path))
+    restart(monkeypatch)
+    programs, derive = [], planner._derive
+    monkeypatch.setattr(planner, "_derive", lambda *given: programs.append(given) or derive(*given))
+    return programs
+
+
+def restart(monkeypatch):
+    planner._templates.cache_clear()
+    monkeypatch.setattr(plans, "_executables", plans._RecentlyUsed())
+
+
+def check(function, shape, *more, dtype=np.float64, **options):
+    x = np.random.default_rng(0).integers(100, size=shape).astype(dtype)
+    fused = fusejit.fuse(function, backend="cpu", strict=True, **options)
+    np.testing.assert_array_equal(fused(x.copy(), *more), function(x, *more), strict=True)
+
+
+def blur(x):
+    rows = x[:, :-2] + x[:, 1:-1] + x[:, 2:]
+    return rows[:-2] + rows[1:-1] + rows[2:]
+
+
+def periodic(x):
+    return np.roll(x, 1, 0) - np.roll(x, -1, 1)
+
+
+def centred(x):
+    return x - x.max(axis=0)
+
+
+def relax(x, steps=12):
+    for _ in range(steps):
+        x[1:-1] = x[:-2] - x[2:]
+    return x
+
+
+@pytest.mark.parametrize("function", [blur, periodic, centred, relax])
+def test_nearby_shapes_share_a_plan(derived, function):
+    for step in range(10):
+        check(function, (70 + step, 150 + 3 * step))
+    assert len(derived) == 1
+
+
+def test_counts_of_trips_share_a_plan(derived):
+    for steps in range(20, 30):
+        check(relax, (70, 150), steps)
+    assert len(derived) <= 2  # Odd counts end in the other buffer.
+
+
+@pytest.mark.parametrize("function", [blur, centred])
+def test_distant_shapes_are_right(derived, function):
+    for shape in [(70, 150), (9, 8), (3, 3), (8, 5000), (4000, 40), (150, 70)]:
+        check(function, shape)
+
+
+def test_what_changes_the_code_changes_the_plan(derived):
+    check(lambda x: x[1:] + 2, (20, 30))
+    check(lambda x: x[1:] + 2, (20, 30), dtype=np.int8)
+    check(lambda x: x[1:] + 2, (20, 30), fastmath=True)
+    check(lambda x: x[2:] + 2, (20, 30))
+    check(lambda x: x[1:] + 3, (20, 30))
+    check(lambda x: x[1:] - 2, (20, 30))
+    assert len(derived) == 6
+
+
+def test_a_damaged_or_outdated_plan_is_made_again(derived, tmp_path, monkeypatch):
+    def plans_after_a_restart():
+        restart(monkeypatch)
+        derived.clear()
+        check(periodic, (20, 30))
+        return len(derived)
+
+    assert [plans_after_a_restart(), plans_after_a_restart()] == [1, 0]
+    for entry in tmp_path.iterdir():
+        entry.write_bytes(entry.read_bytes()[:-9])
+    assert [plans_after_a_restart(), plans_after_a_restart()] == [1, 0]
+    monkeypatch.setattr(cache, "_installation", lambda: "another fusejit")
+    assert plans_after_a_restart() == 1
+
+
+def test_a_later_process_imports_no_planning_even_for_a_new_shape(derived):
+    code = """
+import json, sys
+import numpy as np, fusejit
+x = np.arange(70.0 * WIDTH).reshape(70, WIDTH)
+assert (fusejit.fuse(lambda x: x[1:] - x[:-1], backend="cpu", strict=True)(x) == WIDTH).all()
+print(json.dumps([name for name in sys.modules if name.startswith(("fusejit.", "numba"))]))
+"""
+    first, later = (outcome(start(code, imports=f"WIDTH = {width}")) for width in (150, 155))
+    planning = {f"fusejit.{name}" for name in ("compile", "schedule", "lower", "emit")}
+    assert planning <= set(first) and not planning & set(later)
+    assert "numba" not in first
+
+
+def test_a_plan_loads_with_no_compiler_and_with_the_loaders_threads(tmp_path, monkeypatch):
+    monkeypatch.setenv("NUMBA_NUM_THREADS", "1")
+    (tmp_path / "plan").write_bytes(pickle.dumps(compile_plan(adding(7))))
+    code = f"""
+import json, pickle, sys, threading
+import numpy as np
+from fusejit.runtime.cpu.executable import CpuExecutable
+x = np.zeros(64, np.int64)
+CpuExecutable(pickle.load(open({str(tmp_path / "plan")!r}, "rb"))).run([x], [])
+packages = {{name.split(".")[1] for name in sys.modules if name.startswith("fusejit.")}}
+print(json.dumps([x.tolist(), threading.active_count(), sorted(packages)]))
+"""
+    outcome(start(code, imports=""))  # This caches the launcher.
+    sums, threads, packages = outcome(start(code, imports="", NUMBA_NUM_THREADS=3))
+    assert (sums, threads) == ([7] * 64, 3)
+    assert not {"ir", "scalars", "graph", "planning", "lower", "emit"} & set(packages)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda n, m: (n * m + 1, -(-n // 4), 100 % m, abs(3 - n), divmod(50, m), 1 << m),
+        lambda n, m: (max(n, m), min(n - 5, 2), n if n % 2 else m),
+        lambda n, m: (math.ceil(n / 3), round(m * 0.3), (n * m).bit_length()),
+        lambda n, m: (sum(range(n)), m),
+        lambda n, m: (len({n, 9}), len(f"{m}"), [0, 1][m % 2], int(math.sqrt(m))),
+        lambda n, m: (n // (m - 10) if m != 10 else 0,),
+    ],
+)
+def test_guards_hold_whichever_way_a_number_is_read(function):
+    derivation = Derivation([9, 12])
+    template = pickle.loads(pickle.dumps(derivation.close(function(*derivation.inputs))))
+    assert template.result_for([9, 12]) == function(9, 12)
+    for inputs in np.ndindex(20, 20):
+        inputs = [1 + value for value in inputs]
+        assert template.result_for(inputs) in (None, function(*inputs))
