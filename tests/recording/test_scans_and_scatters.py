@@ -33,6 +33,8 @@ EXACT = table("""
     i[0, i] = a * 3
     np.searchsorted([-1, 0, 0, 1], holes), np.searchsorted(np.arange(-20, 20), i, 'right')
     np.searchsorted(np.linspace(-2, 2, 37), f), np.searchsorted(np.arange(3), s)
+    np.searchsorted(np.arange(-9, 9) ** 3 // 99, i), np.searchsorted(np.arange(40) // 8, i, 'right')
+    np.searchsorted(np.arange(20), holes * 99), np.searchsorted([-np.inf, *range(20)], holes * 9)
     np.digitize(a, [0, 1]), np.digitize(i, [3, 0, -2], True)
     np.interp(holes, [-1, 0, 1], v[:3]), np.interp(i, [-3, 0, 0, 3], [1, 2, 3, 4], -1, 7)
     np.interp(f, np.linspace(-2, 2, 30), b.ravel()), np.interp(s, [0, 5], v[:2])

@@ -50,8 +50,7 @@ def padded(
     if is_constant_mode(mode):
         converted = array.astype(dtype, copy=False)
         return extended(session, converted, shape, before, "constant", "C", dtype.type(fill))
-    result: Recorded = extended(session, array, shape, before, _PAD_MODES[mode], "C")
-    return result if result.dtype == dtype else result.astype(dtype)
+    return extended(session, array, shape, before, _PAD_MODES[mode], "C", dtype=dtype)
 
 
 def padded_along(

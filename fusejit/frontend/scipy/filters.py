@@ -17,9 +17,17 @@ from fusejit.frontend.numpy.functions.neighbours import (
     window_products,
 )
 from fusejit.frontend.numpy.library import constant_array
-from fusejit.frontend.scipy.edges import DOUBLE, is_constant_mode, padded, padded_along, store
+from fusejit.frontend.scipy.edges import (
+    DOUBLE,
+    is_constant_mode,
+    padded,
+    padded_along,
+    real_dtype,
+    store,
+)
 from fusejit.frontend.tape.session import Session
 from fusejit.frontend.tape.stencils import WeightedSum
+from fusejit.ir.expr import DType
 
 # Each tap is written out in the kernel, so more would take too long to compile.
 MOST_TAPS = 257
@@ -52,7 +60,15 @@ def correlate1d(
         steps = [count - 1, *range(count - 1)]
         scalars = weights[steps]
     operation = WeightedSum(taps_along(axis, array.ndim, steps), pairing)
-    store(session, output, stencil(session, operation, source, array.shape, scalars))
+    store(
+        session, output, stencil(session, operation, source, array.shape, scalars, _stored(output))
+    )
+
+
+def _stored(output: Recorded) -> DType:
+    """A sum is rounded where it is made, so that it takes no more room than its output if kept."""
+    dtype = real_dtype(output)
+    return dtype if dtype.kind == "f" else DOUBLE
 
 
 def _pairing(weights: Any) -> str:
@@ -82,7 +98,9 @@ def correlate(
     source = padded(session, array, DOUBLE, weights.shape, origins, mode, fill)
     if is_used.sum() <= MOST_WINDOW_TAPS:
         operation = WeightedSum(taps_of(is_used), "")
-        total = stencil(session, operation, source, array.shape, [*weights[is_used], 0])
+        total = stencil(
+            session, operation, source, array.shape, [*weights[is_used], 0], _stored(output)
+        )
     elif max(weights.shape) <= WIDEST_WINDOW and is_used.all() and output.dtype.kind == "f":
         total = window_products(session, source, constant_array(session, weights.copy()))
     else:

@@ -8,22 +8,26 @@ import numpy as np
 
 from fusejit.frontend.tape.forms import Shape
 from fusejit.frontend.tape.operations import At, Definition, Operation, Reader
-from fusejit.ir.expr import BOOL, INT64, Apply, DType, Expr, cast, const, where
+from fusejit.ir.expr import BOOL, INT64, Apply, DType, Expr, Position, cast, const, where
 from fusejit.ir.index import Lookup, as_index
 
 # A table this short is compared entry by entry, which vectorises.
-_LONGEST_COUNTED = 16
+LONGEST_COUNTED = 16
 
 
 @dataclass(frozen=True, eq=False)
 class Search(Operation):
-    """`np.searchsorted` in `dtype`, for a table that is sorted, not empty, and has no NaN."""
+    """`np.searchsorted` in `dtype`, for a table that is sorted, not empty, and has no NaN.
+
+    The operands are the table, the keys, and for each key a place that is at most `span` too low.
+    """
 
     side: str
     dtype: DType
+    span: int
 
     def define(self, at: At, shape: Shape, operands: Sequence[Reader]) -> Definition:
-        table, keys = operands
+        table, keys, starts = operands
         key, (length,) = cast(keys.at(at), self.dtype), table.shape
 
         def step(start: Expr, entry: Expr, count: int) -> Expr:
@@ -32,20 +36,21 @@ class Search(Operation):
             stays = Apply(test, (key, cast(entry, self.dtype)), BOOL)
             return where(stays, start, _plus(start, count))
 
-        position: Expr = const(0, INT64)
-        if length <= _LONGEST_COUNTED:
+        position = starts.broadcast(at, shape)
+        if length <= LONGEST_COUNTED:
             for entry in range(length):
                 position = step(position, table.at((as_index(entry),)), 1)
             return Definition((position,))
-        remaining = length
+        remaining = self.span
         while remaining:
-            half = max(remaining // 2, 1)
+            # A probe past the end finds the last entry again.
+            half = (remaining + 1) // 2
             probe = Lookup(_plus(position, half - 1), as_index(length)).index
             position, remaining = step(position, table.at((probe,)), half), remaining - half
-        return Definition((position,))
+        return Definition((Apply("minimum", (position, Position(as_index(length))), INT64),))
 
     def evaluate(self, out: Any, *operands: Any) -> None:
-        table, keys = (operand.astype(self.dtype, copy=False) for operand in operands)
+        table, keys = (operand.astype(self.dtype, copy=False) for operand in operands[:2])
         out[...] = table.searchsorted(keys, self.side)
 
 

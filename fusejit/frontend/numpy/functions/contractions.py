@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -47,6 +47,9 @@ Labels = Sequence[Hashable]
 _MOST_REUSE = 3
 # Below this many products, its call costs more than the work.
 _SMALL_PRODUCT = 4096
+# From this many, it also wins at long sums over a matrix that is in memory anyway.
+_LARGE_PRODUCT = 1 << 18
+_LONGEST_UNROLLED_SUM = 16
 
 
 def _contract(
@@ -63,7 +66,9 @@ def _contract(
     leave_constants(session, *arrays)
     dtype = kernel_dtype(np.result_type(*(a.dtype for a in arrays)) if like is None else like.dtype)
     shape = tuple(extents[label] for label in kept)
-    if has_blas and _is_for_blas(arrays, extents, math.prod(shape), dtype):
+    if has_blas and _is_for_blas(
+        session, arrays, math.prod(extents.values()), math.prod(shape), dtype
+    ):
         raise Unrecordable("BLAS is faster at a dense product")
     order = None if like is None else order_like(Form(like.shape, like.strides, dtype))
     form, kind = dense(shape, dtype, order), kind_for(shape)
@@ -94,12 +99,18 @@ def _extents(arrays: Sequence[Recorded], labels: Sequence[Labels]) -> dict[Hasha
 
 
 def _is_for_blas(
-    arrays: Sequence[Recorded], extents: Mapping[Hashable, int], results: int, dtype: DType
+    session: Session, arrays: Sequence[Recorded], products: int, results: int, dtype: DType
 ) -> bool:
-    products, elements = math.prod(extents.values()), results + sum(a.size for a in arrays)
-    is_dense = products > max(_MOST_REUSE * elements, _SMALL_PRODUCT)
     # NumPy's own loops for other dtypes are slow, but a path among three operands saves work.
-    return is_dense and (dtype.char in "fdFD" or len(arrays) > 2)
+    if products <= _SMALL_PRODUCT or (dtype.char not in "fdFD" and len(arrays) <= 2):
+        return False
+    if products > _MOST_REUSE * (results + sum(array.size for array in arrays)):
+        return True
+    views = [readable(session, array) for array in arrays]
+    largest = max(views, key=lambda view: view.form.size)
+    is_short = products <= max(_LARGE_PRODUCT, _LONGEST_UNROLLED_SUM * results)
+    is_on_the_fly = session.pending.maker(largest.buffer) is not None
+    return not (is_short or is_on_the_fly) and any(view.form.size < products for view in views)
 
 
 def _relabelled(form: Form, own: Labels, wanted: Labels) -> Form:

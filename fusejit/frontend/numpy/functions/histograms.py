@@ -18,7 +18,6 @@ from fusejit.frontend.tape.session import Session
 from fusejit.ir.expr import INT64
 
 _DOUBLE = np.dtype(np.float64)
-_MOST_UNEVEN_BINS = 256
 
 
 @records(np.bincount)
@@ -67,11 +66,9 @@ def histogram(
     if is_even:
         first, last = span if span[0] != span[1] else (span[0] - 0.5, span[1] + 0.5)
         index = _even_bin(session, a.astype(edges.dtype, copy=False), edges)
-    elif count <= _MOST_UNEVEN_BINS:
+    else:
         first, last = edges[[0, -1]]
         index = np.minimum(searched(session, edges, a, "right") - 1, count - 1)
-    else:
-        raise Unrecordable("there is no kernel for so many uneven bins")
     # One more bin takes what is out of range.
     index = np.where((a >= first) & (a <= last), index, count)
     values, dtype = (1, INT64) if weights is None else (weights, _DOUBLE)

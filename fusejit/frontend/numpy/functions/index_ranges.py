@@ -56,7 +56,14 @@ def _measured(session: Session, view: View) -> Range:
     if stamp in buffer.ranges and not is_exposed(buffer):
         return buffer.ranges[stamp]
     values = contents(session, view)
-    found = int(values.min()), int(values.max())
+    # Piece by piece, the second pass finds its values in the cache.
+    pieces = (
+        np.array_split(values, min(len(values), values.size >> 16))
+        if values.size >> 17
+        else [values]
+    )
+    ends = [(int(piece.min()), int(piece.max())) for piece in pieces]
+    found = min(least for least, _ in ends), max(most for _, most in ends)
     if not is_exposed(buffer):
         current = {key: other for key, other in buffer.ranges.items() if key[2:] == stamp[2:]}
         buffer.ranges = {**current, stamp: found}

@@ -17,6 +17,7 @@ from fusejit.frontend.tape.forms import Shape, dense
 from fusejit.frontend.tape.ops import Number
 from fusejit.frontend.tape.session import Session
 from fusejit.frontend.tape.stencils import Fold, Stencil, Taps
+from fusejit.ir.expr import DType
 
 # A window of more taps is summed by loops, which take so many along an axis.
 MOST_WINDOW_TAPS = 128
@@ -28,11 +29,18 @@ _LARGEST_LITERAL = 16
 
 
 def stencil(
-    session: Session, operation: Stencil, source: Recorded, shape: Shape, scalars: Any = ()
+    session: Session,
+    operation: Stencil,
+    source: Recorded,
+    shape: Shape,
+    scalars: Any = (),
+    dtype: DType | None = None,
 ) -> Recorded:
-    dtype = source.dtype
-    numbers = [_number(value.tobytes(), dtype) for value in np.asarray(scalars, dtype)]
-    return new_array(session, operation, dense(shape, dtype), [readable(session, source), *numbers])
+    """It is computed in the source's dtype, and then cast to `dtype`."""
+    own = source.dtype
+    numbers = [_number(value.tobytes(), own) for value in np.asarray(scalars, own)]
+    form = dense(shape, dtype or own)
+    return new_array(session, operation, form, [readable(session, source), *numbers])
 
 
 @lru_cache(maxsize=4096)

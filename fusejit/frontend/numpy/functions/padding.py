@@ -26,6 +26,7 @@ from fusejit.frontend.tape.forms import Shape, dense, order_like
 from fusejit.frontend.tape.operations import UNSET, Extension
 from fusejit.frontend.tape.ops import Number, Operand
 from fusejit.frontend.tape.session import Session
+from fusejit.ir.expr import DType
 
 _MODES = ("constant", "edge", "reflect", "symmetric", "wrap")
 
@@ -38,10 +39,11 @@ def extended(
     mode: str,
     order: str = "K",
     fill: Any = 0,
+    dtype: DType | None = None,
 ) -> Recorded:
     """`result[i] = array[i - shifts]`, with `mode` or `fill` giving what lies outside."""
     view = readable(session, array)
-    form = dense(shape, view.form.dtype, order_like(view.form, order))
+    form = dense(shape, dtype or view.form.dtype, order_like(view.form, order))
     if not shape:
         return copy_of(session, array)
     axes = zip(shifts, view.form.shape, shape, strict=True)

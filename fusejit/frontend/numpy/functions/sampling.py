@@ -20,20 +20,24 @@ from fusejit.frontend.numpy.functions.operands import (
 from fusejit.frontend.numpy.library import constant_array
 from fusejit.frontend.tape.forms import dense
 from fusejit.frontend.tape.session import Session
-from fusejit.frontend.tape.tables import Search
+from fusejit.frontend.tape.tables import LONGEST_COUNTED, Search
 from fusejit.ir.expr import INT64
 
-# In a longer table NumPy wins on keys that come in order, since it starts from its last find.
-_LONGEST_SEARCHED = 1024
-_LONGEST_INTERPOLATED = 128
+# Reading and indexing a longer table pays only if there are several keys for each entry.
+_SHORT_TABLE = 1024
+_KEYS_AN_ENTRY = 8
+_LONGEST_TABLE = 1 << 16
+_BUCKETS_AN_ENTRY = 4
+# With more steps NumPy wins on keys that come in order, since it starts from its last find.
+_WIDEST_SPAN = 127
 _MOST_CHOICES = 16
 
 
-def _entries(session: Session, table: Recorded, longest: int) -> Any:
+def _entries(session: Session, table: Recorded, keys: Recorded) -> Any:
     """A table's values. What NumPy finds in one that is not sorted depends on how it searches."""
     if table.ndim != 1 or not table.size or table.dtype.kind == "c":
         raise Unrecordable(UNUSUAL_ARGUMENTS)
-    if table.size > longest:
+    if table.size > max(_SHORT_TABLE, min(keys.size // _KEYS_AN_ENTRY, _LONGEST_TABLE)):
         raise Unrecordable("there is no kernel for so long a table")
     return python_value(session, table)
 
@@ -49,24 +53,48 @@ def searched(session: Session, entries: Any, keys: Recorded, side: str) -> Any:
         raise Unrecordable(UNUSUAL_ARGUMENTS)
     if not _is_sorted(entries):
         raise Unrecordable("its table is not sorted")
-    table = constant_array(session, entries.astype(dtype))
-    operands = [readable(session, table), readable(session, keys)]
+    entries = entries.astype(dtype)
+    starts, span = _narrowed(session, entries, keys.astype(dtype, copy=False))
+    if span > _WIDEST_SPAN:
+        raise Unrecordable("there is no kernel for so long and uneven a table")
+    arrays = (constant_array(session, entries), keys, as_array(session, starts))
+    operands = [readable(session, array) for array in arrays]
     form = dense(keys.shape, INT64)
-    return new_array(session, Search(side, dtype), form, operands, kind_for(keys.shape))
+    return new_array(session, Search(side, dtype, span), form, operands, kind_for(keys.shape))
+
+
+def _narrowed(session: Session, entries: Any, keys: Any) -> tuple[Any, int]:
+    """Where each key's search starts, and how many entries it spans: one less than a power of 2.
+
+    Keys and entries fall into even buckets by one rising formula. Whatever its rounding, an entry
+    of an earlier bucket is less than the key, and one of a later bucket is greater.
+    """
+    count, low, high = _BUCKETS_AN_ENTRY * len(entries), float(entries[0]), float(entries[-1])
+    if len(entries) <= LONGEST_COUNTED or not 1e-200 < high - low < 1e200:
+        return 0, (1 << len(entries).bit_length()) - 1
+
+    def bucket(values: Any) -> Any:
+        # NaN goes to the last.
+        place = np.fmin((values.astype(float) - low) * (count / (high - low)), count - 1.0)
+        return np.fmax(place, 0.0).astype(INT64).clip(0, count - 1)
+
+    sizes = np.bincount(bucket(entries), minlength=count)
+    starts = constant_array(session, sizes.cumsum() - sizes)
+    return starts[bucket(keys)], (1 << int(sizes.max()).bit_length()) - 1
 
 
 @records(np.searchsorted, np.ndarray.searchsorted)
 def searchsorted(session: Session, a: Any, v: Any, side: str = "left") -> Any:
     a, v = as_array(session, a), as_array(session, v)
     leave_constants(session, a, v)
-    return searched(session, _entries(session, a, _LONGEST_SEARCHED), v, side)
+    return searched(session, _entries(session, a, v), v, side)
 
 
 @records(np.digitize)
 def digitize(session: Session, x: Any, bins: Any, right: bool = False) -> Any:
     x, bins = as_array(session, x), as_array(session, bins)
     leave_constants(session, x, bins)
-    edges, side = _entries(session, bins, _LONGEST_SEARCHED), "left" if right else "right"
+    edges, side = _entries(session, bins, x), "left" if right else "right"
     if _is_sorted(edges):
         return searched(session, edges, x, side)
     return len(edges) - searched(session, edges[::-1], x, side)
@@ -80,7 +108,7 @@ def interp(session: Session, x: Any, xp: Any, fp: Any, left: Any = None, right: 
     if not is_real or xp.shape != fp.shape or xp.size < 2 or any(map(np.ndim, ends)):
         raise Unrecordable(UNUSUAL_ARGUMENTS)
     leave_constants(session, *arrays)
-    entries = _entries(session, xp, _LONGEST_INTERPOLATED).astype(float)
+    entries = _entries(session, xp, x).astype(float)
     x, fp, xp = x.astype(float, copy=False), fp.astype(float), constant_array(session, entries)
     # The clip changes nothing, but shows that the index is in range.
     piece = (searched(session, entries, x, "right") - 1).clip(0, len(entries) - 2)
