@@ -34,6 +34,8 @@ _MANUAL_PATIENCE = 16
 # A value that is broadcast along the innermost loop is hoisted out of it, and costs this share.
 _HOISTED_SHARE = 1 / 16
 _RECENT_KERNELS = 8
+# Stages with so many loads gain nothing from sharing loops. Apart, like ones are compiled once.
+_WIDE_STENCIL = 13
 
 
 @dataclass(eq=False)
@@ -106,6 +108,17 @@ class _Placer:
         (kernel, demand), *others = demands.items()
         can_stage = not others and self._fits(stage, kernel, demand)
         has_room = all(self._has_room(k, profile.nodes * len(d.places)) for k, d in demands.items())
+        if self._is_later_pass(profile) and not all(map(_can_stage_lines, demands)):
+            # In a kernel of its own, it has the pass before it staged.
+            self._store(stage)
+            return
+        if profile.is_reflection and not (can_stage or profile.is_private):
+            # Its source is no larger, so that is the one to store.
+            for source in map(self._profiles.__getitem__, profile.stage.producers):
+                if source.is_private:
+                    source.is_private, source.weight = False, profile.weight - profile.cost
+            self._inline(stage, max(demand.debt for demand in demands.values()))
+            return
         if has_room and not profile.has_long_reduction:
             limit = self._costs.staging if can_stage else self._costs.cutting
             if any(kernel.is_manual for kernel in demands):
@@ -125,6 +138,15 @@ class _Placer:
             self._stage_in(stage, kernel)
         else:
             self._store(stage)
+
+    def _is_later_pass(self, profile: Profile) -> bool:
+        """Whether the stage is a stencil over the reflection of something that is worth staging."""
+        sources = [self._profiles[source] for source in profile.stage.producers]
+        return any(
+            source.is_reflection
+            and (source.weight - source.cost) * (len(profile.loads) - 1) > self._costs.staging
+            for source in sources
+        )
 
     def _extra_evaluations(self, profile: Profile, demands: Iterable[_Demand]) -> float:
         """How often each element would be computed again, for a consumer of the same size."""
@@ -213,6 +235,10 @@ class _Placer:
         root = kernel.fusion.root
         if not (can_share_loops(profile, root.profile) and self._has_room(kernel, profile.nodes)):
             return False
+        if kernel not in demands and max(
+            len(profile.loads), len(root.profile.loads)
+        ) >= _WIDE_STENCIL:
+            return False
         if kernel in demands and (
             profile.has_long_reduction or list(demands[kernel].places) != [(root, root.point)]
         ):
@@ -297,6 +323,10 @@ class _Placer:
 
     def _part(self, stage: StageState, footprint: Footprint) -> Part:
         return Part(StageHandle(self._state, stage), self._profiles[stage.stage], footprint)
+
+
+def _can_stage_lines(kernel: _Kernel) -> bool:
+    return kernel.is_manual or (kernel.fusion.root.profile.is_window and kernel.fusion.rows is None)
 
 
 def _identity(stage: Stage) -> Footprint:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from fusejit.autoschedule.footprints import is_short, trend
 from fusejit.ir.bins import binned_term
 from fusejit.ir.expr import Apply, Expr, Position, Select
-from fusejit.ir.index import ONE, Binary, Index, Var, indices
+from fusejit.ir.index import ONE, Binary, Index, Min, Var, indices
 from fusejit.ir.program import Array, Load, Stage, Write
 from fusejit.ir.ranges import evaluate, fails, holds
 from fusejit.ir.rewrite import post_order, walk
@@ -50,6 +50,17 @@ class Profile:
             self.stage.reduce_axes
             if self.is_histogram
             else self.stage.axes + self.stage.reduce_axes
+        )
+
+    @property
+    def is_reflection(self) -> bool:
+        """Whether the stage only continues another by reflection, perhaps in a wider dtype."""
+        value = self.stage.body[0]
+        value = value.args[0] if isinstance(value, Apply) and value.op == "cast" else value
+        if self.stage.reducer or not isinstance(value, Load):
+            return False
+        return any(trend(index) is None and not index.lookups for index in value.at) and any(
+            isinstance(atom, Min) for index in value.at for atom in index.atoms
         )
 
     @property

@@ -143,7 +143,9 @@ def _has_thin_borders(loop: For) -> bool:
     tests = [test for node in nodes if isinstance(node, Select) for test in node.conditions]
     for atom in {atom for node in nodes for index in node.indices for atom in index.atoms}:
         if isinstance(atom, Min | Max):
-            tests.append(atom.left - atom.right)
+            # A reflection's border would vectorise only as gathers, which take long to compile.
+            if not (atom.left.variables & atom.right.variables):
+                tests.append(atom.left - atom.right)
         elif isinstance(atom, Mod) and not atom.right.is_constant:
             tests += within(atom.left, 0, atom.right)
     return all(min(-lower(t, exact=True), upper(t, exact=True)) <= _THIN_BORDER for t in tests)

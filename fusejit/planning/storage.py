@@ -155,4 +155,4 @@ def _unsafe_writes(nests: Sequence[Nest], own: dict[Nest, list[Write]]) -> set[W
 def _layout(nest: Nest, stage: Stage) -> list[int]:
     """The stage's axes in the order of the kernel's loops, so that its stores are contiguous."""
     loops = nest.root.loops
-    return [*range(len(loops.axes), len(stage.axes)), *loops.memory_order()]
+    return [*range(len(loops.axes), len(stage.axes)), *loops.memory_order(rolled=True)]

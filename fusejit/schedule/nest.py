@@ -71,16 +71,18 @@ class Loops:
         marks = self.bindings or self.unrolled or self.vectorized or self.unswitched
         return not marks and self.order == self.axes + self.reduce_axes
 
-    def memory_order(self, planar: bool = False) -> list[int]:
+    def memory_order(self, planar: bool = False, rolled: bool = False) -> list[int]:
         """Positions of the stage's own axes, outermost first, as these loops fill them.
 
         If `planar`, unrolled loops count as outermost, so that the loop around them is contiguous.
+        If `rolled`, an axis goes by its loops that are not unrolled, as when rows come in pairs.
         """
         order = sorted(self.order, key=lambda axis: not (planar and axis in self.unrolled))
         depth: dict[Axis, tuple[int, ...]] = {axis: (k,) for k, axis in enumerate(order)}
         for step in reversed(self.history):
             if isinstance(step, Split):
-                depth[step.whole] = depth[step.inner]
+                is_skipped = rolled and step.inner in self.unrolled
+                depth[step.whole] = depth[step.outer if is_skipped else step.inner]
             else:
                 depth[step.outer] = (*depth[step.whole], 0)
                 depth[step.inner] = (*depth[step.whole], 1)

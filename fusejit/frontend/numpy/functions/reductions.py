@@ -16,6 +16,7 @@ from fusejit.frontend.numpy.functions.operands import (
     as_array,
     deliver,
     kernel_dtype,
+    leave_constants,
     python_value,
     readable,
 )
@@ -118,6 +119,9 @@ def reduce(
     a, axis, where = unmasked(session, a, axis, keepdims, where)
     if dtype is None and out is not None and out.dtype != a.dtype:
         raise Unrecordable("there is no kernel for an out= of another dtype")
+    if kind in ("any", "all") and out is None and where is True:
+        # A library's check of its parameters then needs no kernel.
+        leave_constants(session, a)
     model = np.zeros(1, kernel_dtype(a.dtype))
     result = kernel_dtype(UFUNCS[kind].reduce(model, dtype=dtype).dtype)
     if result == BOOL and kind in ("sum", "prod", "max", "min"):
