@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from importlib import metadata
 
 import fusejit
-from fusejit.backends import BACKENDS, choose_backend, gpu_obstacle
+from fusejit.backends import BACKENDS, choose_backend, gpu_obstacle, numba_obstacle
 from fusejit.explain import wording
 from fusejit.runtime import cache
 
@@ -27,7 +27,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         prog="python -m fusejit", description="Report fusejit's backends, versions and cache."
     )
-    parser.add_argument("--clear-cache", action="store_true", help="delete all cached kernels")
+    parser.add_argument("--clear-cache", action="store_true", help="delete the cache's entries")
     if parser.parse_args().clear_cache:
         cache.clear()
         print(f"Cache: {_cache_state()}")
@@ -45,6 +45,8 @@ def _report(default: str) -> Iterator[str]:
     for backend in BACKENDS:
         obstacle = gpu_obstacle() if backend == "cuda" else None
         state = f"no GPU is used: {obstacle}" if obstacle else "available"
+        if backend == "simulator":
+            state = numba_obstacle() or state
         yield f"  {backend:13}{state}{' (default)' if backend == default else ''}"
     yield "\nVersions"
     for package in PACKAGES:

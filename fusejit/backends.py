@@ -6,7 +6,8 @@ import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Literal, Protocol, get_args, runtime_checkable
 
-from fusejit.runtime.cuda.probe import gpu_obstacle, require_gpu
+from fusejit.errors import FusejitError
+from fusejit.runtime.cuda.probe import gpu_obstacle, numba_obstacle, require_gpu
 
 if TYPE_CHECKING:
     from fusejit.emit.code import KernelCode, Launches
@@ -20,6 +21,7 @@ __all__ = [
     "SelfTiming",
     "choose_backend",
     "gpu_obstacle",
+    "numba_obstacle",
     "prepare",
     "prepare_for_cpu",
     "ptx",
@@ -75,6 +77,8 @@ def prepare(launches: Launches, backend: Backend) -> Executable:
 
             return CpuExecutable(compile_plan(launches))
         case "simulator":
+            if obstacle := numba_obstacle():
+                raise FusejitError(f'{obstacle}. Use backend="checker" in place of "simulator".')
             from fusejit.runtime.cuda.simulator import SimulatedExecutable
 
             return SimulatedExecutable(launches)

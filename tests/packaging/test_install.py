@@ -86,6 +86,22 @@ def test_readme_example_runs_without_the_toolkit(source, version, resolution, re
     assert "cpu" in run(python, "-m", "fusejit", cwd=tmp_path)
 
 
+@pytest.mark.parametrize(
+    ("platform", "has_cuda"),
+    [
+        ("aarch64-apple-darwin", False),
+        ("x86_64-pc-windows-msvc", True),
+        ("aarch64-manylinux_2_28", True),
+        ("x86_64-manylinux_2_28", True),
+    ],
+)
+def test_dependencies_resolve_from_wheels(platform, has_cuda, tmp_path):
+    options = ["--only-binary=:all:", "--python-version=3.12", f"--python-platform={platform}"]
+    pinned = uv("pip", "compile", *options, ROOT / "pyproject.toml", cwd=tmp_path)
+    assert "llvmlite==" in pinned
+    assert ("numba-cuda==" in pinned) == has_cuda
+
+
 @pytest.mark.slow
 def test_lowest_declared_versions_run_the_workloads_and_compile_for_cuda(tmp_path):
     python = environment_with(

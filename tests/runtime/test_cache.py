@@ -5,6 +5,7 @@ import gc
 import os
 import signal
 import stat
+import time
 import weakref
 
 import llvmlite
@@ -12,7 +13,7 @@ import pytest
 
 from fusejit.backends import prepare
 from fusejit.codegen import machine
-from fusejit.runtime import cache, compiled
+from fusejit.runtime import cache, compiled, installation
 from fusejit.runtime.counters import stats
 from fusejit.runtime.cpu.pool import shared_pool
 from tests.runtime.workers import add, adding, outcome, start
@@ -122,6 +123,36 @@ def test_an_upgrade_compiles_again(folder, monkeypatch):
     monkeypatch.setattr(llvmlite, "__version__", "another")
     monkeypatch.setattr(machine, "machine_key", machine.machine_key.__wrapped__)
     assert compiles_after_a_restart() == 1
+
+
+def test_every_edit_of_the_source_is_seen(folder, tmp_path, monkeypatch):
+    source = tmp_path / "package" / "part" / "module.py"
+    source.parent.mkdir(parents=True)
+    monkeypatch.setattr(installation, "_PACKAGE", str(tmp_path / "package"))
+    monkeypatch.setattr(installation, "_TICK", 0)
+    monkeypatch.setattr(cache, "_installation", cache._installation.__wrapped__)
+
+    def install(text):
+        before = source.stat().st_ctime_ns if source.exists() else 0
+        while not source.exists() or source.stat().st_ctime_ns == before:
+            source.write_text(text)
+            os.utime(source, (1, 1))
+
+    def restart():
+        monkeypatch.setattr(installation, "IMPORTED_AT", time.time_ns())
+
+    install("a = 1")
+    restart()
+    cache.store("key", b"first")
+    assert cache.load("key") == b"first"
+    install("a = 2")
+    monkeypatch.setattr(installation, "IMPORTED_AT", source.stat().st_ctime_ns - 1)
+    cache.store("key", b"from a process that runs the old code")
+    restart()
+    assert cache.load("key") is None
+    install("a = 1")
+    restart()
+    assert cache.load("key") == b"first"
 
 
 def test_another_processor_compiles_again(folder):

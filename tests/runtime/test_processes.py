@@ -1,5 +1,6 @@
 """Threads, forks, signals and very large arrays."""
 
+import math
 import multiprocessing
 import signal
 import threading
@@ -10,6 +11,7 @@ import pytest
 
 from fusejit.backends import choose_backend, gpu_obstacle, prepare
 from fusejit.runtime.counters import stats
+from fusejit.runtime.cpu.quota import cores_allowed
 from tests.runtime.helpers import array, kernel, run
 from tests.runtime.test_gpu_kernels import shuffles
 from tests.runtime.workers import add, adding, outcome, start
@@ -102,6 +104,41 @@ test_shuffles("simulator", "float32")
 print(json.dumps(choose_backend(None)))
 """
     assert outcome(start(code, NUMBA_ENABLE_CUDASIM=1, FUSEJIT_BACKEND="")) == "simulator"
+
+
+def test_without_numba_only_its_backends_are_missing():
+    code = """
+sys.modules.update(numba=None, numba_cuda=None, cuda=None)
+import fusejit
+sums = [fusejit.fuse(lambda x: x.sum(), backend=b)(np.ones(5)) for b in (None, "cpu", "checker")]
+try:
+    fusejit.fuse(lambda x: x + 1, backend="simulator")(np.ones(5))
+except fusejit.FusejitError as error:
+    print(json.dumps([sums, str(error)]))
+"""
+    sums, message = outcome(start(code, FUSEJIT_BACKEND=""))
+    assert sums == [5] * 3
+    assert "numba-cuda is not installed" in message
+
+
+@pytest.mark.parametrize(
+    ("groups", "files", "cores"),
+    [
+        ("0::/", {"cpu.max": "max 100000"}, math.inf),
+        ("0::/", {"cpu.max": "150000 100000"}, 2),
+        ("0::/pod/job", {"pod/cpu.max": "50000 100000", "pod/job/cpu.max": "400000 100000"}, 1),
+        ("3:cpuset:/\n2:cpu,cpuacct:/hidden", {"cpu,cpuacct/cpu.cfs_quota_us": "300000"}, 3),
+        ("2:cpu,cpuacct:/", {"cpu,cpuacct/cpu.cfs_quota_us": "-1"}, math.inf),
+        (None, {}, math.inf),
+    ],
+)
+def test_a_containers_quota(groups, files, cores, tmp_path):
+    files = {"cpu,cpuacct/cpu.cfs_period_us": "100000", **files}
+    files = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
+    for name, text in (files | ({"proc/self/cgroup": groups} if groups else {})).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text + "\n")
+    assert cores_allowed(tmp_path) == cores
 
 
 def test_the_choice_of_backend(monkeypatch):

@@ -24,7 +24,7 @@ _INTRINSICS: dict[str, IndexFunction] = {}
 def module_assembly(source: ModuleType, hot: str) -> str:
     """Each function may call those above it, and read the module's integers.
 
-    Only the function named `hot` is worth the time that good machine code takes to make.
+    Only the function named `hot`, if any, is worth the time that good machine code takes to make.
     """
     module, functions = machine.new_module(), dict(_INTRINSICS)
     constants = {name: Typed(WORD(n), INT64) for name, n in vars(source).items() if type(n) is int}

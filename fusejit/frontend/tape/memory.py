@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from fusejit.allocation import LEAST_RECYCLED_BYTES, large_array
 from fusejit.frontend.tape.forms import Form
 from fusejit.scalars import DTYPES
 
@@ -43,6 +44,8 @@ class Memory:
         return array
 
     def allocate(self, form: Form) -> Any:
+        if form.size * form.dtype.itemsize >= LEAST_RECYCLED_BYTES:
+            return large_array(form.shape, form.dtype, form.strides)
         return np.ndarray(form.shape, form.dtype, strides=form.strides)
 
     def readable(self, array: Any) -> Any:
@@ -85,6 +88,8 @@ class Memory:
             return Loan(array, self.address(array) + offset, form).array()
         if root is not array:
             offset += self.address(array) - self.address(root)
+        if form.size * form.dtype.itemsize >= LEAST_RECYCLED_BYTES:
+            return large_array(form.shape, form.dtype, form.strides)
         return np.ndarray(form.shape, form.dtype, root, offset, form.strides)
 
 
@@ -104,6 +109,8 @@ class Loan:
     def array(self) -> Any:
         form = self.form
         strides = form.strides if form.size else None
+        if form.size * form.dtype.itemsize >= LEAST_RECYCLED_BYTES:
+            return large_array(form.shape, form.dtype, form.strides)
         return np.ndarray(form.shape, form.dtype, np.asarray(self), -form.span[0], strides)
 
 

@@ -1,14 +1,12 @@
-"""Compiles launches and the launcher. A process that finds its plans on disk never imports this."""
+"""Compiles launches. A process that finds its plans on disk never imports this."""
 
 from hashlib import sha256
 
 from fusejit.codegen import machine
 from fusejit.codegen.cpu.kernels import kernel_assembly
-from fusejit.codegen.cpu.words import module_assembly
 from fusejit.emit.code import KernelCode, Launches
 from fusejit.runtime import counters
 from fusejit.runtime.compiled import compiled
-from fusejit.runtime.cpu import launcher
 from fusejit.runtime.cpu.plan import CpuPlan
 from fusejit.runtime.cpu.program import encode
 from fusejit.runtime.kernel_keys import kernel_key
@@ -33,7 +31,3 @@ def _machine_code(kernel: KernelCode) -> bytes:
         return code
 
     return compiled(machine.machine_key() + sha256(assembly.encode()).hexdigest(), build, bytes)
-
-
-def compile_launcher() -> bytes:
-    return machine.object_code(module_assembly(launcher, hot="run_program"), level=0)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from fusejit.allocation import LEAST_RECYCLED_BYTES, large_array
 from fusejit.codegen import machine
 from fusejit.runtime import counters
 from fusejit.runtime.cpu import layout, sharing
@@ -42,6 +43,8 @@ class CpuExecutable:
             words[layout.COST] = min(job.work // threads + _LAUNCH_WORK, 1 << 60)
             words[layout.SCRATCH_STEP] = job.scratch_bytes
         self.workspace_bytes = plan.workspace_bytes + scratch_bytes
+        is_large = self.workspace_bytes >= LEAST_RECYCLED_BYTES
+        self._allocate: Any = large_array if is_large else np.empty
         self.address: int = self._words.__array_interface__["data"][0]
         self.pool_address = self._pool.address
         self.run_program_address = self._pool.run_program_address
@@ -56,7 +59,7 @@ class CpuExecutable:
         if self._threads > pool.size:
             pool.grow(self._threads)
         numbers = plan.scalars and [kind(scalars[slot]) for slot, kind in plan.scalars]
-        objects = (np.empty(self.workspace_bytes, _BYTE), *numbers, *buffers)
+        objects = (self._allocate(self.workspace_bytes, _BYTE), *numbers, *buffers)
         counters.launches.add(plan.launches)
         at = 0
         while at := pool.run_program(pool.address, self.address, objects, at):

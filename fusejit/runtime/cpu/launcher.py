@@ -60,6 +60,8 @@ _NUMBER_SHIFT, _WANTED_SHIFT, _COUNT_MASK = 32, 16, 0xFFFF
 _BUSY_POLLS = 2000
 _POLLS_BEFORE_SLEEP = _BUSY_POLLS + 400
 
+_WOKEN = 3
+
 # The work after which a run returns to Python, so that Ctrl-C is seen.
 _WORK_BETWEEN_PAUSES = 100_000_000
 
@@ -78,8 +80,17 @@ def share_start(job: int, thread: int) -> int:
     return read(job, TASKS) * thread // read(job, THREADS)
 
 
+def wake_others(pool: int, job: int, thread: int) -> int:
+    """Each thread wakes a few more, so that none spends long on it before its own tasks."""
+    for other in range(_WOKEN * thread + 1, min(_WOKEN * (thread + 1) + 1, read(job, THREADS))):
+        if exchange(seat(pool, other), ASLEEP, 0):
+            call(read(pool, RELEASE_FUNCTION), read(seat(pool, other), LOCK))
+    return 0
+
+
 def take_tasks(pool: int, job: int, thread: int) -> int:
     """Runs the thread's own share, then whatever is left of the others'."""
+    wake_others(pool, job, thread)
     threads = read(job, THREADS)
     chunk = read(job, CHUNK)
     for turn in range(thread, thread + threads):
@@ -107,9 +118,6 @@ def launch(pool: int, job: int) -> int:
     write(pool, JOB, job)
     wanted = threads << _WANTED_SHIFT
     fetch_add(pool, STATE, (1 << _NUMBER_SHIFT) + wanted)
-    for thread in range(1, threads):
-        if exchange(seat(pool, thread), ASLEEP, 0):
-            call(read(pool, RELEASE_FUNCTION), read(seat(pool, thread), LOCK))
     take_tasks(pool, job, 0)
     fetch_add(pool, STATE, -wanted)
     polls = 0

@@ -4,24 +4,17 @@ import ctypes
 import sys
 import threading
 from contextlib import suppress
-from ctypes import c_int64, c_size_t, c_void_p, py_object
+from ctypes import c_int64, c_void_p, py_object
 from typing import Any
 
-from fusejit.codegen import machine
+from fusejit import allocation
 from fusejit.forking import compiler_lock, on_fork
-from fusejit.runtime.compiled import compiled
 from fusejit.runtime.cpu import layout
+from fusejit.runtime.cpu.native import address_of, load_module, permanent_words, python_function
+from fusejit.runtime.cpu.recycling import recycled
 from fusejit.runtime.cpu.sharing import MOST_THREADS
 
 _WORDS = layout.FIRST_SEAT + layout.SEAT_WORDS * MOST_THREADS
-
-
-def _address(function: Any) -> int:
-    return ctypes.cast(function, c_void_p).value or 0
-
-
-def _python_function(name: str, *arguments: Any) -> Any:
-    return ctypes.PYFUNCTYPE(c_void_p, *arguments)((name, ctypes.pythonapi))
 
 
 def _yield_function() -> Any:
@@ -30,23 +23,16 @@ def _yield_function() -> Any:
     return ctypes.CDLL(None).sched_yield
 
 
-def _compile_launcher() -> bytes:
-    from fusejit.runtime.cpu.compiler import compile_launcher
-
-    return compile_launcher()
-
-
 class Pool:
     """Threads start when a launch first wants them, and again in a forked child."""
 
     def __init__(self) -> None:
-        self._code = compiled(machine.machine_key() + "launcher", _compile_launcher, machine.load)
+        self._code = load_module("launcher", hot="run_program")
         self.run_program = self._function("run_program", c_void_p, c_void_p, py_object, c_void_p)
         self.run_program_address = self._code.address("run_program")
         self._serve = self._function("serve", c_void_p, c_void_p)
-        # Never freed, since the threads outlive the interpreter.
-        self.address: int = _python_function("PyMem_RawMalloc", c_size_t)(_WORDS * layout.WORD)
-        self._words = (c_int64 * _WORDS).from_address(self.address)
+        self._words = permanent_words(_WORDS)
+        self.address = ctypes.addressof(self._words)
         self._reset()
         on_fork(after_in_child=self._reset)
 
@@ -57,9 +43,9 @@ class Pool:
         self.size = 1
         self._growing = threading.Lock()
         ctypes.memset(self.address, 0, _WORDS * layout.WORD)
-        self._words[layout.YIELD_FUNCTION] = _address(_yield_function())
-        self._words[layout.ACQUIRE_FUNCTION] = _address(ctypes.pythonapi.PyThread_acquire_lock)
-        self._words[layout.RELEASE_FUNCTION] = _address(ctypes.pythonapi.PyThread_release_lock)
+        self._words[layout.YIELD_FUNCTION] = address_of(_yield_function())
+        self._words[layout.ACQUIRE_FUNCTION] = address_of(ctypes.pythonapi.PyThread_acquire_lock)
+        self._words[layout.RELEASE_FUNCTION] = address_of(ctypes.pythonapi.PyThread_release_lock)
 
     def grow(self, size: int) -> None:
         with self._growing:
@@ -68,8 +54,8 @@ class Pool:
                 self._start(self.size - 1)
 
     def _start(self, thread: int) -> None:
-        lock = _python_function("PyThread_allocate_lock")()
-        _python_function("PyThread_acquire_lock", c_void_p, ctypes.c_int)(lock, 0)
+        lock = python_function("PyThread_allocate_lock", c_void_p)()
+        python_function("PyThread_acquire_lock", ctypes.c_int, c_void_p, ctypes.c_int)(lock, 0)
         self._words[layout.FIRST_SEAT + layout.SEAT_WORDS * thread + layout.LOCK] = lock
         arguments = (self.address, thread)
         worker = threading.Thread(None, self._serve, f"fusejit-{thread}", arguments, daemon=True)
@@ -86,4 +72,5 @@ def shared_pool() -> Pool:
         with compiler_lock:
             if not _pools:
                 _pools.append(Pool())
+                allocation.make_large = recycled
     return _pools[0]

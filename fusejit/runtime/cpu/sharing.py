@@ -3,6 +3,7 @@
 import os
 
 from fusejit.runtime.cpu.plan import Job
+from fusejit.runtime.cpu.quota import cores_allowed
 
 MOST_THREADS = 256
 
@@ -21,9 +22,8 @@ def thread_count() -> int:
     setting = os.environ.get("NUMBA_NUM_THREADS", "").strip()
     if not setting:
         has_affinity = hasattr(os, "sched_getaffinity")
-        return min(
-            len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1, MOST_THREADS
-        )
+        cores = len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1
+        return int(min(cores, cores_allowed(), MOST_THREADS))
     if not setting.isdecimal() or int(setting) < 1:
         raise ValueError(f"NUMBA_NUM_THREADS must be a positive integer, not {setting!r}")
     return min(int(setting), MOST_THREADS)

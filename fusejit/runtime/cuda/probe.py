@@ -58,9 +58,20 @@ def require_gpu() -> None:
         )
 
 
+def numba_obstacle() -> str | None:
+    """Why neither a GPU nor its simulator can be used, or None."""
+    from importlib.util import find_spec
+
+    if find_spec("numba_cuda") is None:
+        return "numba-cuda is not installed; it is made only for Linux and for Windows on x86-64"
+    return None
+
+
 @cache
 def toolkit_obstacle() -> str | None:
     """Why kernels cannot be compiled for a GPU, or None if they can."""
+    if obstacle := numba_obstacle():
+        return obstacle
     from cuda.pathfinder import DynamicLibNotFoundError, load_nvidia_dynamic_lib
 
     for library in ("nvvm", "nvrtc"):

@@ -1,0 +1,87 @@
+"""A NumPy allocator that gives a freed block to the next array of its size. It is compiled.
+
+A large block from `malloc` is fresh pages, which the system takes as long to clear as a kernel
+takes to fill. These blocks are still those of NumPy's own allocator, only freed later.
+"""
+
+from fusejit.codegen.cpu.words import call, exchange, read, write
+from fusejit.runtime.cpu.recycler_layout import (
+    ADVICE,
+    ADVISE_FUNCTION,
+    BLOCKS,
+    BYTES_KEPT,
+    CALLOC,
+    CONTEXT,
+    COUNT,
+    DEFAULT,
+    FREE,
+    IN_USE,
+    MALLOC,
+    MOST_BLOCKS,
+    MOST_BYTES,
+    REALLOC,
+    SIZES,
+)
+
+_HUGE_PAGE = 2 << 20
+
+# The advice slows the next use of small pages, and `malloc` itself keeps smaller blocks.
+_LEAST_ADVISED = 32 << 20
+
+
+def default(state: int, field: int) -> int:
+    return read(read(state, DEFAULT), field)
+
+
+def take(state: int, place: int) -> int:
+    block = read(state, BLOCKS + place)
+    write(state, BYTES_KEPT, read(state, BYTES_KEPT) - read(state, SIZES + place))
+    for later in range(place, write(state, COUNT, read(state, COUNT) - 1)):
+        write(state, BLOCKS + later, read(state, BLOCKS + later + 1))
+        write(state, SIZES + later, read(state, SIZES + later + 1))
+    return block
+
+
+def shrink(state: int, most_bytes: int) -> int:
+    """Frees the oldest blocks, and leaves a place for one more."""
+    while read(state, BYTES_KEPT) > max(most_bytes, 0) or read(state, COUNT) == MOST_BLOCKS:
+        size = read(state, SIZES)
+        call(default(state, FREE), default(state, CONTEXT), take(state, 0), size)
+    return 0
+
+
+def allocate(state: int, size: int) -> int:
+    block = 0
+    if not exchange(state, IN_USE, 1):
+        for place in range(read(state, COUNT) - 1, -1, -1):
+            if not block and read(state, SIZES + place) == size:
+                block = take(state, place)
+        if not block:
+            # As much is given back as is taken, so that kept blocks never raise the peak.
+            shrink(state, read(state, BYTES_KEPT) - size)
+        write(state, IN_USE, 0)
+    return block if block else call(default(state, MALLOC), default(state, CONTEXT), size)
+
+
+def release(state: int, block: int, size: int) -> int:
+    if exchange(state, IN_USE, 1) if block and size <= MOST_BYTES else 1:
+        return call(default(state, FREE), default(state, CONTEXT), block, size)
+    shrink(state, MOST_BYTES - size)
+    # A system that is short of memory may then take the pages back.
+    start = block + _HUGE_PAGE - 1 & -_HUGE_PAGE
+    stop = block + size & -_HUGE_PAGE
+    if read(state, ADVISE_FUNCTION) and size >= _LEAST_ADVISED:
+        call(read(state, ADVISE_FUNCTION), start, stop - start, read(state, ADVICE))
+    place = write(state, COUNT, read(state, COUNT) + 1) - 1
+    write(state, BLOCKS + place, block)
+    write(state, SIZES + place, size)
+    write(state, BYTES_KEPT, read(state, BYTES_KEPT) + size)
+    return write(state, IN_USE, 0)
+
+
+def allocate_zeros(state: int, count: int, size: int) -> int:
+    return call(default(state, CALLOC), default(state, CONTEXT), count, size)
+
+
+def reallocate(state: int, block: int, size: int) -> int:
+    return call(default(state, REALLOC), default(state, CONTEXT), block, size)

@@ -1,0 +1,82 @@
+"""Large results reuse the memory of freed ones, and are ordinary arrays all the same."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from numpy._core.multiarray import get_handler_name
+
+import fusejit
+from fusejit.allocation import large_array
+from fusejit.runtime.cpu import recycler_layout as layout
+from fusejit.runtime.cpu import recycling
+from fusejit.runtime.cpu.pool import shared_pool
+from tests.runtime.workers import outcome, start
+
+MEGABYTE = 1 << 20
+
+
+@pytest.fixture
+def state():
+    shared_pool()
+    large_array(layout.MOST_BYTES + 1, np.uint8)  # A miss of this size frees every kept block.
+    return recycling._recycler().words
+
+
+def test_a_freed_result_gives_its_memory_to_the_next(state):
+    double = fusejit.fuse(lambda x: x * 2, backend="cpu", strict=True)
+    x = np.arange(MEGABYTE, dtype=np.float32)
+    first, second = double(x), double(x + 1)
+    address, view = first.ctypes.data, second[5:]
+    del first, second
+    assert state[layout.BYTES_KEPT] == x.nbytes
+    third, fourth = double(x + 2), double(x + 3)
+    assert (third.ctypes.data, state[layout.BYTES_KEPT]) == (address, 0)
+    for result, expected in ((view, x[5:] + 1), (third, x + 2), (fourth, x + 3)):
+        np.testing.assert_array_equal(result, expected * 2)
+    assert get_handler_name() == "default_allocator"
+
+
+def test_a_result_owns_its_data_and_can_be_resized(state):
+    array = large_array(MEGABYTE, np.int32)
+    assert array.flags.owndata and array.base is None
+    array[:] = 7
+    array.resize(3 * MEGABYTE, refcheck=False)
+    assert array.sum() == 7 * MEGABYTE
+    array.resize(2, refcheck=False)
+    assert array.tolist() == [7, 7]
+
+
+def test_kept_memory_is_bounded_and_gives_way(state):
+    for size in (MEGABYTE, layout.MOST_BYTES // 5):
+        arrays = [large_array(size, np.uint8) for _ in range(6 if size > MEGABYTE else 50)]
+        del arrays
+        assert state[layout.COUNT] == min(layout.MOST_BLOCKS, layout.MOST_BYTES // size)
+    kept = state[layout.BYTES_KEPT]
+    other = large_array(layout.MOST_BYTES // 2, np.uint8)
+    assert state[layout.BYTES_KEPT] + other.nbytes <= kept
+
+
+def test_a_failed_allocation_is_numpys_error(state):
+    with pytest.raises(MemoryError):
+        large_array(1 << 60, np.uint8)
+    assert get_handler_name() == "default_allocator"
+
+
+def test_threads_never_share_a_block(state):
+    def fill(value):
+        array = large_array(5 * MEGABYTE, np.uint8)
+        array[:] = value
+        return array.min() == array.max() == value
+
+    with ThreadPoolExecutor(4) as threads:
+        assert all(threads.map(fill, range(60)))
+
+
+def test_results_can_outlive_the_interpreters_modules():
+    code = """
+import fusejit
+sys.kept = fusejit.fuse(lambda x: x + 1, backend="cpu")(np.zeros(1 << 20))
+print(sys.kept.sum())
+"""
+    assert outcome(start(code)) == 1 << 20
