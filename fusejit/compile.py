@@ -38,7 +38,7 @@ class PlannedProgram:
 
 
 @contextmanager
-def _without_collections() -> Iterator[None]:
+def without_collections() -> Iterator[None]:
     """Planning makes many small objects and few cycles, so the collector would only slow it."""
     was_enabled = gc.isenabled()
     gc.disable()
@@ -49,7 +49,7 @@ def _without_collections() -> Iterator[None]:
             gc.enable()
 
 
-@_without_collections()
+@without_collections()
 def plan_program(
     program: Program,
     target: Target,

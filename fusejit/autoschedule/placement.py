@@ -235,9 +235,10 @@ class _Placer:
         root = kernel.fusion.root
         if not (can_share_loops(profile, root.profile) and self._has_room(kernel, profile.nodes)):
             return False
-        if kernel not in demands and max(
-            len(profile.loads), len(root.profile.loads)
-        ) >= _WIDE_STENCIL:
+        if (
+            kernel not in demands
+            and max(len(profile.loads), len(root.profile.loads)) >= _WIDE_STENCIL
+        ):
             return False
         if kernel in demands and (
             profile.has_long_reduction or list(demands[kernel].places) != [(root, root.point)]

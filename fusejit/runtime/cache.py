@@ -11,7 +11,7 @@ import stat
 import sys
 import tempfile
 from contextlib import suppress
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -41,8 +41,14 @@ def load(key: str) -> bytes | None:
 def store(key: str, data: bytes) -> None:
     installation = _installation()
     with suppress(OSError):
-        if installation is not None and not Sources().edited_since_import:
+        if installation is not None and not _was_edited(len(sys.modules)):
             _write(_path(installation + key), data)
+
+
+@lru_cache(maxsize=1)
+def _was_edited(modules: int) -> bool:
+    """An edit reaches this process only through an import, so each count of modules looks once."""
+    return Sources().edited_since_import
 
 
 @cache

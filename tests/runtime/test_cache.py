@@ -132,6 +132,8 @@ def test_every_edit_of_the_source_is_seen(folder, tmp_path, monkeypatch):
     monkeypatch.setattr(installation, "_TICK", 0)
     monkeypatch.setattr(cache, "_installation", cache._installation.__wrapped__)
 
+    monkeypatch.setattr(cache, "_was_edited", cache._was_edited.__wrapped__)
+
     def install(text):
         before = source.stat().st_ctime_ns if source.exists() else 0
         while not source.exists() or source.stat().st_ctime_ns == before:

@@ -21,10 +21,10 @@ from fusejit.scalars.emitter import add_attributes
 _INTRINSICS: dict[str, IndexFunction] = {}
 
 
-def module_assembly(source: ModuleType, hot: str) -> str:
+def module_assembly(source: ModuleType, optimised: bool) -> str:
     """Each function may call those above it, and read the module's integers.
 
-    Only the function named `hot`, if any, is worth the time that good machine code takes to make.
+    Code that is not `optimised` takes a third of the time to make.
     """
     module, functions = machine.new_module(), dict(_INTRINSICS)
     constants = {name: Typed(WORD(n), INT64) for name, n in vars(source).items() if type(n) is int}
@@ -33,7 +33,7 @@ def module_assembly(source: ModuleType, hot: str) -> str:
             names = [argument.arg for argument in definition.args.args]
             kind = ir.FunctionType(WORD, [WORD] * len(names))
             function = ir.Function(module, kind, definition.name)
-            if definition.name != hot:
+            if not optimised:
                 add_attributes(function, "noinline", "optnone")
             given = {n: Typed(value, INT64) for n, value in zip(names, function.args, strict=True)}
             writer = FunctionWriter(function, constants | given, functions, only_indices=True)

@@ -31,7 +31,8 @@ ENTRY, TASKS, THREADS, CHUNK, COST, SCRATCH, SCRATCH_STEP, ARGUMENTS = range(8)
 
 # The pool. Words that different threads write are a cache line or two apart.
 LINE = 16
-YIELD_FUNCTION, ACQUIRE_FUNCTION, RELEASE_FUNCTION = range(3)
+# `SHARE_FUNCTION` is zero until there are threads.
+SHARE_FUNCTION, YIELD_FUNCTION, ACQUIRE_FUNCTION, RELEASE_FUNCTION = range(4)
 IN_USE = LINE
 STATE, JOB = 2 * LINE, 2 * LINE + 1
 # Then for each thread, of which the caller is the first:

@@ -9,14 +9,14 @@ from fusejit.codegen import machine
 from fusejit.runtime.compiled import compiled
 
 
-def load_module(name: str, hot: str = "") -> machine.NativeCode:
+def load_module(name: str, optimised: bool = False) -> machine.NativeCode:
     """A module of this package, compiled. llvmlite unloads nothing once Python is exiting."""
 
     def build() -> bytes:
         from fusejit.codegen.cpu.words import module_assembly
 
         source = import_module(f"{__package__}.{name}")
-        return machine.object_code(module_assembly(source, hot), level=0)
+        return machine.object_code(module_assembly(source, optimised), level=0)
 
     return compiled(machine.machine_key() + name, build, machine.load)
 

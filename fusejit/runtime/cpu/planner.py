@@ -50,10 +50,11 @@ def _templates(key: str) -> list[Template]:
 
 
 def _derive(program: Program, structure: Structure, fastmath: bool) -> Template:
-    from fusejit.compile import plan_program
+    from fusejit.compile import plan_program, without_collections
     from fusejit.runtime.cpu.compiler import compile_plan
 
     derivation = Derivation(structure.sizes)
     symbolic = structure.program_with(derivation.inputs)
     planned = plan_program(program, "cpu", fastmath=fastmath, symbolic=symbolic)
-    return derivation.close(compile_plan(planned.launches))
+    with without_collections():
+        return derivation.close(compile_plan(planned.launches))

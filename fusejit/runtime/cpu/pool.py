@@ -8,6 +8,7 @@ from ctypes import c_int64, c_void_p, py_object
 from typing import Any
 
 from fusejit import allocation
+from fusejit.codegen.machine import NativeCode
 from fusejit.forking import compiler_lock, on_fork
 from fusejit.runtime.cpu import layout
 from fusejit.runtime.cpu.native import address_of, load_module, permanent_words, python_function
@@ -27,17 +28,15 @@ class Pool:
     """Threads start when a launch first wants them, and again in a forked child."""
 
     def __init__(self) -> None:
-        self._code = load_module("launcher", hot="run_program")
-        self.run_program = self._function("run_program", c_void_p, c_void_p, py_object, c_void_p)
-        self.run_program_address = self._code.address("run_program")
-        self._serve = self._function("serve", c_void_p, c_void_p)
+        self._launcher = load_module("launcher", optimised=True)
+        self.run_program_address = self._launcher.address("run_program")
+        kind = ctypes.CFUNCTYPE(c_int64, c_void_p, c_void_p, py_object, c_void_p)
+        self.run_program = kind(self.run_program_address)
+        self._workers: NativeCode | None = None
         self._words = permanent_words(_WORDS)
         self.address = ctypes.addressof(self._words)
         self._reset()
         on_fork(after_in_child=self._reset)
-
-    def _function(self, name: str, *arguments: Any) -> Any:
-        return ctypes.CFUNCTYPE(c_int64, *arguments)(self._code.address(name))
 
     def _reset(self) -> None:
         self.size = 1
@@ -48,17 +47,21 @@ class Pool:
         self._words[layout.RELEASE_FUNCTION] = address_of(ctypes.pythonapi.PyThread_release_lock)
 
     def grow(self, size: int) -> None:
+        workers = self._workers or load_module("workers")
         with self._growing:
+            workers = self._workers = self._workers or workers
+            self._words[layout.SHARE_FUNCTION] = workers.address("share")
+            serve = ctypes.CFUNCTYPE(c_int64, c_void_p, c_void_p)(workers.address("serve"))
             while self.size < size:
                 self.size += 1
-                self._start(self.size - 1)
+                self._start(serve, self.size - 1)
 
-    def _start(self, thread: int) -> None:
+    def _start(self, serve: Any, thread: int) -> None:
         lock = python_function("PyThread_allocate_lock", c_void_p)()
         python_function("PyThread_acquire_lock", ctypes.c_int, c_void_p, ctypes.c_int)(lock, 0)
         self._words[layout.FIRST_SEAT + layout.SEAT_WORDS * thread + layout.LOCK] = lock
         arguments = (self.address, thread)
-        worker = threading.Thread(None, self._serve, f"fusejit-{thread}", arguments, daemon=True)
+        worker = threading.Thread(None, serve, f"fusejit-{thread}", arguments, daemon=True)
         # If the system has no more threads to give, the others take this one's tasks.
         with suppress(RuntimeError):
             worker.start()
