@@ -19,6 +19,8 @@ from property_tests.python_fuzzer.observing import first_difference, observe
 # CPU-seconds. A shrunk script may never end, and nor may a faulty compiled loop.
 _LONGEST_PLAIN_RUN = 0.5
 _LONGEST_FUSED_RUN = 60
+# Seconds on the clock, for a deadlock, which uses no CPU.
+_LONGEST_WAIT = 300
 
 _serials = itertools.count()
 
@@ -109,11 +111,14 @@ def _time_limit(seconds):
     def stop(number, frame):
         raise _Overtime
 
-    before = signal.signal(signal.SIGVTALRM, stop)
+    before = {number: signal.signal(number, stop) for number in (signal.SIGVTALRM, signal.SIGALRM)}
+    signal.alarm(_LONGEST_WAIT)
     # It repeats, since a `finally` in the script may loop too.
     signal.setitimer(signal.ITIMER_VIRTUAL, seconds, seconds)
     try:
         yield
     finally:
         signal.setitimer(signal.ITIMER_VIRTUAL, 0)
-        signal.signal(signal.SIGVTALRM, before)
+        signal.alarm(0)
+        for number, handler in before.items():
+            signal.signal(number, handler)

@@ -52,7 +52,7 @@ def field(seed, shape, dtype):
     "COUNT": "COUNT = 0",
     "HISTORY": "HISTORY = []",
     "TAPS": "TAPS = [0.25, 2, -0.5]",
-    "LOCK": "LOCK = threading.Lock()",
+    "LOCK": "LOCK = threading.RLock()",
     "RANDOM": "RANDOM = np.random.default_rng(0)",
 }
 
