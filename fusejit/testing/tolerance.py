@@ -11,6 +11,10 @@ from numpy.typing import NDArray
 
 from fusejit.frontend.tape import operations
 from fusejit.frontend.tape.operations import Elementwise, Operation, Reduction
+from fusejit.frontend.tape.scans import Scan
+from fusejit.frontend.tape.stencils import Rank, Stencil
+from fusejit.frontend.tape.sums import Contraction
+from fusejit.frontend.tape.tables import Polynomial
 
 # Each error is at least half of this, and so an element may be twice as far as they took it.
 _ULPS_FOR_AN_OPERATION = 4
@@ -34,6 +38,7 @@ _MOVES = (
     operations.Concatenation,
     operations.Count,
     operations.Take,
+    Rank,
 )
 
 
@@ -82,10 +87,22 @@ class Noise:
                     return None
                 self.keeps_signed_zeros = False
                 return _reduction_error(kind, axes, operands[0].astype(dtype), out)
+            case Scan(step) if self._error(step, out, [out]) is None:
+                return None
         # Anything else is taken for a sum of its operands' elements or their products.
         sizes = np.empty_like(out)
         operation.evaluate(sizes, *(abs(x) if x.dtype.kind in "fc" else x for x in operands))
-        return math.sqrt(max(x.size for x in operands)) * _ulp(_magnitude(sizes), out.dtype)
+        return math.sqrt(_terms(operation, out, operands)) * _ulp(_magnitude(sizes), out.dtype)
+
+
+def _terms(operation: Operation, out: NDArray[Any], operands: list[Any]) -> float:
+    """How many values one element of `out` may combine."""
+    match operation:
+        case Stencil(taps=parts) | Polynomial(coefficients=parts):
+            return len(parts)
+        case Contraction():
+            return math.prod(np.broadcast_shapes(*(x.shape for x in operands))) / out.size
+    return float(max(x.size for x in operands))
 
 
 def _reduction_error(kind: str, axes: tuple[int, ...], terms: NDArray[Any], out: Any) -> Any:

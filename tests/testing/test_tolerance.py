@@ -45,6 +45,7 @@ FAULTS = {
     "a shifted row": (blurred, last_row(lambda y, x: np.roll(y[-1], 1)), FADING),
     "a swapped sign": (blurred, last_row(lambda y, x: -y[-1]), FADING),
     "a dropped term": (lambda x: x.sum(1), lambda x: x[:, 1:].sum(1), LARGE),
+    "an ulp in a running total": (np.cumsum, lambda x: np.nextafter(np.cumsum(x), 0), FADING),
     "a NaN": (blurred, last_row(lambda y, x: np.nan), FADING),
     "an infinity": (blurred, last_row(lambda y, x: np.inf), FADING),
     "single precision": (np.exp, lambda x: np.exp(x.astype(np.float32)).astype(float), FADING),
@@ -110,6 +111,7 @@ ROUNDED = {
     "statistics": lambda x: (x.var(), x.std(0), x.mean(1), (x - x.mean()).sum(), (x / 300).prod()),
     "finite difference": lambda x: np.diff(np.sin(x / 300)) * 1e4,
     "complex": lambda x: np.exp(1j * x) * (x + 2j) / (1 - x * 1j),
+    "products": lambda x: (np.einsum("ij,kj->ik", x - 300.5, x), x[0] @ x[1], np.cumsum(np.sin(x))),
     "underflow": lambda x: np.exp((299 - x) * 55),
 }
 
