@@ -1,1 +1,1 @@
-"""Faults planted in a copy of the lowering, to show that the property tests can fail."""
+"""Faults planted in a copy of fusejit, to show that the property tests can fail."""

@@ -4,6 +4,7 @@ import argparse
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -15,8 +16,7 @@ import pytest
 from property_tests.mutants.faults import MUTANTS
 from property_tests.mutants.mutant import ROOT
 
-# The likeliest to fail come first, since one failure is enough.
-TESTS = ("schedules", "indices", "boxes", "automatic", "any_primitives", "histories")
+TESTS = ("indices", "boxes", "python", "schedules", "histories", "automatic", "any_primitives")
 
 
 def copy_project(folder):
@@ -26,9 +26,10 @@ def copy_project(folder):
         shutil.copy(ROOT / file, folder)
 
 
-def first_failure(folder):
+def first_failure(folder, likeliest=()):
     """The test that fails in `folder` and its error, or None if all pass."""
-    files = [f"property_tests/test_{name}.py" for name in TESTS]
+    names = dict.fromkeys([*likeliest, *(f"test_{name}.py" for name in TESTS)])
+    files = [f"property_tests/{name}" for name in names]
     run = subprocess.run(
         [sys.executable, "-m", "pytest", "-xq", "--tb=no", "--hypothesis-profile=unshrunk", *files],
         cwd=folder,
@@ -38,6 +39,8 @@ def first_failure(folder):
     )
     if run.returncode == pytest.ExitCode.OK:
         return None
+    if run.returncode < 0:
+        return f"a crash ({signal.Signals(-run.returncode).name})"
     failure = re.search(r"^FAILED property_tests/(.*)", run.stdout, re.MULTILINE)
     if failure is None:
         raise SystemExit(f"pytest did not run the tests:\n{run.stdout}{run.stderr}")
@@ -48,7 +51,7 @@ def catches(mutant, text, folder):
     path, start = folder / mutant.path, time.monotonic()
     original = path.read_text()
     path.write_text(text)
-    failure = first_failure(folder)
+    failure = first_failure(folder, [MUTANTS[mutant]])
     path.write_text(original)
     verdict = f"caught by {failure}" if failure else "SURVIVED"
     print(f"{mutant.name} ({time.monotonic() - start:.0f} s): {verdict}", flush=True)

@@ -1,8 +1,8 @@
-"""The faults. Each leaves code that runs, and is right for many schedules."""
+"""The faults. Each leaves code that runs, and is right for many programs."""
 
 from property_tests.mutants.mutant import Mutant
 
-MUTANTS = [
+LOWERING = [
     Mutant(
         "halo-short-by-one",
         "lower/boxes.py",
@@ -142,3 +142,105 @@ MUTANTS = [
         "min(b, d - 1) if a >= 0 else d - 2",
     ),
 ]
+
+GRAPH = [
+    Mutant(
+        "restoring-write-is-dropped",
+        "graph/blocks.py",
+        "version.newest_at(write.at) is None",
+        "True",
+    ),
+    Mutant(
+        "saved-value-is-read-after-a-loop-overwrites-it",
+        "graph/blocks.py",
+        "{w.array.memory for w in leaves([loop]) if isinstance(w, Write)}",
+        "set()",
+    ),
+    Mutant(
+        "deferred-value-reads-newer-memory",
+        "graph/blocks.py",
+        "any(array.memory in changed for array in arrays_read(part))",
+        "False",
+    ),
+    Mutant(
+        "write-for-the-next-trip-is-dead",
+        "graph/liveness.py",
+        "before <= live",
+        "True",
+    ),
+    Mutant(
+        "time-tiles-drop-the-odd-steps",
+        "graph/time_tiling.py",
+        "[_stretch(step, 0, rest, 1), tile] if rest else [tile]",
+        "[tile]",
+    ),
+]
+
+PLANNING = [
+    Mutant(
+        "write-overtakes-a-neighbours-read",
+        "planning/in_place.py",
+        "node.at == target",
+        "True",
+    ),
+    Mutant(
+        "temporaries-share-a-slot-too-early",
+        "planning/slots.py",
+        "busy[0][0] < first",
+        "busy[0][0] <= first",
+    ),
+    Mutant(
+        "swapping-loop-loses-its-odd-trip",
+        "planning/sequence.py",
+        "count % 2",
+        "False",
+    ),
+]
+
+RUNTIME_AND_CACHES = [
+    Mutant(
+        "counter-does-not-move-an-index",
+        "runtime/cpu/program.py",
+        "(ADD, word, k, self._counters[v])",
+        "(ADD, word, 0, self._counters[v])",
+    ),
+    Mutant(
+        "scalars-share-the-first-ones-word",
+        "runtime/cpu/program.py",
+        "self._scalars[value.slot, value.dtype.type]",
+        "min(n for (_, kind), n in self._scalars.items() if kind is value.dtype.type)",
+    ),
+    Mutant(
+        "executable-is-shared-with-fastmath",
+        "driver/plans.py",
+        "(options.fastmath, options.autotune)",
+        "options.autotune",
+    ),
+    Mutant(
+        "plan-is-reused-past-its-guards",
+        "ir/guarded.py",
+        "value != expected",
+        "False",
+    ),
+    Mutant(
+        "plan-key-ignores-constants",
+        "graph/structure.py",
+        "repr(value)",
+        "'' if kind is bytes else repr(value)",
+    ),
+    Mutant(
+        "disk-key-is-cut-short",
+        "runtime/cache.py",
+        "key.encode(errors='surrogatepass')",
+        "key.partition(' fastmath')[0].encode()",
+    ),
+]
+
+# Each group, with the property tests that are likeliest to catch it.
+GROUPS = [
+    (LOWERING, "test_schedules.py"),
+    (GRAPH, "test_python.py"),
+    (PLANNING, "test_schedules.py"),
+    (RUNTIME_AND_CACHES, "test_histories.py"),
+]
+MUTANTS = {mutant: tests for group, tests in GROUPS for mutant in group}
