@@ -25,6 +25,7 @@ from fusejit.lower.kernel_ir import (
     transform,
     transform_in_scope,
 )
+from fusejit.lower.periods import by_periods
 from fusejit.lower.predicates import simplify_predicates, tightest
 
 # The name of the loop over the two borders of another, where those are thin.
@@ -42,6 +43,10 @@ def peel_borders(body: Body) -> Body:
         inner = (s for s in statements(loop.body) if isinstance(s, For))
         if loop.ordered or any(other.mode != "unroll" for other in inner):
             return (loop,)
+        if rows := by_periods(loop):
+            (row,) = rows.body
+            assert isinstance(row, For)
+            return (dataclasses.replace(rows, body=_peel(row, definitions)),)
         return _peel(loop, definitions)
 
     return transform_in_scope(body, change)
