@@ -80,3 +80,14 @@ sys.kept = fusejit.fuse(lambda x: x + 1, backend="cpu")(np.zeros(1 << 20))
 print(sys.kept.sum())
 """
     assert outcome(start(code)) == 1 << 20
+
+
+def test_a_large_view_shares_its_bases_memory(state):
+    def tail(x):
+        y = x + 1
+        return y, y[1:], x[:-1]
+
+    x = np.arange(float(MEGABYTE))
+    y, of_result, of_argument = fusejit.fuse(tail, backend="cpu", strict=True)(x)
+    assert np.shares_memory(of_result, y) and np.shares_memory(of_argument, x)
+    np.testing.assert_array_equal(of_result, x[1:] + 1)

@@ -88,8 +88,6 @@ class Memory:
             return Loan(array, self.address(array) + offset, form).array()
         if root is not array:
             offset += self.address(array) - self.address(root)
-        if form.size * form.dtype.itemsize >= LEAST_RECYCLED_BYTES:
-            return large_array(form.shape, form.dtype, form.strides)
         return np.ndarray(form.shape, form.dtype, root, offset, form.strides)
 
 
@@ -109,8 +107,6 @@ class Loan:
     def array(self) -> Any:
         form = self.form
         strides = form.strides if form.size else None
-        if form.size * form.dtype.itemsize >= LEAST_RECYCLED_BYTES:
-            return large_array(form.shape, form.dtype, form.strides)
         return np.ndarray(form.shape, form.dtype, np.asarray(self), -form.span[0], strides)
 
 
