@@ -1,6 +1,5 @@
 """Measuring a single call: its time, its memory, and either in a process of its own."""
 
-import importlib
 import os
 import time
 import tracemalloc
@@ -9,7 +8,6 @@ from multiprocessing import get_context
 from typing import Any
 from unittest import mock
 
-import fusejit
 from benchmarks.results import new_bytes
 
 
@@ -20,11 +18,6 @@ def in_new_process(function, *arguments, **environment: str):
         ProcessPoolExecutor(1, mp_context=get_context("spawn")) as pool,
     ):
         return pool.submit(function, *arguments).result()
-
-
-def fused_after_imports(function):
-    importlib.import_module("numba")
-    return fusejit.fuse(function, backend="cpu")
 
 
 def seconds(function, *arguments) -> float:

@@ -6,7 +6,7 @@ import tempfile
 import fusejit
 from benchmarks import peers
 from benchmarks.options import Options
-from benchmarks.probes import extra_bytes, fused_after_imports, in_new_process, seconds
+from benchmarks.probes import extra_bytes, in_new_process, seconds
 from benchmarks.programs import CORE
 from benchmarks.programs.workload import Workload
 from benchmarks.race import Contender, progress, race
@@ -45,7 +45,7 @@ def first_calls(options: Options) -> Table:
         )
     header = ["Workload", "Empty cache", "From the disk cache", "New shape", "Extra memory"]
     note = (
-        "A first call is timed in a new process, after importing fusejit and Numba, and includes "
+        "A first call is timed in a new process, after importing fusejit, and includes "
         "running the kernels. A new shape's cost is its first call less its second. Extra memory "
         "is the traced peak beyond arguments and results, as a share of the largest argument."
     )
@@ -53,12 +53,12 @@ def first_calls(options: Options) -> Table:
 
 
 def _first_call(name: str, size) -> float:
-    return seconds(fused_after_imports(CORE[name].function), *CORE[name].inputs(size))
+    return seconds(fusejit.fuse(CORE[name].function, backend="cpu"), *CORE[name].inputs(size))
 
 
 def _later_process(name: str, size) -> tuple[float, float, float]:
     workload = CORE[name]
-    fused = fused_after_imports(workload.function)
+    fused = fusejit.fuse(workload.function, backend="cpu")
     from_disk = seconds(fused, *workload.inputs(size))
 
     inputs = _lengthened(workload, size, 3)

@@ -7,7 +7,7 @@ import numpy as np
 
 import fusejit
 from benchmarks.options import Options
-from benchmarks.probes import extra_bytes, fused_after_imports, in_new_process, seconds
+from benchmarks.probes import extra_bytes, in_new_process, seconds
 from benchmarks.programs import CORE
 from benchmarks.programs.core import harris
 from benchmarks.race import Contender, progress, race
@@ -89,7 +89,7 @@ def _harris(size):
 
 def _time_loop(side: int, steps: int) -> tuple[float, float, int]:
     u = np.random.default_rng(0).random((side, side), np.float32)
-    fused, expected = fused_after_imports(relax), relax(u.copy(), steps)
+    fused, expected = fusejit.fuse(relax, backend="cpu"), relax(u.copy(), steps)
     first = seconds(fused, u, steps)
     check(u, expected)
     repeat = min(seconds(fused, u, steps) for _ in range(3))
@@ -99,7 +99,7 @@ def _time_loop(side: int, steps: int) -> tuple[float, float, int]:
 
 def _first_call_of_chain(statements: int) -> float:
     x, chain = np.linspace(-1, 1, 1000), chain_of(statements)
-    fused = fused_after_imports(chain)
+    fused = fusejit.fuse(chain, backend="cpu")
     first = seconds(fused, x)
     check(fused(x), chain(x))
     return first
