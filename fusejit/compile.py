@@ -3,7 +3,6 @@
 import gc
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 
 from fusejit.autoschedule import SCHEDULERS, complete_schedule
 from fusejit.autoschedule.time_steps import best_factor
@@ -11,6 +10,7 @@ from fusejit.emit.code import KernelCode, Launches
 from fusejit.errors import ScheduleError
 from fusejit.graph.pipeline import build_graph
 from fusejit.graph.sweeps import find_sweeps
+from fusejit.immutable import immutable
 from fusejit.ir.program import Program
 from fusejit.planning.kernels import KernelWriter
 from fusejit.planning.sequence import Sequencer
@@ -23,7 +23,7 @@ from fusejit.schedule.nests import build_nests
 from fusejit.schedule.state import ScheduleState
 
 
-@dataclass(frozen=True)
+@immutable
 class PlannedProgram:
     """`kernels` are the distinct ones, in launch order. `script` is the schedule as source.
 

@@ -6,8 +6,8 @@ Wrapping and clamping are ignored, since they only act at the edges. Lowering in
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 
+from fusejit.immutable import immutable
 from fusejit.ir.index import Atom, Div, Index, Max, Min, Mod, Var
 from fusejit.ir.ranges import evaluate
 
@@ -19,7 +19,7 @@ def is_short(extent: Index) -> bool:
     return extent.is_constant and extent.constant <= _SHORT
 
 
-@dataclass(frozen=True)
+@immutable
 class Trend:
     """A linear function that an index follows away from the edges."""
 
@@ -64,7 +64,7 @@ def _atom_trend(atom: Atom) -> Trend | None:
     return None
 
 
-@dataclass(frozen=True)
+@immutable
 class Span:
     """From `slope * root[axis] + low` to `slope * root[axis] + high`, inclusive.
 

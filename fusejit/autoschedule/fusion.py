@@ -9,6 +9,7 @@ from functools import reduce
 
 from fusejit.autoschedule.footprints import Footprint, is_short
 from fusejit.autoschedule.profile import Profile
+from fusejit.immutable import immutable
 from fusejit.ir.index import ONE, Index, dot
 from fusejit.ir.program import Array
 from fusejit.ir.ranges import evaluate
@@ -17,7 +18,7 @@ from fusejit.schedule.language import Schedule
 from fusejit.schedule.nest import Axis
 
 
-@dataclass(frozen=True, eq=False)
+@immutable(eq=False)
 class Part:
     """A stage with loops. `footprint` is what one point of the kernel's root needs of it.
 
@@ -49,7 +50,7 @@ class Part:
 Place = tuple[Part, tuple[Index, ...]]
 
 
-@dataclass(frozen=True)
+@immutable
 class Traffic:
     """A load or store of global memory, at indices of the variables of `part`.
 
@@ -147,7 +148,7 @@ class Fusion:
         return all(along is not None and across is along * fast.stop for across, along in slopes)
 
 
-@dataclass(frozen=True)
+@immutable
 class Costs:
     """What placement needs to know of a target. Costs are in additions for each element."""
 
@@ -164,7 +165,7 @@ class Costs:
     has_direct_bins: bool = False  # whether a histogram needs no loop over its bins
 
 
-@dataclass(frozen=True)
+@immutable
 class TimeLoop:
     """A rolled loop whose steps compose into one chain of stencil stages."""
 
@@ -176,7 +177,7 @@ class TimeLoop:
     cost: float  # of one step at one point
 
 
-@dataclass(frozen=True)
+@immutable
 class Scheduler:
     """A target's rules. `variant`, below `variants`, picks among candidates; 0 is the default."""
 

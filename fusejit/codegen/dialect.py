@@ -7,13 +7,13 @@ backend tells them apart by where they stand and rewrites them as it needs.
 
 import ast
 import copy
-from dataclasses import dataclass
 from types import CodeType
 from typing import Any
 
 import numpy as np
 
 from fusejit.forking import compiler_lock
+from fusejit.immutable import immutable
 from fusejit.ir.expr import DType
 
 FILE_NAME = "<fusejit kernel>"
@@ -65,7 +65,7 @@ def constant_at(value: Any, place: ast.AST) -> ast.Constant:
     return ast.copy_location(ast.Constant(value), place)
 
 
-@dataclass(frozen=True)
+@immutable
 class Allocation:
     """A statement `name = cuda.<memory>.array(size, dtype)`."""
 

@@ -1,7 +1,6 @@
 """LLVM for this computer: optimising a module into object code, and loading that code."""
 
 import os
-from dataclasses import dataclass
 from functools import cache, lru_cache
 from typing import Any
 
@@ -10,6 +9,7 @@ import llvmlite.binding as llvm
 from llvmlite import ir
 
 from fusejit.forking import compiler_lock
+from fusejit.immutable import immutable
 
 
 @cache
@@ -75,7 +75,7 @@ def object_code(assembly: str, level: int = 2) -> bytes:
     return code
 
 
-@dataclass(frozen=True)
+@immutable
 class NativeCode:
     """Executable memory, which is freed with this object."""
 

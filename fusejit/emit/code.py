@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import cached_property
 
+from fusejit.immutable import immutable
 from fusejit.ir.expr import DType, Scalar
 from fusejit.ir.index import Index, Var
 from fusejit.ir.program import Array
@@ -16,7 +16,7 @@ from fusejit.schedule.nest import Target
 Triple = tuple[int, int, int]
 
 
-@dataclass(frozen=True)
+@immutable
 class Scratch:
     """`size` uninitialised elements for one launch, aligned to 64 bytes.
 
@@ -27,14 +27,14 @@ class Scratch:
     size: int
 
 
-@dataclass(frozen=True)
+@immutable
 class TaskBound:
     """An end of the range of tasks that one call of a CPU kernel runs."""
 
     is_stop: bool
 
 
-@dataclass(frozen=True)
+@immutable
 class Parameter:
     """A kernel parameter and what it is given.
 
@@ -48,7 +48,7 @@ class Parameter:
     written: bool = False
 
 
-@dataclass(frozen=True, eq=False)
+@immutable(eq=False)
 class KernelCode:
     """One loop nest as a module that defines the function `name` and nothing else.
 
@@ -74,7 +74,7 @@ class KernelCode:
         return ast.unparse(self.tree) + "\n"
 
 
-@dataclass(frozen=True, eq=False)
+@immutable(eq=False)
 class Repeat:
     """Launches `body` for each value of `counter`."""
 
@@ -82,7 +82,7 @@ class Repeat:
     body: tuple[KernelCode | Repeat, ...]
 
 
-@dataclass(frozen=True, eq=False)
+@immutable(eq=False)
 class Launches:
     """A lowered program. The runtime provides the memory of temporary arrays.
 

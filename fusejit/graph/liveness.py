@@ -2,9 +2,9 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 
 from fusejit.graph.regions import Region
+from fusejit.immutable import immutable
 from fusejit.ir.program import Array, Block, Loop, Stage, Step, Write
 from fusejit.ir.ranges import volume
 
@@ -12,7 +12,7 @@ from fusejit.ir.ranges import volume
 _LOOKAHEAD = 8
 
 
-@dataclass(frozen=True)
+@immutable
 class LiveSteps:
     """`live_out` are the writes that outlast their run of steps, and so are always stored."""
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 from fusejit.graph.blocks import gather_blocks
 from fusejit.graph.initial_copies import InitialCopies, without_initial_copies
@@ -14,11 +13,12 @@ from fusejit.graph.symbols import with_symbols
 from fusejit.graph.temporaries import Temporaries
 from fusejit.graph.time_tiling import unrolled
 from fusejit.graph.verifying import verify_program
+from fusejit.immutable import immutable
 from fusejit.ir.passes import Passes
 from fusejit.ir.program import Array, Block, Loop, Program, Step
 
 
-@dataclass(frozen=True, eq=False)
+@immutable(eq=False)
 class Graph:
     """`program`, whose sizes are symbols, as `steps` that are blocks and loops of them.
 

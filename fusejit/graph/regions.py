@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 
+from fusejit.immutable import immutable
 from fusejit.ir.index import ONE, ZERO, Conditions, Index, Var
 from fusejit.ir.program import Array, Write
 from fusejit.ir.ranges import evaluate, holds, volume
@@ -34,7 +34,7 @@ def is_thin(shape: Sequence[Index], array: Array) -> bool:
     return volume(shape) * _THIN_RATIO <= volume(array.shape)
 
 
-@dataclass(frozen=True)
+@immutable
 class Run:
     """`count` positions along one axis, `step` apart, upwards from `first`."""
 
@@ -63,7 +63,7 @@ class Run:
         return in_step and certain(gap) and certain(self.last - other.last)
 
 
-@dataclass(frozen=True)
+@immutable
 class Region:
     """A lattice of elements of `array`. Its position may depend on loop counters."""
 

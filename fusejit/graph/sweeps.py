@@ -5,16 +5,16 @@ This covers sweeps along an axis, and time loops that never look at a neighbour.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 from fusejit.graph.hazards import position
 from fusejit.graph.time_tiling import innermost_loops
+from fusejit.immutable import immutable
 from fusejit.ir.index import Index, Var
 from fusejit.ir.program import Array, Block, Loop, Stage, Step, Write, loads
 from fusejit.ir.ranges import length
 
 
-@dataclass(frozen=True)
+@immutable
 class Sweep:
     """One launch takes the values of `counter` from `first` up to `last`."""
 

@@ -5,7 +5,7 @@ kernels' source the same for other shapes, and lets bounds be proved without the
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from fusejit.graph.axis_classes import (
     LARGEST_STEP,
@@ -15,6 +15,7 @@ from fusejit.graph.axis_classes import (
     dimension,
     extent,
 )
+from fusejit.immutable import immutable
 from fusejit.ir.expr import Expr, Position, Select, select
 from fusejit.ir.index import ONE, ZERO, Atom, Binary, Div, Index, Lookup, Mod, Size, Var, as_index
 from fusejit.ir.program import Array, Load, Loop, Program, Stage, Step, Write
@@ -37,7 +38,7 @@ def with_symbols(program: Program) -> Program:
     return Program(program.name, steps, tuple(symbols.arrays.get(a, a) for a in program.outputs))
 
 
-@dataclass(frozen=True)
+@immutable
 class _Scale:
     """The symbolic lengths that the numbers in one index may be measured against."""
 

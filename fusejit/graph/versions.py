@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 
 from fusejit.graph.regions import Region, certain, point_written_to
+from fusejit.immutable import immutable
 from fusejit.ir.expr import Expr, select
 from fusejit.ir.index import ONE, ZERO, Index, indices
 from fusejit.ir.program import Array, Load, Stage, Write, load, new_axes
 from fusejit.ir.ranges import volume
 
 
-@dataclass(frozen=True, eq=False)
+@immutable(eq=False)
 class Piece:
     """A write and its region. Later writes have left `visible` of that, or None if unknown."""
 
@@ -40,7 +40,7 @@ class Piece:
         return self.visible == (self.region,)
 
 
-@dataclass(frozen=True, eq=False)
+@immutable(eq=False)
 class Version:
     """`pieces` lie over the array's contents in memory, oldest first.
 

@@ -6,12 +6,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
+from fusejit.immutable import immutable
 from fusejit.ir.index import Conditions, Index
 from fusejit.ir.index import DType as DType
 from fusejit.ir.index import Expr as Expr
@@ -22,7 +22,7 @@ BOOL: DType = np.dtype(np.bool_)
 INT64: DType = np.dtype(np.int64)
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@immutable(eq=False)
 class Const(Expr):
     """Held as bytes, so that zeros of either sign differ and NaN equals itself."""
 
@@ -41,7 +41,7 @@ class Const(Expr):
         return str(self.value)
 
 
-@dataclass(frozen=True, eq=False)
+@immutable(eq=False)
 class Scalar(Expr):
     """A number given at launch: entry `slot` of the run's scalars."""
 
@@ -54,7 +54,7 @@ class Scalar(Expr):
         return self.type
 
 
-@dataclass(frozen=True, eq=False)
+@immutable(eq=False)
 class Position(Expr):
     """The value of an index as data."""
 
@@ -72,7 +72,7 @@ class Position(Expr):
         return Position(*indices)
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@immutable(eq=False)
 class Apply(Expr):
     """An operation from the table in `scalars`. Arguments already have the types that it takes."""
 
@@ -96,7 +96,7 @@ class Apply(Expr):
         return f"{self.op}({', '.join(shown)})"
 
 
-@dataclass(frozen=True, eq=False)
+@immutable(eq=False)
 class Select(Expr):
     """A choice by position, as in padding. Only the chosen side's loads need be in bounds."""
 
@@ -120,7 +120,7 @@ class Select(Expr):
         return select(indices, *operands)
 
 
-@dataclass(frozen=True, eq=False)
+@immutable(eq=False)
 class Named(Expr):
     """`value`, which a kernel holds in a variable with the user's name for it."""
 

@@ -8,12 +8,13 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
+from fusejit.immutable import immutable
 from fusejit.ir.interning import Interned, cached, remembered
 
 DType = np.dtype[Any]
@@ -39,7 +40,7 @@ class Atom:
         return Index((((self,), 1),), 0)
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@immutable(eq=False)
 class Var(Atom):
     """A coordinate or loop counter in `range(start, stop)`. Each instance is a new variable."""
 
@@ -56,7 +57,7 @@ class Var(Atom):
         return self.name
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@immutable(eq=False)
 class Size(Atom):
     """A positive extent, stride or offset that reaches kernels as a parameter.
 
@@ -77,7 +78,7 @@ class Size(Atom):
         return self.name
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@immutable(eq=False)
 class Binary(Atom, metaclass=Interned):
     left: Index
     right: Index
@@ -160,7 +161,7 @@ class Expr(metaclass=Interned):
         return self
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@immutable(eq=False)
 class Lookup(Atom, metaclass=Interned):
     """An integer read from data, clamped to `range(stop)` so that it is safe to index with."""
 
@@ -178,7 +179,7 @@ class Lookup(Atom, metaclass=Interned):
 Monomial = tuple[Atom, ...]
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@immutable(eq=False)
 class Index(metaclass=Interned):
     """`constant` plus a sum of coefficients times products of atoms."""
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass
 
+from fusejit.immutable import immutable
 from fusejit.ir.expr import DType, Expr
 from fusejit.ir.index import Index, IndexLike, Var, as_index, indices
 from fusejit.ir.interning import cached
@@ -17,7 +17,7 @@ from fusejit.ir.rewrite import post_order, walk
 VECTOR_BYTES = 16
 
 
-@dataclass(frozen=True)
+@immutable
 class Line:
     """A line of the user's source."""
 
@@ -28,7 +28,7 @@ class Line:
         return f"{os.path.basename(self.file)}:{self.number}"
 
 
-@dataclass(frozen=True, eq=False)
+@immutable(eq=False)
 class Array:
     """Aligned memory in native byte order: entry `slot` of the buffers that a run is given.
 
@@ -51,7 +51,7 @@ class Array:
         return (self.dtype,)
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@immutable(eq=False)
 class Stage:
     """An array defined by scalar expressions of its `axes`, one for each component.
 
@@ -100,7 +100,7 @@ class Stage:
         return f"{self.name or '_'}{list(self.axes)} = {values}"
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@immutable(eq=False)
 class Load(Expr):
     """One element of an array, or of a component of a stage.
 
@@ -126,7 +126,7 @@ class Load(Expr):
         return f"{self.source.name or '_'}{list(self.at)}"
 
 
-@dataclass(frozen=True, eq=False)
+@immutable(eq=False)
 class Write:
     """`array[at] = stage[axes]` at each point of the stage. No two points hit one element.
 
@@ -139,7 +139,7 @@ class Write:
     component: int = 0
 
 
-@dataclass(frozen=True, eq=False)
+@immutable(eq=False)
 class Block:
     """A parallel assignment: every load sees memory as it was before any of them.
 
@@ -155,7 +155,7 @@ class Block:
         return tuple(post_order(roots, lambda stage: stage.producers))
 
 
-@dataclass(frozen=True, eq=False)
+@immutable(eq=False)
 class Loop:
     """Runs `body` for each value of `counter`. Values cross its edges only through arrays."""
 
@@ -171,7 +171,7 @@ class Loop:
 Step = Stage | Write | Block | Loop
 
 
-@dataclass(frozen=True, eq=False)
+@immutable(eq=False)
 class Program:
     """One flushed segment of a function.
 

@@ -1,17 +1,17 @@
 """How reductions start and combine. Every combination is associative and commutative."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
+from fusejit.immutable import immutable
 from fusejit.ir.expr import BOOL, Apply, DType, Expr, const, where
 from fusejit.ir.index import Index, Var
 
 Values = tuple[Expr, ...]
 
 
-@dataclass(frozen=True)
+@immutable
 class Reducer:
     """Reductions that share their loops. Each kind takes its own run of a stage's components.
 
@@ -61,7 +61,7 @@ class Reducer:
         return parts
 
 
-@dataclass(frozen=True, eq=False)
+@immutable(eq=False)
 class Reduce(Expr):
     """One component of an inlined reduction: a serial loop over `axes`."""
 
@@ -86,7 +86,7 @@ class Reduce(Expr):
         return Reduce(self.reducer, self.axes, operands, self.component)
 
 
-@dataclass(frozen=True)
+@immutable
 class _Kind:
     width: int
     identity: Callable[[DType], tuple[complex, ...]]

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
+from fusejit.immutable import immutable
 from fusejit.ir.index import (
     ONE,
     ZERO,
@@ -29,7 +30,7 @@ _MOST_ROTATED_REGISTERS = 128
 _ROOMY_SHARED_BYTES = 40 * 1024
 
 
-@dataclass(frozen=True)
+@immutable
 class Ring:
     """An axis that is reused in a circle: its contents move `step` in each iteration of `counter`.
 
@@ -42,7 +43,7 @@ class Ring:
     rotates: bool
 
 
-@dataclass(frozen=True)
+@immutable
 class Layout:
     """A double buffer that does not slide has one more axis in front, for its slots."""
 

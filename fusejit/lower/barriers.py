@@ -4,8 +4,8 @@ Two writes to one buffer always have a read between them, so they need no barrie
 """
 
 import dataclasses
-from dataclasses import dataclass
 
+from fusejit.immutable import immutable
 from fusejit.ir.index import Index, Var
 from fusejit.ir.ranges import evaluate, length
 from fusejit.ir.rewrite import walk
@@ -28,7 +28,7 @@ from fusejit.lower.kernel_ir import (
 )
 
 
-@dataclass(frozen=True)
+@immutable
 class _Access:
     """A `prefetch` fills a slot that this iteration of the loop around it leaves alone."""
 
@@ -38,7 +38,7 @@ class _Access:
     prefetch: bool = False
 
 
-@dataclass(frozen=True)
+@immutable
 class _Placed:
     """Statements, with the accesses before their first barrier and after their last."""
 

@@ -1,9 +1,10 @@
 """The smallest box that holds everything read from a stage in one iteration of its site."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial, reduce
 
+from fusejit.immutable import immutable
 from fusejit.ir.index import ZERO, Index, Mod, Var, as_index
 from fusejit.ir.intervals import Interval, interval, whole_range
 from fusejit.ir.ranges import evaluate, lower, round_up, upper
@@ -15,13 +16,13 @@ from fusejit.schedule.nest import Member, Split
 _NOT_CONSTANT = 1 << 18
 
 
-@dataclass(frozen=True)
+@immutable
 class Access:
     reader: Frame
     at: tuple[Index, ...]
 
 
-@dataclass(frozen=True)
+@immutable
 class View:
     """How indices look from a site.
 
@@ -101,7 +102,7 @@ def _union(intervals: Iterable[Interval]) -> Interval:
     return reduce(minimum, dict.fromkeys(lows)), reduce(maximum, dict.fromkeys(highs))
 
 
-@dataclass(frozen=True)
+@immutable
 class Slide:
     """A box that moves `step` along `axis` in each iteration of `counter`.
 

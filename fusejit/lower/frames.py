@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from fusejit.immutable import immutable
 from fusejit.ir.expr import Expr
 from fusejit.ir.index import ONE, ZERO, Conditions, Index, Var, as_index, within
 from fusejit.ir.ranges import evaluate, holds
@@ -20,7 +21,7 @@ from fusejit.schedule.nest import BLOCK_AXES, Axis, Loops, Member, Merge
 EARLIEST_START = -(1 << 20)
 
 
-@dataclass(frozen=True)
+@immutable
 class Extent:
     """One axis of what a stage computes: `size` coordinates from `origin`.
 
@@ -32,7 +33,7 @@ class Extent:
     unwrapped: tuple[Index, Index] | None = None
 
 
-@dataclass(frozen=True)
+@immutable
 class Level:
     """One of a stage's loops. A bound one needs a `counter` only if it strides."""
 

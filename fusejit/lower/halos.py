@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 
 from fusejit.errors import ScheduleError
+from fusejit.immutable import immutable
 from fusejit.ir.index import ZERO, Index, Var
 from fusejit.ir.program import Stage, loads
 from fusejit.ir.simplify import substitute
@@ -34,7 +34,7 @@ from fusejit.schedule.nest import (
 )
 
 
-@dataclass(frozen=True)
+@immutable
 class Region:
     """What a stage keeps. `position` finds an element's place in `sizes` from its coordinates.
 
@@ -51,7 +51,7 @@ class Region:
     prefetch: Var | None
 
 
-@dataclass(frozen=True)
+@immutable
 class Inference:
     nest: Nest
     variables: Frames

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
 from typing import Literal
 
+from fusejit.immutable import immutable
 from fusejit.ir import rewrite, simplify
 from fusejit.ir.expr import Apply, DType, Expr
 from fusejit.ir.index import ONE, ZERO, Conditions, Index, Var, as_index
@@ -21,7 +21,7 @@ SHUFFLE = "shuffle_xor"
 TEMPORARY = "<t>"
 
 
-@dataclass(frozen=True, eq=False)
+@immutable(eq=False)
 class Storage:
     """Flat memory: the caller's `array`, a buffer of the kernel's own, or one variable."""
 
@@ -32,7 +32,7 @@ class Storage:
     array: Array | None = None
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@immutable(eq=False)
 class Read(Expr):
     """An element of storage, as a value or as a store's target.
 
@@ -66,7 +66,7 @@ def register(name: str, dtype: DType) -> Read:
 LoopMode = Literal["serial", "unroll", "vector"]
 
 
-@dataclass(frozen=True)
+@immutable
 class For:
     """An `ordered` loop carries a sliding or prefetched buffer from one iteration to the next."""
 
@@ -79,7 +79,7 @@ class For:
     step: int = 1
 
 
-@dataclass(frozen=True)
+@immutable
 class Let:
     """Names an index for the rest of the body. The variable's range holds only under its guard.
 
@@ -90,14 +90,14 @@ class Let:
     value: Index
 
 
-@dataclass(frozen=True)
+@immutable
 class If:
     conditions: Conditions
     then: Body
     otherwise: Body = ()
 
 
-@dataclass(frozen=True)
+@immutable
 class Store:
     """Evaluates all values, then stores all. In a vector form, one side is consecutive memory.
 
@@ -110,19 +110,19 @@ class Store:
     form: Literal["scalar", "vector_load", "vector_store", "async", "transpose"] = "scalar"
 
 
-@dataclass(frozen=True)
+@immutable
 class Barrier:
     pass
 
 
-@dataclass(frozen=True)
+@immutable
 class AwaitCopies:
     """Closes a group of async stores, and waits until only the last `pending` are unfinished."""
 
     pending: int
 
 
-@dataclass(frozen=True)
+@immutable
 class Produce:
     """Marks the statements that fill a stage's buffer, until barriers are placed.
 
@@ -134,7 +134,7 @@ class Produce:
     prefetched: tuple[Storage, ...] = ()
 
 
-@dataclass(frozen=True)
+@immutable
 class Unswitch:
     """Marks a body for the unswitch pass. `threads` are bound inside it."""
 
@@ -146,7 +146,7 @@ Statement = For | Let | If | Store | Barrier | AwaitCopies | Produce | Unswitch
 Body = tuple[Statement, ...]
 
 
-@dataclass(frozen=True, eq=False)
+@immutable(eq=False)
 class KernelIR:
     """`hardware` names the variables that are thread and block indices.
 

@@ -6,8 +6,8 @@ those loops and keeps one element for each iteration.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
+from fusejit.immutable import immutable
 from fusejit.ir.index import ZERO, Index, Var, indices
 from fusejit.ir.ranges import evaluate, volume
 from fusejit.ir.simplify import substitute
@@ -17,7 +17,7 @@ from fusejit.lower.frames import Extent, Level
 from fusejit.schedule.nest import Axis, Loops
 
 
-@dataclass(frozen=True)
+@immutable
 class Mirror:
     """`at` gives the stage's coordinates in terms of `variables`, which `loops` repeat."""
 

@@ -1,11 +1,12 @@
 """Puts the kernels of blocks in order, and follows arrays as they swap with their spares."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from fusejit.emit.code import KernelCode, Parameter, Repeat
 from fusejit.graph.initial_copies import InitialCopies
 from fusejit.graph.sweeps import Sweep
+from fusejit.immutable import immutable
 from fusejit.ir.index import ZERO, Index, Size, Var
 from fusejit.ir.program import Array, Block, Loop, Step
 from fusejit.planning.slots import Launch
@@ -16,7 +17,7 @@ _LONGEST_LAUNCH = 1 << 31
 Counters = Mapping[Var, Index]
 
 
-@dataclass(frozen=True)
+@immutable
 class BlockCode:
     """`kernels` leave the contents of each of `swapped` in its spare.
 

@@ -7,16 +7,17 @@ and is copied at the end of the block.
 
 from collections import Counter
 from collections.abc import Iterator, Sequence, Set
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from fusejit.graph.liveness import arrays_read, wholly_written
 from fusejit.graph.temporaries import Temporaries
+from fusejit.immutable import immutable
 from fusejit.ir.program import Array, Block, Stage, Write, load
 from fusejit.planning.in_place import Reads
 from fusejit.schedule.nest import Nest, Result
 
 
-@dataclass(frozen=True)
+@immutable
 class StoredNest:
     """`storage` is where the kernel's results go, and where it finds those of earlier ones."""
 
@@ -24,7 +25,7 @@ class StoredNest:
     storage: tuple[Write, ...]
 
 
-@dataclass(frozen=True)
+@immutable
 class StoredBlock:
     """After `nests` and then `copies`, each of `swapped` has its contents in its spare."""
 

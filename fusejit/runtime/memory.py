@@ -1,6 +1,5 @@
 """Where the elements of arrays lie, and the workspace that holds a run's temporary ones."""
 
-from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any
 
@@ -8,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fusejit.emit.code import KernelCode, Launches, Scratch
+from fusejit.immutable import immutable
 from fusejit.ir.expr import DType
 from fusejit.ir.program import VECTOR_BYTES, Array
 from fusejit.ir.ranges import evaluate, round_up
@@ -63,7 +63,7 @@ def scratch_offsets(kernel: KernelCode) -> tuple[dict[str, int], int]:
     return offsets, size
 
 
-@dataclass(frozen=True)
+@immutable
 class Workspace:
     """The layout of one allocation: the temporaries by slot, then scratch for any one kernel."""
 

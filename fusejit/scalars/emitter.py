@@ -1,10 +1,11 @@
 """The LLVM instructions behind `Value`, for the CPU and for NVVM's older dialect."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from llvmlite import ir
 
+from fusejit.immutable import immutable
 from fusejit.ir.expr import BOOL, DType
 from fusejit.scalars.dtypes import FLOAT32
 from fusejit.scalars.formulas.value import Value, where
@@ -19,7 +20,7 @@ _VECTOR_BYTES = (16, 32, 64)
 PartialFormula = Callable[..., tuple[Value, Value]]
 
 
-@dataclass(frozen=True)
+@immutable
 class Emitter:
     """Appends to `builder`. With several `lanes`, every value is a vector."""
 

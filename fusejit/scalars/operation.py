@@ -2,19 +2,19 @@
 
 import ast
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from fusejit.immutable import immutable
 from fusejit.ir.expr import BOOL, DType
 from fusejit.scalars.dtypes import DTYPES, FLOAT16
 
 Formula = Callable[..., Any]
 
 
-@dataclass(frozen=True)
+@immutable
 class Op:
     """One scalar operation, in both of its forms.
 

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Literal
 
+from fusejit.immutable import immutable
 from fusejit.ir.index import Conditions
 from fusejit.ir.program import Array, Load, Stage
 
@@ -17,7 +18,7 @@ THREAD_AXES = ("threadIdx.x", "threadIdx.y", "threadIdx.z")
 BLOCK_AXES = ("blockIdx.x", "blockIdx.y", "blockIdx.z")
 
 
-@dataclass(frozen=True, eq=False)
+@immutable(eq=False)
 class Axis:
     """A loop of a stage. Its extent is known only once lowering has inferred the stage's box."""
 
@@ -28,7 +29,7 @@ class Axis:
         return self.name
 
 
-@dataclass(frozen=True)
+@immutable
 class Split:
     """`whole = outer * inner extent + inner`. `count` is the outer extent if `by_parts`."""
 
@@ -39,7 +40,7 @@ class Split:
     by_parts: bool
 
 
-@dataclass(frozen=True)
+@immutable
 class Merge:
     """`whole = outer * inner extent + inner`, looping over `whole`."""
 
@@ -48,7 +49,7 @@ class Merge:
     whole: Axis
 
 
-@dataclass(frozen=True)
+@immutable
 class Loops:
     """The history that leads from a stage's own axes to its loops, outermost first."""
 
@@ -89,7 +90,7 @@ class Loops:
         return sorted(range(len(self.axes)), key=lambda axis: depth[self.axes[axis]])
 
 
-@dataclass(frozen=True)
+@immutable
 class Site:
     """Inside the first `depth` loops of `stage`."""
 
@@ -97,7 +98,7 @@ class Site:
     depth: int
 
 
-@dataclass(frozen=True, eq=False)
+@immutable(eq=False)
 class Member:
     """A stage that has loops in a kernel.
 
@@ -132,7 +133,7 @@ class Member:
         return is_load and self.definition.reducer is None and len(self.definition.body) == 1
 
 
-@dataclass(frozen=True)
+@immutable
 class Result:
     """Component `component` of `stage`, which the kernel leaves in global memory.
 
@@ -148,7 +149,7 @@ class Result:
     conditions: Conditions = ()
 
 
-@dataclass(frozen=True, eq=False)
+@immutable(eq=False)
 class Nest:
     """One kernel. Sibling outputs are joined into one `root` that covers all their shapes.
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from fusejit.errors import ScheduleError
 from fusejit.graph.pipeline import Graph
+from fusejit.immutable import immutable
 from fusejit.ir.program import Block, Stage, load
 from fusejit.ir.ranges import volume
 from fusejit.ir.rewrite import post_order
@@ -15,17 +16,17 @@ from fusejit.schedule.nest import Axis, Loops, Memory, Swizzle, Target, describe
 from fusejit.schedule.script import Script
 
 
-@dataclass(frozen=True)
+@immutable
 class Inline:
     """Substituted into each consumer."""
 
 
-@dataclass(frozen=True)
+@immutable
 class Root:
     """Computed whole, by a kernel of its own."""
 
 
-@dataclass(frozen=True)
+@immutable
 class At:
     """Computed in each iteration of `axis` of `host`, or before all its loops if that is None."""
 
@@ -34,7 +35,7 @@ class At:
     memory: Memory = "local"
 
 
-@dataclass(frozen=True)
+@immutable
 class With:
     """Computed whole, in the loops of `leader`."""
 

@@ -125,7 +125,7 @@ CpuExecutable(pickle.load(open({str(tmp_path / "plan")!r}, "rb"))).run([x], [])
 packages = {{name.split(".")[1] for name in sys.modules if name.startswith("fusejit.")}}
 print(json.dumps([x.tolist(), threading.active_count(), sorted(packages)]))
 """
-    outcome(start(code, imports=""))  # This caches the launcher.
+    outcome(start(code, imports="", NUMBA_NUM_THREADS=2))  # This caches the pool's own code.
     sums, threads, packages = outcome(start(code, imports="", NUMBA_NUM_THREADS=3))
     assert (sums, threads) == ([7] * 64, 3)
     assert not {"ir", "scalars", "graph", "planning", "lower", "emit"} & set(packages)

@@ -1,11 +1,10 @@
 """Normalisations: a block reads its rows once, and keeps them while it reduces and writes them."""
 
-from dataclasses import dataclass
-
 from fusejit.autoschedule.cuda.reductions import all_terms, contiguous_lanes
 from fusejit.autoschedule.cuda.shapes import MOST_LANES, Tuning, power_of_two, split_vector
 from fusejit.autoschedule.footprints import Footprint
 from fusejit.autoschedule.fusion import Fusion, Part, Traffic, arrange, merged
+from fusejit.immutable import immutable
 from fusejit.ir.index import Index, Var
 from fusejit.ir.program import Array
 from fusejit.ir.ranges import evaluate, volume
@@ -20,7 +19,7 @@ _VALUES_PER_THREAD = 8
 _MOST_HELD_BYTES = 128
 
 
-@dataclass(frozen=True)
+@immutable
 class _Block:
     """`together` rows, each with `across` threads. All stages walk a row alike."""
 

@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from fusejit.autoschedule.footprints import trend
 from fusejit.autoschedule.fusion import Fusion, Part, Traffic, arrange, merged
+from fusejit.immutable import immutable
 from fusejit.ir.index import Var
 from fusejit.ir.program import VECTOR_BYTES
 from fusejit.schedule.handle import StageHandle
@@ -18,7 +18,7 @@ WORD_BYTES = 4
 _UNROLLED_NODES = 1024
 
 
-@dataclass(frozen=True)
+@immutable
 class Tuning:
     """One candidate for autotuning. `rows` is the height of a thread's share of a tile."""
 

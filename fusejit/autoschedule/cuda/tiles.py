@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 from fusejit.autoschedule.cuda.shapes import MOST_LANES, WORD_BYTES, Tuning
 from fusejit.autoschedule.footprints import Footprint, is_short
 from fusejit.autoschedule.fusion import Fusion, Traffic
 from fusejit.autoschedule.rules import periodic_axes
+from fusejit.immutable import immutable
 from fusejit.ir.program import VECTOR_BYTES, Array
 from fusejit.ir.ranges import evaluate
 from fusejit.schedule.gpu_limits import WARP
@@ -21,7 +21,7 @@ _WIDEST_HALO = 32
 _MOST_COMPONENTS = 32
 
 
-@dataclass(frozen=True)
+@immutable
 class Tile:
     """`sizes` gives the extent along each tiled axis of the root, the fastest last.
 

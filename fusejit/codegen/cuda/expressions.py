@@ -9,7 +9,6 @@ control flow and `cuda.*`.
 import ast
 import itertools
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
@@ -18,6 +17,7 @@ from numba import types
 from numba.core.typing import Signature
 
 from fusejit.codegen.dialect import call_at, constant_at, dotted_name
+from fusejit.immutable import immutable
 
 # As for `numba.extending.intrinsic`: from a typing context and the arguments' types, to a
 # signature and a function `(context, builder, signature, arguments)` that emits the code.
@@ -30,7 +30,7 @@ _serials = itertools.count()
 _CONSTANT_TYPES = {bool: types.boolean, float: types.float64, complex: types.complex128}
 
 
-@dataclass(frozen=True)
+@immutable
 class _Typed:
     """`emit` takes a target context, a builder and the values of the expression's inputs."""
 
@@ -42,7 +42,7 @@ class _Call(Signature):  # type: ignore[misc]
     typed: _Typed
 
 
-@dataclass(frozen=True)
+@immutable
 class _ValueOf:
     _numba_type_: Any
 

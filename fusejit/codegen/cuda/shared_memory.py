@@ -1,15 +1,14 @@
 """Where a kernel's shared arrays go."""
 
-from dataclasses import dataclass
-
 from fusejit.codegen.dialect import Allocation
+from fusejit.immutable import immutable
 from fusejit.ir.program import VECTOR_BYTES
 from fusejit.ir.ranges import round_up
 
 MOST_STATIC_BYTES = 48 * 1024
 
 
-@dataclass(frozen=True)
+@immutable
 class SharedLayout:
     """Past the static limit, the arrays lie at `offsets` in one block that the launch asks for."""
 

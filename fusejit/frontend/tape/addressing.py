@@ -1,13 +1,13 @@
 """Chooses the arrays of a program, and the index map by which each access reaches one."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from fusejit.frontend.tape.forms import Form
 from fusejit.frontend.tape.operations import At
 from fusejit.frontend.tape.placement import Placement, place, unravel
 from fusejit.frontend.tape.trace import Access, Role, Trace, statements
+from fusejit.immutable import immutable
 from fusejit.ir.index import Var, as_index
 from fusejit.ir.program import VECTOR_BYTES, Array
 
@@ -20,7 +20,7 @@ class Region(NamedTuple):
     offset: int
 
 
-@dataclass(frozen=True)
+@immutable
 class Address:
     """Maps an access's coordinates to its buffer's, or, if it `is_apart`, to its own array's.
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 
+from fusejit.immutable import immutable
 from fusejit.ir.expr import DType
 from fusejit.ir.interning import Interned
 from fusejit.scalars import DTYPES
@@ -15,7 +15,7 @@ from fusejit.scalars import DTYPES
 Shape = tuple[int, ...]
 
 
-@dataclass(frozen=True, eq=False)
+@immutable(eq=False)
 class Form(metaclass=Interned):
     """Everything about an array but its address. Strides count bytes."""
 

@@ -4,12 +4,12 @@ Each has two meanings side by side: `define` gives its IR, and `evaluate` does i
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from fusejit.frontend.tape.forms import Shape
+from fusejit.immutable import immutable
 from fusejit.ir import simplify
 from fusejit.ir.expr import INT64, Apply, DType, Expr, Position, cast, const, select
 from fusejit.ir.index import ZERO, Index, Lookup, Var, as_index, dot, row_major_strides, within
@@ -21,7 +21,7 @@ from fusejit.ir.reducer import Reducer
 At = tuple[Index, ...]
 
 
-@dataclass(frozen=True)
+@immutable
 class Reader:
     """An operand, as a function from coordinates to the expression of an element."""
 
@@ -35,7 +35,7 @@ class Reader:
         return self.at(tuple(index if own == full else ZERO for index, full, own in axes))
 
 
-@dataclass(frozen=True)
+@immutable
 class Definition:
     """The body of a stage. The result is the last component."""
 
@@ -74,7 +74,7 @@ class Copy(Operation):
 UNSET, COPY = Unset(), Copy()
 
 
-@dataclass(frozen=True, eq=False)
+@immutable(eq=False)
 class Elementwise(Operation):
     """Entry `op` of the scalar table, which is output `output` of the NumPy `function`."""
 
@@ -99,7 +99,7 @@ class Elementwise(Operation):
             out[...] = result[self.output] if isinstance(result, tuple) else result
 
 
-@dataclass(frozen=True, eq=False)
+@immutable(eq=False)
 class Reduction(Operation):
     """A kind of `Reducer` over `axes`, in `dtype`. The target may keep those axes, at length 1."""
 
@@ -136,7 +136,7 @@ class Reduction(Operation):
         out[...] = result.reshape(out.shape)
 
 
-@dataclass(frozen=True, eq=False)
+@immutable(eq=False)
 class Extension(Operation):
     """`target[i] = source[i - shifts]`, continued past the source's edges as `np.pad` does.
 
@@ -181,7 +181,7 @@ class Extension(Operation):
         out[...] = padded[tuple(slice(max(-by, 0), max(-by, 0) + total) for by, _, total in axes)]
 
 
-@dataclass(frozen=True, eq=False)
+@immutable(eq=False)
 class Concatenation(Operation):
     """The operands end to end along `axis`, in `dtype`. None of them is empty."""
 
@@ -214,7 +214,7 @@ class Count(Operation):
         out[...] = np.arange(len(out))
 
 
-@dataclass(frozen=True, eq=False)
+@immutable(eq=False)
 class Take(Operation):
     """The first operand, with its axes from `first` on indexed by the others, which broadcast.
 

@@ -1,10 +1,11 @@
 """Finds where a sequence of tokens repeats itself back to back."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
+
+from fusejit.immutable import immutable
 
 Tokens = NDArray[np.int64]
 
@@ -14,7 +15,7 @@ _MAX_OCCURRENCES = 24
 _SAMPLES = (0.5, 0.0, 0.25, 0.75)
 
 
-@dataclass(frozen=True)
+@immutable
 class Run:
     """From `start` to `stop`, each token equals the one `period` before it."""
 

@@ -1,15 +1,15 @@
 """Finds a strided view's index map onto the axes of the array that it looks into."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import lru_cache
 
 from fusejit.frontend.tape.forms import Form
+from fusejit.immutable import immutable
 from fusejit.ir.index import ZERO, Index, IndexLike, as_index, dot
 from fusejit.ir.simplify import unflatten
 
 
-@dataclass(frozen=True)
+@immutable
 class Placement:
     """Along each axis of the base, the coordinate is `start + dot(steps, view's coordinates)`."""
 

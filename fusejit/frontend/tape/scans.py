@@ -1,14 +1,14 @@
 """Running totals. A scan becomes a loop along its axis, so its terms keep NumPy's order."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from fusejit.frontend.tape.operations import COPY, UNSET, Elementwise, Operation
 from fusejit.frontend.tape.trace import Access, Part, Repetition, Statement, Trace
+from fusejit.immutable import immutable
 
 
-@dataclass(frozen=True, eq=False)
+@immutable(eq=False)
 class Scan(Operation):
     """`accumulate` of the ufunc of `step`, along an `axis` of two or more elements."""
 

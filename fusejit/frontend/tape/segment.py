@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -15,11 +14,12 @@ from fusejit.frontend.tape.operations import UNSET, Operation
 from fusejit.frontend.tape.ops import Buffer, Number, View
 from fusejit.frontend.tape.trace import Access, Part, Role, Statement, Trace, statements
 from fusejit.frontend.tape.translation import Translation, translate
+from fusejit.immutable import immutable
 from fusejit.ir.expr import Const
 from fusejit.ir.program import Program
 
 
-@dataclass(frozen=True, eq=False)
+@immutable(eq=False)
 class Key:
     """Stands for every segment with one trace, and holds what follows from the trace alone."""
 
@@ -72,7 +72,7 @@ def _perform(operation: Operation, out: Any, *operands: Any) -> None:
     operation.evaluate(out, *operands)
 
 
-@dataclass(frozen=True, eq=False)
+@immutable(eq=False)
 class Segment:
     """A trace with its buffers and numbers. `made` is what the unrolled tape made."""
 

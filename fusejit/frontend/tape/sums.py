@@ -1,7 +1,6 @@
 """Operations that reduce as they combine their operands: contractions and histograms."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import reduce
 from typing import Any
 
@@ -9,6 +8,7 @@ import numpy as np
 
 from fusejit.frontend.tape.forms import Shape
 from fusejit.frontend.tape.operations import At, Definition, Operation, Reader
+from fusejit.immutable import immutable
 from fusejit.ir.bins import in_bin
 from fusejit.ir.expr import INT64, Apply, DType, cast
 from fusejit.ir.index import Lookup, as_index, indices
@@ -16,7 +16,7 @@ from fusejit.ir.program import new_axes
 from fusejit.ir.reducer import Reducer
 
 
-@dataclass(frozen=True, eq=False)
+@immutable(eq=False)
 class Contraction(Operation):
     """The product of the operands in `dtype`, summed over the axes that the target lacks.
 
@@ -50,7 +50,7 @@ _UFUNCS = {
 }
 
 
-@dataclass(frozen=True, eq=False)
+@immutable(eq=False)
 class Histogram(Operation):
     """Each bin reduces, by a kind of `Reducer`, those values whose index is its position.
 

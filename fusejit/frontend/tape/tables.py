@@ -1,13 +1,13 @@
 """Operations that consult a table: a binary search, and a polynomial."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from fusejit.frontend.tape.forms import Shape
 from fusejit.frontend.tape.operations import At, Definition, Operation, Reader
+from fusejit.immutable import immutable
 from fusejit.ir.expr import BOOL, INT64, Apply, DType, Expr, Position, cast, const, where
 from fusejit.ir.index import Lookup, as_index
 
@@ -15,7 +15,7 @@ from fusejit.ir.index import Lookup, as_index
 LONGEST_COUNTED = 16
 
 
-@dataclass(frozen=True, eq=False)
+@immutable(eq=False)
 class Search(Operation):
     """`np.searchsorted` in `dtype`, for a table that is sorted, not empty, and has no NaN.
 
@@ -58,7 +58,7 @@ def _plus(value: Expr, count: int) -> Expr:
     return Apply("add", (value, const(count, INT64)), INT64) if count else value
 
 
-@dataclass(frozen=True, eq=False)
+@immutable(eq=False)
 class Polynomial(Operation):
     """Horner's rule in the operand's dtype. The constant term comes first."""
 

@@ -10,6 +10,7 @@ from fusejit.frontend.tape.operations import COPY, UNSET, At, Definition, Reader
 from fusejit.frontend.tape.placement import place
 from fusejit.frontend.tape.scans import with_scans_as_loops
 from fusejit.frontend.tape.trace import Access, Part, Role, Statement, Trace
+from fusejit.immutable import immutable
 from fusejit.ir.expr import Apply, Const, Expr, Scalar, cast
 from fusejit.ir.index import Var, as_index, indices
 from fusejit.ir.program import (
@@ -26,7 +27,7 @@ from fusejit.ir.program import (
 )
 
 
-@dataclass(frozen=True)
+@immutable
 class Translation:
     """`regions` says which bytes each of the program's arrays stands for, by `Array.slot`."""
 

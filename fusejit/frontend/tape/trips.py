@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from fusejit.frontend.tape.ops import Buffer, Number, Op, Operand, View
+from fusejit.immutable import immutable
 
 # More values than this kept from each trip suggest an inner loop, which is the one to roll.
 _MAX_COLLECTED = 8
@@ -21,7 +22,7 @@ class Flow(enum.Enum):
     CARRIED = enum.auto()  # a buffer made in the trip before
 
 
-@dataclass(frozen=True)
+@immutable
 class Lifetimes:
     """The positions on a tape where buffers are made and last used."""
 

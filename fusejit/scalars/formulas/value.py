@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
 
+from fusejit.immutable import immutable
 from fusejit.ir.expr import BOOL, DType
 
 Operand: TypeAlias = "Value | float"
@@ -63,7 +63,7 @@ def _comparison(symbol: str) -> Callable[[Value, Operand], Value]:
     return lambda a, b: a.emitter.compare(symbol, a, a.like(b))
 
 
-@dataclass(frozen=True, eq=False)
+@immutable(eq=False)
 class Value:
     """A boolean, integer or float in a kernel. Python numbers beside it take its type.
 
@@ -143,7 +143,7 @@ class Value:
         return self.emitter.convert("bitcast", self, np.dtype(dtype))
 
 
-@dataclass(frozen=True, eq=False)
+@immutable(eq=False)
 class Complex:
     real: Value
     imag: Value

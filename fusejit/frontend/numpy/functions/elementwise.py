@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
@@ -35,6 +34,7 @@ from fusejit.frontend.tape.forms import Form, common_order, common_shape, dense,
 from fusejit.frontend.tape.operations import COPY, UNSET, Elementwise
 from fusejit.frontend.tape.ops import Number, Operand, Varying, View
 from fusejit.frontend.tape.session import MAX_STREAK, Session
+from fusejit.immutable import immutable
 from fusejit.ir.expr import BOOL, DType
 from fusejit.scalars import ops_of, supports
 
@@ -47,7 +47,7 @@ _SPECIAL_EXPONENTS = (-1, 0, 0.5, 1, 2)
 _MAX_LITERAL_EXPONENT = 8
 
 
-@dataclass(frozen=True)
+@immutable
 class _Plan:
     """An operation and the form of its result, for each output of a function."""
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import operator
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
@@ -16,6 +15,7 @@ from fusejit.frontend.numpy.selection import mask_behind
 from fusejit.frontend.tape.forms import Form
 from fusejit.frontend.tape.ops import Varying
 from fusejit.frontend.tape.session import Session
+from fusejit.immutable import immutable
 
 # Ints, None, Ellipsis, and (start, stop, step) for each slice, since slices cannot be hashed.
 BasicKey = tuple[Any, ...]
@@ -80,7 +80,7 @@ def _spelled_out(key: BasicKey, rank: int) -> BasicKey:
     return (*key[:at], *[_ALL] * missing, *key[at + 1 :])
 
 
-@dataclass(frozen=True)
+@immutable
 class Fancy:
     """`array[:, ..., :, *indices]`, with `first` slices. The indices are integers, or one mask."""
 
