@@ -35,12 +35,5 @@ def shrinks(request):
 def test_scripts_act_as_with_plain_numpy(engine, profile, shrinks):
     first = 1000 * list(COUNTS).index(engine)
     seeds = range(first, first + COUNTS[engine] * sample_size(1, thorough=6))
-    sources = {seed: draw_script(seed, profile, without=["errstate"]).source for seed in seeds}
+    sources = {seed: draw_script(seed, profile).source for seed in seeds}
     assert_clean([Case.of(seed, source, engine) for seed, source in sources.items()], shrinks)
-
-
-@pytest.mark.xfail(strict=True, reason="kernels raise no floating-point errors")
-def test_scripts_that_ask_for_floating_point_errors():
-    scripts = {seed: draw_script(seed, "python") for seed in range(200)}
-    chosen = {seed: s.source for seed, s in scripts.items() if "errstate" in s.features}
-    assert_clean([Case.of(seed, source, "interpreter") for seed, source in chosen.items()], False)

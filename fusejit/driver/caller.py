@@ -8,8 +8,9 @@ from fusejit.driver import foreign, plans
 from fusejit.driver.options import Options
 from fusejit.driver.pace import Pace, Tally, call_plain
 from fusejit.frontend import recorder
-from fusejit.frontend.replay import MISS, Replays
-from fusejit.frontend.replay.actions import Runner
+from fusejit.frontend.replay.replays import Replays
+from fusejit.frontend.replay.script import Runner
+from fusejit.frontend.replay.source import MISS
 from fusejit.runtime.counters import count_library_call
 
 
@@ -48,18 +49,19 @@ class Caller:
         pace, tally = self._pace, Tally()
         if pace and self._replays.misses == 0:
             pace.restore_trust()
-        capture = self._replays.capture(fn, args, kwargs)
+        script = self._replays.script(count_library_call)
 
         def run(segment: recorder.Segment) -> None:
             executable = plans.find(segment, self._backend, self._options)
             if executable is None and (pace is None or pace.should_plan(segment)):
-                with capture.tripwires.paused(), tally.planning():
+                with tally.planning():
                     executable = plans.build(segment, self._backend, self._options)
             tally.add_segment(segment, in_kernels=executable is not None)
             if executable is None:
                 segment.evaluate()
             else:
-                capture.runners[segment.key] = self._runner(executable, self._memory)
+                if script:
+                    script.runners[segment.key] = self._runner(executable, self._memory)
                 self._runner(executable, memory)(segment.arrays(), segment.scalars)
 
         def on_library_call(_: object) -> None:
@@ -73,9 +75,8 @@ class Caller:
             on_library_call=on_library_call,
             memory=memory,
         )
-        with capture.tripwires:
-            call = recorder.record(fn, args, kwargs, options)
-        expects_replay = self._replays.learn(capture, call)
+        call = recorder.record(fn, args, kwargs, options, script)
+        expects_replay = self._replays.learn(script)
         if pace and not expects_replay and (call.gave_up or tally.cost > tally.saving):
             pace.begin_plain_spell(args, tally)
             self._replays.give_up_for_now()

@@ -22,6 +22,7 @@ from typing import (
 
 from fusejit.backends import Backend, choose_backend, gpu_obstacle
 from fusejit.driver.options import Options, ScheduleFunction
+from fusejit.driver.reloading import teach_autoreload
 from fusejit.frontend.current import THREAD, Transparent
 
 # Decorating loads as little as it can, so the rest is imported where it is first needed.
@@ -187,6 +188,7 @@ def fuse(
     def decorate(fn: Callable[P, R]) -> Fused[P, R]:
         if not callable(fn):
             raise TypeError(f"fuse takes a function, not {_misuse(fn)}")
+        teach_autoreload()
         return Fused(fn.__wrapped__ if isinstance(fn, Fused) else fn, options)
 
     return decorate if fn is _NOT_GIVEN else decorate(fn)

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from fusejit.forking import fork_safe_lock
-from fusejit.frontend.python.reach import Walk
 from fusejit.frontend.python.sites import home_package
 from fusejit.frontend.tape.memory import HOST
+from fusejit.interop.reach import Walk
 from fusejit.runtime.cuda.foreign import Foreign, describe
 from fusejit.runtime.cuda.mirrors import Mirrors
 from fusejit.scalars import DTYPES

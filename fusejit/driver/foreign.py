@@ -13,8 +13,8 @@ from fusejit.driver import plans
 from fusejit.driver.options import Options
 from fusejit.frontend import recorder
 from fusejit.frontend.numpy.nesting import leaves
-from fusejit.frontend.python.reach import Walk
 from fusejit.frontend.python.sites import home_package, name_of
+from fusejit.interop.reach import Walk
 from fusejit.runtime.counters import count_library_call
 
 if TYPE_CHECKING:

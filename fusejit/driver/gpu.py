@@ -12,8 +12,8 @@ from fusejit.driver.device_arrays import Survey
 from fusejit.driver.gpu_memory import DirectMemory, GpuMemory, MirroredMemory, ThreadsMemory
 from fusejit.driver.options import Options
 from fusejit.frontend.recorder import Memory
-from fusejit.frontend.replay import MISS
-from fusejit.frontend.replay.actions import Runner
+from fusejit.frontend.replay.script import Runner
+from fusejit.frontend.replay.source import MISS
 from fusejit.runtime.cuda.executable import CudaExecutable
 from fusejit.runtime.cuda.foreign import describe
 from fusejit.runtime.cuda.mirrors import Mirrors

@@ -14,14 +14,14 @@ import numpy as np
 import xarray as xr
 
 from fusejit.forking import fork_safe_lock
-from fusejit.frontend.numpy.array import Recorded
+from fusejit.frontend.numpy.array import Carrier, Recorded
 from fusejit.frontend.numpy.dispatch import enter_nearest_line
 from fusejit.frontend.numpy.library import plain
 from fusejit.frontend.numpy.nesting import leaves, map_leaves, retupled
-from fusejit.frontend.python.containers import entries, put
-from fusejit.frontend.python.reach import Walk
-from fusejit.frontend.python.sites import home_package, name_of
+from fusejit.frontend.python.calls import MODELS, call
+from fusejit.frontend.python.sites import name_of
 from fusejit.frontend.tape.session import THREAD
+from fusejit.interop.containers import entries, put
 
 R = TypeVar("R")
 # All the ducks of one call that are still alive.
@@ -33,7 +33,7 @@ LABELLED = (xr.DataArray, xr.Dataset, xr.Variable)
 _sharing = fork_safe_lock()
 
 
-class Duck(np.lib.mixins.NDArrayOperatorsMixin):
+class Duck(Carrier, np.lib.mixins.NDArrayOperatorsMixin):
     """Holds a recording array, which passes for an ndarray and so xarray would convert it."""
 
     def __init__(self, array: Recorded, flock: Flock) -> None:
@@ -101,11 +101,7 @@ for _name in ("getitem", "setitem", "len", "bool", "int", "float", "complex", "r
 
 
 class _Unlabelled:
-    """A function that is given the data of its xarray arguments, and puts them back inside.
-
-    It leaves all that holds recording arrays in its last argument, where the recorder will make
-    them real.
-    """
+    """A function that is given the data of its xarray arguments, and puts them back inside."""
 
     def __init__(self, fn: Callable[..., Any], arguments: Any) -> None:
         self.__wrapped__ = fn
@@ -114,29 +110,33 @@ class _Unlabelled:
         self._arguments = arguments
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        *positional, survivors = args
-        args, kwargs = self._relabelled(self._arguments, (tuple(positional), kwargs), survivors)
-        result = self.__wrapped__(*args, **kwargs)
-        survivors += map(vars, self.flock.values())
-        return result
+        args, kwargs = self._relabelled(self._arguments, (args, kwargs))
+        return call(self.__wrapped__, *args, **kwargs)
 
-    def _relabelled(self, original: Any, given: Any, survivors: list[Any]) -> Any:
+    def _relabelled(self, original: Any, given: Any) -> Any:
         """The function may store into a container, so it gets the caller's own."""
+        heap = THREAD.session.heap  # type: ignore[union-attr]
         if not any(isinstance(leaf, LABELLED) for leaf in leaves(original)):
             return given
         if isinstance(original, LABELLED):
-            arrays = given.values() if isinstance(given, dict) else [given]
-            for variable, array in zip(_variables(original), arrays, strict=True):
-                if issubclass(type(array), Recorded):
-                    variable.data = Duck(array, self.flock)
+            named = given.items() if isinstance(given, dict) else [("", given)]
+            for variable, (name, array) in zip(_variables(original), named, strict=True):
+                if issubclass(type(proxy := heap.wrap(array, str(name))), Recorded):
+                    variable.data = Duck(proxy, self.flock)
             return original
         if isinstance(original, tuple):
             pairs = zip(original, given, strict=True)
-            return retupled(original, [self._relabelled(*pair, survivors) for pair in pairs])
-        survivors.append(original)
+            return retupled(original, [self._relabelled(*pair) for pair in pairs])
+        is_keywords = original is self._arguments[1]
         for key, item in entries(original, None, whole=True):
-            put(original, key, self._relabelled(item, given[key], survivors))
-        return original
+            found = self._relabelled(item, given[key])
+            if is_keywords:
+                original[key] = found
+        return original if is_keywords else heap.meet(original)
+
+
+# It is given proxies, and calls the function through the hooks.
+MODELS[id(_Unlabelled.__call__)] = lambda heap, method, *args, **kwargs: method(*args, **kwargs)
 
 
 def on_data(
@@ -147,13 +147,10 @@ def on_data(
     outcome: list[R] = []
     with _sharing:
         try:
-            positional, keywords = data_of(args, kwargs)
-            outcome.append(action(unlabelled, (*positional, []), keywords))
+            outcome.append(action(unlabelled, *data_of(args, kwargs)))
         finally:
             _unwrap(leaves((args, kwargs, outcome)))
             outcome[:] = map_leaves(outcome, _undressed)
-            if unlabelled.flock:
-                Walk(_undressed, home_package(fn)).through(fn, args, kwargs, outcome)
             if unlabelled.flock:
                 # The function has kept some. Asking the collector where is slow, and seldom needed.
                 _unwrap(gc.get_referrers(*unlabelled.flock.values()))
@@ -191,7 +188,7 @@ def _data(value: Any) -> Any:
     return arrays[0]
 
 
-def _undressed(value: Any, name: str = "") -> Any:
+def _undressed(value: Any) -> Any:
     return plain(value._array) if type(value) is Duck else value
 
 

@@ -10,9 +10,9 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
-from fusejit.frontend.python.containers import entries, slots_of
 from fusejit.frontend.python.sites import is_library
 from fusejit.frontend.tape.overlap import twins
+from fusejit.interop.containers import entries, slots_of
 
 Value = TypeVar("Value")
 

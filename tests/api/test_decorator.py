@@ -5,6 +5,7 @@ import dataclasses
 import functools
 import inspect
 import pickle
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -207,7 +208,8 @@ def test_plans_are_bounded(monkeypatch):
     monkeypatch.setattr(plans, "MOST_PLANS", 3)
     monkeypatch.setattr(plans, "_executables", type(plans._executables)())
     planned = []
-    fused = fuse(lambda a: np.sort(a + 1.0), backend="checker", schedule=planned.append)
+    # A replay would keep its own plans, and a call that reads the clock has none.
+    fused = fuse(lambda a: time.time() and a + 1.0, backend="checker", schedule=planned.append)
     for n in (2, 3, 4, 2, 5, 2, 3):
         fused(X[:n])
     assert len(planned) == 5  # Only the plan for 3 was dropped and made again.

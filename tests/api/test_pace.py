@@ -1,5 +1,7 @@
 """A bare `@fuse` on the CPU leaves to NumPy what kernels cannot help, and only that."""
 
+import time
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -23,6 +25,7 @@ def launches_in(call, *args):
 
 
 def ranked(a):
+    time.time()  # A call that reads the clock is never replayed.
     return np.sort(a * 2.0 + 1.0)
 
 

@@ -171,7 +171,6 @@ def into_numpy(x):
 
 REFUSED = {
     "conversion": (lambda x: np.interp(0.5, x, x), "would gather"),
-    "compute": (lambda x: (x + 1).compute(), "would gather"),
     "selection": (lambda x: x[x > 0], "depends on the data"),
     "bytes": (lambda x: x.view(np.int32) + 1, "another type"),
     "scatter": (scatter, "writes to a Dask array"),

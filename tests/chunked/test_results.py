@@ -281,3 +281,20 @@ def test_a_branch_on_a_scalar_computes_it():
 
     result = fusejit.fuse(settle, backend="checker", strict=True)(da.from_array(random(8), 4))
     np.testing.assert_array_equal(result.compute(), settle(random(8)))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda a: a - a.mean().compute(),
+        lambda a: (a + 1).persist() * 2,
+        lambda a: a * (2 if isinstance(a + 1, da.Array) else 3),
+        lambda a: a + np.sort((-a).compute()),
+        lambda a: (a * 2).rechunk(2).map_blocks(np.negative) + a.npartitions,
+    ],
+)
+def test_dasks_own_methods(function):
+    lazy = da.from_array(np.arange(8.0), chunks=4)
+    got = fusejit.fuse(function, backend="checker")(lazy)
+    assert type(got) is da.Array
+    np.testing.assert_array_equal(got.compute(), function(lazy).compute())

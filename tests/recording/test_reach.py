@@ -179,13 +179,12 @@ def test_an_exception_carries_real_arrays():
     np.testing.assert_array_equal([a, raised.value.args[0]], [[2] * 3, [4] * 3])
 
 
-@pytest.mark.parametrize(("steps", "u", "logged"), [(1, 2.0, 2.0), (1500, 1.0, np.nan)])
-def test_an_interrupt_finishes_a_little_work_and_drops_much(steps, u, logged):
-    state = types.SimpleNamespace(u=np.ones(10**6 if steps > 1 else 3), log=[])
+def test_an_interrupt_finishes_the_work_before_it():
+    state = types.SimpleNamespace(u=np.ones(3), log=[])
 
     @checked
     def interrupted(state):
-        for _ in range(steps):
+        for _ in range(9):
             state.u = state.u + 1
         state.log.append(state.u.max())
         raise KeyboardInterrupt
@@ -193,7 +192,7 @@ def test_an_interrupt_finishes_a_little_work_and_drops_much(steps, u, logged):
     with pytest.raises(KeyboardInterrupt):
         interrupted(state)
     assert (type(state.u), type(state.log[0])) == (np.ndarray, np.float64)
-    np.testing.assert_array_equal([state.u[0], state.log[0]], [u, logged])
+    np.testing.assert_array_equal([state.u[0], state.log[0]], [10, 10])
 
 
 def test_explain_changes_no_array():

@@ -167,7 +167,7 @@ def test_another_thread_computes_with_a_changing_number():
         seen.append(settings.dt * 2)
 
     def interrupt(frame, event, argument):
-        if frame.f_code is scale.__code__:
+        if frame.f_code.co_name == "scale":
             thread = threading.Thread(target=look)
             thread.start()
             thread.join()

@@ -13,6 +13,7 @@ from fusejit.frontend.tape.forms import Form, Shape
 from fusejit.frontend.tape.operations import COPY, Operation
 from fusejit.frontend.tape.ops import Buffer, Operand, View
 from fusejit.frontend.tape.registry import is_writeable
+from fusejit.frontend.tape.room import LEAST_DOUBTFUL_ELEMENTS
 from fusejit.frontend.tape.session import Holder, Session
 from fusejit.ir.expr import DType
 
@@ -28,7 +29,7 @@ class Recorded(Holder):
     of another keeps that `_base` alive, as in NumPy, which is how a flush knows what is wanted.
     """
 
-    __slots__ = ("__weakref__", "_base", "_direct", "_real", "_session", "_view", "_writeable")
+    __slots__ = "__weakref__ _base _direct _name _real _session _view _writeable".split()  # noqa: SIM905
 
     def __init__(
         self,
@@ -44,6 +45,7 @@ class Recorded(Holder):
         self._writeable = writeable
         self._real = real
         self._direct: Any = None
+        self._name = ""
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
@@ -78,8 +80,12 @@ class Recorded(Holder):
     def _resolved(self) -> View:
         """The view, in the session that made this array."""
         if self._view is None:
-            self._view = self._session.view_of_given(self._real)
+            self._view = self._session.view_of_given(self._real, self._name)
         return self._view
+
+    def _is_remote(self) -> bool:
+        """Whether it would be a lazy array, were the function not fused."""
+        return self._resolved().buffer.is_remote
 
     def _settled(self) -> Any:
         """What takes this array's place when the recording is over."""
@@ -126,6 +132,12 @@ class RecordedScalar(Recorded):
         return self._settled() if session.finished else contents(session, self._resolved())[()]
 
 
+class Carrier:
+    """Base of what takes a recording array's place in a library that would convert the array."""
+
+    _array: Recorded
+
+
 def read_only(array: Any) -> Any:
     if not isinstance(array, np.ndarray):
         return array
@@ -137,7 +149,7 @@ def read_only(array: Any) -> Any:
 def wrap_given(session: Session, array: Any, name: str) -> Recorded:
     session.given.setdefault(id(array), (array, name))
     wrapped = Recorded(session, None, None, is_writeable(array), array)
-    session.survivors[id(wrapped)] = wrapped
+    wrapped._name = name
     return wrapped
 
 
@@ -162,14 +174,14 @@ def new_array(
     kind: type[Recorded] = Recorded,
 ) -> Recorded:
     """Record an operation that makes an array."""
+    if form.size > LEAST_DOUBTFUL_ELEMENTS:
+        session.check_room(form)
     buffer = Buffer(form)
     if not form.is_native:
         buffer.ordinary = False
     view = View(buffer, form)
     array = kind(session, view)
     buffer.holder = weakref.ref(array)
-    if not form.size:
-        session.survivors[id(array)] = array
     session.add(operation, view, operands)
     return array
 

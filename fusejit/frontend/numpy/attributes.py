@@ -24,6 +24,16 @@ def _is_aligned(view: View) -> bool:
     return not form.size or all(distance % form.dtype.alignment == 0 for distance in distances)
 
 
+class BoundMethod:
+    """A method of a recording array, by its name."""
+
+    def __init__(self, array: Recorded, name: str) -> None:
+        self.__self__, self.__name__ = array, name
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return getattr(self.__self__, self.__name__)(*args, **kwargs)
+
+
 class Flags:
     """What `array.flags` gives."""
 

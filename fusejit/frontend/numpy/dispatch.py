@@ -13,7 +13,9 @@ import numpy as np
 
 from fusejit.frontend.numpy.array import Recorded, Unrecordable
 from fusejit.frontend.numpy.library import Function, call_library, call_plainly
-from fusejit.frontend.python.sites import Site, site_of, variable_name
+from fusejit.frontend.numpy.nesting import leaves
+from fusejit.frontend.python.sites import Site, site_of, users_frame, variable_name
+from fusejit.frontend.tape.error_state import errors_matter
 from fusejit.frontend.tape.ops import Alias, View
 from fusejit.frontend.tape.session import THREAD, Session
 from fusejit.scalars import ops_of
@@ -82,13 +84,13 @@ def dispatch(
     session = THREAD.session
     if session is None:
         return call_plainly(function, args, kwargs)
+    frame = users_frame(frame)
     site = site_of(frame)
     is_users = site.package is None or site.package == session.package
     if is_users:
-        if session.gave_up:
-            session.retire()
-            return call_plainly(function, args, kwargs)
         session.line, session.literals = site.line, site.literals
+        if errors_matter() and _computes(handler) and not session.memory.is_lazy:
+            return _call_unfused(session, function, args, kwargs)
     reason = None if handler else NO_KERNEL
     if handler:
         try:
@@ -104,6 +106,42 @@ def dispatch(
     if is_users and (site.name or site.is_returned or type(result) in (tuple, list)):
         _name_result(session, frame, site, result)
     return result
+
+
+def call_numpy(
+    frame: FrameType, function: Function, args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> Any:
+    """`dispatch`, for a call that NumPy's protocols would not bring here."""
+    handler = handler_of(function)
+    if handler and function not in CREATORS and not _has_recorded((args, kwargs)):
+        handler = _refuse_plain_arrays
+    return dispatch(frame, handler, function, args, kwargs)
+
+
+def _has_recorded(values: Any) -> bool:
+    return any(issubclass(type(value), Recorded) for value in leaves(values))
+
+
+def _refuse_plain_arrays(*args: Any, **kwargs: Any) -> None:
+    raise Unrecordable("its arrays come from code that is not recorded")
+
+
+def _computes(handler: Function | None) -> bool:
+    """Whether a handler's work could meet a floating-point error."""
+    module = getattr(getattr(handler, "func", handler), "__module__", "")
+    is_lookup = getattr(handler, "__name__", "") in ("getitem", "read")
+    return not (is_lookup or module.endswith(("attributes", "views", "questions")))
+
+
+def _call_unfused(
+    session: Session, function: Function, args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> Any:
+    """Leave a call to NumPy, so that it raises or calls as its error state says."""
+    is_strict, session.is_strict, session.transcript = session.is_strict, False, None
+    try:
+        return call_library(session, function, args, kwargs, "NumPy's error state is not 'warn'")
+    finally:
+        session.is_strict = is_strict
 
 
 def enter_nearest_line(session: Session, frame: FrameType | None) -> None:

@@ -47,9 +47,6 @@ def _storage(array: Recorded, key: Any) -> Any:
     # An element of a record array is a view, which must not get out.
     if session is not THREAD.session or (storage is None and array.dtype.names):
         return None
-    # Only `dispatch` knows whether a handler is at work, during which the session must not retire.
-    if session.gave_up:
-        return None
     if session.pending.ops or session.transcript or session.dry_run:
         session.leave_elements_to_numpy()
     if storage is None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from itertools import takewhile
 from typing import Any
@@ -26,6 +26,7 @@ from fusejit.frontend.tape.operations import COPY
 from fusejit.frontend.tape.ops import Varying
 from fusejit.frontend.tape.registry import is_writeable
 from fusejit.frontend.tape.session import THREAD, Session
+from fusejit.frontend.tape.transcript import Transcript
 
 Function = Callable[..., Any]
 
@@ -34,15 +35,15 @@ _FILE_FUNCTIONS = {
     *("load", "loadtxt", "genfromtxt", "fromfile", "fromregex", "memmap", "open_memmap"),
     *("save", "savez", "savez_compressed", "savetxt", "ndarray.tofile", "ndarray.dump"),
 }
+# These use the terminal, the clock or NumPy's own settings.
+_IMPURE = {
+    *("datetime64", "get_printoptions", "set_printoptions", "printoptions", "getbufsize", "info"),
+    *("setbufsize", "geterr", "geterrcall", "seterr", "seterrcall", "show", "show_runtime"),
+    *("array2string", "array_str", "array_repr", "set_default_printstyle"),
+}
+_IMPURE_MODULES = ("numpy.testing", "numpy.ctypeslib", "numpy.f2py")
 _INDEXERS = {id(getattr(np, name)): f"numpy.{name}" for name in ("r_", "c_", "mgrid", "ogrid")}
 _PLAIN_VALUES = (int, float, complex, str, slice, range, type, type(None), np.generic, np.dtype)
-
-
-class StandIn:
-    """Base of the objects other than arrays that take `_target`'s place during a recording."""
-
-    __slots__ = ()
-    _target: Any
 
 
 def plain(value: Any) -> Any:
@@ -50,8 +51,6 @@ def plain(value: Any) -> Any:
     kind = type(value)
     if issubclass(kind, Recorded):
         return value._plain()
-    if issubclass(kind, StandIn):
-        return value._target
     return value.fix() if issubclass(kind, Varying) else value
 
 
@@ -69,21 +68,22 @@ def call_library(
 ) -> Any:
     """Run what is pending, call `function` unrecorded, and take up the arrays that it returns."""
     inputs = list(leaves((args, kwargs)))
-    is_stateless = _is_numpy(function) and name_of(function) not in _FILE_FUNCTIONS
+    stateless = is_stateless(function)
     # A ufunc's `at` writes even to a read-only array.
     if (
-        is_stateless
+        stateless
         and name_of(function) != "at"
         and all(_is_plain_value(session, value) for value in inputs)
     ):
         with suppress(_NeedsStorage):
             return _fold(session, function, args, kwargs)
-    work = max(map(_work, inputs), default=0)
-    if not is_stateless:
+    work = elements_in(inputs)
+    transcript = _transcript_for(session, inputs) if work and stateless else None
+    if not stateless:
         session.transcript = None
         session.flush()
     if work:
-        if session.is_strict and (is_stateless or function in (bool, int, float, complex)):
+        if session.is_strict and (stateless or function in (bool, int, float, complex)):
             _raise_numpys_error(session, function, args, kwargs)
         session.note_library_call(qualified_name(function), reason)
     lent: dict[int, tuple[Any, Recorded]] = {}
@@ -95,14 +95,29 @@ def call_library(
         result = _call_unrecorded(counterpart, storage, kwargs, lent)
     else:
         result = _call_unrecorded(function, args, kwargs, lent)
-    made = max(map(_work, leaves(result)), default=0)
+    made = elements_in(leaves(result))
     if made and not work:
         session.note_library_call(qualified_name(function), reason)
     if made or work:
         session.flush()
         session.count_work(1, max(made, work))
     others = [v for v in inputs if hasattr(type(v), "__array__") and not _is_ours(v)]
-    return map_leaves(result, lambda value: _take_up(session, value, lent, others))
+    result = map_leaves(result, lambda value: _take_up(session, value, lent, others))
+    if transcript and not others:
+        session.transcript = transcript
+        return transcript.add_call(function, args, kwargs, result)
+    return result
+
+
+def _transcript_for(session: Session, inputs: Sequence[Any]) -> Transcript | None:
+    """The transcript, told of all work before a call that it could repeat on these inputs."""
+    if session.transcript is None or session.is_strict:
+        return None
+    for value in inputs:
+        if issubclass(type(value), Recorded):
+            view_of(session, value)
+    session.flush()
+    return session.transcript
 
 
 def _counterpart(
@@ -170,11 +185,20 @@ def _module(function: Function) -> str:
     return str(getattr(function, "__module__", None) or fallback)
 
 
-def _is_numpy(function: Function) -> bool:
-    """Whether a function is NumPy's or an array's own, and so keeps no state."""
+def is_stateless(function: Function) -> bool:
+    """Whether a function is NumPy's or an array's own, and uses no file or random generator."""
     module = _module(function)
     is_own = package_of(module) in ("numpy", "fusejit", "_operator")
-    return is_own and not module.startswith("numpy.random")
+    is_random = module.startswith("numpy.random")
+    return is_own and not is_random and name_of(function) not in _FILE_FUNCTIONS
+
+
+def is_pure(function: Function) -> bool:
+    """Whether a NumPy function, or one with a handler, depends on nothing but its arguments."""
+    if isinstance(function, np.ufunc):
+        # One from `np.frompyfunc` calls Python.
+        return function.ntypes != 1 or "O" not in function.types[0]
+    return name_of(function) not in _IMPURE and not _module(function).startswith(_IMPURE_MODULES)
 
 
 def _is_plain_value(session: Session, value: Any) -> bool:
@@ -186,6 +210,11 @@ def _is_plain_value(session: Session, value: Any) -> bool:
 
 def _is_ours(value: Any) -> bool:
     return issubclass(type(value), Recorded | np.generic)
+
+
+def elements_in(values: Iterable[Any]) -> int:
+    """How much work a library call is: the size of the largest array."""
+    return max(map(_work, values), default=0)
 
 
 def _work(value: Any) -> int:
@@ -294,5 +323,4 @@ def _take_up(
     array = Recorded(session, view, base, is_writeable(value))
     if is_new:
         view.buffer.holder = weakref.ref(array)
-    session.survivors[id(array)] = array
     return array

@@ -14,7 +14,7 @@ _LONG = 32
 def leaves(value: Any) -> Iterator[Any]:
     """The values inside. A long list of numbers is represented by its first."""
     if issubclass(type(value), _SEQUENCES):
-        for item in [value[0]] if _is_numbers(value) else value:
+        for item in [value[0]] if is_numbers(value) else value:
             yield from leaves(item)
     elif type(value) is dict:
         for item in value.values():
@@ -26,7 +26,7 @@ def leaves(value: Any) -> Iterator[Any]:
 def map_leaves(value: Any, replace: Callable[[Any], Any]) -> Any:
     """A copy with its leaves replaced. A container in which nothing changes is not copied."""
     if issubclass(type(value), _SEQUENCES):
-        if _is_numbers(value):
+        if is_numbers(value):
             return value
         items = [map_leaves(item, replace) for item in value]
         if all(new is old for new, old in zip(items, value, strict=True)):
@@ -38,8 +38,11 @@ def map_leaves(value: Any, replace: Callable[[Any], Any]) -> Any:
     return replace(value)
 
 
-def _is_numbers(items: Any) -> bool:
-    return len(items) > _LONG and _NUMBERS.issuperset(map(type, items))
+def is_numbers(items: Any) -> bool:
+    """Whether a container is long and holds only numbers, so that it need not be gone through."""
+    return (
+        len(items) > _LONG and not isinstance(items, dict) and _NUMBERS.issuperset(map(type, items))
+    )
 
 
 def retupled(original: tuple[Any, ...], items: list[Any]) -> tuple[Any, ...]:

@@ -21,7 +21,6 @@ from fusejit.frontend.numpy.functions.conversions import astype
 from fusejit.frontend.numpy.functions.indexing import getitem, setitem
 from fusejit.frontend.numpy.functions.operators import ARITHMETIC, COMPARISONS, UNARY
 from fusejit.frontend.numpy.library import Function, plain
-from fusejit.frontend.python.standins import stand_in
 from fusejit.frontend.tape.deduction import contents, is_deducible
 from fusejit.frontend.tape.session import MAX_STREAK, THREAD
 
@@ -216,7 +215,7 @@ def _array_methods() -> dict[str, Any]:
         "buffer": lambda self, flags: _array(self).data,
         "dlpack": _method("__dlpack__"),
         "dlpack_device": lambda self: np.empty(0).__dlpack_device__(),
-        "array_namespace": lambda self, **options: stand_in(np),
+        "array_namespace": lambda self, **options: np,
         "contains": lambda self, value: bool((self == value).any()),
     }
     for name in (*ARITHMETIC, *COMPARISONS, *UNARY):

@@ -100,6 +100,9 @@ class Selection(Recorded):
         self._real = self._base._settled()
         return self._real
 
+    def _is_remote(self) -> bool:
+        return (self._values if self._view is None else self._base)._is_remote()  # type: ignore[union-attr]
+
     def _elements(self) -> int:
         return self._values.size if self._view is None else self.size
 
@@ -126,7 +129,6 @@ class Selection(Recorded):
 
     def _become(self, array: Recorded) -> View:
         self._view, self._base = view_of(self._session, array), array
-        self._session.survivors[id(self)] = self
         del self._values, self._mask
         for reference, viewer in self._views:
             if (view := reference()) is not None:

@@ -5,20 +5,28 @@ These only name stages and pick what to compile in, so a wrong guess cannot chan
 
 import bisect
 import dis
+import weakref
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache
-from types import CodeType
+from types import CodeType, FrameType
+from typing import TypeVar
 
 from fusejit.ir.program import Line
 
+T = TypeVar("T")
 # The position of a value within nested tuples, outermost first.
 Path = tuple[int, ...]
 
 _STORES = ("STORE_FAST", "STORE_DEREF", "STORE_GLOBAL", "STORE_NAME")
 _INERT = ("NOP", "EXTENDED_ARG", "KW_NAMES", "PRECALL", "RESUME", "NOT_TAKEN")
+NO_FALLING_THROUGH = {
+    *("RETURN_VALUE", "RETURN_CONST", "RAISE_VARARGS", "RERAISE"),
+    *("JUMP_FORWARD", "JUMP_BACKWARD", "JUMP_BACKWARD_NO_INTERRUPT"),
+}
 # An assignment's target follows its value closely, unless the value is one of a long tuple.
 _MAX_DISTANCE = 400
+_MOST_REMEMBERED = 4096
 
 
 @dataclass(frozen=True)
@@ -81,16 +89,6 @@ class Listing:
             return str(step.argument), self.returned.get(step.argument)
         return "", None
 
-    def use(self, number: int) -> str:
-        """What is done with the attribute that a step loads: "call", "attribute" or ""."""
-        if self.steps[number].effect > 0:
-            return "call"
-        fate = self._follow(number, ())
-        step = self.steps[fate.step if fate else number]
-        if fate and step.name.startswith("CALL") and fate.depth + step.effect >= -1:
-            return "call"
-        return "attribute" if fate and step.name in ("LOAD_ATTR", "LOAD_METHOD") else ""
-
     def _follow(self, number: int, path: Path) -> Fate | None:
         """Track the result of a step on the stack, through tuples, to the step that takes it."""
         depth = 0
@@ -119,14 +117,48 @@ class Listing:
         return None
 
 
-def listing_of(code: CodeType) -> Listing:
-    return _listing(id(code), code)
+# By identity: for code that has been given hooks, the original and the offset behind each unit.
+_origins: dict[int, tuple[CodeType, list[int], object]] = {}
 
 
-@lru_cache(maxsize=1024)
-def _listing(identity: int, code: CodeType) -> Listing:
-    """`identity` keeps equal code objects apart, because each has its own literals and file."""
-    return Listing(code)
+def note_origin(rewritten: CodeType, original: CodeType, offsets: list[int]) -> None:
+    identity, origins = id(rewritten), _origins
+    origins[identity] = original, offsets, weakref.ref(rewritten, lambda _: origins.pop(identity))
+
+
+def is_rewritten(code: CodeType) -> bool:
+    return id(code) in _origins
+
+
+def original_of(code: CodeType) -> CodeType:
+    return _origins[id(code)][0] if id(code) in _origins else code
+
+
+def locate(frame: FrameType) -> tuple[CodeType, int]:
+    """The code that the user wrote, and the step of it that a frame is at."""
+    code, offset = frame.f_code, frame.f_lasti
+    if id(code) in _origins:
+        code, offsets, _ = _origins[id(code)]
+        offset = offsets[offset // 2]
+    return code, listing_of(code).step_at(offset)
+
+
+def by_code(question: Callable[[CodeType], T]) -> Callable[[CodeType], T]:
+    """Remember the answers by identity: code is slow to hash, and equal code may be another's."""
+    answers: dict[int, tuple[CodeType, T]] = {}
+
+    def remembered(code: CodeType) -> T:
+        found = answers.get(id(code))
+        if found is None:
+            if len(answers) > _MOST_REMEMBERED:
+                answers.clear()
+            found = answers[id(code)] = code, question(code)
+        return found[1]
+
+    return remembered
+
+
+listing_of = by_code(Listing)
 
 
 def _steps(found: dis.Instruction) -> list[Step]:

@@ -1,102 +1,211 @@
-"""One way to read and write the places where objects keep other objects."""
+"""Loads from lists, dicts and their like, and stores into them, wherever the container is."""
 
 from __future__ import annotations
 
-import gc
-import itertools
+import operator
 from collections import deque
-from collections.abc import Iterable, Iterator
-from functools import lru_cache
-from types import CellType, FunctionType, MemberDescriptorType, ModuleType
+from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
+from fusejit.frontend.numpy.array import Recorded
+from fusejit.frontend.numpy.nesting import is_numbers
+from fusejit.frontend.python.heap import Heap, active, item_name
+from fusejit.frontend.python.overlay import container_base, copy_of, field_of, set_field
+from fusejit.frontend.replay.guards import item_of
+from fusejit.frontend.replay.values import ABSENT, is_scalar_type
+from fusejit.frontend.replay.varying import fixed
 
-# Of a longer list or dict, only this many entries at each end are looked at on every call.
-ENDS = 64
-_MAX_SEARCHED = 300
-
-
-def entries(
-    container: Any, keys: Iterable[Any] | None, whole: bool = False
-) -> list[tuple[Any, Any]]:
-    """The keys and values of a container. `keys` picks among a namespace's."""
-    if isinstance(container, dict):
-        if keys is None:
-            keys = _ends(dict.keys(container), len(container), whole)
-        return [(key, dict.__getitem__(container, key)) for key in keys if key in container]
-    if isinstance(container, list | deque):
-        return [(at, container[at]) for at in _ends(range(len(container)), len(container), whole)]
-    if isinstance(container, np.ndarray):
-        places = _ends(range(container.size), container.size, whole)
-        return [(at, container.flat[at]) for at in places]
-    if isinstance(container, CellType):
-        try:
-            return [(None, container.cell_contents)]
-        except ValueError:
-            return []
-    if isinstance(container, type):
-        return list(vars(container).items())
-    if isinstance(container, FunctionType):
-        return [("__defaults__", container.__defaults__)]
-    return list(_slot_entries(container))
+# A longer container is not worth copying in order to put off a change to it.
+_MOST_COPIED = 1024
+_MOST_GUARDED = 4096
 
 
-def hidden_arrays(holders: Iterable[Any]) -> Iterator[Any]:
-    """The arrays that lie not far inside some objects, such as a data frame's columns."""
-    queue = deque(holders)
-    for _ in range(_MAX_SEARCHED):
-        if not queue:
+def _own(heap: Heap, container: Any) -> Any:
+    """The container that can be used in place of this one, if there is one."""
+    if not heap.is_outside(container):
+        return container
+    change = heap.overlay.changes.get(id(container))
+    return change and change.copy
+
+
+def _method(container: Any, name: str) -> Any:
+    return getattr(container_base(type(container)), name)
+
+
+def entry(heap: Heap, table: Any, key: Any) -> Any:
+    """A dict's entry, or `ABSENT`."""
+    if not heap.is_outside(table):
+        return dict.get(table, key, ABSENT)
+    if change := heap.overlay.changes.get(id(table)):
+        if change.copy is not None:
+            return change.copy.get(key, ABSENT)
+        if key in change.items:
+            return change.items[key]
+    found = dict.get(table, key, None)
+    if getattr(type(found), "base", None) and heap.session.memory.holds(found):
+        _meet_base(heap, table, getattr(found, "base", None))
+    return heap.read(item_name(heap.name_of(table), key), item_of, table, key)
+
+
+def _meet_base(heap: Heap, table: Any, base: Any) -> None:
+    """After `self.inner = self.u[1:-1]`, kernels do best to see the one as a view of the other."""
+    if base is not None and len(table) <= _MOST_COPIED and id(base) not in heap.session.given:
+        for name, value in list(dict.items(table)):
+            if value is base and type(name) is str:
+                heap.read(item_name("", name), item_of, table, name)
+                return
+
+
+def element(heap: Heap, sequence: Any, index: int) -> Any:
+    if (own := _own(heap, sequence)) is not None:
+        return _method(own, "__getitem__")(own, index)
+    if change := heap.overlay.changes.get(id(sequence)):
+        if -len(change.appended) <= index < 0:
+            return change.appended[index]
+        size = fixed(heap.read("", _method(sequence, "__len__"), sequence))
+        index += (size + len(change.appended)) * (index < 0)
+        if not 0 <= index < size:
+            return change.appended[index - size if index >= 0 else len(change.appended)]
+        if index in change.items:
+            return change.items[index]
+    name = item_name(heap.name_of(sequence), index)
+    return heap.read(name, _method(sequence, "__getitem__"), sequence, index)
+
+
+def length(heap: Heap, container: Any) -> Any:
+    if (own := _own(heap, container)) is not None:
+        return _method(own, "__len__")(own)
+    change = heap.overlay.changes.get(id(container))
+    size = heap.read("", _method(container, "__len__"), container)
+    if change and isinstance(container, dict):
+        return size + sum(not heap.read("", dict.__contains__, container, k) for k in change.items)
+    return size + len(change.appended) if change else size
+
+
+def contents(heap: Heap, container: Any) -> Any:
+    """A container with the same items, to be read at once and not changed."""
+    base = container_base(type(container))
+    if base is tuple:
+        return container
+    if (own := _own(heap, container)) is not None:
+        return own
+    if base.__len__(container) > _MOST_GUARDED:
+        heap.refuse(f"it reads the whole of a long {base.__name__}")
+    items = _items(heap, _keys_of, container)
+    if issubclass(base, dict):
+        items = zip(map(fixed, items), _items(heap, _values_of, container), strict=False)
+    copy = copy_of(container, items)
+    if change := heap.overlay.changes.get(id(container)):
+        change.apply_to(copy)
+    return copy
+
+
+def _keys_of(container: Any) -> tuple[Any, ...]:
+    return tuple(_method(container, "__iter__")(container))
+
+
+def _values_of(table: Any) -> tuple[Any, ...]:
+    return tuple(_method(table, "values")(table))
+
+
+def _items(heap: Heap, reader: Any, container: Any) -> Any:
+    script, items = heap.script, reader(container)
+    if script:
+        items = script.guards.load(items, reader, [container])
+    if is_numbers(items):
+        return items
+    keys = _keys_of(container) if reader is _values_of else range(len(items))
+    name = heap.name_of(container)
+    return [heap.meet(item, item_name(name, key)) for item, key in zip(items, keys, strict=False)]
+
+
+def elements(sequence: Any) -> Iterator[Any]:
+    """Like a list's own iterator, it sees what is appended on the way."""
+    index = 0
+    while heap := active():
+        if index >= length(heap, sequence):
             return
-        found = queue.popleft()
-        if issubclass(type(found), np.ndarray):
-            yield found
-        elif not issubclass(type(found), type | ModuleType | FunctionType):
-            inside = gc.get_referents(found)[: 2 * ENDS]
-            queue.extend(
-                v for v in inside if gc.is_tracked(v) or type(v) in (np.ndarray, dict, tuple)
-            )
+        yield heap.wrap(element(heap, sequence, index))
+        index += 1
+    while index < len(sequence):
+        yield sequence[index]
+        index += 1
 
 
-def put(container: Any, key: Any, value: Any) -> None:
-    """Store a value without running any of the container's own code."""
-    if isinstance(container, dict):
-        dict.__setitem__(container, key, value)
-    elif isinstance(container, list):
-        list.__setitem__(container, key, value)
-    elif isinstance(container, deque):
-        deque.__setitem__(container, key, value)
-    elif isinstance(container, np.ndarray):
-        container.flat[key] = value
-    elif isinstance(container, CellType):
-        container.cell_contents = value
-    elif isinstance(container, type):
-        type.__setattr__(container, key, value)
+def set_entry(heap: Heap, container: Any, key: Any, value: Any) -> None:
+    """Store under a dict's key or a list's index."""
+    own = _own(heap, container)
+    if own is None and not _must_wait(heap, value):
+        own = container
+    if own is None and not isinstance(container, dict):
+        change = heap.overlay.changes.get(id(container))
+        size = fixed(heap.read("", _method(container, "__len__"), container))
+        if (change and change.appended) or not -size <= key < size:
+            own = mutable(heap, container, may_hold_proxies=True)
+            value = heap.escape()(value) if own is container else value
+        else:
+            key %= size
+    if own is None:
+        heap.overlay.change(container).items[key] = value
     else:
-        object.__setattr__(container, key, value)
+        _method(own, "__setitem__")(own, key, value)
 
 
-@lru_cache(maxsize=1024)
-def slots_of(kind: type) -> tuple[MemberDescriptorType, ...]:
-    return tuple(
-        member
-        for base in kind.__mro__
-        if "__slots__" in vars(base)
-        for member in vars(base).values()
-        if isinstance(member, MemberDescriptorType)
-    )
+def append(heap: Heap, sequence: Any, value: Any) -> None:
+    own = _own(heap, sequence)
+    if own is None and not _must_wait(heap, value):
+        own = sequence
+    if own is None and isinstance(sequence, deque) and sequence.maxlen is not None:
+        own = mutable(heap, sequence, may_hold_proxies=True)
+        value = heap.escape()(value) if own is sequence else value
+    if own is None:
+        heap.overlay.change(sequence).appended.append(value)
+    else:
+        _method(own, "append")(own, value)
 
 
-def _slot_entries(instance: Any) -> Iterator[tuple[str, Any]]:
-    kind: type = type(instance)
-    for member in slots_of(kind):
-        try:
-            yield member.__name__, member.__get__(instance)
-        except AttributeError:
-            continue
+def mutable(heap: Heap, container: Any, may_hold_proxies: bool) -> Any:
+    """The container to make any other change to. If it is outside, so are the values in it."""
+    if (own := _own(heap, container)) is not None:
+        return own
+    is_changed = id(container) in heap.overlay.changes or may_hold_proxies
+    reason = f"it rearranges a {type(container).__name__} that outlives it"
+    if heap.session.dry_run or (is_changed and len(container) <= _MOST_COPIED):
+        if isinstance(container, deque):
+            heap.part(container, "maxlen")
+        heap.note_store()
+        copy, change = contents(heap, container), heap.overlay.change(container)
+        change.items, change.appended, change.copy = {}, [], copy
+        return copy
+    # Threads may rely on one `pop` being atomic, so it is made on the container itself.
+    (heap.settle if is_changed else heap.refuse)(reason)
+    return container
 
 
-def _ends(keys: Any, count: int, whole: bool) -> list[Any]:
-    if whole or count <= 2 * ENDS:
-        return list(keys)
-    return [*itertools.islice(keys, ENDS), *itertools.islice(reversed(keys), ENDS)]
+def field(heap: Heap, instance: Any, descriptor: Any, name: str) -> Any:
+    """The value in a slot or a cell, or `ABSENT`."""
+    if not heap.is_outside(instance):
+        return field_of(instance, descriptor)
+    waiting = heap.overlay.field(instance, descriptor)
+    return heap.read(name, field_of, instance, descriptor) if waiting is ABSENT else waiting
+
+
+def store_field(heap: Heap, instance: Any, descriptor: Any, value: Any) -> None:
+    if heap.is_outside(instance) and _must_wait(heap, value):
+        heap.overlay.set_field(instance, descriptor, value)
+    else:
+        set_field(instance, descriptor, value)
+
+
+def _must_wait(heap: Heap, value: Any) -> bool:
+    return heap.note_store() or not is_scalar_type(type(value))
+
+
+def as_index(value: Any) -> int | None:
+    """An integer, or a proxy for one, as Python's own."""
+    kind = type(value)
+    if kind is int:
+        return value  # type: ignore[no-any-return]
+    if issubclass(kind, Recorded) or is_scalar_type(type(value := fixed(value))):
+        return operator.index(value) if hasattr(type(value), "__index__") else None
+    return None

@@ -9,7 +9,7 @@ import sysconfig
 from functools import lru_cache
 from types import CodeType, FrameType
 
-from fusejit.frontend.python.bytecode import Path, listing_of
+from fusejit.frontend.python.bytecode import Path, listing_of, locate
 from fusejit.ir.program import Line
 
 _INSTALLED = tuple(
@@ -21,6 +21,7 @@ _INSTALLED = tuple(
         os.path.dirname(os.path.dirname(os.path.dirname(__file__))),
     )
 )
+_HOOKS = "fusejit.frontend.python"
 _MAX_SITES = 50_000
 
 
@@ -58,15 +59,15 @@ class Site:
     """One instruction. `package` is None in the user's own files."""
 
     def __init__(self, frame: FrameType) -> None:
-        self.code = code = frame.f_code
+        self.running = frame.f_code
+        code, self.step = locate(frame)
+        self.code = code
         installed = is_installed(code.co_filename)
         self.package = package_of(frame.f_globals.get("__name__")) if installed else None
         self.listing = listing_of(code)
-        self.step = self.listing.step_at(frame.f_lasti)
         # Each instruction has a `Line` of its own, whose identity shows where a loop comes round.
         self.line = self.listing.lines.setdefault(self.step, Line(code.co_filename, frame.f_lineno))
         self.literals = frozenset(self.listing.literals.get(self.step, ()))
-        self.use = self.listing.use(self.step)
         self.destinations: dict[Path, tuple[str, Path | None]] = {}
         self.name, returned = self.destination(())
         self.is_returned = returned is not None
@@ -79,6 +80,15 @@ class Site:
 
 # Keyed by identity, since hashing a code object is slow. Each site keeps its code alive.
 _sites: dict[tuple[int, int], Site] = {}
+
+
+def users_frame(frame: FrameType) -> FrameType:
+    """The nearest frame that is not a hook's."""
+    while frame.f_globals.get("__package__") == _HOOKS and frame.f_back:
+        if frame.f_code.co_name == "record":
+            break
+        frame = frame.f_back
+    return frame
 
 
 def site_of(frame: FrameType) -> Site:
@@ -97,14 +107,14 @@ def variable_name(frame: FrameType, path: Path, entry: CodeType | None) -> str:
     A caller's name for what a helper returns wins over the helper's. A helper's other variables
     make way for those of `entry`, the fused function.
     """
-    name, owner = "", frame.f_code
+    name, owner = "", site_of(frame).code
     caller: FrameType | None = frame
     returned: Path | None = path
     while caller and returned is not None and site_of(caller).package not in ("numpy", "fusejit"):
         found, returned = site_of(caller).destination(returned)
         if found:
-            name, owner = found, caller.f_code
-        caller = caller.f_back
+            name, owner = found, site_of(caller).code
+        caller = caller.f_back and users_frame(caller.f_back)
     if entry and owner is not entry and name in entry.co_varnames + entry.co_cellvars:
         return f"{owner.co_name.strip('<>')}_{name}"
     return name

@@ -4,26 +4,22 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
-from weakref import WeakSet
+from weakref import WeakKeyDictionary, WeakSet
 
-from fusejit.frontend.replay import dry_run
-from fusejit.frontend.replay.capture import Capture, exact_replay, following_replay
-from fusejit.frontend.replay.purity import fingerprint
-from fusejit.frontend.replay.reach import Reach, find_reach
-from fusejit.frontend.replay.slots import Node
-from fusejit.frontend.replay.source import MISS, NotReplayable, Replay
-from fusejit.frontend.replay.tripwires import Tripped
+from fusejit.frontend.replay.guards import Path
+from fusejit.frontend.replay.script import Script
+from fusejit.frontend.replay.source import LATE_MISS, MISS, Replay
 from fusejit.frontend.tape.memory import HOST, Memory
-from fusejit.frontend.tape.options import Call
-from fusejit.frontend.tape.transcript import Transcript
 
 MOST_REPLAYS = 16
 # After this many recordings in a row, making replays gets only a small share of the time.
 PATIENCE = 8
 _SHARE = 0.02
-_SEARCH_SECONDS = 1e-3
+_SCRIPT_SECONDS = 1e-3
+# A replay that turns on arrays' values wastes its work when it misses. It gains a credit for each
+# hit and loses one for each such miss, and a function may run only so many out of credit.
+_FIRST_CREDIT, _MOST_CREDIT, _MOST_DROPPED = 2, 32, 8
 
 
 class Replays:
@@ -33,19 +29,26 @@ class Replays:
         self._memory = memory
         self._replays: tuple[Replay, ...] = ()
         self._used: WeakSet[Replay] = WeakSet()
+        self._credit: WeakKeyDictionary[Replay, int] = WeakKeyDictionary()
+        self._has_checks = False
+        self._dropped = 0
         # Calls recorded since the last replay.
         self.misses = 0
         self._next_try = 0.0
-        # For recent sequences of segments, the numbers that the call could reach, by their path.
-        self._numbers: dict[int, dict[object, Any]] = {}
-        self._varying: frozenset[object] = frozenset()
+        # The numbers that the last script loaded, and those of them that have been seen to change.
+        self._numbers: dict[Path, object] = {}
+        self._varying: frozenset[Path] = frozenset()
 
     def run(self, fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """The call's result, or `MISS` with nothing changed."""
         replays = self._replays
         for replay in replays:
             result = replay(fn, args, kwargs)
-            if result is not MISS:
+            if result is LATE_MISS:
+                self._add_credit(replay, -1)
+            elif result is not MISS:
+                if self._has_checks:
+                    self._add_credit(replay, 1)
                 if self.misses or replay is not replays[0]:
                     self.misses = 0
                     self._used.add(replay)
@@ -53,27 +56,27 @@ class Replays:
                 return result
         return MISS
 
-    def capture(self, fn: object, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Capture:
+    def script(self, count_library_call: Callable[[], object]) -> Script | None:
+        """A script for a call that is about to be recorded, if a replay is worth trying for."""
         self.misses += 1
         if self.misses > PATIENCE and time.monotonic() < self._next_try:
-            return Capture(None, self._memory)
-        self._next_try = time.monotonic() + _SEARCH_SECONDS / _SHARE
-        return Capture(find_reach(fn, args, kwargs), self._memory)
+            return None
+        self._next_try = time.monotonic() + _SCRIPT_SECONDS / _SHARE
+        return Script(self._memory, count_library_call, self._numbers, self._varying)
 
-    def learn(self, capture: Capture, call: Call) -> bool:
+    def learn(self, script: Script | None) -> bool:
         """Make a replay of a finished call if possible. Returns whether it is likely to be used."""
-        if call.transcript is None or not capture.reach.roots or capture.tripwires.tripped:
+        if script is None or script.refusal:
+            return False
+        self._numbers, self._varying = script.guards.numbers, frozenset(script.guards.followed)
+        if script.source.checked and self._dropped >= _MOST_DROPPED:
             return False
         start = time.monotonic()
-        try:
-            replay = exact_replay(capture, call)
-        except (NotReplayable, RecursionError):
-            return False
-        if varying := self._varying_numbers(capture.reach, call.transcript):
-            # Whatever stops a dry run, the replay for these very numbers still stands.
-            with suppress(Exception, Tripped):
-                replay = following_replay(capture, call.transcript, varying)
+        replay = script.replay()
         self._next_try += (time.monotonic() - start) / _SHARE
+        if replay is None:
+            return False
+        self._has_checks |= script.source.checked > 0
         self._put_first(replay)
         return self.misses < PATIENCE
 
@@ -86,15 +89,11 @@ class Replays:
         others = [other for other in self._replays if other is not replay]
         self._replays = (replay, *others[: MOST_REPLAYS - 1])
 
-    def _varying_numbers(self, reach: Reach, transcript: Transcript) -> list[Node]:
-        """Those that have been seen to differ between calls that launch the same segments."""
-        nodes = dry_run.replaceable_numbers(reach)
-        numbers: dict[object, Any] = {node.path: fingerprint(node.value) for node in nodes}
-        work = hash(tuple(launch.key for launch in transcript.launches))
-        earlier = self._numbers.get(work)
-        self._numbers = dict([*self._numbers.items(), (work, numbers)][-MOST_REPLAYS:])
-        if earlier is None:
-            return []
-        changed = {path for path, number in numbers.items() if earlier.get(path, number) != number}
-        self._varying = frozenset(numbers.keys() & (self._varying | changed))
-        return [node for node in nodes if node.path in self._varying]
+    def _add_credit(self, replay: Replay, change: int) -> None:
+        credit = min(self._credit.get(replay, _FIRST_CREDIT) + change, _MOST_CREDIT)
+        self._credit[replay] = credit
+        if credit == _MOST_CREDIT:
+            self._dropped = 0
+        elif credit < 0:
+            self._dropped += 1
+            self._replays = tuple(other for other in self._replays if other is not replay)

@@ -1,23 +1,21 @@
-"""Numbers that change from call to call, such as a time or a time step.
+"""Numbers that change from call to call, such as a time, a time step or a residual.
 
-A dry run calls the function with a `Followed` in the place of each. Arithmetic on one is noted
-as code for the replay to run. Any other use is noted as a guard: a comparison must come out the
-same, and anything else needs the same number.
+The function is given a `Followed` in the place of each. Arithmetic on one is noted as code for
+the replay to run. Any other use is noted as a guard: a comparison must come out the same, and
+anything else needs the same number.
 """
 
 from __future__ import annotations
 
 import math
 import operator
-import threading
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from fusejit.frontend.replay.guards import equals
-from fusejit.frontend.replay.purity import REAL_TYPES, is_value
-from fusejit.frontend.replay.source import NotReplayable, Source
+from fusejit.frontend.replay.source import Source
+from fusejit.frontend.replay.values import REAL_TYPES, is_value
 from fusejit.frontend.tape.ops import Varying
 
 _ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "lshift", "rshift")
@@ -45,22 +43,47 @@ _CONVERSIONS: dict[str, Callable[..., Any]] = {
 }
 
 
-class Followed(Varying):
-    """A number, and the variable of `source` that will hold its counterpart in a replay.
+class Ledger:
+    """The numbers of one replay. Each expression is worked out once, however long a loop is."""
 
-    `ledger` has the result of each expression so far. A loop that works out the same number at
-    every step thus gets one object, which the recorder takes as one scalar and not as a table.
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self.fixed: set[str] = set()
+        self._names: dict[str, str] = {}
+
+    def note(self, result: Any, expression: str, is_late: bool) -> Any:
+        """`result`, which the replay will get from `expression`, followed if it is a number."""
+        source, name = self.source, self._names.get(expression)
+        is_real = type(result) in REAL_TYPES
+        if name is None:
+            name = self._names[expression] = source.fetch(expression, is_late)
+            # A type can depend on the operands' values: a negative number's square root is complex.
+            has_type = f"type({name}) is {source.constant(type(result))}"
+            source.require(has_type if is_real else source.equals(name, result), is_late)
+        return Followed(result, name, self, is_late) if is_real else result
+
+
+class Followed(Varying):
+    """A number, and the variable that will hold its counterpart in a replay.
+
+    One that `is_late` comes from an array's values.
     """
 
-    def __init__(self, value: Any, name: str, source: Source, ledger: dict[str, Any]) -> None:
-        self.value, self.name, self.source, self.ledger = value, name, source, ledger
-        self.thread = threading.get_ident()
-        self._is_fixed = False
+    __slots__ = ("is_late", "ledger", "name", "value")
+
+    def __init__(self, value: Any, name: str, ledger: Ledger, is_late: bool = False) -> None:
+        self.value, self.name, self.ledger, self.is_late = value, name, ledger, is_late
+
+    @property
+    def is_free(self) -> bool:
+        """Whether a replay could still have another number."""
+        return self.ledger.source.refusal is None and self.name not in self.ledger.fixed
 
     def fix(self) -> Any:
-        if not self._is_fixed:
-            self._is_fixed = True
-            self.source.require(equals(self.source, self.name, self.value))
+        if self.is_free:
+            self.ledger.fixed.add(self.name)
+            source = self.ledger.source
+            source.require(source.equals(self.name, self.value), self.is_late)
         return self.value
 
     def cast(self, kind: type) -> Any:
@@ -68,11 +91,6 @@ class Followed(Varying):
             # NumPy raises for one that does not fit, even if no kernel comes to use it.
             follow(kind, self)
         return super().cast(kind)
-
-    def name_in(self, source: Source) -> str:
-        if source is not self.source:
-            raise NotReplayable("the call met a number that another thread was following")
-        return self.name
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
@@ -96,46 +114,26 @@ class Followed(Varying):
             return NotImplemented
         if method == "__call__" and not options:
             return follow(ufunc, *inputs)
-        return getattr(ufunc, method)(*map(_fixed, inputs), **options)
+        return getattr(ufunc, method)(*map(fixed, inputs), **options)
 
 
 def follow(function: Callable[..., Any], *operands: Any) -> Any:
     """Call a pure function of numbers, and have the replay do the same if any is followed."""
-    # Another thread may meet one in a shared object, and must get plain numbers from it.
-    followed = [x for x in operands if type(x) is Followed and x.thread == threading.get_ident()]
-    if not followed or len(followed) + sum(map(is_value, operands)) < len(operands):
-        return function(*map(_fixed, operands))
-    source, ledger = followed[0].source, followed[0].ledger
+    followed = [x for x in operands if type(x) is Followed and x.is_free]
+    if not followed or not all(type(x) is Followed or is_value(x) for x in operands):
+        return function(*map(fixed, operands))
     result = function(*(x.value if type(x) is Followed else x for x in operands))
-    names = (x.name if type(x) is Followed else source.constant(x) for x in operands)
     if not is_value(result):
-        return function(*map(_fixed, operands))
-    expression = source.call(function, *names)
-    if expression not in ledger:
-        ledger[expression] = _note(result, source.fetch(expression), followed[0])
-    return ledger[expression]
-
-
-def _note(result: Any, name: str, operand: Followed) -> Any:
-    source = operand.source
-    if type(result) not in REAL_TYPES:
-        source.require(equals(source, name, result))
+        for number in followed:
+            number.fix()
         return result
-    # A type can depend on the operands' values: a negative number's square root is complex.
-    source.require(f"type({name}) is {source.constant(type(result))}")
-    return Followed(result, name, source, operand.ledger)
+    ledger = followed[0].ledger
+    names = (x.name if type(x) is Followed else ledger.source.constant(x) for x in operands)
+    expression = ledger.source.call(function, *names)
+    return ledger.note(result, expression, any(x.is_late for x in followed))
 
 
-def following(function: Callable[..., Any]) -> Callable[..., Any]:
-    """A stand-in for a function of `math`, which would otherwise fix its arguments."""
-
-    def stand_in(*operands: Any, **options: Any) -> Any:
-        return function(*operands, **options) if options else follow(function, *operands)
-
-    return stand_in
-
-
-def _fixed(value: Any) -> Any:
+def fixed(value: Any) -> Any:
     return value.fix() if type(value) is Followed else value
 
 
@@ -152,6 +150,10 @@ def _binary(function: Callable[..., Any], reflected: bool = False) -> Callable[.
     return method
 
 
+def _unary(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda *operands: follow(function, *operands)
+
+
 def _converting(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda self, *args: function(self.fix(), *args)
 
@@ -160,7 +162,9 @@ for _name in _ARITHMETIC + _BITWISE + _COMPARISONS:
     setattr(Followed, f"__{_name}__", _binary(getattr(operator, f"__{_name}__")))
 for _name in _ARITHMETIC + _BITWISE:
     setattr(Followed, f"__r{_name}__", _binary(getattr(operator, f"__{_name}__"), reflected=True))
+for _name in ("divmod", "rdivmod"):
+    setattr(Followed, f"__{_name}__", _binary(divmod, reflected=_name[0] == "r"))
 for _name, _function in _UNARY.items():
-    setattr(Followed, f"__{_name}__", following(_function))
+    setattr(Followed, f"__{_name}__", _unary(_function))
 for _name, _function in _CONVERSIONS.items():
     setattr(Followed, f"__{_name}__", _converting(_function))

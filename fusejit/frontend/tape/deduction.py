@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from fusejit.frontend.tape.forms import Form
 from fusejit.frontend.tape.memory import HOST
-from fusejit.frontend.tape.operations import UNSET, Reduction
+from fusejit.frontend.tape.operations import UNSET, Operation, Reduction
 from fusejit.frontend.tape.ops import Number, Op, Varying, View
 from fusejit.frontend.tape.session import Session
 
@@ -60,6 +61,22 @@ def is_constant(session: Session, view: View, depth: int = 0) -> bool:
     return all(is_constant(session, v, depth + 1) for v in op.operands if isinstance(v, View))
 
 
+def peek(session: Session, view: View) -> Any:
+    """The contents of a view that is stored or deducible, with no assumption made of them."""
+    op = session.pending.maker(view.buffer)
+    if op is None:
+        return session.memory.readable(view.array(session.memory))
+    operands = [o.value if isinstance(o, Number) else peek(session, o) for o in op.operands]
+    return HOST.view(evaluated(op.operation, op.target.form, *operands), view.form, view.offset)
+
+
+def evaluated(operation: Operation, form: Form, *operands: Any) -> Any:
+    out = HOST.allocate(form)
+    with np.errstate(all="ignore"):
+        operation.evaluate(out, *operands)
+    return out
+
+
 def _deduce(session: Session, view: View) -> Any:
     buffer = view.buffer
     if buffer.known is None:
@@ -88,7 +105,4 @@ def _evaluate(session: Session, op: Op) -> Any:
             operands.append(operand.value)
         else:
             operands.append(_deduce(session, operand))
-    out = HOST.allocate(op.target.form)
-    with np.errstate(all="ignore"):
-        op.operation.evaluate(out, *operands)
-    return out
+    return evaluated(op.operation, op.target.form, *operands)

@@ -1,5 +1,6 @@
 """Lets a function run for `explain`: on copies, and with NumPy only when a value is needed."""
 
+import copy
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -15,6 +16,7 @@ class DryRun:
     def __init__(self) -> None:
         self._deferred: list[Callable[[], object]] = []
         self._copies: dict[int, tuple[Any, Any]] = {}
+        self._others: dict[int, tuple[Any, Any]] = {}
 
     def stand_in(self, array: Any) -> Any:
         """An array laid out like `array`, and overlapping like it, that `catch_up` fills."""
@@ -26,6 +28,13 @@ class DryRun:
         offset = HOST.address(array) - HOST.address(root)
         return HOST.view(self._copies[id(root)][1], HOST.form_of(array), offset)
 
+    def copy_of(self, array: Any) -> Any:
+        """A copy of an array of a kind that is not recorded, or the array if it is such a copy."""
+        if id(array) not in self._others:
+            twin = copy.deepcopy(array)
+            self._others[id(array)] = self._others[id(twin)] = array, twin
+        return self._others[id(array)][1]
+
     def defer(self, segment: Segment) -> None:
         self._deferred.append(segment.evaluate)
 
@@ -36,6 +45,6 @@ class DryRun:
 
     def _copy(self, root: Any) -> Any:
         # Untouched pages cost nothing, so this is free until it is filled.
-        (copy,) = twins([root])
-        self._deferred.append(partial(np.copyto, copy, root))
-        return copy
+        (twin,) = twins([root])
+        self._deferred.append(partial(np.copyto, twin, root))
+        return twin

@@ -8,41 +8,41 @@ import ctypes
 import dis
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import lru_cache
 from types import CodeType, FrameType
 from typing import Any
 
-from fusejit.frontend.python.bytecode import Listing, listing_of
+from fusejit.frontend.python.bytecode import (
+    NO_FALLING_THROUGH,
+    Listing,
+    by_code,
+    listing_of,
+    locate,
+)
 from fusejit.frontend.python.sites import is_installed
 
 # Code that names any of these may read its variables in ways that its bytecode does not show.
 _INTROSPECTION = {"locals", "vars", "eval", "exec", "breakpoint", "f_locals", "set_trace"}
-_NO_FALLING_THROUGH = {
-    *("RETURN_VALUE", "RETURN_CONST", "RAISE_VARARGS", "RERAISE"),
-    *("JUMP_FORWARD", "JUMP_BACKWARD", "JUMP_BACKWARD_NO_INTERRUPT"),
-}
 _JUMPS = {dis.opname[opcode] for opcode in dis.hasjrel}
 
 
-def unbind_dead_variables(outermost: int, kind: type) -> None:
+def unbind_dead_variables(outermost: int, is_pending: Callable[[Any], bool]) -> None:
     """Visit the user's frames on this thread, up to the frame whose identity is `outermost`."""
     frame: FrameType | None = sys._getframe(1)
     while frame is not None and id(frame) != outermost:
-        code = frame.f_code
         # A debugger that is stepping through a frame may want any of its variables.
-        if frame.f_trace is None and not is_installed(code.co_filename):
-            dead = _dead_after(id(code), code)[listing_of(code).step_at(frame.f_lasti)]
-            if dead:
-                _unbind(frame, dead, kind)
+        if frame.f_trace is None and not is_installed(frame.f_code.co_filename):
+            code, step = locate(frame)
+            if dead := _dead_after(code)[step]:
+                _unbind(frame, dead, is_pending)
         frame = frame.f_back
 
 
-def _unbind(frame: FrameType, names: tuple[str, ...], kind: type) -> None:
+def _unbind(frame: FrameType, names: tuple[str, ...], is_pending: Callable[[Any], bool]) -> None:
     with variables_of(frame) as variables:
         for name in names:
-            if issubclass(type(variables.get(name)), kind):
+            if is_pending(variables.get(name)):
                 variables[name] = None
 
 
@@ -57,19 +57,31 @@ def variables_of(frame: FrameType) -> Iterator[dict[str, Any]]:
         variables.clear()
 
 
-@lru_cache(maxsize=1024)
-def _dead_after(identity: int, code: CodeType) -> list[tuple[str, ...]]:
+def is_introspective(code: CodeType) -> bool:
+    return not _INTROSPECTION.isdisjoint(code.co_names)
+
+
+@by_code
+def variables_named_in(code: CodeType) -> frozenset[str]:
+    """Those that a library may look up by name, as in `table.query("x > @limit")`."""
+    names = frozenset({*code.co_varnames, *code.co_cellvars, *code.co_freevars})
+    if is_introspective(code):
+        return names
+    steps = listing_of(code).steps
+    texts = [step.argument for step in steps if step.name == "LOAD_CONST"]
+    return names & {
+        word for text in texts if type(text) is str for word in re.findall(r"\w+", text)
+    }
+
+
+@by_code
+def _dead_after(code: CodeType) -> list[tuple[str, ...]]:
     """For each step, the variables that no path from it reads before it assigns them."""
     listing = listing_of(code)
     names = [name for name in code.co_varnames if name not in code.co_cellvars]
     # `super()` reads the first argument, and a class body or a module has no fast variables.
     names = names["__class__" in code.co_freevars :]
-    # A library may look a variable up by name, as in `table.query("x > @limit")`.
-    texts = [step.argument for step in listing.steps if step.name == "LOAD_CONST"]
-    quoted = {word for text in texts if type(text) is str for word in re.findall(r"\w+", text)}
-    names = [name for name in names if name not in quoted]
-    if not _INTROSPECTION.isdisjoint(code.co_names):
-        names = []
+    names = [name for name in names if name not in variables_named_in(code)]
     bits: dict[object, int] = {name: 1 << place for place, name in enumerate(names)}
     successors = _successors(code, listing)
     live_before, live_after = [0] * len(listing.steps), [0] * len(listing.steps)
@@ -100,7 +112,7 @@ def _successors(code: CodeType, listing: Listing) -> list[list[int]]:
         if step.name in _JUMPS:
             offsets.append(step.argument)
         following = [listing.first_step_at(offset) for offset in offsets]
-        if step.name not in _NO_FALLING_THROUGH and number + 1 < len(listing.steps):
+        if step.name not in NO_FALLING_THROUGH and number + 1 < len(listing.steps):
             following.append(number + 1)
         successors.append(following)
     return successors

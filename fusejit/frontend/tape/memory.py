@@ -17,6 +17,7 @@ class Memory:
     is_lazy = False
     # Whether kernels run on a GPU.
     is_device = False
+    lazy_type: Any = None
 
     def holds(self, value: object) -> bool:
         """Whether work on `value` can be recorded."""

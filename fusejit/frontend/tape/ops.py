@@ -61,8 +61,8 @@ class Buffer:
     loans: tuple[weakref.ref[Any], ...] = ()
     # The least and greatest values found in views of it that were used as indices.
     ranges: Mapping[tuple[Any, ...], tuple[int, int]] = MappingProxyType({})
-    # Its number among a transcript's sources.
-    source: int | None = None
+    # What a replay calls its storage.
+    source = ""
 
     def __init__(self, form: Form) -> None:
         self.form = form
@@ -141,7 +141,10 @@ class View:
 class Varying:
     """Stands for the number `value`, on behalf of a caller that follows what is done with it."""
 
+    __slots__ = ()
     value: Any
+    # Two with one name are equal in every call.
+    name: str
 
     def fix(self) -> Any:
         """The number, for a use that would go differently with another."""

@@ -6,7 +6,6 @@ from typing import Any
 
 from fusejit.frontend.tape.memory import HOST, Memory
 from fusejit.frontend.tape.segment import Segment
-from fusejit.frontend.tape.transcript import Transcript
 from fusejit.ir.program import Line
 
 
@@ -28,6 +27,7 @@ class Options:
     """`run` must leave a segment's results in its arrays, or under `explain` only plan it.
 
     With `may_give_up`, a function that recording only slows down is left to NumPy midway.
+    A call that `is_labelled` is on xarray's objects, and xarray is then given proxies.
     """
 
     run: Callable[[Segment], object]
@@ -36,13 +36,14 @@ class Options:
     may_give_up: bool = False
     on_library_call: Callable[[LibraryCall], object] | None = None
     memory: Memory = HOST
+    is_labelled: bool = False
 
 
 @dataclass(frozen=True)
 class Call:
-    """A finished run. It has a transcript unless it turned on data or made a library call."""
+    """A finished run. `refusal` says why it cannot be replayed, if that is known."""
 
     result: Any
     library_calls: tuple[LibraryCall, ...]
     gave_up: bool
-    transcript: Transcript | None
+    refusal: str | None = None

@@ -218,8 +218,8 @@ class _Roller:
         if all(origin is origins[0] for origin in origins):
             return numbers[0]
         values = np.array([number.value for number in numbers])
-        is_followed = any(issubclass(type(origin), Varying) for origin in origins)
-        if not is_followed and values.tobytes() == numbers[0].value.tobytes() * len(values):
+        names = {each.name if issubclass(type(each), Varying) else None for each in origins}
+        if len(names) == 1 and values.tobytes() == numbers[0].value.tobytes() * len(values):
             return numbers[0]
         table = Buffer.holding(dense(values.shape, values.dtype), values)
         table.name, table.known, table.origins = "table", values, origins

@@ -12,7 +12,7 @@ from fusejit.errors import NotFusible
 from fusejit.frontend.current import THREAD as THREAD
 from fusejit.frontend.tape.copies import MAX_COPIED_BYTES, Copies
 from fusejit.frontend.tape.dry_run import DryRun
-from fusejit.frontend.tape.forms import dense
+from fusejit.frontend.tape.forms import Form, dense
 from fusejit.frontend.tape.liveness import unbind_dead_variables
 from fusejit.frontend.tape.memory import HOST, Loan
 from fusejit.frontend.tape.operations import COPY, Operation
@@ -20,13 +20,12 @@ from fusejit.frontend.tape.ops import Buffer, Op, Operand, View
 from fusejit.frontend.tape.options import LibraryCall, Options
 from fusejit.frontend.tape.pending import MAX_PENDING, Pending
 from fusejit.frontend.tape.registry import Registry, is_addressable, is_exposed, share
+from fusejit.frontend.tape.room import LEAST_DOUBTFUL_ELEMENTS, expects_shortage, shortage
 from fusejit.frontend.tape.segment import Segment
 from fusejit.frontend.tape.transcript import Transcript
 from fusejit.frontend.tape.zeros import allocate_sparse_zeros
 from fusejit.ir.program import Line
 
-# Past this many segments, a transcript would itself grow with the step count.
-_MAX_LAUNCHES = 4096
 # Recording loses to NumPy on operations smaller than this, unless they are rolled.
 _BREAK_EVEN_ELEMENTS = 8192
 # How many unrolled operations and library calls are watched before that is judged.
@@ -39,6 +38,7 @@ class Holder:
     """Base of the recording arrays. While one lives, its buffer is wanted."""
 
     __slots__ = ()
+    _view: View | None
 
 
 class Session:
@@ -55,7 +55,9 @@ class Session:
         self.pending = Pending(name, self.memory)
         self.registry = Registry(self.memory)
         self.dry_run = DryRun() if options.explain else None
-        self.transcript: Transcript | None = None if options.explain else Transcript()
+        self.transcript: Transcript | None = None
+        # What the hooks know of Python's objects, if the function runs with hooks.
+        self.heap: Any = None
         self.library_calls: dict[LibraryCall, None] = {}
         # Threads that the function starts may flush.
         self.lock = threading.RLock()
@@ -63,14 +65,10 @@ class Session:
         self.streak = 0
         # Counts the chances that Python has had to write storage behind the tape's back.
         self.exposures = 0
-        # The time up to which flushed work has finished.
-        self.landed = 0
         self.gave_up = self.failed = self.finished = False
         # Real arrays that were there before the call, and their views once they have been used.
         self.given: dict[int, tuple[Any, str]] = {}
         self._given_views: dict[int, View] = {}
-        # The recording arrays that hold storage, and so might still be somewhere at the end.
-        self.survivors: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
         self.selections: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
         self._copies = Copies()
         self._calls = self._elements = 0
@@ -134,16 +132,27 @@ class Session:
         self._append(operation, staged, operands)
         self.catch_up()
         target.buffer.settled = True
-        self._note_survivors([target.buffer])
         COPY.evaluate(self.expose(target), self.memory.readable(staged.array(self.memory)))
+
+    def check_room(self, form: Form) -> None:
+        """Before recording a huge array. One that is only a temporary may be fused away."""
+        if self.heap is None or self.memory.is_lazy or not (error := shortage(form)):
+            return
+        if expects_shortage(self.outermost_frame):
+            raise error
+        # Should the array be wanted after all, the flush will fail, and must lose nothing earlier.
+        ops = self.pending.ops
+        is_first = all(op.target.form.size <= LEAST_DOUBTFUL_ELEMENTS for op in ops)
+        if is_first and (self.heap.overlay or any(op.target.buffer.settled for op in ops)):
+            self.heap.settle("it may run out of memory")
 
     def constant(self, array: Any) -> View:
         return self._copies.constant(array, self.line, self.flush)
 
-    def view_of_given(self, array: Any) -> View:
+    def view_of_given(self, array: Any, name: str = "") -> View:
         """The view that an array from before the call is, or one from another recording."""
         if id(array) not in self._given_views:
-            _, name = self.given.setdefault(id(array), (array, ""))
+            _, name = self.given.setdefault(id(array), (array, name))
             # Adopting the base first lets a view of it be an index map.
             base = getattr(array, "base", None)
             if base is not None and id(base) in self.given:
@@ -153,6 +162,21 @@ class Session:
                 view.buffer.given, view.buffer.name = True, name
             self._given_views[id(array)] = view
         return self._given_views[id(array)]
+
+    def forget_given(self) -> None:
+        """Let go of true arrays. The registry finds the buffer of one that is met again."""
+        self.given.clear()
+        self._given_views.clear()
+
+    def publish(self, view: View) -> None:
+        """Note that a true array on a view's storage has been given out, and may come back."""
+        buffer = view.buffer
+        buffer.known = None
+        if buffer.is_lazy:
+            buffer.given = True
+        elif not buffer.address:
+            buffer.stored(self.memory)
+            self.registry.register(buffer)
 
     def view_of_plain(self, array: Any) -> View:
         """The view that an array is, which the function can also reach without the recorder."""
@@ -167,7 +191,8 @@ class Session:
         return view
 
     def _private(self, array: Any) -> Any:
-        return self.dry_run.stand_in(array) if self.dry_run else array
+        is_users = self.dry_run and not self.registry.overlapping(array)
+        return self.dry_run.stand_in(array) if self.dry_run and is_users else array
 
     def flush(self, returned: Iterable[View] = ()) -> None:
         """Hand over all pending work."""
@@ -179,11 +204,11 @@ class Session:
 
     def _allocate_sparse_zeros(self) -> None:
         if self.memory is HOST:
-            self._note_survivors(allocate_sparse_zeros(self.pending))
+            allocate_sparse_zeros(self.pending)
 
     def _unbind_dead_variables(self) -> None:
         if THREAD.session is self:
-            unbind_dead_variables(self.outermost_frame, Holder)
+            unbind_dead_variables(self.outermost_frame, _is_pending)
 
     def catch_up(self) -> None:
         """Make all storage current."""
@@ -209,7 +234,6 @@ class Session:
 
     def _run(self, segment: Segment, by_numpy: bool = False) -> None:
         self._copies.clear()
-        self._note_survivors(segment.made)
         if not segment.key.written:
             return
         outer, THREAD.session = THREAD.session, None
@@ -223,19 +247,11 @@ class Session:
             raise
         finally:
             THREAD.session = outer
-        self.landed = self.pending.flushed
         if self.dry_run and not by_numpy:
             self.dry_run.defer(segment)
         if self.transcript is not None:
             self.transcript.add_launch(segment)
-            if len(self.transcript.launches) > _MAX_LAUNCHES:
-                self.transcript = None
         self.count_work(segment.statements, segment.elements)
-
-    def _note_survivors(self, buffers: Iterable[Buffer]) -> None:
-        for buffer in buffers:
-            if buffer.holder and (array := buffer.holder()) is not None:
-                self.survivors[id(array)] = array
 
     def count_work(self, calls: int, elements: int) -> None:
         """Note work that was dispatched call by call, and give up if it is all too small."""
@@ -296,18 +312,17 @@ class Session:
         if self.options.on_library_call:
             self.options.on_library_call(call)
 
-    def retire(self) -> None:
-        """Leave the rest of the call to NumPy."""
-        self.catch_up()
-        self.finished, THREAD.session = True, None
-
     def close(self) -> None:
         self.finished = True
-        if self.transcript:
-            self.transcript.wrapped = frozenset(self.given)
+        self.transcript = None
         self.registry.release()
         for table in (self.given, self._given_views, self._copies, self.pending.ops):
             table.clear()
+
+
+def _is_pending(value: Any) -> bool:
+    """An array that has storage stays, as in NumPy: C code may have been given its address."""
+    return issubclass(type(value), Holder) and not (value._view and value._view.buffer.address)
 
 
 def _is_scalar(op: Op) -> bool:

@@ -22,8 +22,8 @@ def untouched_zeros(form: Form) -> Any:
     return np.zeros(form.shape, form.dtype, "C" if form.is_c_contiguous else "F")
 
 
-def allocate_sparse_zeros(pending: Pending) -> list[Buffer]:
-    """Gives such arrays their storage in place of the op that fills them, and returns them."""
+def allocate_sparse_zeros(pending: Pending) -> None:
+    """Gives such arrays their storage in place of the op that fills them."""
     ops = pending.ops
     fills = [
         op
@@ -34,7 +34,7 @@ def allocate_sparse_zeros(pending: Pending) -> list[Buffer]:
     lines = Counter(op.line for op in fills)
     makers = {op.target.buffer: op for op in fills if lines[op.line] == 1}
     if not makers:
-        return []
+        return
     used: dict[Buffer, set[tuple[Form, int]]] = {buffer: set() for buffer in makers}
     for op in ops:
         for view in (op.target, *op.operands):
@@ -48,7 +48,6 @@ def allocate_sparse_zeros(pending: Pending) -> list[Buffer]:
     for buffer in sparse:
         makers[buffer].operation, makers[buffer].operands = UNSET, []
         buffer.storage, buffer.settled, buffer.is_zeroed = untouched_zeros(buffer.form), True, True
-    return sparse
 
 
 def _is_large_fill(op: Op) -> bool:

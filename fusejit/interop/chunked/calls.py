@@ -12,14 +12,14 @@ import numpy as np
 from fusejit.backends import choose_backend
 from fusejit.explain.report import Report, Segment
 from fusejit.frontend import recorder
-from fusejit.frontend.python.containers import put
-from fusejit.frontend.python.reach import Walk
 from fusejit.frontend.python.sites import home_package, name_of
 from fusejit.interop.chunked.graphs import Submission
 from fusejit.interop.chunked.memory import DaskMemory
 from fusejit.interop.chunked.pickling import unpack
 from fusejit.interop.chunked.segments import submit
 from fusejit.interop.chunked.tasks import Settings
+from fusejit.interop.containers import put
+from fusejit.interop.reach import Walk
 
 
 def call(

@@ -36,6 +36,7 @@ class DaskMemory(Memory):
     """A Dask array has no layout, so it is given the one that NumPy's array would have had."""
 
     is_lazy = True
+    lazy_type = da.Array
 
     def __init__(self, submission: Submission) -> None:
         self.submission = submission

@@ -1,20 +1,20 @@
 """Functions whose Python source in NumPy is recorded as it stands.
 
-Their code runs against a view of its globals in which NumPy is a stand-in, so they keep NumPy's
+Their code runs against a view of its globals whose NumPy functions record, so they keep NumPy's
 own meaning and errors in every version. To fuse another such function, list it here.
 """
 
 from __future__ import annotations
 
 import inspect
+import sys
 from functools import cache, partial
-from types import FunctionType
+from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
 
-from fusejit.frontend.numpy.dispatch import records
-from fusejit.frontend.python.standins import stand_in
+from fusejit.frontend.numpy.dispatch import call_numpy, records
 from fusejit.frontend.tape.session import Session
 
 _ON_ARRAYS: tuple[Any, ...] = (
@@ -42,8 +42,26 @@ class _Globals(dict[str, Any]):
         if value is np.broadcast:
             return _broadcast_shapes_only
         is_helper = type(value) is FunctionType and value.__name__.startswith("_")
-        found = self[name] = _rebound(value) if is_helper else stand_in(value)
+        found = self[name] = _rebound(value) if is_helper else _recording(value)
         return found
+
+
+class _Module:
+    def __init__(self, module: ModuleType) -> None:
+        self.__module = module
+
+    def __getattr__(self, name: str) -> Any:
+        return vars(self).setdefault(name, _recording(getattr(self.__module, name)))
+
+
+def _recording(value: Any) -> Any:
+    """What catches the calls that NumPy's protocols do not, as `np.zeros(shape)` has no array."""
+    if isinstance(value, ModuleType):
+        return _Module(value) if value.__name__.startswith("numpy") else value
+    is_function = isinstance(value, FunctionType | BuiltinFunctionType | type(np.sum))
+    if is_function and str(value.__module__).startswith("numpy"):
+        return lambda *args, **kwargs: call_numpy(sys._getframe(1), value, args, kwargs)
+    return value
 
 
 def _broadcast_shapes_only(*arrays: Any) -> Any:

@@ -15,8 +15,8 @@ import numpy as np
 
 from fusejit.frontend.numpy.nesting import retupled
 from fusejit.frontend.python.bytecode import listing_of
-from fusejit.frontend.python.containers import ENDS, entries, put, slots_of
 from fusejit.frontend.python.sites import is_installed, is_library, package_of
+from fusejit.interop.containers import ENDS, entries, put, slots_of
 
 # A walk stops spreading after this many containers. What lies beyond is left to plain NumPy.
 _MAX_CONTAINERS = 2000

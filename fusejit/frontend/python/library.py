@@ -1,0 +1,514 @@
+"""Models of Python's builtins and of the C parts of its library, which do their work by hooks.
+
+A function that has no model here is called as unread code, which is right but ends a segment.
+"""
+
+from __future__ import annotations
+
+import builtins
+import cmath
+import copy
+import copyreg
+import functools
+import itertools
+import math
+import operator
+import random
+import sys
+import time
+import types
+from collections import OrderedDict, defaultdict, deque
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from fusejit.frontend.numpy.dispatch import NO_KERNEL, call_numpy
+from fusejit.frontend.python import containers, operators
+from fusejit.frontend.python.attributes import attribute, class_of, store_attribute
+from fusejit.frontend.python.calls import (
+    METHOD_MODELS,
+    MODELS,
+    call,
+    call_other,
+    call_pure,
+    callback,
+    construct,
+    hooked,
+    models,
+)
+from fusejit.frontend.python.containers import contents
+from fusejit.frontend.python.data import PROXIES, SELF_SUFFICIENT, Opaque, arguments, as_key, data
+from fusejit.frontend.python.heap import Heap, active
+from fusejit.frontend.python.members import is_written
+from fusejit.frontend.python.operators import (
+    OPERATORS,
+    binary,
+    by_special_method,
+    convert,
+    iterable,
+    rearrange,
+    truth,
+)
+from fusejit.frontend.python.overlay import container_base
+from fusejit.frontend.python.sites import users_frame
+from fusejit.frontend.python.statements import key, keys, mapping
+from fusejit.frontend.replay.objects import is_plain_class
+from fusejit.frontend.replay.values import ABSENT, is_value
+from fusejit.frontend.replay.varying import Followed, fixed, follow
+
+
+def _public(*modules: Any) -> list[Any]:
+    found = (value for each in modules for name, value in vars(each).items() if name[0] != "_")
+    return [value for value in found if isinstance(value, types.BuiltinFunctionType)]
+
+
+# Numbers
+
+_SPECIAL = {float: "float", int: "int", complex: "complex", round: "round"}
+_SPECIAL |= {math.floor: "floor", math.ceil: "ceil", math.trunc: "trunc", operator.index: "index"}
+
+
+@models(*_public(math, cmath), *_SPECIAL)
+def _of_numbers(heap: Heap, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    args = tuple(map(heap.wrap, args))
+    if kwargs or not SELF_SUFFICIENT.issuperset(map(type, args)):
+        name = _SPECIAL.get(function)
+        if name and not kwargs and is_written(heap, type(args[0]), f"__{name}__"):
+            return by_special_method(heap, function, f"__{name}__", *args)
+        return call_pure(heap, function, *args, **kwargs)
+    if function is round and len(args) > 1 and type(args[0]) in PROXIES:
+        return function(*args)
+    return convert(heap, function, *args)
+
+
+@models(math.fsum, math.dist)
+def _of_sequences(heap: Heap, function: Any, /, *args: Any) -> Any:
+    return call_pure(heap, function, *([*iterable(each)] for each in args))
+
+
+@models(sum, math.prod)
+def _total(heap: Heap, function: Any, values: Any, /, start: Any = ABSENT) -> Any:
+    total, values = int(function is not sum) if start is ABSENT else start, iter(iterable(values))
+    # Python adds its own floats in a way of its own, for as long as it meets nothing else.
+    numbers, rest = [total], []
+    for value in values if isinstance(total, int | float | str) else ():
+        if not (is_value(value) or type(value) is Followed):
+            rest.append(value)
+            break
+        numbers.append(value)
+    total = follow(_sum if function is sum else _product, *numbers) if numbers[1:] else total
+    for value in itertools.chain(rest, values):
+        total = binary(total, value, "+" if function is sum else "*")
+    return total
+
+
+def _sum(start: Any, *numbers: Any) -> Any:
+    return sum(numbers, start)
+
+
+def _product(start: Any, *numbers: Any) -> Any:
+    return math.prod(numbers, start=start)
+
+
+class _Ordered:
+    """A sort key that is compared through the hooks."""
+
+    def __init__(self, function: Any, value: Any) -> None:
+        self.key = value if function is None else call(function, value)
+
+    def __lt__(self, other: _Ordered) -> bool:
+        return truth(binary(self.key, other.key, "<"))
+
+    def __gt__(self, other: _Ordered) -> bool:
+        return truth(binary(self.key, other.key, ">"))
+
+
+@models(min, max, sorted)
+def _ordering(heap: Heap, function: Any, /, *args: Any, key: Any = None, **kwargs: Any) -> Any:
+    if len(args) == 1:
+        args = ([*iterable(args[0])],)
+    if key is None and all(map(is_value, args[0] if len(args) == 1 else args)):
+        return function(*args, **kwargs)
+    return function(*args, key=functools.partial(_Ordered, key), **kwargs)
+
+
+# Operators and special methods
+
+for _sign, _operator in OPERATORS.items():
+    models(_operator.function)(lambda heap, _, a, b, /, sign=_sign: binary(a, b, sign))
+for _function, _hook in {
+    bool: lambda value=False: truth(value),
+    operator.truth: truth,
+    operator.not_: lambda value: not truth(value),
+    operator.is_: operators.is_same,
+    operator.is_not: lambda a, b: not operators.is_same(a, b),
+    operator.contains: lambda container, value: operators.is_in(value, container),
+    operator.getitem: operators.item,
+    operator.setitem: lambda owner, key, value: operators.store_item(value, owner, key),
+    setattr: lambda owner, name, value: store_attribute(value, owner, name),
+    abs: lambda value: operators.unary(value, "abs"),
+    **{
+        getattr(operator, name): functools.partial(operators.unary, name=name)
+        for name in ("abs", "neg", "pos", "invert")
+    },
+}.items():
+    models(_function)(lambda heap, _, /, *args, hook=_hook: hook(*args))
+
+
+@models(pow)
+def _power(heap: Heap, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    is_plain = len(args) == 2 and not kwargs
+    return binary(args[0], args[1], "**") if is_plain else call_pure(heap, pow, *args, **kwargs)
+
+
+@models(len)
+def _length(heap: Heap, function: Any, value: Any, /) -> Any:
+    return operators.size_of(heap, value)
+
+
+@models(str, repr, format, hash)
+def _special(heap: Heap, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if kwargs or len(args) != 1 + (function is format) or type(args[0]) in SELF_SUFFICIENT:
+        return call_pure(heap, function, *args, **kwargs)
+    return by_special_method(heap, function, f"__{function.__name__}__", *args)
+
+
+models(range, chr, ord, bin, hex, oct, ascii, types.SimpleNamespace.__new__)(call_pure)
+models(np.finfo, np.iinfo, np.errstate, np.dtype)(call_pure)
+
+
+@models(memoryview, bytearray, bytes)
+def _bytes_of(heap: Heap, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if function is bytes and all(map(is_value, args)):
+        return function(*args, **kwargs)
+    return call_other(heap, function, args, kwargs, NO_KERNEL)
+
+
+# Types and attributes
+
+
+@models(type)
+def _type(heap: Heap, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return class_of(heap, args[0]) if len(args) == 1 else call_other(heap, type, args, kwargs)
+
+
+@models(isinstance)
+def _is_instance(heap: Heap, function: Any, value: Any, kinds: Any, /) -> bool:
+    is_lazy = heap.session.memory.is_lazy and type(value) in PROXIES
+    return issubclass(class_of(heap, value), kinds) if is_lazy else isinstance(value, kinds)
+
+
+@models(id)
+def _identity(heap: Heap, function: Any, value: Any, /) -> int:
+    heap.refuse("it uses an object's address")
+    if type(value) in PROXIES and value._real is None:
+        heap.settle("it uses an array's address")
+        return id(heap.escape()(value))
+    return id(value._real if type(value) in PROXIES else fixed(value))
+
+
+@models(getattr, hasattr)
+def _attribute(heap: Heap, function: Any, owner: Any, name: Any, /, *default: Any) -> Any:
+    if not isinstance(name, str):
+        return function(owner, name)
+    try:
+        found = attribute(owner, name)
+    except AttributeError:
+        if function is getattr and not default:
+            raise
+        return default[0] if default else False
+    return found if function is getattr else True
+
+
+@models(vars, globals)
+def _namespace(heap: Heap, function: Any, /, *args: Any) -> Any:
+    frame = users_frame(sys._getframe())
+    if function is globals:
+        return heap.namespace(frame.f_globals)
+    if args and not hasattr(args[0], "__dict__"):
+        return vars(*args)
+    return attribute(args[0], "__dict__") if args else dict(frame.f_locals)
+
+
+@models(copy.copy, copy.deepcopy)
+def _copy(heap: Heap, function: Any, value: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if type(proxy := heap.wrap(value)) in PROXIES and not (args or kwargs):
+        return copy.copy(proxy)
+    return (hooked(heap, function) or function)(value, *args, **kwargs)
+
+
+@models(object.__reduce_ex__)
+def _reduce(heap: Heap, function: Any, value: Any, protocol: int, /) -> Any:
+    """How `copy` takes an ordinary instance apart."""
+    cls = type(value)
+    names = ("__reduce__", "__getstate__", "__getnewargs__", "__getnewargs_ex__")
+    has_slots = any(vars(base).get("__slots__") for base in cls.__mro__)
+    is_plain = is_plain_class(cls) and not isinstance(value, tuple | types.SimpleNamespace)
+    if has_slots or not (is_plain and cls.__dictoffset__) or is_written(heap, cls, *names):
+        return call_other(heap, function, (value, protocol))
+    return copyreg.__newobj__, (cls,), attribute(value, "__dict__")  # type: ignore[attr-defined]
+
+
+@models(type.__call__)
+def _construct(heap: Heap, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return construct(heap, *args, **kwargs)
+
+
+@models(object.__new__, object.__init__, list.__new__, dict.__new__, staticmethod, classmethod)
+@models(property, types.MethodType, BaseException.__new__, Exception.__new__, itertools.repeat)
+@models(operator.itemgetter, operator.attrgetter, itertools.count)
+def _holding(heap: Heap, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """A function that only keeps what it is given."""
+    return function(*args, **kwargs)
+
+
+models(
+    *(
+        cls.__new__
+        for cls in vars(builtins).values()
+        if isinstance(cls, type) and issubclass(cls, BaseException)
+    )
+)(_holding)
+models(
+    *(
+        cls.__init__
+        for cls in vars(builtins).values()
+        if isinstance(cls, type) and issubclass(cls, BaseException)
+    )
+)(_holding)
+models(types.SimpleNamespace, types.SimpleNamespace.__new__, types.SimpleNamespace.__init__)(
+    _holding
+)
+
+
+# Iterators and containers
+
+
+def _wrapped(values: Any) -> Iterator[Any]:
+    """An iterator that holds no tuple, in which a proxy could not be replaced."""
+    values = iterable(values)
+    return iter(list(values) if type(values) is tuple else values)
+
+
+@models(zip, itertools.chain, itertools.product, itertools.zip_longest, itertools.pairwise)
+@models(list, tuple, itertools.cycle)
+def _of_iterables(heap: Heap, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if function is tuple and len(args) == 1 and type(args[0]) is tuple:
+        return args[0]
+    return function(*map(_wrapped, args), **kwargs)
+
+
+@models(enumerate, itertools.islice, itertools.permutations, itertools.combinations, deque)
+@models(itertools.combinations_with_replacement, itertools.tee)
+def _of_iterable(heap: Heap, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if "iterable" in kwargs:
+        kwargs["iterable"] = _wrapped(kwargs["iterable"])
+    return function(*map(_wrapped, args[:1]), *map(fixed, args[1:]), **kwargs)
+
+
+@models(tuple.__new__)
+def _new_tuple(heap: Heap, function: Any, cls: type, /, *args: Any) -> Any:
+    return function(cls, *map(iterable, args))
+
+
+@models(set, frozenset)
+def _set(heap: Heap, function: Any, /, *args: Any) -> Any:
+    return function(*map(keys, args))
+
+
+@models(dict, OrderedDict, defaultdict)
+def _dict(heap: Heap, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    factory = args[: function is defaultdict]
+    return function(*factory, *map(_entries, args[len(factory) :]), **kwargs)
+
+
+def _entries(values: Any) -> dict[Any, Any]:
+    if hasattr(type(values), "keys"):
+        return dict(mapping(values))
+    return {key(name): value for name, value in map(iterable, iterable(values))}
+
+
+@models(vars(dict)["fromkeys"])
+def _from_keys(heap: Heap, function: Any, names: Any, value: Any = None, /) -> Any:
+    return function(keys(names), value)
+
+
+@models(vars(itertools.chain)["from_iterable"])
+def _flatten(heap: Heap, function: Any, values: Any, /) -> Any:
+    return function(map(_wrapped, iterable(values)))
+
+
+@models(map, functools.reduce, itertools.starmap, filter)
+def _applying(heap: Heap, function: Any, action: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if function is filter:
+        return filter(lambda x: truth(call(action, x) if action else x), *map(_wrapped, args))
+    if function is itertools.starmap:
+        return function(callback(action), map(iterable, iterable(*args)))
+    count = len(args) if function is map else 1
+    return function(callback(action), *map(_wrapped, args[:count]), *args[count:], **kwargs)
+
+
+@models(itertools.accumulate)
+def _accumulate(heap: Heap, function: Any, values: Any, func: Any = None, **kwargs: Any) -> Any:
+    return function(_wrapped(values), callback(func or operator.add), **kwargs)
+
+
+@models(any, all)
+def _quantified(heap: Heap, function: Any, values: Any, /) -> Any:
+    return function(map(truth, iterable(values)))
+
+
+@models(iter)
+def _iterator(heap: Heap, function: Any, value: Any, /, *sentinel: Any) -> Any:
+    if sentinel:
+        return iter(callback(value), *sentinel)
+    return value if hasattr(type(value), "__next__") else _wrapped(value)
+
+
+@models(next)
+def _next(heap: Heap, function: Any, iterator: Any, /, *default: Any) -> Any:
+    try:
+        return operators.step(iterator)
+    except StopIteration:
+        if not default:
+            raise
+    return default[0]
+
+
+@models(reversed)
+def _reversed(heap: Heap, function: Any, value: Any, /) -> Any:
+    if container_base(type(value)) and not is_written(heap, type(value), "__reversed__"):
+        items = contents(heap, value)
+        return reversed(list(items) if isinstance(items, tuple) else items)
+    return by_special_method(heap, reversed, "__reversed__", value)
+
+
+_REARRANGING = {"pop", "popleft", "popitem", "insert", "appendleft", "clear", "reverse", "rotate"}
+_KEYED = {"pop", "move_to_end", "__delitem__", "add", "discard", "remove"}
+
+
+def _container_method(heap: Heap, base: Any, name: str, box: Any, /, *args: Any, **kw: Any) -> Any:
+    is_dict, is_sequence = issubclass(base, dict), base in (list, deque)
+    try:
+        match name, args:
+            case "append", [value]:
+                return containers.append(heap, box, value)
+            case "extend" | "__init__", [values] if is_sequence and (name == "extend" or not box):
+                for value in [*iterable(values)]:
+                    containers.append(heap, box, value)
+                return None
+            case "update" | "__init__", [] | [_] if is_dict and not isinstance(box, defaultdict):
+                for pair in [*(_entries(*args) if args else {}).items(), *kw.items()]:
+                    containers.set_entry(heap, box, *pair)
+                return None
+            case "get" | "setdefault", [wanted, *default] if is_dict:
+                found = containers.entry(heap, box, wanted := as_key(heap, wanted))
+                if found is ABSENT and name == "setdefault":
+                    containers.set_entry(heap, box, wanted, default[0] if default else None)
+                return found if found is not ABSENT else default[0] if default else None
+            case "keys" | "values" | "items" | "copy", [] if (
+                type(box) is not defaultdict or name != "copy"
+            ):
+                return getattr(base, name)(contents(heap, box))
+            case "sort", []:
+                return rearrange(heap, box, "__setitem__", slice(None), call(sorted, box, **kw))
+            case "update", _ if base is set and not heap.is_outside(box):
+                return set.update(box, *map(keys, args))
+            case _ if name in _SPECIAL_METHODS:
+                return _SPECIAL_METHODS[name](heap, box, *args)
+            case _, [wanted, *rest] if name in _KEYED and (not is_sequence or name[0] == "_"):
+                return rearrange(heap, box, name, as_key(heap, wanted), *rest, **kw)
+            case _ if name in _REARRANGING:
+                return rearrange(heap, box, name, *args)
+            case "index" | "count" | "union" | "intersection" | "difference" | "issubset", _:
+                values = [data(heap, each, by_identity=True) for each in (box, *args)]
+                return getattr(base, name)(*values)
+    except Opaque:
+        pass
+    return call_other(heap, getattr(base, name), (box, *args), kw)
+
+
+_SPECIAL_METHODS: dict[str, Any] = {
+    "__getitem__": operators.item_of_container,
+    "__setitem__": operators.store_in_container,
+    "__contains__": operators.contains,
+    "__len__": containers.length,
+    "__iter__": lambda heap, box: iter(operators.items_of_container(heap, box)),
+}
+
+
+def _scalar_method(heap: Heap, cls: type, name: str, value: Any, /, *args: Any, **kw: Any) -> Any:
+    if name == "join":
+        args = tuple([*iterable(each)] for each in args)
+    elif name in ("tofile", "dump", "now", "today", "utcnow"):
+        return call_other(heap, getattr(cls, name), (value, *args), kw)
+    return call_pure(heap, getattr(cls, name), value, *args, **kw)
+
+
+def _object_method(heap: Heap, cls: type, name: str, /, *args: Any, **kwargs: Any) -> Any:
+    """Reached through `super()`, or as a bound method."""
+    method = getattr(cls, name)
+    if model := MODELS.get(id(method)):
+        return model(heap, method, *args, **kwargs)
+    return call_other(heap, method, args, kwargs)
+
+
+def _own_method(heap: Heap, cls: type, name: str, owner: Any, /, *args: Any) -> Any:
+    """A method of a generator or an exception, which is harmless if the call made the object."""
+    if heap.is_outside(owner) and not (name == "throw" and active() is None):
+        return call_other(heap, getattr(cls, name), (owner, *args))
+    return getattr(cls, name)(owner, *args)
+
+
+def _getter(heap: Heap, getter: Any, value: Any) -> Any:
+    """A call of an `itemgetter` or an `attrgetter`."""
+    found = [
+        operators.item(value, part)
+        if type(getter) is operator.itemgetter
+        else functools.reduce(attribute, part.split("."), value)
+        for part in (
+            heap.read("", _parts_of, getter) if heap.is_outside(getter) else _parts_of(getter)
+        )
+    ]
+    return found[0] if len(found) == 1 else tuple(found)
+
+
+def _parts_of(getter: Any) -> Any:
+    return getter.__reduce__()[1]
+
+
+METHOD_MODELS.update(dict.fromkeys((tuple, list, dict, OrderedDict), _container_method))
+METHOD_MODELS.update(dict.fromkeys((deque, set, frozenset), _container_method))
+METHOD_MODELS.update(dict.fromkeys((object, type, types.SimpleNamespace), _object_method))
+METHOD_MODELS.update(dict.fromkeys((BaseException, Exception), _object_method))
+METHOD_MODELS.update(dict.fromkeys((types.GeneratorType, slice), _own_method))
+METHOD_MODELS[str] = _scalar_method
+models(operator.itemgetter.__call__, operator.attrgetter.__call__)(
+    lambda heap, _, getter, value: _getter(heap, getter, value)
+)
+
+
+# Calls that touch no array, and so need not end a segment
+
+
+@models(time.time, time.perf_counter, time.monotonic, time.process_time, time.thread_time)
+@models(time.time_ns, time.perf_counter_ns, time.monotonic_ns, time.process_time_ns)
+@models(print, random.random, random.getrandbits)
+@models(*(getattr(random.Random, n) for n in ("uniform", "gauss", "randint", "randrange")))
+def _quiet(heap: Heap, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    found = arguments(heap, args, kwargs)
+    if found is None:
+        is_shown = any(type(heap.wrap(each)) in PROXIES and each.size > 1 for each in args)
+        reason = "Python reads the whole array" if is_shown else None
+        return call_other(heap, function, args, kwargs, reason)
+    heap.refuse(f"it calls {function.__name__}")
+    return function(*found[0], **found[1])
+
+
+@models(np.fromfunction)
+def _from_function(heap: Heap, creator: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if found := arguments(heap, args, kwargs):
+        args = (callback(function), *found[0])
+        return call_numpy(sys._getframe(), creator, args, found[1])
+    return call_other(heap, creator, (function, *args), kwargs, NO_KERNEL)

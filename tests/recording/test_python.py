@@ -1,0 +1,322 @@
+"""Python's constructs mean under the hooks what they mean without, and their array work fuses."""
+
+import collections
+import contextlib
+import copy
+import dataclasses
+import enum
+import functools
+import itertools
+import math
+import operator
+import types
+from fractions import Fraction
+
+import numpy as np
+import pytest
+
+import fusejit
+from fusejit.frontend.python.instrument import instrumented
+from tests.recording.oracle import assert_acts_like_numpy
+
+CASES = []
+Pair = collections.namedtuple("Pair", "u v")
+
+
+def case(function):
+    CASES.append(function)
+    return function
+
+
+class Scheme(enum.Enum):
+    UP, DOWN = 1, -1
+
+
+@dataclasses.dataclass
+class Field:
+    values: np.ndarray
+    gain: float = 2.0
+
+    def __add__(self, other):
+        return Field(self.values + getattr(other, "values", other))
+
+    __radd__ = __add__
+
+    def __getitem__(self, key):
+        return self.values[key] * self.gain
+
+    def __len__(self):
+        return len(self.values)
+
+    def __neg__(self):
+        return dataclasses.replace(self, values=-self.values)
+
+
+class Checked:
+    def __set_name__(self, owner, name):
+        self.name = f"_{name}"
+
+    def __get__(self, instance, owner):
+        return getattr(instance, self.name)
+
+    def __set__(self, instance, value):
+        setattr(instance, self.name, np.abs(value))
+
+
+class Base:
+    level = Checked()
+
+    def __init__(self, u):
+        self.level = u
+
+    def flux(self):
+        return self.level * 2
+
+
+class Derived(Base):
+    def __init__(self, u):
+        super().__init__(u + 1)
+        self.__hidden = u
+
+    def __getattr__(self, name):
+        if name != "missing":
+            raise AttributeError(name)
+        return self.__hidden - 1
+
+    def flux(self):
+        return super().flux() + self.missing
+
+
+class Settings(dict):
+    __getattr__ = dict.__getitem__
+    __setattr__ = dict.__setitem__
+
+
+class Unit(np.lib.mixins.NDArrayOperatorsMixin):
+    def __init__(self, values):
+        self.values = values
+
+    def __array_ufunc__(self, ufunc, method, *inputs, **options):
+        return Unit(ufunc(*(getattr(each, "values", each) for each in inputs)))
+
+
+@case
+def classes(a, state):
+    made = Derived(a)
+    state.level = made.flux()
+    return -(sum([Field(a), Field(a)]) + 1), Field(a)[1:], len(Field(a)), hasattr(made, "other")
+
+
+@case
+def array_protocols(a, state):
+    return (a * np.sqrt(abs(Unit(a)) + 1)).values, np.poly1d([1.0, 2.0])(a)
+
+
+@case
+def comprehensions(a, state):
+    rows = [a * k for k in range(3) if k]
+    table = {k: row + state.level for k, row in enumerate(rows)}
+    return sum(row for row in table.values()), {len(row) for row in rows}, [*rows, *table]
+
+
+@case
+def generators(a, state):
+    def inner():
+        received = yield a + 1
+        yield received * 2
+        return a - 1
+
+    def outer():
+        last = yield from inner()
+        yield last
+
+    running = outer()
+    return next(running), running.send(a), *running, next(running, None)
+
+
+@case
+def calls(a, state):
+    def blend(x, /, y=a, *rest, weight=0.5, **others):
+        return x * weight + y + sum(rest) + sum(others.values())
+
+    partly = functools.partial(blend, weight=2.0)
+    return blend(a), blend(*state.items, **state.table), partly(a, y=a if a.ndim else None)
+
+
+@case
+def closures(a, state):
+    total = a * 0
+
+    def add(x):
+        nonlocal total
+        total = total + x
+
+    list(map(add, state.items))
+    return total, functools.reduce(operator.mul, state.items), (lambda: total + 1)()
+
+
+@case
+def outside_containers(a, state):
+    state.items.append(a * 2)
+    state.items[0] = state.items[-1] + state.items[1]
+    state.table["new"] = state.table.get("new", 0) + len(state.items) * a
+    state.table.setdefault("u", None)
+    state.items += [a + 1]
+    return [x + 1 for x in state.items], "new" in state.table, len(state.table), state.items[-3]
+
+
+@case
+def rings(a, state):
+    for _ in range(5):
+        state.items.append(state.items[-1] + state.items[0])
+        state.items.pop(0)
+        state.ring.append(state.ring[-1] * 2)
+    del state.table["u"]
+    return list(state.ring)
+
+
+@case
+def other_containers(a, state):
+    lists, settings = collections.defaultdict(list), Settings(u=a)
+    lists[Scheme.UP].append(a * Scheme.DOWN.value)
+    settings.v = settings.u + 1
+    first, *rest = Pair(a, a + 1)._replace(u=a * 3)
+    return dict(lists), dict(settings), first, rest, collections.Counter("aab")["a"]
+
+
+@case
+def iterators(a, state):
+    pairs = [x * y for x, y in itertools.product(state.items, repeat=2)]
+    sums = list(itertools.accumulate(reversed(state.items)))
+    best = max(zip((1, 2), state.items, strict=True), key=operator.itemgetter(0))
+    return pairs, sums, best[1] + 0, sorted({3: a, 1: a}), min(a[0], a[1])
+
+
+@case
+def context_managers(a, state):
+    @contextlib.contextmanager
+    def doubled():
+        old, state.level = state.level, state.level * 2
+        try:
+            yield state.level + a
+        finally:
+            state.level = old
+
+    with doubled() as value, np.errstate(all="ignore"), contextlib.suppress(KeyError):
+        value += state.level
+        state.table["absent"]
+    return value
+
+
+@case
+def matching(a, state):
+    found = []
+    for subject in (Field(a), (a, 2), state.table, Fraction(1, 2), 3, a):
+        match subject:
+            case Field(values, gain=2.0):
+                found.append(values + 1)
+            case [x, n]:
+                found.append(x * n)
+            case {"u": u}:
+                found.append(u - 1)
+            case Fraction() | int(_):
+                found.append(a * float(subject))
+            case np.ndarray(ndim=1):
+                found.append(-subject)
+    return found
+
+
+@case
+def imports_and_text(a, state):
+    import numpy
+    from numpy.linalg import norm
+
+    made = numpy.zeros(3)
+    made[1:] = a[:-1]
+    return made, f"{a.shape!r:>6} {math.floor(norm(a * 0))} {Scheme.UP.name}", type(a) is np.ndarray
+
+
+@case
+def copies(a, state):
+    shallow, deep = copy.copy(Field(a * 2)), copy.deepcopy(state.items)
+    deep[0] += 1
+    return shallow.values + 1, deep, copy.deepcopy(a), a is state.items[0], a is not state.level
+
+
+@case
+def exceptions(a, state):
+    try:
+        try:
+            raise ValueError(a + 1)
+        finally:
+            a *= 2
+    except (KeyError, ValueError) as error:
+        return error.args[0] + a, 0 < a.ndim < 2 and not state.table.get("absent")
+
+
+def arguments(rng):
+    a, b, c = rng.integers(1, 9, (3, 3)).astype(float)
+    ring = collections.deque([c[0]], maxlen=2)
+    return a, types.SimpleNamespace(level=b + 1, items=[a, b], table={"u": c}, ring=ring)
+
+
+@pytest.mark.parametrize("function", CASES)
+def test_constructs(function):
+    assert_acts_like_numpy(function, arguments, calls=3)
+
+
+@pytest.mark.parametrize(
+    "mistake",
+    [
+        lambda a: undefined,  # noqa: F821
+        lambda a: Field(a).absent,
+        lambda a: Field(),
+        lambda a: {}[1, "x"],
+        lambda a: [a][1],
+        lambda a: a.ndim(),
+        lambda a: [*a.ndim],
+        lambda a: Base(a) + 1,
+        lambda a: math.absent,
+    ],
+)
+def test_errors_are_pythons(mistake):
+    with pytest.raises(Exception) as expected:
+        mistake(np.ones(2))
+    with pytest.raises(expected.type) as raised:
+        fusejit.fuse(mistake, backend="checker")(np.ones(2))
+    assert str(raised.value) == str(expected.value)
+
+
+def test_recursion_goes_as_deep_as_without_hooks():
+    def depth(a, n):
+        return depth(a, n - 1) if n else a + 1
+
+    assert fusejit.fuse(depth, backend="checker", strict=True)(np.ones(1), 400) == 2
+
+
+def test_all_of_a_large_module_can_be_given_hooks():
+    def nested(code):
+        yield code
+        for constant in code.co_consts:
+            if isinstance(constant, types.CodeType):
+                yield from nested(constant)
+
+    functions = [f for f in vars(dataclasses).values() if isinstance(f, types.FunctionType)]
+    for code in (code for function in functions for code in nested(function.__code__)):
+        lines = [{line for *_, line in each.co_lines()} for each in (code, instrumented(code))]
+        assert lines[0] == lines[1]
+
+
+def test_a_package_that_is_decorated_is_read_through_its_helpers(tmp_path, monkeypatch):
+    from fusejit.frontend.python import sites
+
+    (package := tmp_path / "installed_filters").mkdir()
+    (package / "_edges.py").write_text("import numpy\ndef padded(a): return numpy.pad(a, 1)")
+    (package / "__init__.py").write_text("from ._edges import *\ndef f(a): return padded(a) * 2")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sites, "_INSTALLED", (*sites._INSTALLED, str(tmp_path)))
+    import installed_filters
+
+    assert_acts_like_numpy(installed_filters.f, lambda rng: (rng.random(3),))
+    with pytest.raises(fusejit.NotFusible, match=r"installed_filters\.f"):
+        fusejit.fuse(lambda a: installed_filters.f(a), backend="checker", strict=True)(np.ones(3))
