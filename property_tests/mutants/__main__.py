@@ -16,7 +16,7 @@ import pytest
 from property_tests.mutants.faults import MUTANTS
 from property_tests.mutants.mutant import ROOT
 
-TESTS = ("indices", "boxes", "python", "schedules", "histories", "automatic", "any_primitives")
+TESTS = [path.stem[len("test_") :] for path in sorted(ROOT.glob("property_tests/test_*.py"))]
 
 
 def copy_project(folder):
@@ -26,10 +26,9 @@ def copy_project(folder):
         shutil.copy(ROOT / file, folder)
 
 
-def first_failure(folder, likeliest=()):
+def first_failure(folder, tests):
     """The test that fails in `folder` and its error, or None if all pass."""
-    names = dict.fromkeys([*likeliest, *(f"test_{name}.py" for name in TESTS)])
-    files = [f"property_tests/{name}" for name in names]
+    files = [f"property_tests/test_{name}.py" for name in dict.fromkeys(tests)]
     run = subprocess.run(
         [sys.executable, "-m", "pytest", "-xq", "--tb=no", "--hypothesis-profile=unshrunk", *files],
         cwd=folder,
@@ -47,11 +46,12 @@ def first_failure(folder, likeliest=()):
     return failure[1]
 
 
-def catches(mutant, text, folder):
+def catches(mutant, text, folder, is_quick):
     path, start = folder / mutant.path, time.monotonic()
     original = path.read_text()
     path.write_text(text)
-    failure = first_failure(folder, [MUTANTS[mutant]])
+    # The likeliest to fail come first, since one failure is enough.
+    failure = first_failure(folder, [*MUTANTS[mutant], *(() if is_quick else TESTS)])
     path.write_text(original)
     verdict = f"caught by {failure}" if failure else "SURVIVED"
     print(f"{mutant.name} ({time.monotonic() - start:.0f} s): {verdict}", flush=True)
@@ -62,7 +62,9 @@ def main():
     by_name = {mutant.name: mutant for mutant in MUTANTS}
     parser = argparse.ArgumentParser(prog="python -m property_tests.mutants", description=__doc__)
     parser.add_argument("names", nargs="*", help="only these, and no run without a fault first")
-    names = parser.parse_args().names
+    parser.add_argument("--quick", action="store_true", help="only each one's likeliest tests")
+    options = parser.parse_args()
+    names = options.names
     if unknown := set(names) - set(by_name):
         parser.error(f"no mutant {min(unknown)}. Choose from: {', '.join(by_name)}")
     sources = {by_name[name]: by_name[name].source() for name in names or by_name}
@@ -71,9 +73,11 @@ def main():
         copy_project(folder)
         if not names:
             print("Running the property tests without a fault.", flush=True)
-            if failure := first_failure(folder):
+            if failure := first_failure(folder, TESTS):
                 raise SystemExit(f"They fail as it is: {failure}")
-        caught = sum(catches(mutant, text, folder) for mutant, text in sources.items())
+        caught = sum(
+            catches(mutant, text, folder, options.quick) for mutant, text in sources.items()
+        )
     print(f"{caught} of {len(sources)} mutants were caught.")
     return int(caught < len(sources))
 

@@ -238,9 +238,9 @@ RUNTIME_AND_CACHES = [
 
 # Each group, with the property tests that are likeliest to catch it.
 GROUPS = [
-    (LOWERING, "test_schedules.py"),
-    (GRAPH, "test_python.py"),
-    (PLANNING, "test_schedules.py"),
-    (RUNTIME_AND_CACHES, "test_histories.py"),
+    (LOWERING, ("indices", "schedules")),
+    (GRAPH, ("python",)),
+    (PLANNING, ("schedules",)),
+    (RUNTIME_AND_CACHES, ("histories", "sizes")),
 ]
 MUTANTS = {mutant: tests for group, tests in GROUPS for mutant in group}
