@@ -14,11 +14,22 @@ import textwrap
 from dataclasses import dataclass, field, replace
 
 from property_tests.python_fuzzer.expressions import BRANCHES, CHOICES, LEAVES, WINDOWS
-from property_tests.python_fuzzer.statements import FAILURES, FEATURES, LOOPS, PROFILES, WEIGHTS
+from property_tests.python_fuzzer.statements import (
+    FAILURES,
+    FEATURES,
+    LOOPS,
+    PROFILES,
+    WEIGHTS,
+    WITHOUT_QUESTIONS,
+)
 
 _HOLE = re.compile(r"\$(\+?)([A-Za-z_]+)(\d?)")
 _ARRAYS = ("vec", "mat", "part")
 _MOST_NESTED_LOOPS = 2
+# Some scripts keep to single elements. Others never ask for a value, so that their loops roll and
+# their segments grow long.
+_WHOLE_ARRAYS = re.compile(r"\$(reduction|count|verdict)")
+_QUESTIONS = re.compile(r"\$(test|int|complex|IVEC\[)|math| or |^(min|max|float)\(")
 _STEMS = {
     "VEC": "w", "MAT": "m", "MASK": "mask", "NUM": "x", "INT": "h", "COMPLEX": "z", "INDEX": "i",
     "INNER": "j", "COUNTER": "t", "POSITION": "at", "LIST": "kept", "GRID": "g", "FUNCTION": "f",
@@ -76,7 +87,12 @@ class Drawer:
             if weights[column] and feature not in without
         }
         self._depth = rng.choice((1, 1, 2))
-        self._avoids_arrays = profile == "elements" and rng.random() < 0.8
+        self._avoided = None
+        if profile == "elements" and rng.random() < 0.8:
+            self._avoided = _WHOLE_ARRAYS
+        elif profile != "elements" and rng.random() < 0.3:
+            self._avoided = _QUESTIONS
+            self._weights = {f: w for f, w in self._weights.items() if f in WITHOUT_QUESTIONS}
         self._statements_left = rng.choice((4, 7, 10))
         self._serials = itertools.count(1)
         self._helpers = {kind: [] for kind in _HELPERS}
@@ -88,6 +104,8 @@ class Drawer:
         if self._has_globals:
             context.places = joined(context.places, GLOBALS)
         lines = [self.fill(line, context) for line in opening]
+        if self._rng.random() < 0.4:
+            lines.append(self.fill("$+VEC = $VEC * $float", context))
         if is_a_loop:
             lines += [self._statement(context) for _ in range(self._rng.choice((0, 0, 1)))]
             lines.append(self._statement(context, LOOPS))
@@ -172,9 +190,8 @@ class Drawer:
         odds = 0.12 if kind == "index" else 0.65
         is_leaf = context.depth >= self._depth or self._rng.random() > odds
         options = (LEAVES if is_leaf else BRANCHES)[kind]
-        if self._avoids_arrays:
-            whole = ("$reduction", "$count", "$verdict")
-            options = {text: weight for text, weight in options.items() if text not in whole}
+        if self._avoided:
+            options = {text: n for text, n in options.items() if not self._avoided.search(text)}
         shape = kind if kind in _ARRAYS else context.shape
         return self._one_of(options, replace(context, depth=context.depth + 1, shape=shape))
 

@@ -110,6 +110,10 @@ FEATURES = {
     "time loops": [
         "for $+COUNTER in range($trips):\n    $loop",
         "for _ in range($trips):\n    $loop",
+        "$+OTHER1 = $VEC1 * 2\nfor _ in range($trips):\n    $VEC1 $op $vec\n    $loop\n"
+        "$VEC $op $OTHER1",
+        "$+VEC1 = $VEC.copy()\nfor _ in range($trips):\n    $VEC $op $VEC1\n    $loop\n"
+        "    $VEC1[:] = $vec",
         "for $+COUNTER in range($trips):\n    $loop\nelse:\n    $statement",
     ],
     "index loops": [
@@ -225,6 +229,7 @@ FAILURES = {
     "$VEC[:] = $VEC[$ivec + 2]": 1,
 }
 
+WITHOUT_QUESTIONS = ("arrays", "slices", "masks", "aliases", "swaps", "restores", "time loops")
 LOOPS = ("time loops", "index loops", "iterators", "while")
 
 # The weights of the features in the profiles: any Python, loops over arrays, and element loops.
