@@ -151,10 +151,10 @@ GRAPH = [
         "True",
     ),
     Mutant(
-        "saved-value-is-read-after-a-loop-overwrites-it",
-        "graph/blocks.py",
-        "{w.array.memory for w in leaves([loop]) if isinstance(w, Write)}",
-        "set()",
+        "partial-write-kills-earlier-ones",
+        "graph/liveness.py",
+        "bool(parts)",
+        "False",
     ),
     Mutant(
         "deferred-value-reads-newer-memory",
