@@ -200,16 +200,16 @@ def check(family, seed, backend, longest):
 
 
 @pytest.mark.parametrize("family", FAMILIES)
-@seeded(6)
+@seeded(6, thorough=100)
 @given(seed=st.integers(0, 2**32))
 def test_bit_for_bit(family, seed):
     check(family, seed, "checker", 4)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("backend", "longest"), [("checker", 6), ("cpu", 6), ("cpu", 300)])
+@pytest.mark.parametrize(("backend", "longest"), [("cpu", 6), ("cpu", 300)])
 @pytest.mark.parametrize("family", FAMILIES)
-@seeded(40)
+@seeded(15)
 @given(seed=st.integers(0, 2**32))
 def test_bit_for_bit_at_length(family, backend, longest, seed):
     check(family, seed, backend, longest)

@@ -44,7 +44,8 @@ class Flags:
         self.f_contiguous = self.fortran = view.form.is_f_contiguous
         self.fnc = self.f_contiguous and not self.c_contiguous
         self.forc = self.f_contiguous or self.c_contiguous
-        self.aligned = _is_aligned(view) if array._real is None else array._real.flags.aligned
+        real = array._real
+        self.aligned = real.flags.aligned if isinstance(real, np.ndarray) else _is_aligned(view)
         self.writebackifcopy = False
 
     @property

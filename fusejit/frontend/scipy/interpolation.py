@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from fusejit.frontend.numpy.array import Recorded, Unrecordable
+from fusejit.frontend.numpy.array import Recorded, Unrecordable, view_of
 from fusejit.frontend.numpy.functions.operands import assign
 from fusejit.frontend.numpy.library import constant_array
 from fusejit.frontend.scipy.edges import (
@@ -86,6 +86,8 @@ def _resample(
     real_dtype(array)
     if not (array.size and output.size) or array.ndim > _HIGHEST_RANK:
         raise Unrecordable("there is no kernel for an empty array, or for so many axes")
+    if view_of(session, array).buffer.is_remote:
+        raise Unrecordable("the places may lie in any chunk")
 
     def recorded(value: Any) -> Any:
         return constant_array(session, value) if type(value) is np.ndarray else value

@@ -24,7 +24,6 @@ from fusejit.frontend.numpy.functions.operands import (
     copy_of,
     is_recorded,
     kernel_dtype,
-    leave_constants,
     python_value,
     writable,
 )
@@ -147,7 +146,6 @@ def _run(function: Any, session: Session, *args: Any, **kwargs: Any) -> Any:
         arguments[name] = (as_array if is_data else python_value)(session, value)
     if not arguments["input"].ndim:
         raise Unrecordable("there is no kernel for a filter of no axes")
-    leave_constants(session, *filter(is_recorded, arguments.values()))
     if function.__name__ in _RESAMPLING:
         interpolation.require_low_order(arguments.get("order", 3))
     if "iterations" in arguments:

@@ -20,7 +20,6 @@ from fusejit.frontend.numpy.functions.neighbours import (
 from fusejit.frontend.numpy.functions.operands import (
     as_array,
     kernel_dtype,
-    leave_constants,
     python_value,
 )
 from fusejit.frontend.numpy.functions.padding import extended
@@ -49,7 +48,6 @@ def _filtered(
         raise Unrecordable(UNUSUAL_ARGUMENTS)
     if max(window) > WIDEST_WINDOW or any(map(np.greater, window, image.shape)):
         raise Unrecordable("there is no kernel for so wide a filter")
-    leave_constants(session, image, weights)
     margins = [{"valid": 0, "same": n - 1, "full": 2 * n - 2}[mode] for n in window]
     before = [(both + is_convolution) // 2 for both in margins]
     room = tuple(extent + both for extent, both in zip(image.shape, margins, strict=True))

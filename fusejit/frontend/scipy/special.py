@@ -16,7 +16,6 @@ from fusejit.frontend.numpy.functions.operands import (
     as_array,
     deliver,
     is_number,
-    leave_constants,
     readable,
 )
 from fusejit.frontend.tape.forms import common_order, dense
@@ -135,8 +134,6 @@ def _call(ufunc: Any, session: Session, *args: Any, out: Any = None) -> Any:
     dtype = ufunc(*models).dtype
     if dtype.kind != "f" or (out is not None and out.dtype.kind != "f"):
         raise Unrecordable(UNUSUAL_ARGUMENTS)
-    if out is None:
-        leave_constants(session, *arrays)
     working = np.float64 if is_widened else dtype
     result = formula(dtype, *(array.astype(working, copy=False) for array in arrays))
     result = result.astype(dtype, copy=False)
@@ -151,7 +148,6 @@ def _floats(session: Session, x: Any) -> Any:
     x = as_array(session, x)
     if x.dtype.char not in "fd" or not (x.size and x.ndim):
         raise Unrecordable(UNUSUAL_ARGUMENTS)
-    leave_constants(session, x)
     return x
 
 

@@ -4,7 +4,6 @@ One of these takes the place of several ufuncs for each neighbour, which keeps a
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import reduce
 from typing import Any
 
@@ -12,6 +11,7 @@ import numpy as np
 
 from fusejit.frontend.tape.forms import Shape
 from fusejit.frontend.tape.operations import At, Definition, Operation, Reader
+from fusejit.immutable import immutable
 from fusejit.ir.expr import BOOL, Apply, Expr
 
 # Applies the NumPy function of some name, to arrays or to expressions.
@@ -19,7 +19,7 @@ Applier = Callable[..., Any]
 Taps = tuple[tuple[int, ...], ...]
 
 
-@dataclass(frozen=True, eq=False)
+@immutable(eq=False)
 class Stencil(Operation):
     """`target[i]` combines `source[i + tap]` for each tap. The other operands are scalars.
 
@@ -52,7 +52,7 @@ def _expression(name: str, *args: Expr) -> Expr:
     return Apply(name, args, BOOL if name == "less" else args[-1].dtype)
 
 
-@dataclass(frozen=True, eq=False)
+@immutable(eq=False)
 class WeightedSum(Stencil):
     """The sum of each tap times its scalar, in order.
 
@@ -73,7 +73,7 @@ class WeightedSum(Stencil):
         return total
 
 
-@dataclass(frozen=True, eq=False)
+@immutable(eq=False)
 class Fold(Stencil):
     """The taps joined in order: by a ufunc, or as the "least" or the "greatest"."""
 
@@ -92,7 +92,7 @@ def _joined(apply: Applier, join: str, a: Any, b: Any) -> Any:
     return apply(join, a, b)
 
 
-@dataclass(frozen=True, eq=False)
+@immutable(eq=False)
 class Rank(Stencil):
     """The value that sorting the taps puts at `rank`, found by a network of comparisons."""
 
@@ -102,8 +102,7 @@ class Rank(Stencil):
         wires = list(values)
         for low, high in _comparisons_for(self.rank, len(wires)):
             a, b = wires[low], wires[high]
-            wires[low] = _joined(apply, "least", a, b)
-            wires[high] = _joined(apply, "greatest", b, a)
+            wires[low], wires[high] = apply("minimum", a, b), apply("maximum", a, b)
         return wires[self.rank]
 
 
