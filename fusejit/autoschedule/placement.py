@@ -235,10 +235,7 @@ class _Placer:
         root = kernel.fusion.root
         if not (can_share_loops(profile, root.profile) and self._has_room(kernel, profile.nodes)):
             return False
-        if (
-            kernel not in demands
-            and max(len(profile.loads), len(root.profile.loads)) >= _WIDE_STENCIL
-        ):
+        if kernel not in demands and any(map(self._is_wide, (profile, root.profile))):
             return False
         if kernel in demands and (
             profile.has_long_reduction or list(demands[kernel].places) != [(root, root.point)]
@@ -246,6 +243,13 @@ class _Placer:
             return False
         later = (reader for reader in demands if reader is not kernel)
         return kernel not in post_order(later, lambda reader: reader.needed_by)
+
+    def _is_wide(self, profile: Profile) -> bool:
+        sources = map(self._profiles.__getitem__, profile.stage.producers)
+        parts = (profile, *(source for source in sources if source.is_private))
+        return any(
+            len(part.loads) >= _WIDE_STENCIL and len(part.stage.sources) == 1 for part in parts
+        )
 
     def _kernel_of(self, stage: StageState) -> _Kernel:
         if stage not in self._kernels:
