@@ -248,6 +248,25 @@ def _lookup(c: Context, x: Value) -> str:
     return f"{x}[({positions} != 1) * {c.choose.among((-1, len(x.array) // 2))}]"
 
 
+def _scan(c: Context, x: Value) -> str:
+    return f"{x}.cumsum({c.axis(x)})"
+
+
+def _histogram(c: Context, x: Value) -> str:
+    if not x.array.size or x.kind == "c":
+        return _pointwise(c, x)
+    weights = f"{x}.ravel()" if _sums_exactly(x) else "None"
+    index = f"(({x} > 2) + 2 * ({moved(c, x)} > 4)).ravel()"
+    return f"np.bincount({index}, {weights}, {c.choose.among((4, 9))})"
+
+
+def _contraction(c: Context, x: Value) -> str:
+    if not _sums_exactly(x):
+        return _pointwise(c, x)
+    axis = c.axis(x)
+    return f"np.tensordot({x}, np.arange({x.shape[axis]}) % 3 > 0, ({axis}, 0))"
+
+
 # How to draw each kind of expression of an array with axes, and how often.
 EXPRESSIONS: dict[Callable[[Context, Value], str], int] = {
     _pointwise: 2,
@@ -268,4 +287,7 @@ EXPRESSIONS: dict[Callable[[Context, Value], str], int] = {
     _reduction: 4,
     _normalisation: 3,
     _lookup: 1,
+    _scan: 1,
+    _histogram: 1,
+    _contraction: 1,
 }
