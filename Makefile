@@ -20,8 +20,8 @@ demo: $(VENV)/.has-examples
 demo: export DEMO_IMAGE := $(value IMAGE)
 unexport IMAGE
 
-# Run the six solvers, and save their pictures in output/.
-SOLVERS := cavity_flow lattice_boltzmann gray_scott fdtd euler denoise
+# Run the solvers and the image pipeline, and save their pictures in output/.
+SOLVERS := cavity_flow lattice_boltzmann gray_scott fdtd euler denoise two_stream coins
 examples: $(VENV)/.has-examples
 	for solver in $(SOLVERS); do $(BIN)/python examples/$$solver.py || exit; done
 

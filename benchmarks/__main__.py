@@ -11,9 +11,10 @@ from pathlib import Path
 from benchmarks import report, saving
 from benchmarks.options import Options
 from benchmarks.programs import CORE, FURTHER
+from benchmarks.programs.library import LIBRARY, SKIMAGE
 from benchmarks.programs.solvers import SMALL_GRIDS, SOLVERS
 from benchmarks.programs.unhelped import UNHELPED
-from benchmarks.sections import chunked, latency, scaling, throughput, whole_programs
+from benchmarks.sections import chunked, functions, latency, scaling, throughput, whole_programs
 
 PEERS = ("jax", "torch", "halide")
 MALLOCS = ("default", "tuned")
@@ -35,6 +36,9 @@ SPEED_SECTIONS = {
     "solvers": of_problems("Solvers", SOLVERS),
     "small-grids": of_problems("Long time loops on small grids", SMALL_GRIDS),
     "unhelped": of_problems("Programs that fusion cannot help", UNHELPED),
+    "library": of_problems("Filters, contractions, scans and scatters", LIBRARY),
+    "skimage": of_problems("scikit-image, unmodified", SKIMAGE),
+    "functions": Section(functions.table, functions.CALLS),
 }
 SECTIONS = SPEED_SECTIONS | {
     "warm-call": Section(latency.warm_call),

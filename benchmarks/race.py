@@ -14,7 +14,7 @@ ROUNDS = 7
 FEWEST_ROUNDS = 3  # for a contender that has used up its patience
 PATIENCE_SECONDS = 1.0
 TURN_SECONDS = 0.04
-OPTIONAL_PACKAGES = ("jax", "torch", "halide", "cupy", "dask")
+OPTIONAL_PACKAGES = ("jax", "torch", "halide", "cupy", "dask", "cv2")
 
 
 class Absent(StrEnum):

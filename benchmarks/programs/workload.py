@@ -1,7 +1,7 @@
 """A NumPy function together with the arguments to run it on."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
@@ -60,6 +60,7 @@ class Problem:
     make: Callable[..., tuple[Any, ...]]
     toy: tuple[Any, ...]
     cpu: tuple[Any, ...]
+    options: dict[str, Any] = field(default_factory=dict)  # keyword arguments
 
     def inputs(self, size: Literal["toy", "cpu"]) -> tuple[Any, ...]:
         """Fresh arguments, with the same values on every call."""

@@ -1,6 +1,7 @@
 """Whole programs under a bare `@fuse`, beside their undecorated selves."""
 
 import copy
+from functools import partial
 
 import fusejit
 from benchmarks.options import Options
@@ -28,7 +29,7 @@ def table(title: str, problems: dict[str, Problem], options: Options) -> Table:
 def _measure(problem: Problem, size) -> tuple[Times, float]:
     inputs = problem.inputs(size)
     plain, fused = (
-        Contender(with_effects(function), lambda: copy.deepcopy(inputs))
+        Contender(with_effects(partial(function, **problem.options)), lambda: copy.deepcopy(inputs))
         for function in (problem.function, fusejit.fuse(problem.function))
     )
     first_call = 0.0
