@@ -1,6 +1,8 @@
 """A program apart from the values of its sizes: what the plans for its many shapes share."""
 
 import dataclasses
+import io
+import pickle
 from collections.abc import Sequence
 from functools import cache
 from operator import attrgetter
@@ -77,6 +79,27 @@ class Structure:
             copies[id(node)] = _sorted_index(*fields) if kind is Index else kind(*fields)
         program: Program = copies[id(self._nodes[-1])]
         return program
+
+    def packed(self) -> bytes:
+        """For `unpack` in another process. Operands come first, so that nothing recurses far."""
+        stream = io.BytesIO()
+        _NodePickler(stream).dump(self._nodes)
+        return stream.getvalue()
+
+
+def unpack(data: bytes) -> Program:
+    """The very structure that was packed, fit only to be copied by `program_with`."""
+    program: Program = pickle.loads(data)[-1]
+    return program
+
+
+class _NodePickler(pickle.Pickler):
+    """Sends each node as a call of its constructor, so that it is interned where it arrives."""
+
+    def reducer_override(self, node: Any) -> Any:
+        if not dataclasses.is_dataclass(type(node)):
+            return NotImplemented
+        return type(node), tuple([getattr(node, field.name) for field in dataclasses.fields(node)])
 
 
 def _sorted_index(terms: Sequence[tuple[Monomial, int]], constant: int) -> Index:

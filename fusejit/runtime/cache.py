@@ -25,6 +25,7 @@ _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 # For each folder, how much more this process may write before it measures the folder again.
 _allowances: dict[Path, int] = {}
+_withheld: list[tuple[str, bytes]] | None = None
 
 
 def folder() -> Path:
@@ -34,15 +35,25 @@ def folder() -> Path:
 
 
 def load(key: str) -> bytes | None:
-    installation = _installation()
-    return None if installation is None else _read(_path(installation + key))
+    prefix = installation()
+    return None if prefix is None else _read(_path(prefix + key))
 
 
 def store(key: str, data: bytes) -> None:
-    installation = _installation()
+    if _withheld is not None:
+        _withheld.append((key, data))
+        return
+    prefix = installation()
     with suppress(OSError):
-        if installation is not None and not _was_edited(len(sys.modules)):
-            _write(_path(installation + key), data)
+        if prefix is not None and not _was_edited(len(sys.modules)):
+            _write(_path(prefix + key), data)
+
+
+def withhold() -> list[tuple[str, bytes]]:
+    """From now on this process writes nothing, and its entries go in the list that is returned."""
+    global _withheld
+    _withheld = []
+    return _withheld
 
 
 @lru_cache(maxsize=1)
@@ -52,7 +63,7 @@ def _was_edited(modules: int) -> bool:
 
 
 @cache
-def _installation() -> str | None:
+def installation() -> str | None:
     """None where this process may be running other code than the files now hold."""
     try:
         sources = Sources()
@@ -61,7 +72,7 @@ def _installation() -> str | None:
         shortcut = _path(sources.stamp())
         if (digest := _read(shortcut)) is None:
             digest = sources.digest()
-            if sources.stamp_is_reliable:
+            if sources.stamp_is_reliable and _withheld is None:
                 _write(shortcut, digest)
     except OSError:
         return None

@@ -28,7 +28,7 @@ def folder(tmp_path, monkeypatch):
 
 
 def path_of(key):
-    return cache._path(cache._installation() + key)
+    return cache._path(cache.installation() + key)
 
 
 def compiles_after_a_restart():
@@ -118,7 +118,7 @@ def test_a_full_disk_leaves_nothing_behind(folder):
 
 def test_an_upgrade_compiles_again(folder, monkeypatch):
     assert [compiles_after_a_restart(), compiles_after_a_restart()] == [1, 0]
-    monkeypatch.setattr(cache, "_installation", lambda: "another fusejit")
+    monkeypatch.setattr(cache, "installation", lambda: "another fusejit")
     assert compiles_after_a_restart() == 1
     monkeypatch.setattr(llvmlite, "__version__", "another")
     monkeypatch.setattr(machine, "machine_key", machine.machine_key.__wrapped__)
@@ -130,7 +130,7 @@ def test_every_edit_of_the_source_is_seen(folder, tmp_path, monkeypatch):
     source.parent.mkdir(parents=True)
     monkeypatch.setattr(installation, "_PACKAGE", str(tmp_path / "package"))
     monkeypatch.setattr(installation, "_TICK", 0)
-    monkeypatch.setattr(cache, "_installation", cache._installation.__wrapped__)
+    monkeypatch.setattr(cache, "installation", cache.installation.__wrapped__)
 
     monkeypatch.setattr(cache, "_was_edited", cache._was_edited.__wrapped__)
 

@@ -95,7 +95,7 @@ def test_a_damaged_or_outdated_plan_is_made_again(derived, tmp_path, monkeypatch
     for entry in tmp_path.iterdir():
         entry.write_bytes(entry.read_bytes()[:-9])
     assert [plans_after_a_restart(), plans_after_a_restart()] == [1, 0]
-    monkeypatch.setattr(cache, "_installation", lambda: "another fusejit")
+    monkeypatch.setattr(cache, "installation", lambda: "another fusejit")
     assert plans_after_a_restart() == 1
 
 

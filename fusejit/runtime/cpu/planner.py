@@ -3,22 +3,32 @@
 A plan that is found is the very one that planning would make, so no result depends on the caches.
 """
 
+from __future__ import annotations
+
 import os
 import pickle
+from collections.abc import Sequence
 from functools import lru_cache
 from hashlib import sha256
+from typing import TYPE_CHECKING, NamedTuple
 
 from fusejit.codegen import machine
 from fusejit.forking import compiler_lock
-from fusejit.graph.structure import Structure
+from fusejit.graph.structure import Structure, unpack
 from fusejit.graph.symbols import with_symbols
 from fusejit.ir.guarded import Derivation, Template
 from fusejit.ir.program import Program
 from fusejit.runtime import cache
 from fusejit.runtime.cpu.plan import CpuPlan
 
+if TYPE_CHECKING:
+    from fusejit.runtime.cpu.background import Task
+
 # For each structure. The latest are kept.
 MOST_TEMPLATES = 32
+# A structure's text is a measure of the time that planning it takes. One more process is started
+# for as much as would take twice as long as its start.
+_TEXT_PER_PLAN, _TEXT_PER_PROCESS = 2_000, 30_000
 
 # The scheduler of strips asks for this too.
 _CORES = os.cpu_count()
@@ -26,21 +36,120 @@ _CORES = os.cpu_count()
 
 def plan_for(program: Program, fastmath: bool = False, in_loop: bool = False) -> CpuPlan:
     """The automatic schedule's plan. `in_loop` is as for `compile_plan`."""
-    structure = Structure(with_symbols(program))
-    digest = sha256(structure.text.encode(errors="surrogatepass")).hexdigest()
-    key = f"plan {digest} fastmath={fastmath} cores={_CORES} {machine.machine_key()}"
+    return Order([program], fastmath, in_loop).wait()[0]
+
+
+class Order:
+    """The plans of some programs. Making one only looks in the caches.
+
+    `start` has the missing ones made in the background, and `wait` gives them all.
+    """
+
+    def __init__(self, programs: Sequence[Program], fastmath: bool, in_loop: bool = False) -> None:
+        self._fastmath, self._in_loop = fastmath, in_loop
+        self._items = [_Item.of(program, fastmath) for program in programs]
+        self._plans = [item.find() for item in self._items]
+        # By key: programs that differ only in their sizes go together, since one plan may do.
+        self._tasks: dict[str, Task] | None = None
+
+    @property
+    def is_cached(self) -> bool:
+        return None not in self._plans
+
+    def start(self) -> bool:
+        """Returns whether the work is in hand. If not, `wait` will do all of it."""
+        self._submit(1)
+        return self.is_cached or any(t.is_pending or t.reply for t in (self._tasks or {}).values())
+
+    def is_ready(self) -> bool:
+        """Whether other processes have done all that they will. It costs about a microsecond."""
+        if self._tasks is None:
+            return self.is_cached
+        return not any(task.is_pending for task in self._tasks.values())
+
+    def wait(self) -> list[CpuPlan]:
+        """This process takes its share of what is left, and whatever another has failed at."""
+        self._submit(0)
+        tasks, missing = self._tasks or {}, self._missing()
+        for key, task in tasks.items():
+            if task.withdraw():
+                for item in missing.get(key, ()):
+                    item.plan(self._fastmath)
+        for key, task in tasks.items():
+            for template in task.result() or ():
+                _keep(key, template)
+        self._tasks = {}
+        pairs = zip(self._items, self._plans, strict=True)
+        plans = [plan or item.plan(self._fastmath) for item, plan in pairs]
+        self._plans = [*plans]
+        return [plan._replace(in_loop=self._in_loop) for plan in plans]
+
+    def _missing(self) -> dict[str, list[_Item]]:
+        """The longest first, so that no process is left with a long one at the end."""
+        items = [item for item, plan in zip(self._items, self._plans, strict=True) if not plan]
+        missing: dict[str, list[_Item]] = {}
+        for item in sorted(items, key=lambda item: -len(item.structure.text)):
+            missing.setdefault(item.key, []).append(item)
+        return missing
+
+    def _submit(self, least_processes: int) -> None:
+        missing = self._missing()
+        length = sum(len(items[0].structure.text) + _TEXT_PER_PLAN for items in missing.values())
+        processes = max(least_processes, min(len(missing) - 1, length // _TEXT_PER_PROCESS))
+        if self._tasks is not None or not missing or not processes:
+            return
+        from fusejit.runtime.cpu import background
+
+        self._tasks = {}
+        for key, items in missing.items() if background.spare_cores() else ():
+            packed = [item.structure.packed() for item in items]
+            self._tasks[key] = background.Task(_templates_for, key, packed, self._fastmath)
+        background.submit(list(self._tasks.values()), processes)
+
+
+class _Item(NamedTuple):
+    program: Program
+    structure: Structure
+    key: str
+
+    @staticmethod
+    def of(program: Program, fastmath: bool) -> _Item:
+        structure = Structure(with_symbols(program))
+        digest = sha256(structure.text.encode(errors="surrogatepass")).hexdigest()
+        key = f"plan {digest} fastmath={fastmath} cores={_CORES} {machine.machine_key()}"
+        return _Item(program, structure, key)
+
+    def find(self) -> CpuPlan | None:
+        templates = () if os.environ.get("FUSEJIT_IR") == "print" else _templates(self.key)[:]
+        return next(filter(None, (t.result_for(self.structure.sizes) for t in templates)), None)
+
+    def plan(self, fastmath: bool) -> CpuPlan:
+        with compiler_lock:
+            if (plan := self.find()) is None:
+                _keep(self.key, template := _derive(self.program, self.structure, fastmath))
+                plan = template.result_for(self.structure.sizes)
+        assert isinstance(plan, CpuPlan)
+        return plan
+
+
+def _templates_for(key: str, packed: Sequence[bytes], fastmath: bool) -> list[Template]:
+    """In a compiler process: templates that between them serve some programs of one key."""
+    items = [_Item(program, Structure(program), key) for program in map(unpack, packed)]
+    serving: list[Template] = []
+    for item in items:
+        item.plan(fastmath)
+        found = next(t for t in (*serving, *_templates(key)) if t.result_for(item.structure.sizes))
+        serving += [] if found in serving else [found]
+    return serving
+
+
+def _keep(key: str, template: Template) -> None:
     with compiler_lock:
         templates = _templates(key)
-        for template in templates if os.environ.get("FUSEJIT_IR") != "print" else ():
-            if plan := template.result_for(structure.sizes):
-                break
-        else:
-            templates.insert(0, _derive(program, structure, fastmath))
+        if template not in templates:
+            templates.insert(0, template)
             del templates[MOST_TEMPLATES:]
             cache.store(key, pickle.dumps(templates))
-            plan = templates[0].result_for(structure.sizes)
-    assert isinstance(plan, CpuPlan)
-    return plan._replace(in_loop=in_loop)
 
 
 @lru_cache(maxsize=256)
