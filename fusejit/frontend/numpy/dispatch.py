@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib
 import sys
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from functools import partial
+from functools import partial, wraps
 from types import FrameType, FunctionType
 from typing import Any, TypeVar
 
@@ -29,6 +29,12 @@ HANDLERS: dict[object, Function] = {}
 CREATORS: set[object] = set()
 
 _UNREGISTERED = {"scipy.ndimage", "scipy.signal", "scipy.special"}
+# These handlers may round otherwise than the library does, even where each operation is exact.
+_OWN_FORMULAS = (
+    "fusejit.frontend.scipy",
+    "fusejit.frontend.numpy.functions.convolutions",
+    "fusejit.frontend.numpy.functions.sampling",
+)
 
 _REFUSALS = (Unrecordable, AttributeError, TypeError, ValueError, IndexError, OverflowError)
 NO_KERNEL = "there is no kernel for it"
@@ -39,12 +45,23 @@ def records(*functions: object, creates: bool = False) -> Callable[[Handler], Ha
     """Register a handler for NumPy functions, operators and methods of `np.ndarray`."""
 
     def register(handler: Handler) -> Handler:
-        HANDLERS.update(dict.fromkeys(functions, handler))
+        is_inexact = getattr(handler, "func", handler).__module__.startswith(_OWN_FORMULAS)
+        HANDLERS.update(dict.fromkeys(functions, _inexact(handler) if is_inexact else handler))
         if creates:
             CREATORS.update(functions)
         return handler
 
     return register
+
+
+def _inexact(handler: Function) -> Function:
+    @wraps(handler)
+    def noting(session: Session, /, *args: Any, **kwargs: Any) -> Any:
+        result = handler(session, *args, **kwargs)
+        session.follows_numpy = False
+        return result
+
+    return noting
 
 
 def handler_of(function: Any) -> Function | None:

@@ -65,6 +65,8 @@ class Session:
         self.streak = 0
         # Counts the chances that Python has had to write storage behind the tape's back.
         self.exposures = 0
+        # Whether the operations on the tape are the ones that the plain function would do.
+        self.follows_numpy = True
         self.gave_up = self.failed = self.finished = False
         # Real arrays that were there before the call, and their views once they have been used.
         self.given: dict[int, tuple[Any, str]] = {}
