@@ -38,7 +38,6 @@ def relax_pressure(p, source, h):
         p[-1, :] = 0
 
 
-@fusejit.fuse
 def advance(u, v, p, steps):
     h = 1 / (len(u) - 1)
     dt = min(0.2 * h**2 / VISCOSITY, VISCOSITY / LID_SPEED**2)
@@ -60,6 +59,7 @@ def initial_state(size):
     return u, v, p
 
 
+@fusejit.fuse
 def main(size=129, frames=50, steps=100, picture=Path("output/cavity_flow.png")):
     u, v, p = initial_state(size)
     for _ in trange(frames, desc="cavity flow"):

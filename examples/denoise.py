@@ -25,7 +25,6 @@ def divergence(px, py):
     return div
 
 
-@fusejit.fuse
 def denoise(noisy, weight, tolerance):
     """Iterate until no pixel moves by more than `tolerance`; return the image and the count."""
     px, py = np.zeros_like(noisy), np.zeros_like(noisy)
@@ -46,6 +45,7 @@ def noisy_photograph(size):
     return clean + 0.1 * np.random.default_rng(0).standard_normal(clean.shape, np.float32)
 
 
+@fusejit.fuse
 def main(size=512, tolerance=2e-4, picture=Path("output/denoise.png")):
     noisy = noisy_photograph(size)
     smooth, iterations = denoise(noisy, 0.1, tolerance)

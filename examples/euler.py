@@ -65,7 +65,6 @@ def net_outflow(fields, slopes, axis):
     return [flux - np.roll(flux, 1, axis) for flux in fluxes]
 
 
-@fusejit.fuse
 def advance(state, steps):
     """Update mass, momenta and energy in place, and return the time that passed."""
     dx = 1 / len(state[0])
@@ -90,6 +89,7 @@ def initial_state(size):
     return list(conserved(1.0 + band, band - 0.5, vy, np.full(x.shape, 2.5)))
 
 
+@fusejit.fuse
 def main(size=256, frames=50, steps=50, picture=Path("output/euler.png")):
     state = initial_state(size)
     time = sum(advance(state, steps) for _ in trange(frames, desc="Euler"))

@@ -38,7 +38,6 @@ class Simulation:
         self.ez[1:-1, 1:-1] += COURANT * curl / self.permittivity[1:-1, 1:-1]
         self.ez *= self.damping
 
-    @fusejit.fuse
     def advance(self, steps):
         for _ in range(steps):
             self.update_magnetic_field()
@@ -48,6 +47,7 @@ class Simulation:
             self.ez[:, self.source_column] += drive * self.source_profile
 
 
+@fusejit.fuse
 def main(size=600, frames=20, steps=100, picture=Path("output/fdtd.png")):
     simulation = Simulation(size)
     for _ in trange(frames, desc="FDTD"):

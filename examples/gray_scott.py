@@ -17,7 +17,6 @@ def laplacian(field):
     return padded[:-2, 1:-1] + padded[2:, 1:-1] + padded[1:-1, :-2] + padded[1:-1, 2:] - 4 * field
 
 
-@fusejit.fuse
 def advance(u, v, steps):
     for _ in range(steps):
         reaction = u * v * v
@@ -34,6 +33,7 @@ def initial_state(size):
     return u, v
 
 
+@fusejit.fuse
 def main(size=512, frames=50, steps=200, picture=Path("output/gray_scott.png")):
     u, v = initial_state(size)
     for _ in trange(frames, desc="Gray-Scott"):

@@ -31,7 +31,6 @@ def equilibrium(density, ux, uy):
     return feq
 
 
-@fusejit.fuse
 def advance(f, inflow, solid, steps):
     for _ in range(steps):
         f[:, :, 0] = inflow
@@ -54,6 +53,7 @@ def initial_state(size):
     return f, f[:, :, 0].copy(), solid
 
 
+@fusejit.fuse
 def main(size=160, frames=100, steps=100, picture=Path("output/lattice_boltzmann.png")):
     f, inflow, solid = initial_state(size)
     for _ in trange(frames, desc="lattice Boltzmann"):

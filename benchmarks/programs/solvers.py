@@ -1,7 +1,5 @@
 """Whole solvers: the six examples, other ordinary ones, and long loops on small grids."""
 
-import inspect
-
 import numpy as np
 
 from benchmarks.programs.workload import Problem, by_name, on_random_field
@@ -102,12 +100,12 @@ def plucked_string(u, steps):
 
 
 def example(module, toy, cpu):
-    """An example's `advance`, without its decorator. Each size is (the grid's size, steps)."""
+    """An example's `advance`. Each size is (the grid's size, steps)."""
 
     def make(size, steps):
         return (*module.initial_state(size), steps)
 
-    return Problem(module.__name__.split(".")[-1], inspect.unwrap(module.advance), make, toy, cpu)
+    return Problem(module.__name__.split(".")[-1], module.advance, make, toy, cpu)
 
 
 EXAMPLES = by_name(
@@ -116,21 +114,21 @@ EXAMPLES = by_name(
     example(gray_scott, toy=(19, 8), cpu=(512, 60)),
     Problem(
         "fdtd",
-        inspect.unwrap(fdtd.Simulation.advance),
+        fdtd.Simulation.advance,
         lambda size, steps: (fdtd.Simulation(size), steps),
         toy=(19, 8),
         cpu=(600, 100),
     ),
     Problem(
         "euler",
-        inspect.unwrap(euler.advance),
+        euler.advance,
         lambda size, steps: (euler.initial_state(size), steps),
         toy=(10, 2),
         cpu=(256, 20),
     ),
     Problem(
         "denoise",
-        inspect.unwrap(denoise.denoise),
+        denoise.denoise,
         lambda size, tolerance: (denoise.noisy_photograph(size), 0.1, tolerance),
         toy=(19, 5e-3),
         cpu=(512, 4e-4),

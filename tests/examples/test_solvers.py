@@ -42,21 +42,24 @@ def test_solver_agrees_at_full_size(name):
     check(*(with_effects(f)(*problem.inputs("cpu")) for f in (fused, problem.function)))
 
 
-def assert_draws_a_picture(name, folder, **settings):
-    picture = folder / "pictures" / f"{name}.png"
-    importlib.import_module(f"examples.{name}").main(picture=picture, **settings)
-    with Image.open(picture) as image:
+def assert_draws_numpys_picture(name, folder, **settings):
+    main = importlib.import_module(f"examples.{name}").main
+    fused, plain = folder / "pictures" / "fused.png", folder / "plain.png"
+    main(picture=fused, **settings)
+    main.__wrapped__(picture=plain, **settings)
+    with Image.open(fused) as image, Image.open(plain) as expected:
         assert len(np.unique(image.convert("L"))) > 10
+        np.testing.assert_array_equal(image, expected)
 
 
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_example_draws_a_picture(name, tmp_path):
     size, parameter = EXAMPLES[name].toy
     length = {"tolerance": parameter} if name == "denoise" else {"frames": 3, "steps": parameter}
-    assert_draws_a_picture(name, tmp_path, size=size, **length)
+    assert_draws_numpys_picture(name, tmp_path, size=size, **length)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_example_draws_its_full_size_picture(name, tmp_path):
-    assert_draws_a_picture(name, tmp_path)
+    assert_draws_numpys_picture(name, tmp_path)
