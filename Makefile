@@ -12,7 +12,7 @@ PYENV_ROOT ?= $(HOME)/.pyenv
 export PATH := $(PATH)$(subst $() :,:,$(addprefix :,$(wildcard $(PYENV_ROOT)/versions/3.*/bin)))
 
 .PHONY: demo examples test test-slow test-simulator test-newest lint format
-.PHONY: bench audit fuzz fuzz-python mutants gpu-check gpu-bench
+.PHONY: bench promise audit fuzz fuzz-python mutants gpu-check gpu-bench
 
 # Find the corners in a photograph: make demo [IMAGE=path]
 demo: $(VENV)/.has-examples
@@ -56,6 +56,10 @@ format: $(VENV)/.has-dev
 
 bench: $(VENV)/.has-bench
 	$(BIN)/python -m benchmarks $(ARGS)
+
+# Fail if the decorator makes any whole program slower than it promises.
+promise: $(VENV)/.has-examples
+	$(BIN)/python -m benchmarks.whole --promise $(ARGS)
 
 audit: $(VENV)/.has-dev
 	$(BIN)/python -m benchmarks.audit $(ARGS)

@@ -14,7 +14,16 @@ from benchmarks.programs import CORE, FURTHER
 from benchmarks.programs.library import LIBRARY, SKIMAGE
 from benchmarks.programs.solvers import SMALL_GRIDS, SOLVERS
 from benchmarks.programs.unhelped import UNHELPED
-from benchmarks.sections import chunked, functions, latency, scaling, throughput, whole_programs
+from benchmarks.sections import (
+    chunked,
+    functions,
+    latency,
+    one_run,
+    scaling,
+    throughput,
+    whole_programs,
+)
+from benchmarks.whole.registry import SOURCES, programs_in
 
 PEERS = ("jax", "torch", "halide")
 MALLOCS = ("default", "tuned")
@@ -30,7 +39,15 @@ def of_problems(title: str, problems: dict) -> Section:
     return Section(partial(whole_programs.table, title, problems), problems)
 
 
+def of_one_run(title: str, group: str) -> Section:
+    programs = {p.name: p for p in programs_in(*SOURCES) if p.group == group}
+    return Section(partial(one_run.table, title, programs), programs)
+
+
 SPEED_SECTIONS = {
+    "whole-solvers": of_one_run("Whole solvers, run once", "whole-solvers"),
+    "elements": of_one_run("Element loops, run once", "elements"),
+    "hostile": of_one_run("Programs that trap a compiler, run once", "hostile"),
     "core": Section(throughput.core, CORE),
     "further": Section(throughput.further, FURTHER),
     "solvers": of_problems("Solvers", SOLVERS),

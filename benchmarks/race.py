@@ -22,6 +22,10 @@ class Absent(StrEnum):
 
     MISSING = "missing"
     FAILED = "FAILED"
+    REFUSES = "refuses"
+    CRASHES = "crashes"
+    DIFFERS = "differs"
+    TOO_SLOW = "too slow"
     NOT_WRITTEN = ""
 
 
