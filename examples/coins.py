@@ -21,7 +21,6 @@ def threshold(image):
     return edges[np.argmax(dark * bright * gap**2) + 1]
 
 
-@fusejit.fuse
 def outline(photograph):
     """The picture without its uneven lighting, and where the coins' rims are."""
     smooth = ndimage.gaussian_filter(ndimage.median_filter(photograph, 3), 1)
@@ -31,6 +30,7 @@ def outline(photograph):
     return flat, coins & ~ndimage.binary_erosion(coins, iterations=2)
 
 
+@fusejit.fuse
 def main(picture=Path("output/coins.png")):
     photograph = skimage.data.coins().astype(np.float32) / 255
     flat, rims = outline(photograph)

@@ -13,7 +13,6 @@ BEAM_SPEED = 4.0  # in cells for each unit of time, which is one over the plasma
 TIME_STEP = 0.05
 
 
-@fusejit.fuse
 def advance(x, v, steps):
     for _ in range(steps):
         left = np.floor(x).astype(int) % CELLS
@@ -33,6 +32,7 @@ def initial_state(size):
     return rng.uniform(0, CELLS, size), BEAM_SPEED * (direction + 0.1 * rng.standard_normal(size))
 
 
+@fusejit.fuse
 def main(size=400_000, frames=25, steps=20, picture=Path("output/two_stream.png")):
     x, v = initial_state(size)
     for _ in trange(frames, desc="Two streams"):

@@ -1,7 +1,5 @@
 """Programs that lean on filters, contractions, scans and scatters, and scikit-image as it is."""
 
-import inspect
-
 import numpy as np
 import skimage.color
 import skimage.data
@@ -68,7 +66,7 @@ LIBRARY = by_name(
     ),
     Problem(
         "two_stream",
-        inspect.unwrap(two_stream.advance),
+        two_stream.advance,
         lambda size, steps: (*two_stream.initial_state(size), steps),
         toy=(50, 2),
         cpu=(200_000, 100),
@@ -82,7 +80,7 @@ LIBRARY = by_name(
     ),
     Problem(
         "coins",
-        inspect.unwrap(coins.outline),
+        coins.outline,
         lambda n: (np.tile(skimage.data.coins(), (7, 6))[:n, :n] / np.float32(255),),
         toy=(303,),
         cpu=(2048,),

@@ -39,9 +39,12 @@ def test_function_fuses(name, side):
 
 
 @pytest.mark.parametrize(
-    "main", [coins.main, partial(two_stream.main, 500, 2, 2)], ids=["coins", "two_stream"]
+    ("example", "sizes"), [(coins, ()), (two_stream, (500, 2, 2))], ids=["coins", "two_stream"]
 )
-def test_example_draws_a_picture(main, tmp_path):
-    main(picture=tmp_path / "pictures" / "picture.png")
-    with Image.open(tmp_path / "pictures" / "picture.png") as image:
+def test_example_draws_numpys_picture(example, sizes, tmp_path):
+    fused, plain = tmp_path / "pictures" / "fused.png", tmp_path / "plain.png"
+    example.main(*sizes, picture=fused)
+    example.main.__wrapped__(*sizes, picture=plain)
+    with Image.open(fused) as image, Image.open(plain) as expected:
         assert len(np.unique(image.convert("L"))) > 10
+        np.testing.assert_array_equal(image, expected)
