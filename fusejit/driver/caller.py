@@ -8,6 +8,7 @@ from fusejit.driver import foreign, plans
 from fusejit.driver.options import Options
 from fusejit.driver.pace import Pace, Tally, call_plain
 from fusejit.frontend import recorder
+from fusejit.frontend.python.packages import home_package
 from fusejit.frontend.replay.replays import Replays
 from fusejit.frontend.replay.script import Runner
 from fusejit.frontend.replay.source import MISS
@@ -25,6 +26,7 @@ class Caller:
         self._memory = memory
         self._replays = Replays(memory)
         self._pace = Pace() if backend == "cpu" and not options.insists_on_kernels else None
+        self.on_long_loop: Callable[[], object] = lambda: None
 
     def call(self, fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         result = self._replays.run(fn, args, kwargs)
@@ -38,6 +40,20 @@ class Caller:
 
     def _runner(self, executable: Executable, memory: recorder.Memory) -> Runner:
         return executable.run
+
+    def _handover(self, fn: Callable[..., Any]) -> recorder.Handover | None:
+        options = self._options
+        if self._backend != "cpu" or options.schedule or options.autotune:
+            return None
+
+        def runner() -> Any:
+            from fusejit.baseline.offers import Offers
+            from fusejit.baseline.regions import Settings
+
+            settings = Settings(options.fastmath, options.insists_on_kernels, options.strict)
+            return Offers(settings, home_package(fn), self.on_long_loop)
+
+        return recorder.Handover(runner)
 
     def _record(
         self,
@@ -74,6 +90,7 @@ class Caller:
             may_give_up=pace is not None,
             on_library_call=on_library_call,
             memory=memory,
+            handover=self._handover(fn),
         )
         call = recorder.record(fn, args, kwargs, options, script)
         expects_replay = self._replays.learn(script)

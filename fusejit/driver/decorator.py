@@ -28,6 +28,7 @@ from fusejit.frontend.current import THREAD, Transparent
 # Decorating loads as little as it can, so the rest is imported where it is first needed.
 if TYPE_CHECKING:
     from fusejit.driver.caller import Caller
+    from fusejit.driver.tiers import Tiers
     from fusejit.explain.plan import Plan
 
 P = ParamSpec("P")
@@ -49,7 +50,7 @@ class Fused(Transparent, Generic[P, R]):
         attributes = functools.WRAPPER_UPDATES if isinstance(fn, FunctionType) else ()
         functools.update_wrapper(self, fn, updated=attributes)
         self._options = options
-        self._callers: dict[Backend, Caller] = {}
+        self._callers: dict[Backend, Caller | Tiers] = {}
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         result: R
@@ -113,7 +114,11 @@ def _from_main(qualified_name: str, twin: FunctionType, options: Options) -> obj
     return _look_up("__main__", qualified_name) if is_here else Fused(twin, options)
 
 
-def _new_caller(backend: Backend, options: Options) -> Caller:
+def _new_caller(backend: Backend, options: Options) -> Caller | Tiers:
+    if backend == "cpu" and not options.insists_on_kernels:
+        from fusejit.driver.tiers import Tiers
+
+        return Tiers(options)
     if backend != "cuda" or gpu_obstacle():
         from fusejit.driver.caller import Caller
 

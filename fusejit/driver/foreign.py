@@ -13,7 +13,7 @@ from fusejit.driver import plans
 from fusejit.driver.options import Options
 from fusejit.frontend import recorder
 from fusejit.frontend.numpy.nesting import leaves
-from fusejit.frontend.python.sites import home_package, name_of
+from fusejit.frontend.python.packages import home_package, name_of
 from fusejit.interop.reach import Walk
 from fusejit.runtime.counters import count_library_call
 

@@ -19,7 +19,7 @@ from fusejit.frontend.numpy.dispatch import enter_nearest_line
 from fusejit.frontend.numpy.library import plain
 from fusejit.frontend.numpy.nesting import leaves, map_leaves, retupled
 from fusejit.frontend.python.calls import MODELS, call
-from fusejit.frontend.python.sites import name_of
+from fusejit.frontend.python.packages import name_of
 from fusejit.frontend.tape.session import THREAD
 from fusejit.interop.containers import entries, put
 

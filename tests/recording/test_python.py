@@ -308,13 +308,13 @@ def test_all_of_a_large_module_can_be_given_hooks():
 
 
 def test_a_package_that_is_decorated_is_read_through_its_helpers(tmp_path, monkeypatch):
-    from fusejit.frontend.python import sites
+    from fusejit.frontend.python import packages
 
     (package := tmp_path / "installed_filters").mkdir()
     (package / "_edges.py").write_text("import numpy\ndef padded(a): return numpy.pad(a, 1)")
     (package / "__init__.py").write_text("from ._edges import *\ndef f(a): return padded(a) * 2")
     monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setattr(sites, "_INSTALLED", (*sites._INSTALLED, str(tmp_path)))
+    monkeypatch.setattr(packages, "_INSTALLED", (*packages._INSTALLED, str(tmp_path)))
     import installed_filters
 
     assert_acts_like_numpy(installed_filters.f, lambda rng: (rng.random(3),))

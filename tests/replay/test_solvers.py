@@ -181,7 +181,7 @@ def test_a_changing_number_that_no_kernel_uses_must_still_fit(size):
         step(a, 300)
 
 
-def test_a_long_loop_is_recorded_once(recordings):
+def test_a_loop_too_short_to_compile_whole_is_recorded_once(recordings):
     def diffuse(u, steps):
         for _ in range(steps):
             u[1:-1] += 0.25 * (u[2:] - 2 * u[1:-1] + u[:-2])
@@ -189,8 +189,8 @@ def test_a_long_loop_is_recorded_once(recordings):
     fused = fusejit.fuse(diffuse, backend="cpu", strict=True)
     got, want = ramp(50) ** 2, ramp(50) ** 2
     for _ in range(2):
-        fused(got, 20_000)
-        diffuse(want, 20_000)
+        fused(got, 200)
+        diffuse(want, 200)
         assert_same(got, want)
     assert len(recordings) == 1
 

@@ -23,7 +23,7 @@ from fusejit.scalars import ops_of
 Handler = TypeVar("Handler", bound=Function)
 
 # A handler takes the session and then its function's arguments. Before it writes to any of them
-# it may raise one of `_REFUSALS`: NumPy then does the call, or raises its own error.
+# it may raise one of `REFUSALS`: NumPy then does the call, or raises its own error.
 HANDLERS: dict[object, Function] = {}
 # The functions whose handlers also take calls that have no recording array in them.
 CREATORS: set[object] = set()
@@ -36,7 +36,7 @@ _OWN_FORMULAS = (
     "fusejit.frontend.numpy.functions.sampling",
 )
 
-_REFUSALS = (Unrecordable, AttributeError, TypeError, ValueError, IndexError, OverflowError)
+REFUSALS = (Unrecordable, AttributeError, TypeError, ValueError, IndexError, OverflowError)
 NO_KERNEL = "there is no kernel for it"
 UNUSUAL_ARGUMENTS = "there is no kernel for these arguments"
 
@@ -112,7 +112,7 @@ def dispatch(
     if handler:
         try:
             result = handler(session, *args, **kwargs)
-        except _REFUSALS as refusal:
+        except REFUSALS as refusal:
             # NumPy cannot be asked for its own IndexError about a lazy array.
             if session.failed or (session.memory.is_lazy and isinstance(refusal, IndexError)):
                 raise

@@ -19,7 +19,7 @@ from fusejit.frontend.numpy.array import (
     view_of,
 )
 from fusejit.frontend.numpy.nesting import leaves, map_leaves
-from fusejit.frontend.python.sites import name_of, package_of
+from fusejit.frontend.python.packages import name_of, package_of
 from fusejit.frontend.tape.deduction import contents, is_constant
 from fusejit.frontend.tape.memory import HOST
 from fusejit.frontend.tape.operations import COPY

@@ -25,7 +25,7 @@ from fusejit.frontend.python.data import PROXIES, Opaque, data
 from fusejit.frontend.python.heap import Heap, active
 from fusejit.frontend.python.instrument import hook
 from fusejit.frontend.python.members import member
-from fusejit.frontend.python.sites import is_library
+from fusejit.frontend.python.packages import is_library
 from fusejit.frontend.replay.guards import namespace_of
 from fusejit.frontend.replay.values import ABSENT, is_scalar_type
 from fusejit.frontend.replay.varying import Followed

@@ -33,8 +33,8 @@ from fusejit.frontend.python.heap import Heap, active
 from fusejit.frontend.python.instrument import hook, instrumented
 from fusejit.frontend.python.members import is_read, is_read_module, is_written, member
 from fusejit.frontend.python.overlay import container_base
+from fusejit.frontend.python.packages import package_of
 from fusejit.frontend.python.resizing import resize
-from fusejit.frontend.python.sites import package_of
 from fusejit.frontend.python.unread import call_unread, defining_class, reason_for
 from fusejit.frontend.replay.guards import globals_of
 from fusejit.frontend.replay.values import ABSENT, is_scalar_type
@@ -126,7 +126,8 @@ def resolve(heap: Heap, function: Any) -> Any:
 
 def hooked(heap: Heap, function: Any) -> Any:
     """A Python function's twin with hooks, or None if it cannot be read."""
-    code = instrumented(function.__code__)
+    handover = heap.session.options.handover
+    code = instrumented(handover.code_for(function.__code__) if handover else function.__code__)
     if code is None:
         return None
     defaults, keywords = function.__defaults__, function.__kwdefaults__

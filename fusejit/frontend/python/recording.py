@@ -22,7 +22,7 @@ from fusejit.frontend.python import library  # noqa: F401
 from fusejit.frontend.python.bytecode import is_rewritten
 from fusejit.frontend.python.calls import is_labelled, resolve
 from fusejit.frontend.python.heap import Heap
-from fusejit.frontend.python.sites import home_package, name_of
+from fusejit.frontend.python.packages import home_package, name_of
 from fusejit.frontend.replay.script import Script
 from fusejit.frontend.tape.options import Call, Options
 from fusejit.frontend.tape.session import Session
@@ -100,6 +100,7 @@ def _open(function: Any, inner: Any, options: Options) -> Session:
     while type(function) is functools.partial:
         function = function.func
     code = inner.__code__ if isinstance(inner, FunctionType) else None
+    code = options.handover.code_for(code) if code and options.handover else code
     package = home_package(inner)
     return Session(
         name_of(function), options, code, "" if package in ("numpy", "fusejit") else package

@@ -2,57 +2,14 @@
 
 from __future__ import annotations
 
-import os
-import site
-import sys
-import sysconfig
-from functools import lru_cache
 from types import CodeType, FrameType
 
 from fusejit.frontend.python.bytecode import Path, listing_of, locate
+from fusejit.frontend.python.packages import is_installed, package_of
 from fusejit.ir.program import Line
 
-_INSTALLED = tuple(
-    os.path.join(folder, "")
-    for folder in (
-        *(sysconfig.get_path(kind) for kind in ("stdlib", "purelib", "platlib")),
-        *site.getsitepackages(),
-        site.getusersitepackages(),
-        os.path.dirname(os.path.dirname(os.path.dirname(__file__))),
-    )
-)
 _HOOKS = "fusejit.frontend.python"
 _MAX_SITES = 50_000
-
-
-def is_installed(file: str) -> bool:
-    """Whether a source file belongs to Python, to fusejit or to an installed package."""
-    return file.startswith((*_INSTALLED, "<frozen"))
-
-
-def package_of(module_name: object) -> str:
-    return str(module_name).partition(".")[0]
-
-
-def home_package(function: object) -> str:
-    return package_of(getattr(function, "__module__", None))
-
-
-def name_of(function: object) -> str:
-    return str(getattr(function, "__name__", type(function).__name__))
-
-
-@lru_cache(maxsize=4096)
-def is_library(module_name: str) -> bool:
-    """Whether the module of this name is installed or built in, and so not the user's own."""
-    module = sys.modules.get(module_name)
-    if module is None or module_name == "__main__":
-        return package_of(module_name) != module_name and is_library(package_of(module_name))
-    file = getattr(module, "__file__", None)
-    if file is None:
-        folders = getattr(module, "__path__", ())
-        return module_name in sys.builtin_module_names or any(map(is_installed, folders))
-    return is_installed(file) or file.endswith((".so", ".pyd"))
 
 
 class Site:

@@ -76,12 +76,13 @@ def recompile(code: CodeType, definition: Definition, free: Sequence[str] = ()) 
     if names:
         body.insert(0, ast.Nonlocal(names, **at))
     # A function that is declared global has its own name for a qualified one.
-    inner = _function(code.co_qualname, parameters, body, at)
+    name = code.co_qualname + " " * (code.co_qualname in names)
+    inner = _function(name, parameters, body, at)
     cells = ast.arguments([], [ast.arg(name, **at) for name in names], None, [], [], None, [])
-    outer = _function("cells", cells, [ast.Global([code.co_qualname], **at), inner], at)
+    outer = _function("cells", cells, [ast.Global([name], **at), inner], at)
     module = _compile(ast.Module([outer], []), code.co_filename, code.co_flags & _FUTURE_FLAGS)
     _, _, compiled, *_ = _codes_in(module)
-    return compiled.replace(co_name=code.co_name)
+    return compiled.replace(co_name=code.co_name, co_qualname=code.co_qualname)
 
 
 @lru_cache(maxsize=4096)

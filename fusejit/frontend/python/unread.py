@@ -26,7 +26,8 @@ from fusejit.frontend.numpy.nesting import leaves
 from fusejit.frontend.python.assembler import line_table
 from fusejit.frontend.python.bytecode import original_of
 from fusejit.frontend.python.heap import Heap, item_name
-from fusejit.frontend.python.sites import package_of, users_frame, variable_name
+from fusejit.frontend.python.packages import package_of
+from fusejit.frontend.python.sites import users_frame, variable_name
 from fusejit.frontend.tape.liveness import is_introspective, variables_named_in, variables_of
 
 # Python's own library only passes arrays along, but for these modules, which read their bytes.

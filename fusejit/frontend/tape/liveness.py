@@ -20,7 +20,7 @@ from fusejit.frontend.python.bytecode import (
     listing_of,
     locate,
 )
-from fusejit.frontend.python.sites import is_installed
+from fusejit.frontend.python.packages import is_installed
 
 # Code that names any of these may read its variables in ways that its bytecode does not show.
 _INTROSPECTION = {"locals", "vars", "eval", "exec", "breakpoint", "f_locals", "set_trace"}

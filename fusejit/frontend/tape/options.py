@@ -36,6 +36,8 @@ class Options:
     may_give_up: bool = False
     on_library_call: Callable[[LibraryCall], object] | None = None
     memory: Memory = HOST
+    # A `python.handover.Handover`, if long loops are to be compiled whole.
+    handover: Any = None
     is_labelled: bool = False
 
 

@@ -37,10 +37,10 @@ class Pending:
             return None
         return self.ops[buffer.born - self.flushed - 1]
 
-    def take(self, count: int, returned: Iterable[View] = ()) -> Segment:
+    def take(self, count: int, returned: Iterable[View] = (), rolls: bool = True) -> Segment:
         """Remove the first `count` ops, as a segment."""
         ops, is_wanted = self.ops[:count], self._wanted_after(count)
-        entries = roll(ops, find_loops(ops, lambda: lifetimes(ops, is_wanted)))
+        entries = roll(ops, find_loops(ops, lambda: lifetimes(ops, is_wanted))) if rolls else ops
         return self._segment(count, entries, is_wanted, returned)
 
     def take_some(self) -> Segment:

@@ -42,6 +42,9 @@ class Holder:
 
 
 class Session:
+    # Whether it has `checked_range`, which leaves a check of indices to compiled code.
+    checks_indices_later = False
+
     def __init__(self, name: str, options: Options, entry: CodeType | None, package: str) -> None:
         self.options, self.memory = options, options.memory
         self.is_strict = options.strict

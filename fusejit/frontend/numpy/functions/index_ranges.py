@@ -38,15 +38,21 @@ def checked_index(session: Session, index: Any, extent: int) -> Any:
     """`index` counted from the start. An error must come now, before any later write lands."""
     if not index.size:
         return index
-    least = next(
-        (r[0] for r in index_ranges(session, index) if -extent <= r[0] <= r[1] < extent), None
-    )
+    ranges = index_ranges(session, index)
+    if session.checks_indices_later:
+        ranges = _then_checked(session, next(ranges), index, extent)
+    least = next((r[0] for r in ranges if -extent <= r[0] <= r[1] < extent), None)
     if least is None:
         raise IndexError("an index is out of range")
     if least >= 0:
         return index
     index = index.astype(np.int64, copy=False)
     return np.where(index < 0, index + extent, index)
+
+
+def _then_checked(session: Any, inferred: Range, index: Any, extent: int) -> Iterator[Range]:
+    yield inferred
+    yield session.checked_range(index, extent)
 
 
 def _measured(session: Session, view: View) -> Range:

@@ -1,0 +1,148 @@
+"""A function's twin, which is its own code but for handing loops to the interpreter."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable
+from functools import cache, partial
+from types import CodeType, FunctionType, MethodType
+from typing import Any
+
+from fusejit.baseline.interpreter import Body, Frame, Signal, Tier
+from fusejit.baseline.regions import Settings, release_memory
+from fusejit.baseline.sites import Trial, largest, operations_in
+from fusejit.frontend.python.packages import is_library_object
+from fusejit.frontend.python.pieces import Builder, name, returning
+from fusejit.frontend.python.script import Script, Statement, script_of
+
+# A function that nothing can be made of is called as it is after this many calls.
+_TRIAL_CALLS = 2000
+# Its whole body is offered for compiling once calls have gone through this many elements.
+_HEAVY_ELEMENTS = 100_000_000
+_ELEMENTS_IN_AN_OPERATION = 1000
+_MOST_TWINS = 4096
+
+
+class Twin:
+    def __init__(self, body: Body, function: FunctionType) -> None:
+        self._body, self._trial = body, Trial(_TRIAL_CALLS)
+        self._elements, self._operations = 0.0, operations_in(body.script.nodes, 0)
+        self.code: CodeType | None = self._instrumented(function)
+
+    def of(self, function: FunctionType) -> Callable[..., Any]:
+        if self.code is None or self._trial.has_failed():
+            self.code = None
+            return function
+        twin = FunctionType(
+            self.code,
+            function.__globals__,
+            function.__name__,
+            function.__defaults__,
+            function.__closure__,
+        )
+        twin.__kwdefaults__, twin.__qualname__ = function.__kwdefaults__, function.__qualname__
+        return twin
+
+    def _instrumented(self, function: FunctionType) -> CodeType:
+        body, script = self._body, self._body.script
+        builder = Builder(script, function.__globals__, body.tier.callee)
+        for loop in body.loops:
+            if not any(around.is_loop for around in _around(loop)):
+                offer = returning(
+                    builder.call(partial(self._run_loop, loop), builder.closure(script.variables))
+                )
+                is_plain = builder.call(partial(body.plain_loops.__contains__, loop))
+                builder.replacements[loop.node] = ast.If(
+                    is_plain, [builder.copied(loop.node)], [offer]
+                )
+        arguments = [name(each) for each in script.code.co_varnames[: script.code.co_argcount]]
+        whole = [
+            returning(builder.call(self._run_all, builder.closure(script.variables))),
+            ast.Return(),
+        ]
+        start = ast.If(builder.call(self._is_heavy, *arguments), whole, [])
+        statements = [start, *builder.copied(script.nodes)]
+        return builder.compiled(script.definition.args, statements, script.definition, ())
+
+    def _frame(self, closure: Any) -> Frame:
+        script, cells = self._body.script, closure.__closure__ or ()
+        free = tuple(cells[script.variables.index(each)] for each in script.code.co_freevars)
+        return Frame(
+            self._body,
+            FunctionType(script.code, closure.__globals__, None, None, free or None),
+            cells,
+        )
+
+    def _run_loop(self, loop: Statement, closure: Any) -> Signal:
+        return self._frame(closure).statement(loop) or ()
+
+    def _is_heavy(self, *arguments: Any) -> bool:
+        self._elements += self._operations * (_ELEMENTS_IN_AN_OPERATION + largest(arguments))
+        return self._elements > _HEAVY_ELEMENTS
+
+    def _run_all(self, closure: Any) -> Signal:
+        self._body.enter_at(self._body.script.body, 0)
+        return self._frame(closure).block(self._body.script.body) or ()
+
+
+def _around(statement: Statement) -> list[Statement]:
+    return [statement.parent, *_around(statement.parent)] if statement.parent else []
+
+
+class Watcher:
+    """Gives the twin of each of the user's functions that is called."""
+
+    def __init__(self, settings: Settings, package: str) -> None:
+        self.tier = Tier(settings, self.callee)
+        self._home = {"__name__": package}
+        # Keyed by identity, since hashing a code object is slow. Each entry keeps its code alive.
+        self._twins: dict[int, tuple[CodeType, Twin | None]] = {}
+
+    def call(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        try:
+            return self.callee(function)(*args, **kwargs)
+        finally:
+            release_memory()
+
+    def callee(self, function: Any) -> Any:
+        kind = type(function)
+        if kind is MethodType and type(function.__func__) is FunctionType:
+            twin = self.callee(function.__func__)
+            return function if twin is function.__func__ else MethodType(twin, function.__self__)
+        if kind is FunctionType:
+            found = self._twins.get(id(function.__code__)) or self._add(function)
+            return function if found[1] is None else found[1].of(function)
+        if kind is partial:
+            return partial(self.callee(function.func), *function.args, **function.keywords)
+        if kind is type and _is_made_plainly(function):
+            return partial(_made, function, self.callee(function.__init__))
+        return function
+
+    def _add(self, function: FunctionType) -> tuple[CodeType, Twin | None]:
+        if len(self._twins) > _MOST_TWINS:
+            self._twins.clear()
+            self.tier.bodies.clear()
+        script: Script | None = (
+            None if is_library_object(function, self._home) else script_of(function.__code__)
+        )
+        twin = Twin(self.tier.body(script), function) if script else None
+        return self._twins.setdefault(id(function.__code__), (function.__code__, twin))
+
+
+def _is_made_plainly(kind: Any) -> bool:
+    """Whether a class is made by `__init__` alone, and that has a loop."""
+    initialise = kind.__init__
+    if kind.__new__ is not object.__new__ or type(initialise) is not FunctionType:
+        return False
+    script = script_of(initialise.__code__) if not is_library_object(kind, {}) else None
+    return script is not None and any(statement.is_loop for statement in script.statements)
+
+
+def _made(kind: type, initialise: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    made: Any = object.__new__(kind)
+    if (result := initialise(made, *args, **kwargs)) is not None:
+        raise TypeError(f"__init__() should return None, not {type(result).__name__!r}")
+    return made
+
+
+watcher = cache(Watcher)

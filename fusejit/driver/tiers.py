@@ -1,0 +1,68 @@
+"""Chooses how a bare `@fuse` runs a call on the CPU: as its own bytecode, or under recording."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from fusejit.driver.options import Options
+from fusejit.frontend.python.lengths import reaches_long_loops
+from fusejit.frontend.python.packages import home_package
+
+if TYPE_CHECKING:
+    from fusejit.baseline.instrument import Watcher
+    from fusejit.driver.caller import Caller
+
+
+class Tiers:
+    """A function with long loops runs as Python on true arrays, and its loops are compiled whole.
+
+    Any other is recorded and replayed. Each way is imported only if it is taken.
+    """
+
+    def __init__(self, options: Options) -> None:
+        self._options = options
+        self._watcher: Watcher | None = None
+        self._host_types: set[tuple[type, ...]] = set()
+        self.call: Callable[..., Any] = self._call_first
+
+    def _call_first(self, fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if reaches_long_loops(fn, args, kwargs):
+            self._watch_loops(fn)
+        else:
+            self._recorder.on_long_loop = lambda: self._watch_loops(fn)
+            self.call = self._recorder.call
+        return self.call(fn, args, kwargs)
+
+    def _watch_loops(self, fn: Any) -> None:
+        from fusejit.baseline.instrument import watcher
+        from fusejit.baseline.regions import Settings
+
+        self._watcher = watcher(Settings(self._options.fastmath), home_package(fn))
+        self.call = self._call_watched
+
+    def _call_watched(self, fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        assert self._watcher is not None
+        may_be_foreign = "dask.array" in sys.modules or "xarray" in sys.modules
+        if may_be_foreign and self._is_foreign(fn, args, kwargs):
+            return self._recorder.call(fn, args, kwargs)
+        return self._watcher.call(fn, args, kwargs)
+
+    def _is_foreign(self, fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+        """Python gives Dask's and xarray's own results, so a wrong answer costs only speed."""
+        types = tuple(map(type, (*args, *kwargs.values())))
+        if types in self._host_types:
+            return False
+        from fusejit.driver.foreign import is_foreign
+
+        if not (found := is_foreign(fn, args, kwargs)):
+            self._host_types.add(types)
+        return found
+
+    @cached_property
+    def _recorder(self) -> Caller:
+        from fusejit.driver.caller import Caller
+
+        return Caller("cpu", self._options)

@@ -1,0 +1,204 @@
+"""Python's built-in functions, and the methods of its own types."""
+
+from __future__ import annotations
+
+import operator
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+
+from fusejit.frontend.capture import arrays, objects, operators, sequences, steps, views
+from fusejit.frontend.capture.arithmetic import apply, require, tried
+from fusejit.frontend.capture.context import Capture
+from fusejit.frontend.capture.conversions import as_index, component, converted
+from fusejit.frontend.capture.integers import fixed
+from fusejit.frontend.capture.joins import distributed, resolved
+from fusejit.frontend.capture.mathematics import extremum
+from fusejit.frontend.capture.values import (
+    NUMPY_NUMBERS,
+    Array,
+    Choice,
+    Generated,
+    Invariant,
+    Lazy,
+    Method,
+    Range,
+    Refusal,
+    Value,
+    inside,
+    is_array,
+    is_constant,
+    is_number,
+    type_of,
+)
+from fusejit.frontend.capture.variables import kept, read
+from fusejit.frontend.python.script import UNBOUND
+
+
+def _range(c: Capture, *ends: Value) -> Range:
+    if not 1 <= len(ends) <= 3:
+        raise Refusal("it raises TypeError")
+    start, stop, step = (
+        as_index(c, end) for end in ((0, *ends, 1) if len(ends) == 1 else (*ends, 1)[:3])
+    )
+    require(c, apply(c, operator.ne, step, 0))
+    return sequences.range_of(start, stop, step)
+
+
+def _sequence(c: Capture, value: Value) -> Value:
+    value = resolved(c, value)
+    sequences.length(c, value)
+    return value.force() if isinstance(value, Lazy) else value
+
+
+def _enumerate(c: Capture, items: Value, start: Value = 0) -> Value:
+    return sequences.zip_of([_sequence(c, items)], as_index(c, start))
+
+
+def _zip(c: Capture, first: Value, *others: Value, strict: Value = False) -> Value:
+    parts = [_sequence(c, part) for part in (first, *others)]
+    for part in parts[1:] if fixed(c, strict) else ():
+        require(c, apply(c, operator.eq, sequences.length(c, parts[0]), sequences.length(c, part)))
+    return sequences.zip_of(parts)
+
+
+def _reversed(c: Capture, items: Value) -> Value:
+    items = kept(resolved(c, items))
+    if isinstance(items, Range):
+        start, _, step = items.parts
+        steps_taken = apply(c, operator.sub, sequences.length(c, items), 1)
+        last = apply(c, operator.add, start, apply(c, operator.mul, steps_taken, step))
+        turned: Value = sequences.range_of(
+            last, apply(c, operator.sub, start, step), apply(c, operator.neg, step)
+        )
+    elif isinstance(items, Array):
+        turned = arrays.get_item(c, items, slice(None, None, -1))
+    else:
+        turned = sequences.items(c, items)[::-1]
+    return Generated("{}", (turned,))
+
+
+def _len(c: Capture, items: Value) -> Value:
+    kept_items = resolved(c, items)
+    if is_array(kept_items):
+        return sequences.subscript(c, arrays.attribute(c, kept_items, "shape"), 0)
+    return sequences.length(c, kept(kept_items))
+
+
+def _extreme(function: Any, c: Capture, first: Value, *others: Value) -> Value:
+    values = (first, *others) if others else sequences.items(c, first)
+    if not values or not all(is_number(resolved(c, value)) for value in values):
+        raise Refusal(f"it takes the {function.__name__} of something other than numbers")
+    return reduce(partial(extremum, c, function), (resolved(c, value) for value in values))
+
+
+def add_to_sum(c: Capture, total: Value, term: Value) -> Value:
+    """From 3.12 on, `sum` compensates for the rounding of Python's own floats."""
+    kinds = {type_of(value) for value in inside((term,), c.values)}
+    if sys.version_info >= (3, 12) and kinds & {float, complex}:
+        raise Refusal("it sums Python floats")
+    return kept(operators.operate(c, operator.add, total, term))
+
+
+def _sum(c: Capture, items: Value, start: Value = 0) -> Value:
+    terms = sequences.items(c, items)
+    with c.holding(*terms, start) as held:
+        for term in terms:
+            held[-1] = add_to_sum(c, held[-1], term)
+        return held[-1]
+
+
+def _tested(function: Any, c: Capture, items: Value) -> Value:
+    tests = (operators.truth(c, item) for item in sequences.items(c, items))
+    return reduce(partial(apply, c, function), tests, function is operator.and_)
+
+
+def _convert(kind: type, c: Capture, value: Value) -> Value:
+    value = resolved(c, value)
+    if isinstance(value, Array) and not value.shape and kind not in NUMPY_NUMBERS:
+        value = views.load_element(c, value, ())
+    if type_of(value) is str and is_constant(value):
+        return tried(kind, value)
+    return arrays.call(c, kind, [value], {}) if is_array(value) else converted(c, kind, value)
+
+
+def _isinstance(c: Capture, value: Value, kinds: Value) -> Value:
+    if isinstance(value, Choice):
+        return distributed(c, lambda option: _isinstance(c, option, kinds), [value])
+    listed = kinds if type(kinds) is tuple else (kinds,)
+    if not all(type(kind) is type for kind in listed) or isinstance(value, Method):
+        raise Refusal("it asks for an abstract class")
+    if isinstance(value, Invariant):
+        return c.guards.derive("isinstance({}, {})", value, kinds)
+    return issubclass(type_of(value), kinds)
+
+
+def _print(c: Capture, *args: Value, **options: Value) -> None:
+    steps.require_plain(c, *args, *options.values())
+    template, parts = steps.call_template([kept(arg) for arg in args], options)
+    steps.effect(c, f"print({template})", *parts)
+
+
+def _slice(c: Capture, *ends: Value) -> slice:
+    if not 1 <= len(ends) <= 3:
+        raise Refusal("it raises TypeError")
+    return slice(*ends)
+
+
+def _formatted(name: str, c: Capture, value: Value, *spec: Value) -> Value:
+    return operators.text(c, f"{name}({'{}, ' * (1 + len(spec))})", (value, *spec))
+
+
+_CONVERTERS: tuple[type, ...] = (int, float, *NUMPY_NUMBERS)
+BUILTINS: dict[object, Callable[..., Value]] = {
+    **{kind: partial(_convert, kind) for kind in _CONVERTERS},
+    **{function: partial(_formatted, function.__name__) for function in (str, repr, format)},
+    abs: lambda c, x: operators.operate(c, abs, x),
+    pow: lambda c, x, y: operators.operate(c, operator.pow, x, y),
+    divmod: lambda c, x, y: (apply(c, operator.floordiv, x, y), apply(c, operator.mod, x, y)),
+    bool: operators.truth,
+    range: _range,
+    enumerate: _enumerate,
+    zip: _zip,
+    reversed: _reversed,
+    len: _len,
+    min: partial(_extreme, min),
+    max: partial(_extreme, max),
+    sum: _sum,
+    any: partial(_tested, operator.or_),
+    all: partial(_tested, operator.and_),
+    tuple: lambda c, items=(): sequences.items(c, items),
+    list: lambda c, items=(): sequences.new_list(c, sequences.items(c, items)),
+    slice: _slice,
+    isinstance: _isinstance,
+    print: _print,
+}
+
+
+def call_method(
+    c: Capture, owner: Value, name: str, args: Sequence[Value], kwargs: Mapping[str, Value]
+) -> Value:
+    kind = type_of(owner)
+    if is_array(owner):
+        return arrays.call(c, getattr(np.ndarray, name), (owner, *args), kwargs)
+    if kind is np.ufunc:
+        return arrays.call(c, getattr(owner, name), args, kwargs)
+    if steps.is_generator(owner):
+        return steps.draw(c, owner, name, args, kwargs)
+    if kind is str and name == "format":
+        template, parts = steps.call_template(args, kwargs)
+        return operators.text(c, f"{{}}.format({template})", (owner, *parts))
+    if not kwargs:
+        if kind is list and name == "append" and len(args) == 1:
+            return objects.append(c, owner, args[0])
+        if kind is list and name == "copy" and not args:
+            return sequences.new_list(c, sequences.items(c, owner))
+        if kind is dict and name == "get" and 1 <= len(args) <= 2:
+            found = read(c, objects.in_dict(c, owner, args[0]))
+            return (*args, None)[1] if found is UNBOUND else found
+        if is_number(owner) and name == "conjugate" and not args:
+            return component(c, name, owner)
+    raise Refusal(f"it calls {kind.__name__}.{name}")

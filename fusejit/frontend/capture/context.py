@@ -1,0 +1,337 @@
+"""The state of one capture: the code so far, what each location holds, and how to leave."""
+
+from __future__ import annotations
+
+import ast
+import copy
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from types import CellType
+from typing import Any, Protocol
+
+import numpy as np
+
+from fusejit.frontend.capture import exits
+from fusejit.frontend.capture.frames import Barrier, Frame, Target
+from fusejit.frontend.capture.guards import Guards
+from fusejit.frontend.capture.support import Note
+from fusejit.frontend.capture.values import (
+    GREATEST_INT,
+    LEAST_INT,
+    Array,
+    Computed,
+    Drift,
+    Invariant,
+    Key,
+    Lazy,
+    Location,
+    Memory,
+    NewList,
+    Reduced,
+    Refusal,
+    Value,
+    dtype_of,
+    inside,
+)
+from fusejit.frontend.python.script import UNBOUND
+from fusejit.host.program import (
+    Compute,
+    DType,
+    Exit,
+    Family,
+    Guard,
+    Operand,
+    Step,
+    Variable,
+)
+
+# Past this, compiling would take longer than most programs run.
+_MOST_OPERATIONS = 60_000
+
+
+class TooLarge(Exception):
+    """Ends a whole capture. The argument tells the user why."""
+
+
+class Tape(Protocol):
+    """Array operations that have been recorded, and whose kernels are not yet in the code."""
+
+    @property
+    def is_empty(self) -> bool: ...
+    def flush(self) -> None: ...
+    def writes(self, memory: Memory) -> bool: ...
+    def memories(self) -> set[Memory]: ...
+
+
+@dataclass
+class Findings:
+    """What a capture has found out, all of which is forgotten with a discarded pass of a loop."""
+
+    notes: list[Note] = field(default_factory=list)
+    # Seconds of Python and NumPy that are spared, by the source of how often.
+    savings: dict[str, float] = field(default_factory=lambda: defaultdict(float))
+    # Arrays and lists from outside whose contents are assumed, and those that are written.
+    frozen: set[object] = field(default_factory=set)
+    written: set[object] = field(default_factory=set)
+    is_exact: bool = True
+    # Whether the last loop that was read gets to its next trip without an exit.
+    comes_round: bool = False
+
+    def copy(self) -> Findings:
+        return Findings(**{name: copy.copy(value) for name, value in vars(self).items()})
+
+
+Inline = Callable[["Capture", Invariant, Sequence[Value], Mapping[str, Value], ast.expr], Value]
+
+
+class Capture:
+    """`inline` runs one of the user's functions. `changing` names variables of the root frame
+    that loops around the region assign."""
+
+    def __init__(
+        self, guards: Guards, root: Frame, inline: Inline, changing: set[str], insists: bool
+    ) -> None:
+        self.guards, self.inline, self.insists = guards, inline, insists
+        self.frames = [root]
+        self.values: dict[Location, Value] = {}
+        self.code: list[Step] = []
+        self.targets: list[Target] = []
+        self.findings = Findings()
+        self.tape: Tape | None = None
+        self.barrier: Barrier | None = None
+        # What the code so far has worked out, on every path to here.
+        self.known: dict[Hashable, Any] = {}
+        self.pools: dict[Hashable, tuple[int, Family]] = {}
+        self.trials: dict[Hashable, Any] = {}
+        self.tags: dict[object, int] = {}
+        # The identities of numbers that stand in the source, which kernels may compile in.
+        self.literals: set[int] = set()
+        self.frequency = "1"
+        self.initial: dict[Location, Value] = {}
+        self._changing = changing
+        self._exit: tuple[Exit, set[Memory]] | None = None
+        self._holding: list[list[Value]] = []
+        self._operations = 0
+
+    @property
+    def frame(self) -> Frame:
+        return self.frames[-1]
+
+    @property
+    def ignores_errors(self) -> bool:
+        """Whether an `np.errstate` within the region is in force, which a step would not see."""
+        return any(frame.quiet_blocks for frame in self.frames)
+
+    def spend(self, seconds: float, times: str | None = None) -> None:
+        """Note an operation that would take Python this long."""
+        self.findings.savings[f"{self.frequency}*{times}" if times else self.frequency] += seconds
+        self._operations += 1
+        if self._operations > _MOST_OPERATIONS:
+            raise TooLarge("it unrolls to too many operations")
+
+    def note(self, reason: str, is_exit: bool, needs_constant: bool = False) -> None:
+        file, line = self.frame.script.code.co_filename, self.frame.statement.node.lineno
+        self.findings.notes.append(
+            Note(file, line, reason, is_exit, self.frames[0].statement.number, needs_constant)
+        )
+
+    # Code
+
+    def emit(self, step: Step) -> None:
+        self.code.append(step)
+
+    @contextmanager
+    def emitting(self, code: list[Step], times: str | None = None) -> Iterator[None]:
+        """Add to code that runs conditionally, about `times` as often as this."""
+        outer, known, self.code = self.code, len(self.known), code
+        try:
+            with self.weighing(times):
+                yield
+        finally:
+            self.code = outer
+            self.forget(known)
+
+    @contextmanager
+    def weighing(self, times: str | None) -> Iterator[None]:
+        frequency = self.frequency
+        self.frequency = frequency if times in (None, "1") else f"{frequency}*{times}"
+        try:
+            yield
+        finally:
+            self.frequency = frequency
+
+    def forget(self, known: int) -> None:
+        while len(self.known) > known:
+            self.known.popitem()
+
+    def compute(self, op: str, dtype: DType, *args: Operand, is_bounded: bool = False) -> Variable:
+        key = (
+            op,
+            dtype,
+            is_bounded,
+            *(a if isinstance(a, Variable) else (a.dtype, a.tobytes()) for a in args),
+        )
+        if key not in self.known:
+            self.known[key] = Variable(dtype)
+            self.emit(Compute(self.known[key], op, args, is_bounded))
+        found: Variable = self.known[key]
+        return found
+
+    def operand(self, number: Value) -> Operand:
+        number = self.settled(number)
+        if isinstance(number, Computed):
+            return number.variable
+        if isinstance(number, Invariant):
+            return self.guards.parameter(number)
+        if type(number) is int and not LEAST_INT <= number <= GREATEST_INT:
+            raise Refusal("an integer does not fit in 64 bits")
+        constant: np.generic = dtype_of(type(number)).type(number)
+        return constant
+
+    def settled(self, value: Value) -> Value:
+        """A kernel's scalar result once it is there, or else `value`."""
+        if not isinstance(value, Reduced):
+            return value
+        if value.loaded is None:
+            with self.holding(value):
+                self.flush()
+        return value.loaded
+
+    # Leaving
+
+    def exit(self) -> Exit:
+        """A way out to a point since which nothing that Python could see has been done."""
+        if self._exit is None:
+            assert self.tape is None or self.tape.is_empty
+            self._exit = exits.describe(self.guards, self.frames, self.values, self.barrier)
+        return self._exit[0]
+
+    def forget_exit(self) -> None:
+        """Something has been done that Python must not do again, or paths have met."""
+        self._exit = None
+
+    def guard(self, condition: Operand) -> None:
+        if ("guard", condition) not in self.known:
+            self.emit(Guard(condition, self.exit()))
+            self.known["guard", condition] = True
+
+    def flush(self) -> None:
+        if self.tape is not None and not self.tape.is_empty:
+            self.tape.flush()
+
+    def force(self, *spared: Value) -> None:
+        """Store the lazy arrays that statements hold, before anything changes what they read."""
+        for frame in self.frames:
+            for _, value in (*frame.operands, *frame.stores):
+                if isinstance(value, Lazy) and not any(value is each for each in spared):
+                    value.force()
+
+    def settle(self) -> None:
+        """Put all work so far in the code."""
+        self.force()
+        self.flush()
+
+    # Locations
+
+    def read(self, location: Location) -> Value:
+        if location in self.values:
+            return self.values[location]
+        return self.at_entry(location)
+
+    def at_entry(self, location: Location) -> Value:
+        if location not in self.initial:
+            self.initial[location] = self._load(*location)
+        return self.initial[location]
+
+    def write(self, location: Location, value: Value) -> None:
+        owner = location.owner
+        if isinstance(owner, Frame):
+            self.require_private(
+                self.barrier is None or self.frames.index(owner) > self.barrier.depth
+            )
+        elif isinstance(owner, NewList):
+            self.require_private(self.barrier is None or owner.serial > self.barrier.serial)
+        else:
+            self.require_private(self.barrier is None)
+            self.guards.written_types.add(type(owner.value))
+        self.values[location] = value
+
+    def require_private(self, is_private: bool) -> None:
+        if not is_private:
+            raise Refusal("a comprehension has side effects")
+
+    def will_write(self, memory: Memory) -> None:
+        self.require_private(self.barrier is None or memory.serial > self.barrier.serial)
+        if any(isinstance(m, Memory) and m.may_alias(memory) for m in self.findings.frozen):
+            raise Refusal("it writes an array whose values decide shapes or offsets")
+        self.findings.written.add(memory)
+
+    def contents(self, memory: Memory) -> Any:
+        """The array from outside that a memory is, which is assumed to keep its values."""
+        given, written = memory.given, self.findings.written
+        if given is None or any(isinstance(m, Memory) and m.may_alias(memory) for m in written):
+            return None
+        self.findings.frozen.add(memory)
+        self.guards.assume("{}.shape == {}", given, given.value.shape)
+        self.guards.assume("{}.tobytes() == {}", given, given.value.tobytes())
+        return given.value
+
+    def live(self) -> dict[Location, Value]:
+        """The locations that may still be read."""
+        names = {}
+        for depth, frame in enumerate(self.frames):
+            is_barred = self.barrier is not None and self.barrier.depth == depth
+            operands = frame.operands[
+                : self.barrier.operands if self.barrier and is_barred else None
+            ]
+            names[frame] = frame.live(operands)
+        return {
+            at: value
+            for at, value in self.values.items()
+            if not isinstance(at.owner, Frame) or at.key in names.get(at.owner, ())
+        }
+
+    def held(self) -> tuple[Value, ...]:
+        return (*map(tuple, self._holding), *(frame.held() for frame in self.frames))
+
+    @contextmanager
+    def holding(self, *values: Value) -> Iterator[list[Value]]:
+        """Keep values alive that no variable or operand has. More can be added to the list."""
+        found = list(values)
+        self._holding.append(found)
+        try:
+            yield found
+        finally:
+            self._holding.pop()
+
+    def reachable(self) -> Iterator[Value]:
+        roots = [v for at, v in self.live().items() if not isinstance(at.owner, NewList)]
+        return inside((*roots, self.held()), self.values)
+
+    def memories_in_use(self) -> set[Memory]:
+        """Those that the code from here on, or the way out of it, may read."""
+        self.exit()
+        assert self._exit is not None
+        found = {value.memory for value in self.reachable() if isinstance(value, Array)}
+        return found | self._exit[1] | (self.tape.memories() if self.tape else set())
+
+    def _load(self, owner: Any, key: Any) -> Value:
+        load = self.guards.load
+        if isinstance(owner, Frame):
+            if owner is not self.frames[0]:
+                return UNBOUND
+            drift = Drift.CHANGED if key in self._changing else Drift.STABLE
+            return load("contents(cells[{}])", owner.script.variables.index(key), drift=drift)
+        if type(owner.value) is CellType:
+            return load("contents({})", owner)
+        if type(owner.value) is dict:
+            return load("{}.get({}, UNBOUND)", owner, key)
+        if key is Key.LENGTH:
+            return load("len({})", owner)
+        if key is Key.LAST:
+            return load("{0}[-1] if {0} else UNBOUND", owner)
+        if type(owner.value) is list:
+            return load("{}[{}]", owner, key)
+        return load("getattr({}, {}, UNBOUND)", owner, key)

@@ -1,0 +1,314 @@
+"""Evaluates expressions in Python's order, noting each result so that an exit can hand it over."""
+
+from __future__ import annotations
+
+import ast
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+from fusejit.frontend.capture import calls, fixpoint, objects, operators, sequences
+from fusejit.frontend.capture.builtin_functions import add_to_sum
+from fusejit.frontend.capture.context import Capture
+from fusejit.frontend.capture.frames import Barrier, is_transient
+from fusejit.frontend.capture.integers import fixed, hint, is_fixable
+from fusejit.frontend.capture.mathematics import negation
+from fusejit.frontend.capture.paths import either
+from fusejit.frontend.capture.values import (
+    Generated,
+    Key,
+    Location,
+    NewList,
+    Refusal,
+    Value,
+    next_serial,
+)
+from fusejit.frontend.capture.variables import kept, load_name, store_name
+
+BINARY: dict[type, Any] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+    ast.FloorDiv: operator.floordiv,
+    ast.Mod: operator.mod,
+    ast.Pow: operator.pow,
+    ast.LShift: operator.lshift,
+    ast.RShift: operator.rshift,
+    ast.BitAnd: operator.and_,
+    ast.BitOr: operator.or_,
+    ast.BitXor: operator.xor,
+    ast.MatMult: operator.matmul,
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
+    ast.Eq: operator.eq,
+    ast.NotEq: operator.ne,
+}
+_UNARY = {ast.USub: operator.neg, ast.UAdd: operator.pos, ast.Invert: operator.invert}
+_CONVERSIONS = {-1: "{}", ord("s"): "str({})", ord("r"): "repr({})", ord("a"): "ascii({})"}
+# A sum over more items than this is a loop.
+_LONGEST_UNROLLED_SUM = 16
+
+
+def evaluate(c: Capture, node: ast.expr, as_test: bool = False) -> Value:
+    """`as_test` says that only the truth of the result matters."""
+    if type(node) is ast.Constant:
+        c.literals.add(id(node.value))
+        return node.value
+    frame = c.frame
+    start = frame.starts[node] = len(frame.operands)
+    value = _evaluate(c, node, as_test)
+    if not is_transient(value):
+        del frame.operands[start:]
+    frame.operands.append((node, value))
+    return value
+
+
+def _evaluate(c: Capture, node: ast.expr, as_test: bool) -> Value:
+    match node:
+        case ast.Name(name):
+            return load_name(c, name)
+        case ast.BinOp(left, op, right):
+            return operators.operate(c, BINARY[type(op)], evaluate(c, left), evaluate(c, right))
+        case ast.Subscript(owner, key):
+            return objects.get_item(c, evaluate(c, owner), evaluate(c, key))
+        case ast.Attribute(owner, name):
+            return objects.get_attribute(c, node, evaluate(c, owner), name)
+        case ast.Call():
+            return _call(c, node)
+        case ast.Tuple(items):
+            return tuple(map(kept, _each(c, items)))
+        case ast.List(items):
+            return sequences.new_list(c, list(map(kept, _each(c, items))))
+        case ast.Slice(lower, upper, step):
+            return slice(*(part and evaluate(c, part) for part in (lower, upper, step)))
+        case ast.UnaryOp(ast.Not(), operand):
+            return negation(c, operators.truth(c, evaluate(c, operand, as_test=True)))
+        case ast.UnaryOp(op, operand):
+            return operators.operate(c, _UNARY[type(op)], evaluate(c, operand))
+        case ast.Compare(left, ops, others):
+            return _compare(c, evaluate(c, left), ops, others, as_test)
+        case ast.BoolOp(op, values):
+            thunks = [partial(evaluate, c, value, as_test) for value in values]
+            return _short_circuit(c, isinstance(op, ast.And), thunks, as_test)
+        case ast.IfExp(test, then, otherwise):
+            outcome = operators.decide(c, evaluate(c, test, as_test=True))
+            if type(outcome) is bool:
+                return evaluate(c, then if outcome else otherwise)
+            return either(
+                c, outcome, lambda: kept(evaluate(c, then)), lambda: kept(evaluate(c, otherwise))
+            )
+        case ast.NamedExpr(target, value):
+            store_name(c, target.id, found := kept(evaluate(c, value)))
+            return found
+        case ast.JoinedStr(pieces):
+            return _joined(c, pieces)
+        case ast.ListComp():
+            return sequences.new_list(c, _comprehension(c, node))
+        case ast.GeneratorExp() if node in c.frame.script.consumed:
+            return Generated("{}", (_comprehension(c, node),))
+    raise Refusal(f"it has an expression of the kind {type(node).__name__}")
+
+
+def _each(c: Capture, nodes: Sequence[ast.expr]) -> list[Value]:
+    with c.holding() as found:
+        for node in nodes:
+            if isinstance(node, ast.Starred):
+                found += sequences.items(c, evaluate(c, node.value))
+            else:
+                found.append(evaluate(c, node))
+    return found
+
+
+def _call(c: Capture, node: ast.Call) -> Value:
+    function: Value
+    if isinstance(node.func, ast.Attribute):
+        # A lazy array is not stored for the sake of its `sum`.
+        start = c.frame.starts[node.func] = len(c.frame.operands)
+        owner = evaluate(c, node.func.value)
+        function = objects.method_of(c, node.func, owner, node.func.attr)
+        if not is_transient(owner):
+            c.frame.operands[start:] = [(node.func, function)]
+    else:
+        function = evaluate(c, node.func)
+    match node:
+        case ast.Call(_, [ast.GeneratorExp() as terms], []) if function is sum:
+            return _sum(c, terms)
+    args = _each(c, node.args)
+    if any(keyword.arg is None for keyword in node.keywords):
+        raise Refusal("it passes a dict of keywords")
+    with c.holding(*args):
+        kwargs = {str(keyword.arg): evaluate(c, keyword.value) for keyword in node.keywords}
+    return calls.call(c, node, function, args, kwargs)
+
+
+def _compare(
+    c: Capture, left: Value, ops: Sequence[ast.cmpop], others: Sequence[ast.expr], as_test: bool
+) -> Value:
+    op, right = ops[0], evaluate(c, others[0])
+    if isinstance(op, ast.Is | ast.IsNot | ast.In | ast.NotIn):
+        is_search = isinstance(op, ast.In | ast.NotIn)
+        found = (
+            operators.contains(c, right, left)
+            if is_search
+            else operators.is_identical(c, left, right)
+        )
+        found = negation(c, found) if isinstance(op, ast.IsNot | ast.NotIn) else found
+    else:
+        found = operators.operate(c, BINARY[type(op)], left, right)
+    if len(ops) == 1:
+        return found
+    rest = partial(_compare, c, right, ops[1:], others[1:], as_test)
+    with c.holding(found):
+        return _short_circuit(c, True, [lambda: found, rest], as_test)
+
+
+def _short_circuit(
+    c: Capture, goes_on: bool, thunks: Sequence[Callable[[], Value]], as_test: bool
+) -> Value:
+    """The first result whose truth is not `goes_on`, or the last."""
+    value = kept(thunks[0]())
+    if len(thunks) == 1:
+        return operators.truth(c, value) if as_test else value
+    rest = partial(_short_circuit, c, goes_on, thunks[1:], as_test)
+    stopped = (not goes_on) if as_test else value
+    outcome = operators.decide(c, value)
+    if type(outcome) is bool:
+        return rest() if outcome == goes_on else stopped
+    arms: list[Callable[[], Value]] = [rest, lambda: stopped]
+    return either(c, outcome, *(arms if goes_on else arms[::-1]))
+
+
+def _joined(c: Capture, pieces: Sequence[ast.expr]) -> Value:
+    template, parts = "", []
+    for piece in pieces:
+        if isinstance(piece, ast.FormattedValue):
+            template += f"format({_CONVERSIONS[piece.conversion]}, {{}}), "
+            parts.append(evaluate(c, piece.value))
+            parts.append(
+                _joined(c, piece.format_spec.values)
+                if isinstance(piece.format_spec, ast.JoinedStr)
+                else ""
+            )
+        else:
+            template += "{}, "
+            parts.append(evaluate(c, piece))
+    return operators.text(c, f"''.join(({template}))", parts)
+
+
+@contextmanager
+def _repeatable(c: Capture) -> Iterator[None]:
+    """Runs a comprehension, which Python would start again after an exit."""
+    frame, outer, scope = c.frame, c.barrier, c.frame.scope
+    c.force()
+    c.barrier = outer or Barrier(len(c.frames) - 1, len(frame.operands), next_serial())
+    frame.scope = dict(scope)
+    try:
+        yield
+    finally:
+        frame.scope = scope
+    # A refusal passes with the barrier still up, since its exit must be to the start.
+    c.barrier = outer
+
+
+def _comprehension(c: Capture, node: ast.ListComp | ast.GeneratorExp) -> tuple[Value, ...]:
+    with _repeatable(c), c.holding() as found:
+        _generate(c, node.generators, lambda: found.append(kept(evaluate(c, node.elt))))
+    return tuple(found)
+
+
+def _generate(
+    c: Capture,
+    clauses: Sequence[ast.comprehension],
+    consume: Callable[[], object],
+    may_roll: bool = False,
+) -> None:
+    if not clauses:
+        consume()
+        return
+    clause, frame = clauses[0], c.frame
+    source = evaluate(c, clause.iter)
+    start = len(frame.operands)
+
+    def trip(position: Value) -> None:
+        _bind(c, clause.target, sequences.item(c, source, position))
+        _filter(c, clause.ifs, partial(_generate, c, clauses[1:], consume, may_roll), may_roll)
+        del frame.operands[start:]
+
+    count = sequences.length(c, source)
+    if may_roll and not (is_fixable(count) and hint(count) <= _LONGEST_UNROLLED_SUM):
+        c.settle()
+        scope, place = dict(frame.scope), (frame.statement, frame.stage)
+
+        def at_head(_: Value) -> None:
+            frame.scope, (frame.statement, frame.stage) = dict(scope), place
+            del frame.operands[start:]
+
+        fixpoint.roll(c, count, at_head, trip)
+    elif hint(count := fixed(c, count)) <= sequences.LONGEST_UNROLLED:
+        for position in range(count):
+            trip(position)
+    else:
+        raise Refusal("it has a long comprehension")
+
+
+def _filter(
+    c: Capture, tests: Sequence[ast.expr], consume: Callable[[], object], may_branch: bool
+) -> None:
+    if not tests:
+        consume()
+        return
+    outcome = operators.decide(c, evaluate(c, tests[0], as_test=True))
+    rest = partial(_filter, c, tests[1:], consume, may_branch)
+    if type(outcome) is bool:
+        return rest() if outcome else None
+    if not may_branch:
+        raise Refusal("a comprehension's length depends on the data")
+    scope = dict(c.frame.scope)
+    either(c, outcome, rest, lambda: None)
+    c.frame.scope = scope
+
+
+def _bind(c: Capture, target: ast.expr, value: Value) -> None:
+    for leaf, part in unpacked(c, target, value):
+        if not isinstance(leaf, ast.Name):
+            raise Refusal("a comprehension assigns to something other than a name")
+        c.frame.scope[leaf.id] = part
+
+
+def _sum(c: Capture, node: ast.GeneratorExp) -> Value:
+    """The total is kept in a list of the comprehension's own, so that loops carry it."""
+    with _repeatable(c), c.holding(total := NewList()):
+        at = Location(total, Key.CONTENTS)
+        c.values[at] = (0,)
+
+        def add() -> None:
+            term = evaluate(c, node.elt)
+            c.values[at] = (add_to_sum(c, c.values[at][0], term),)
+
+        _generate(c, node.generators, add, may_roll=True)
+        return c.values[at][0]
+
+
+def unpacked(c: Capture, target: ast.expr, value: Value) -> list[tuple[ast.expr, Value]]:
+    """The single targets within a target, each with its part of the value."""
+    if not isinstance(target, ast.Tuple | ast.List):
+        return [(target, value)]
+    items = list(sequences.items(c, value))
+    targets = list(target.elts)
+    for at, each in enumerate(targets):
+        if isinstance(each, ast.Starred) and len(items) >= len(targets) - 1:
+            stop = len(items) - (len(targets) - 1 - at)
+            items[at:stop], targets[at] = [sequences.new_list(c, items[at:stop])], each.value
+    if len(items) != len(targets):
+        raise Refusal("it raises ValueError")
+    with c.holding(*items):
+        return [
+            pair
+            for each, item in zip(targets, items, strict=True)
+            for pair in unpacked(c, each, item)
+        ]

@@ -1,0 +1,271 @@
+"""NumPy's functions on few elements or on changing shapes. Each gives None to decline a call."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from fusejit.frontend.capture import allocation, inline, sequences, views
+from fusejit.frontend.capture.arithmetic import apply, cast, require, tried
+from fusejit.frontend.capture.context import Capture
+from fusejit.frontend.capture.conversions import as_index, beside_arrays, is_index, stored
+from fusejit.frontend.capture.inline import Indices, applies, lazy, reader, shape_of
+from fusejit.frontend.capture.integers import fixed
+from fusejit.frontend.capture.values import (
+    NUMPY_NUMBERS,
+    Array,
+    Computed,
+    Lazy,
+    Value,
+    dtype_of,
+    is_number,
+    type_of,
+)
+from fusejit.host.program import BOOL, INT64, DType, Operand, Store, Variable
+
+_ARRAYS = (Array, Lazy)
+_IDENTITIES = {"logical_or": np.False_, "logical_and": np.True_}
+
+
+def _takes(c: Capture, *arrays: Value) -> bool:
+    return all(isinstance(array, _ARRAYS) for array in arrays) and applies(c, arrays)
+
+
+def _dtype(c: Capture, given: Value, default: Any) -> DType | None:
+    dtype: DType = tried(np.dtype, default if given is None else fixed(c, given))
+    return dtype if dtype.type in NUMPY_NUMBERS and dtype.isnative else None
+
+
+def _reduction(
+    along: Callable[[Capture, Indices, inline.Reader, DType], Operand],
+    result_of: Callable[[Any], Any],
+    c: Capture,
+    a: Value,
+    axis: Value = None,
+) -> Value:
+    """`along` reduces the elements of a shape, and `result_of` is the function in NumPy."""
+    if not _takes(c, a) or (a.dtype.kind == "c" and result_of not in (np.sum, np.mean)):
+        return None
+    shape, dtype = shape_of(c, a), result_of(np.zeros(1, a.dtype)).dtype
+    read = reader(c, a, a.dtype)
+    inline.spend(c, shape)
+    axis = axis if axis is None else fixed(c, as_index(c, axis))
+    if axis is not None and not -len(shape) <= axis < len(shape):
+        return None
+    reduced = shape if axis is None else (shape[axis],)
+    if result_of not in (np.sum, np.any, np.all):
+        for extent in reduced:
+            require(c, apply(c, operator.gt, extent, 0))
+    if len(reduced) == len(shape):
+        return Computed(dtype.type, c.compute("cast", dtype, along(c, shape, read, dtype)))
+    axis %= len(shape)
+
+    def element(at: Indices) -> Operand:
+        return along(c, reduced, lambda own: read((*at[:axis], *own, *at[axis:])), dtype)
+
+    return lazy(c, dtype, shape[:axis] + shape[axis + 1 :], element, [a], pointwise=False).force()
+
+
+def _sum(c: Capture, shape: Indices, read: inline.Reader, dtype: DType) -> Operand:
+    return inline.total(c, shape, lambda at: c.compute("cast", dtype, read(at)), dtype)
+
+
+def _mean(c: Capture, shape: Indices, read: inline.Reader, dtype: DType) -> Operand:
+    # NumPy divides by the count in the longest floats.
+    wide = np.result_type(dtype, np.float64)
+    count: Operand = np.int64(1)
+    for extent in shape:
+        count = c.compute("multiply", INT64, count, c.operand(extent))
+    total = _sum(c, shape, read, np.result_type(dtype, np.float32))
+    parts = (c.compute("cast", wide, part) for part in (total, count))
+    return c.compute("divide", wide, *parts)
+
+
+def _combined(op: str, c: Capture, shape: Indices, read: inline.Reader, dtype: DType) -> Operand:
+    first = _IDENTITIES[op] if op in _IDENTITIES else read((0,) * len(shape))
+
+    def step(at: Indices, so_far: Variable) -> list[Operand]:
+        return [c.compute(op, dtype, so_far, c.compute("cast", dtype, read(at)))]
+
+    return inline.fold(c, shape, [first], step)[0]
+
+
+def _place(keeps: str, c: Capture, shape: Indices, read: inline.Reader, dtype: DType) -> Operand:
+    """Of the first extreme element, or of the first NaN."""
+
+    def step(at: Indices, best: Variable, place: Variable, seen: Variable) -> list[Operand]:
+        x = read(at)
+        stays = c.compute(keeps, BOOL, best, x), c.compute("isnan", BOOL, best)
+        pick = partial(c.compute, "where"), c.compute("logical_or", BOOL, *stays)
+        following = c.compute("add", INT64, seen, np.int64(1))
+        return [pick[0](x.dtype, pick[1], best, x), pick[0](INT64, pick[1], place, seen), following]
+
+    return inline.fold(c, shape, [read((0,) * len(shape)), np.int64(0), np.int64(0)], step)[1]
+
+
+def _product(c: Capture, a: Value, b: Value) -> Value:
+    """Of vectors and matrices."""
+    if not (_takes(c, a, b) and len(a.shape) <= 2 and len(b.shape) <= 2):
+        return None
+    dtype = np.result_type(a.dtype, b.dtype)
+    # Each element is read many times.
+    a, b = (
+        v.force() if isinstance(v, Lazy) and len(other.shape) > 1 else v
+        for v, other in ((a, b), (b, a))
+    )
+    (*rows, inner), (theirs, *columns) = shape_of(c, a), shape_of(c, b)
+    inline.require_equal(c, inner, theirs)
+    left, right = reader(c, a, dtype), reader(c, b, dtype)
+
+    def element(at: Indices) -> Variable:
+        def term(k: Indices) -> Operand:
+            return c.compute(
+                "multiply", dtype, left(at[: len(rows)] + k), right(k + at[len(rows) :])
+            )
+
+        return inline.total(c, (inner,), term, dtype)
+
+    inline.spend(c, (*rows, inner, *columns))
+    if not rows and not columns:
+        return Computed(dtype.type, element(()))
+    return lazy(c, dtype, (*rows, *columns), element, [a, b], pointwise=False).force()
+
+
+def _vector_product(c: Capture, a: Value, b: Value) -> Value:
+    are_real_vectors = all(
+        isinstance(v, _ARRAYS) and len(v.shape) == 1 and v.dtype.kind != "c" for v in (a, b)
+    )
+    return _product(c, a, b) if are_real_vectors else None
+
+
+def _norm(c: Capture, a: Value) -> Value:
+    if not _takes(c, a) or a.dtype.kind != "f":
+        return None
+    squares = _reduction(_sum, np.sum, c, inline.elementwise(c, np.square, [a]))
+    return Computed(squares.type, c.compute("sqrt", a.dtype, squares.variable))
+
+
+def _outer(c: Capture, a: Value, b: Value) -> Value:
+    if not all(isinstance(v, _ARRAYS) and len(v.shape) == 1 for v in (a, b)):
+        return None
+    if not applies(c, [a, b], a.shape + b.shape):
+        return None
+    dtype = np.result_type(a.dtype, b.dtype)
+    c.findings.is_exact &= dtype.kind != "c"
+    left, right = reader(c, a, dtype), reader(c, b, dtype)
+    shape = shape_of(c, a) + shape_of(c, b)
+    return lazy(
+        c,
+        dtype,
+        shape,
+        lambda at: c.compute("multiply", dtype, left(at[:1]), right(at[1:])),
+        [a, b],
+        False,
+    )
+
+
+def _where(c: Capture, *values: Value) -> Value:
+    has_arrays = any(isinstance(value, _ARRAYS) for value in values)
+    return (
+        inline.where(c, *values) if len(values) == 3 and has_arrays and applies(c, values) else None
+    )
+
+
+def _converted(c: Capture, a: Value, dtype: Value = None) -> Value:
+    if not _takes(c, a) or (dtype := _dtype(c, dtype, a.dtype)) is None:
+        return None
+    if a.dtype.kind == "c" != dtype.kind:
+        return None
+    return lazy(c, dtype, shape_of(c, a), reader(c, a, dtype), [a]).force()
+
+
+def _filled(fill: int | None, c: Capture, shape: Value, dtype: Value = None) -> Value:
+    if type(shape) is not tuple and not is_index(shape):
+        return None
+    shape = tuple(as_index(c, n) for n in (shape if type(shape) is tuple else (shape,)))
+    if not shape or not applies(c, [], shape) or (dtype := _dtype(c, dtype, float)) is None:
+        return None
+    shape = shape_of(c, lazy(c, dtype, shape, lambda at: dtype.type(0), []))
+    if fill is None:
+        return allocation.new_array(c, dtype, shape)
+    return lazy(c, dtype, shape, lambda at: dtype.type(fill), []).force()
+
+
+def _filled_like(fill: int | None, c: Capture, a: Value, dtype: Value = None) -> Value:
+    return _filled(fill, c, a.shape, a.dtype if dtype is None else dtype) if _takes(c, a) else None
+
+
+def _array(c: Capture, given: Value, dtype: Value = None) -> Value:
+    """Of a short list of numbers, or of lists of them."""
+    if type_of(given) not in (list, tuple):
+        return _converted(c, given, dtype)
+    rows = [sequences.items(c, given)]
+    shape = [len(rows[0])]
+    if rows[0] and all(type_of(row) in (list, tuple) for row in rows[0]):
+        rows = [sequences.items(c, row) for row in rows[0]]
+        shape.append(len(rows[0]))
+    numbers = [number for row in rows for number in row]
+    if not numbers or len(set(map(len, rows))) > 1 or not all(map(is_number, numbers)):
+        return None
+    c.flush()
+    # Unlike a ufunc, `np.array` gives Python's numbers their full width.
+    widths = [dtype_of(type_of(o)) for n in numbers for o in getattr(n, "options", {0: n}).values()]
+    plain = [dtype_of(type_of(n)) for n in numbers if not hasattr(n, "options")]
+    if (
+        dtype is None
+        and not (plain and np.result_type(*plain) == np.result_type(*widths))
+        and len(set(widths)) > 1
+    ):
+        numbers = [beside_arrays(c, number, ()) for number in numbers]
+        widths = [dtype_of(type_of(number)) for number in numbers]
+    if (dtype := _dtype(c, dtype, np.result_type(*widths))) is None:
+        return None
+    elements = [cast(c, stored(c, number, dtype), dtype) for number in numbers]
+    array = allocation.new_array(c, dtype, shape)
+    inline.spend(c, tuple(shape))
+    for at, element in zip(np.ndindex(*shape), elements, strict=True):
+        c.emit(Store(views.address_of(c, array, at), element))
+    return array
+
+
+def _both(name: str) -> tuple[Any, Any]:
+    return getattr(np, name), getattr(np.ndarray, name)
+
+
+_REDUCTIONS: dict[str, Any] = {
+    "sum": _sum,
+    "mean": _mean,
+    "min": partial(_combined, "minimum"),
+    "max": partial(_combined, "maximum"),
+    "any": partial(_combined, "logical_or"),
+    "all": partial(_combined, "logical_and"),
+    "argmin": partial(_place, "less_equal"),
+    "argmax": partial(_place, "greater_equal"),
+}
+_FILLS = {"empty": None, "zeros": 0, "ones": 1}
+
+# For each function, its form here, how many arguments that needs, and the name of one more.
+FUNCTIONS: dict[object, tuple[Callable[..., Value], int, str | None]] = {
+    **{
+        function: (partial(_reduction, along, getattr(np, name)), 1, "axis")
+        for name, along in _REDUCTIONS.items()
+        for function in _both(name)
+    },
+    **{getattr(np, name): (partial(_filled, fill), 1, "dtype") for name, fill in _FILLS.items()},
+    **{
+        getattr(np, f"{n}_like"): (partial(_filled_like, fill), 1, "dtype")
+        for n, fill in _FILLS.items()
+    },
+    **dict.fromkeys((*_both("dot"), operator.matmul, np.matmul), (_product, 2, None)),
+    **dict.fromkeys((np.inner, np.vdot), (_vector_product, 2, None)),
+    **dict.fromkeys(_both("copy"), (_converted, 1, None)),
+    np.ndarray.astype: (_converted, 2, None),
+    np.array: (_array, 1, "dtype"),
+    np.linalg.norm: (_norm, 1, None),
+    np.outer: (_outer, 2, None),
+    np.where: (_where, 3, None),
+}

@@ -1,0 +1,385 @@
+"""Makes one set of values out of those on several paths, with a variable wherever they differ."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from fusejit.frontend.capture.context import Capture
+from fusejit.frontend.capture.frames import Edge, Frame
+from fusejit.frontend.capture.values import (
+    GREATEST_INT,
+    LEAST_INT,
+    NUMBERS,
+    UNTOUCHED,
+    Array,
+    Base,
+    Built,
+    Choice,
+    Computed,
+    Drift,
+    Invariant,
+    Key,
+    Lazy,
+    Location,
+    Memory,
+    NewList,
+    Reduced,
+    Refusal,
+    Selected,
+    Value,
+    dtype_of,
+    identity,
+    is_number,
+    parts_of,
+    type_of,
+)
+from fusejit.frontend.python.script import UNBOUND
+from fusejit.host.program import BOOL, INT64, Compute, DType, If, Move, Operand, Step, Variable
+
+RESULT = Location(None, Key.RESULT)
+# Stands in a column for a path that has a value of another type.
+_ABSENT = object()
+Column = Sequence[Value]
+
+
+class Join:
+    """`values` stand for those of any of the edges, once `connect` has added the moves.
+
+    Each of `phis` is a new variable, and what each edge gives it. The join has `widened` edge
+    number `model` if it is more general in any other way, and is `unsettled` if an array has
+    lost its constant form or shares its place with something else.
+    """
+
+    def __init__(self, c: Capture, edges: Sequence[Edge], model: int = 0) -> None:
+        self.values: dict[Location, Value] = {}
+        self.phis: dict[tuple[Hashable, ...], tuple[Variable, list[Operand]]] = {}
+        self.widened = self.is_unsettled = False
+        self._c, self._edges, self._model = c, edges, model
+        self._joined: dict[Hashable, Value] = {}
+        self._memories: dict[Memory, Column] = {}
+        places = dict.fromkeys(at for edge in edges for at in edge.values)
+        for at in places:
+            if not isinstance(at.owner, NewList):
+                self.values[at] = self.value([self._at(edge, at) for edge in edges])
+        self.value([c.held()] * len(edges))
+        self._find_aliases()
+
+    def connect(self, edge: int, code: list[Step], targets: Sequence[Variable] = ()) -> None:
+        phis = list(self.phis.values())
+        if phis:
+            sources = tuple(given[edge] for _, given in phis)
+            code.append(Move(tuple(targets or (phi for phi, _ in phis)), sources))
+
+    def _at(self, edge: Edge, at: Location) -> Value:
+        if at in edge.values:
+            return edge.values[at]
+        if isinstance(at.owner, Frame) and at.owner is not self._c.frames[0]:
+            return UNBOUND
+        # What has not been read need not be loaded, or guarded.
+        return self._c.initial.get(at, UNTOUCHED)
+
+    def value(self, column: Column) -> Value:
+        column = [_plain(value) for value in column]
+        key = tuple(map(identity, column))
+        if key not in self._joined:
+            self._joined[key] = self._value(column, len(set(key)) == 1)
+        return self._joined[key]
+
+    def _value(self, column: Column, is_same: bool) -> Value:
+        if is_same:
+            self._keep(column[0])
+            return column[0]
+        options = [self._options(value) for value in column]
+        tags = list(dict.fromkeys(tag for found in options for tag in found))
+        joined = {tag: self._alike([found.get(tag, _ABSENT) for found in options]) for tag in tags}
+        if len(tags) == 1:
+            return joined[tags[0]]
+        self.widened |= len(options[self._model]) < len(tags)
+        solid = [value for value in joined.values() if not is_placeholder(value)]
+        self.is_unsettled |= len(solid) > 1 and not all(map(is_number, solid))
+        given = [
+            value.tag if isinstance(value, Choice) else np.int64(next(iter(found), 0))
+            for value, found in zip(column, options, strict=True)
+        ]
+        return Choice(self._phi(given, INT64, force=True), joined)  # type: ignore[arg-type]
+
+    def _keep(self, value: Value) -> None:
+        """Go through a value that is the same on all paths, for its lists and its memory."""
+        if isinstance(value, NewList):
+            self._list([value] * len(self._edges))
+        elif isinstance(value, Array):
+            self._memories[value.memory] = [value.memory] * len(self._edges)
+        else:
+            for part in value.options.values() if isinstance(value, Choice) else parts_of(value):
+                self.value([part] * len(self._edges))
+
+    def _options(self, value: Value) -> dict[int, Value]:
+        if value is _ABSENT:
+            return {}
+        return value.options if isinstance(value, Choice) else {tag_of(self._c, value): value}
+
+    def _alike(self, column: Column) -> Value:
+        """Joins values of one kind."""
+        first = next(value for value in column if value is not _ABSENT)
+        if isinstance(first, Array):
+            return self._array(column, first)
+        if isinstance(first, NewList):
+            return self._list(column)
+        if _is_native_number(first):
+            return self._number(column, type_of(first))
+        if type(first) not in (tuple, slice) and not isinstance(first, Built):
+            return first
+        rows = [[v] * len(parts_of(first)) if v is _ABSENT else parts_of(v) for v in column]
+        parts = tuple(map(self.value, zip(*rows, strict=True)))
+        if isinstance(first, Selected):
+            return Selected(first.template, parts)
+        if isinstance(first, Built):
+            return replace(first, parts=parts)
+        return parts if type(first) is tuple else slice(*parts)
+
+    def _number(self, column: Column, kind: type) -> Value:
+        if len(set(map(identity, column))) == 1:
+            return column[0]
+        dtype = dtype_of(kind)
+        given = [dtype.type(0) if v is _ABSENT else self._c.operand(v) for v in column]
+        variable = self._phi(given, dtype, force=True)
+        assert isinstance(variable, Variable)
+        return self._joined.setdefault((variable, kind), Computed(kind, variable))
+
+    def _phi(self, given: list[Operand], dtype: DType, force: bool) -> Operand:
+        key = tuple(g if isinstance(g, Variable) else (g.dtype, g.tobytes()) for g in given)
+        if len(set(key)) == 1 and not force:
+            return given[0]
+        return self.phis.setdefault(key, (Variable(dtype), given))[0]
+
+    def _list(self, column: Column) -> NewList:
+        lists = [value for value in column if value is not _ABSENT]
+        joined: NewList = lists[0]
+        if len(lists) < len(column) or any(other is not joined for other in lists):
+            joined = NewList(is_merged=True)
+            self.widened |= not getattr(column[self._model], "is_merged", False)
+            for each in lists:
+                each.is_merged = True
+        at = Location(joined, Key.CONTENTS)
+        if at not in self.values:
+            self.values[at] = ()
+            self.values[at] = self.value(
+                [
+                    each if each is _ABSENT else edge.values[Location(each, Key.CONTENTS)]
+                    for each, edge in zip(column, self._edges, strict=True)
+                ]
+            )
+        return joined
+
+    def _array(self, column: Column, first: Array) -> Array:
+        arrays = [array for array in column if array is not _ABSENT]
+        shape, strides = (self._extents(_each(column, name)) for name in ("shape", "strides"))
+        if len({(a.offset, _form(a.base)) for a in arrays}) == 1:
+            offset, bases = first.offset, _each(column, "base")
+        else:
+            pairs = zip(column, self._edges, strict=True)
+            offset, bases = 0, [a if a is _ABSENT else _rebased(a, edge) for a, edge in pairs]
+            self.widened |= not getattr(column[self._model], "is_its_base", False)
+        key = ("base", *bases)
+        if key not in self._joined:
+            self._joined[key] = self._base(bases)
+        owners = set(_each(arrays, "is_owner"))
+        is_owner = owners.pop() if owners < {True, False} else self.value(_each(column, "is_owner"))
+        return Array(
+            self._joined[key], first.dtype, shape, strides, offset, is_owner, first.writeable
+        )
+
+    def _base(self, column: Column) -> Base:
+        first: Base = next(base for base in column if base is not _ABSENT)
+        memory = self._memory(_each(column, "memory"))
+        if all(base is first for base in column):
+            return first
+        shape, strides = (self._extents(_each(column, name)) for name in ("shape", "strides"))
+        given = [np.int64(0) if base is _ABSENT else base.pointer for base in column]
+        pointer = self._phi(given, INT64, force=False)
+        assert isinstance(pointer, Variable)
+        return Base(memory, first.dtype, shape, strides, pointer, first.name)
+
+    def _memory(self, column: Column) -> Memory:
+        key = ("memory", *column)
+        if key not in self._joined:
+            memories = [memory for memory in column if memory is not _ABSENT]
+            joined = memories[0]
+            if any(memory is not joined for memory in column):
+                given = [np.int64(-1) if m is _ABSENT else m.owner for m in column]
+                pools = frozenset().union(*(memory.pools for memory in memories))
+                joined = Memory(joined.family, self._phi(given, INT64, force=True), pools)
+                # It is as old as the oldest, for a comprehension that may write only its own.
+                joined.serial = min(memory.serial for memory in memories)
+                for memory in memories:
+                    joined.family.unite(memory.family)
+                self.widened |= pools != getattr(column[self._model], "pools", None)
+            self._joined[key], self._memories[joined] = joined, column
+        found: Memory = self._joined[key]
+        return found
+
+    def _extents(self, rows: Column) -> tuple[Value, ...]:
+        """Those that are equal at this entry are taken to be constant, as kernels need."""
+        rank = len(next(row for row in rows if row is not _ABSENT))
+        joined = []
+        for column in zip(*([row] * rank if row is _ABSENT else row for row in rows), strict=True):
+            present = [value for value in column if value is not _ABSENT]
+            hints = {_hint(value) for value in present}
+            if len(hints) > 1 or None in hints:
+                joined.append(self.value(column))
+                self.is_unsettled |= joined[-1] is not present[0] and _hint(present[0]) is not None
+            elif len(set(present)) == 1:
+                joined.append(present[0])
+            else:
+                for value in present:
+                    if isinstance(value, Invariant):
+                        self._c.guards.fix(value)
+                joined.append(hints.pop())
+        return tuple(joined)
+
+    def _find_aliases(self) -> None:
+        edges = len(self._edges)
+        columns: dict[Memory, Column] = {
+            array.memory: [array.memory] * edges for array in self._c.guards.arrays
+        }
+        columns |= self._memories
+        for memory, column in columns.items():
+            for other, theirs in columns.items() if column[0] is not memory else ():
+                meet = [
+                    a is not _ABSENT and b is not _ABSENT and a.may_alias(b)
+                    for a, b in zip(column, theirs, strict=True)
+                ]
+                if other is not memory and any(meet):
+                    memory.aliases.add(other)
+                    self.widened |= not meet[self._model]
+
+
+def join(c: Capture, edges: Sequence[Edge]) -> dict[Location, Value]:
+    joined = Join(c, edges)
+    for number, edge in enumerate(edges):
+        joined.connect(number, edge.code)
+    return joined.values
+
+
+def tag_of(c: Capture, value: Value) -> int:
+    """The same for values that one set of variables can stand for."""
+    kind: object
+    if isinstance(value, Array):
+        kind = value.dtype, len(value.shape), value.writeable, is_row_major(value)
+    elif isinstance(value, Built):
+        kind = type(value), value.template, len(value.parts)
+    elif type(value) in (tuple, slice, NewList):
+        kind = type(value), len(parts_of(value))
+    else:
+        kind = type_of(value) if _is_native_number(value) else identity(value)
+    return c.tags.setdefault(kind, len(c.tags))
+
+
+def is_placeholder(value: Value) -> bool:
+    return value is None or value is UNBOUND or value is UNTOUCHED
+
+
+def is_row_major(array: Array) -> bool:
+    """Whether strides shrink along the axes. Those known only at run time are made to."""
+    pairs = zip(map(_hint, array.shape), map(_hint, array.strides), strict=True)
+    steps = [abs(stride) for extent, stride in pairs if stride and extent != 1]
+    return steps == sorted(steps, reverse=True)
+
+
+def has_tag(c: Capture, choice: Choice, tag: int) -> Variable:
+    return c.compute("equal", BOOL, choice.tag, np.int64(tag))
+
+
+def narrowed(c: Capture, choice: Choice, tags: Sequence[int]) -> Value:
+    """The choice among just these options. The region exits if it is another."""
+    for tag in choice.options.keys() - tags:
+        c.guard(c.compute("not_equal", BOOL, choice.tag, np.int64(tag)))
+    options = {tag: choice.options[tag] for tag in tags}
+    return options[tags[0]] if len(tags) == 1 else Choice(choice.tag, options)
+
+
+def resolved(c: Capture, value: Value) -> Value:
+    """Something to operate on: a choice becomes one among numbers, or its newest option."""
+    if not isinstance(value, Choice) or is_number(value):
+        return value
+    options = value.options
+    solid = [tag for tag, option in options.items() if not is_placeholder(option)]
+    if not solid:
+        raise Refusal("it is None, or has not been assigned")
+    numbers = [tag for tag in solid if is_number(options[tag])]
+    return narrowed(c, value, numbers if solid[-1] in numbers else solid[-1:])
+
+
+def select(c: Capture, cases: Sequence[tuple[Operand, Callable[[], Value]]]) -> Value:
+    """The result of the first case whose condition holds, or of the last. They have no effects."""
+    edges = []
+    c.exit()
+    for _, result in cases:
+        code: list[Step] = []
+        with c.emitting(code, f"{1 / len(cases):.2}"):
+            edges.append(Edge({**_lists(c), RESULT: result()}, code))
+    values = join(c, edges)
+    steps = edges[-1].code
+    for (condition, _), edge in reversed(list(zip(cases, edges, strict=True))[:-1]):
+        steps = [If(condition, edge.code, steps)]
+    c.code += steps
+    c.values |= {at: value for at, value in values.items() if at != RESULT}
+    return values[RESULT]
+
+
+def distributed(c: Capture, function: Callable[..., Value], values: Sequence[Value]) -> Value:
+    """`function(*values)`, for each type that the choices among them may have."""
+    at, choice = next((at, v) for at, v in enumerate(values) if isinstance(v, Choice))
+
+    def case(tag: int) -> Callable[[], Value]:
+        # The same variable has the same type wherever it stands.
+        chosen = [choice.options[tag] if value is choice else value for value in values]
+        return lambda: function(*chosen)
+
+    return select(c, [(has_tag(c, choice, tag), case(tag)) for tag in values[at].options])
+
+
+def _lists(c: Capture) -> dict[Location, Value]:
+    return {at: value for at, value in c.values.items() if isinstance(at.owner, NewList)}
+
+
+def _plain(value: Value) -> Value:
+    if isinstance(value, Reduced):
+        return value.loaded or value
+    return value.stored or value if isinstance(value, Lazy) else value
+
+
+def _is_native_number(value: Value) -> bool:
+    number = value.value if isinstance(value, Invariant) else value
+    is_wide = type(number) is int and not LEAST_INT <= number <= GREATEST_INT
+    return type_of(value) in NUMBERS and not is_wide
+
+
+def _hint(extent: Value) -> int | None:
+    if isinstance(extent, Invariant):
+        return None if extent.drift is Drift.VARYING else int(extent.value)
+    return extent if type(extent) is int else None
+
+
+def _each(column: Column, field: str) -> list[Value]:
+    return [value if value is _ABSENT else getattr(value, field) for value in column]
+
+
+def _form(base: Base) -> Hashable:
+    return base.dtype, tuple(
+        _hint(n) if _hint(n) is not None else n for n in base.shape + base.strides
+    )
+
+
+def _rebased(array: Array, edge: Edge) -> Base:
+    if array.is_its_base:
+        return array.base
+    pointer, start = array.base.pointer, array.base.pointer
+    if array.offset:
+        assert start is not None
+        pointer = Variable(INT64)
+        edge.code.append(Compute(pointer, "add", (start, np.int64(array.offset))))
+    return Base(array.memory, array.dtype, array.shape, array.strides, pointer, array.base.name)

@@ -1,0 +1,400 @@
+"""Array work in a region: NumPy's handlers record it, and each flush becomes a launch."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+import fusejit.frontend.numpy.handlers  # noqa: F401
+from fusejit.frontend.capture import sequences
+from fusejit.frontend.capture.allocation import allocate
+from fusejit.frontend.capture.arithmetic import sample
+from fusejit.frontend.capture.context import Capture, TooLarge
+from fusejit.frontend.capture.conversions import beside_arrays, stored
+from fusejit.frontend.capture.integers import fixed, hint, is_fixable
+from fusejit.frontend.capture.joins import resolved
+from fusejit.frontend.capture.mathematics import negation
+from fusejit.frontend.capture.values import (
+    Array,
+    Base,
+    Computed,
+    Invariant,
+    Lazy,
+    Memory,
+    NeedsConstant,
+    Reduced,
+    Refusal,
+    Selected,
+    Value,
+    identity,
+    is_constant,
+    is_number,
+    parts_of,
+    type_of,
+)
+from fusejit.frontend.capture.views import load_at
+from fusejit.frontend.current import THREAD
+from fusejit.frontend.numpy.array import Recorded, RecordedScalar, Unrecordable, view_of
+from fusejit.frontend.numpy.dispatch import REFUSALS, UNUSUAL_ARGUMENTS, handler_of
+from fusejit.frontend.numpy.selection import Selection, is_unresolved
+from fusejit.frontend.tape import operations
+from fusejit.frontend.tape.exactness import is_exact
+from fusejit.frontend.tape.forms import Form
+from fusejit.frontend.tape.memory import HOST
+from fusejit.frontend.tape.ops import Buffer, Number, Op, Varying, View
+from fusejit.frontend.tape.ops import Operand as TapeOperand
+from fusejit.frontend.tape.options import Options
+from fusejit.frontend.tape.session import Session
+from fusejit.host.program import INT64, Launch, Operand
+from fusejit.ir.program import Line
+from fusejit.scalars import cost
+
+_CALL_SECONDS = 7e-7
+_ELEMENT_SECONDS = 6e-10
+# NumPy's own loops are vectorised too, so an operation's cost counts for less than in additions.
+_ADDS_PER_ELEMENT = 8
+_MOST_PENDING = 2000
+_MOST_OBSERVED = 4096
+
+
+class NoKernel(Refusal):
+    """The call can still be a step back into Python."""
+
+
+class _Changing(Varying):
+    """A number that kernels are given at each launch."""
+
+    ndim, shape, size = 0, (), 1
+
+    def __init__(self, c: Capture, number: Value) -> None:
+        self._c, self.number = c, number
+        self.value = hint(number) if isinstance(number, Invariant) else sample(number)
+
+    def fix(self) -> Any:
+        return fixed(self._c, self.number)
+
+    def __index__(self) -> int:
+        return operator.index(self.fix())
+
+    def __float__(self) -> float:
+        return float(self.fix())
+
+    def __bool__(self) -> bool:
+        return bool(self.fix())
+
+    def __eq__(self, other: object) -> bool:
+        return bool(self.fix() == other)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        return np.array(self.fix(), dtype)
+
+    __hash__ = object.__hash__
+
+
+class _Recorder(Session):
+    """A session whose arrays have no values yet."""
+
+    checks_indices_later = True
+
+    def __init__(self, tape: Tape, name: str) -> None:
+        super().__init__(name, Options(lambda segment: None), None, "")
+        self._tape, self.transcript = tape, None
+
+    def add(
+        self, operation: operations.Operation, target: View, operands: Sequence[TapeOperand]
+    ) -> None:
+        views = [target, *(view for view in operands if isinstance(view, View))]
+        if not all(view.form.is_native and view.buffer.ordinary for view in views):
+            raise Refusal("kernels cannot address one of its arrays")
+        if target.form.size:
+            self._tape.admit(Op(operation, self.line, target, operands))
+            super().add(operation, target, operands)
+            self.streak = 0
+
+    def flush(self, returned: Iterable[View] = ()) -> None:
+        pass
+
+    def forget_copies(self) -> None:
+        self._copies.clear()
+
+    def view_of_plain(self, array: Any) -> View:
+        return self.constant(array.copy())
+
+    def observe(self, view: View) -> Any:
+        return self._tape.observe(view)
+
+    def checked_range(self, index: Any, extent: int) -> tuple[int, int]:
+        self._tape.require_none(((index < -extent) | (index >= extent)).any())
+        return -extent, extent - 1
+
+    def expose(self, view: View) -> Any:
+        raise NoKernel("there is no kernel for a part of it")
+
+    def note_library_call(self, name: str, reason: str) -> None:
+        raise NoKernel(reason)
+
+
+class Tape:
+    def __init__(self, c: Capture) -> None:
+        self._c = c
+        self._session = _Recorder(self, c.frames[0].script.code.co_name)
+        self._session.literals = c.literals  # type: ignore[assignment]
+        # Each base has a new buffer in each segment, since what is known of a buffer's contents
+        # holds only along one path. A selection keeps its own.
+        self._buffers: dict[Base, Buffer] = {}
+        self._bases: dict[Buffer, Base] = {}
+        self._numbers: dict[object, _Changing] = {}
+        self._scalars: dict[tuple[int, type], Operand] = {}
+        self._originals: dict[int, tuple[Recorded, Value]] = {}
+        self._written: set[Memory] = set()
+        self.rolls = False
+
+    @property
+    def is_empty(self) -> bool:
+        return not self._session.pending.ops
+
+    def writes(self, memory: Memory) -> bool:
+        return any(memory.may_alias(other) for other in self._written)
+
+    def memories(self) -> set[Memory]:
+        ops = self._session.pending.ops
+        used = (v.buffer for op in ops for v in (op.target, *op.operands) if isinstance(v, View))
+        return {self._bases[b].memory for b in (*used, *self._buffers.values()) if b in self._bases}
+
+    def call(
+        self, handler: Callable[..., Any], args: Sequence[Value], kwargs: Mapping[str, Value]
+    ) -> Value:
+        c, session = self._c, self._session
+        c.force()
+        if len(session.pending.ops) > _MOST_PENDING:
+            self.flush()
+        session.line = Line(c.frame.script.code.co_filename, c.frame.statement.node.lineno)
+        args = [value if value is None else resolved(c, value) for value in args]
+        dtypes = [value.dtype for value in args if isinstance(value, Array | Lazy)]
+        dtypes += [value.parts[0].dtype for value in args if isinstance(value, Selected)]
+        args = [beside_arrays(c, value, dtypes) for value in args]
+        outer, THREAD.session = THREAD.session, session
+        try:
+            return self._captured(self._record(handler, args, kwargs))
+        finally:
+            THREAD.session = outer
+            self._originals.clear()
+            if self.is_empty:
+                self._buffers.clear()
+
+    def _record(
+        self, handler: Callable[..., Any], args: Sequence[Value], kwargs: Mapping[str, Value]
+    ) -> Any:
+        for fixes in (False, True):
+            options = {name: self._recorded(value, True) for name, value in kwargs.items()}
+            try:
+                return handler(self._session, *self._recorded(tuple(args), fixes), **options)
+            except Unrecordable as refusal:
+                raise NoKernel(str(refusal)) from None
+            except REFUSALS:
+                # Some handlers do arithmetic on their numbers.
+                continue
+        raise NoKernel(UNUSUAL_ARGUMENTS)
+
+    def admit(self, op: Op) -> None:
+        """Make the checks that must come before an operation, and note what it spares."""
+        c, operation = self._c, op.operation
+        c.exit()
+        for number in op.operands:
+            if isinstance(number, Number) and isinstance(number.origin, _Changing):
+                converted = stored(c, number.origin.number, number.value.dtype)
+                self._scalars[id(number.origin), type(number.value)] = c.operand(converted)
+        if (base := self._bases.get(op.target.buffer)) is not None:
+            c.will_write(base.memory)
+            self._written.add(base.memory)
+        views = [op.target, *(view for view in op.operands if isinstance(view, View))]
+        elements, weight = max(view.form.size for view in views), 1.0
+        if isinstance(operation, operations.Elementwise):
+            weight += cost(operation.op, operation.arg_dtypes[-1]) / _ADDS_PER_ELEMENT
+        c.findings.is_exact &= is_exact(operation) and self._session.follows_numpy
+        c.spend(_CALL_SECONDS + _ELEMENT_SECONDS * elements * weight)
+
+    def observe(self, view: View) -> Any:
+        """The values of a constant, or of a small array from outside that guards can compare."""
+        buffer = view.buffer
+        if buffer.storage is not None:
+            return HOST.view(buffer.storage, view.form, view.offset)
+        base = self._bases.get(buffer)
+        is_given = any(base is array.base for array in self._c.guards.arrays)
+        if base and is_given and buffer.form.size <= _MOST_OBSERVED:
+            contents = self._c.contents(base.memory)
+            if contents is not None:
+                return HOST.view(contents, view.form, view.offset)
+        raise NoKernel("its shape or its errors depend on the data")
+
+    def require_none(self, found: Recorded) -> None:
+        """Exit if a recorded scalar is true. The handler that asks keeps all of its arrays."""
+        c, reduced = self._c, self._captured(found)
+        with c.holding(reduced):
+            self.flush(within_handler=True)
+        c.guard(c.operand(negation(c, Computed(bool, reduced.loaded.variable))))
+
+    def flush(self, within_handler: bool = False) -> None:
+        c, pending = self._c, self._session.pending
+        reachable = list(c.reachable())
+        wanted = {value.base for value in reachable if isinstance(value, Array)}
+        made = dict.fromkeys(op.target.buffer for op in pending.ops if not op.target.buffer.settled)
+        for buffer in made:
+            buffer.is_pinned = self._bases.get(buffer) in wanted
+            buffer.holder = buffer.holder if within_handler else None
+            buffer.name = self._bases[buffer].name if buffer in self._bases else ""
+        kept = [buffer for buffer in made if buffer.is_alive]
+        in_use = c.memories_in_use()
+        segment = pending.take(len(pending.ops), rolls=self.rolls)
+        if any(buffer.home for buffer in kept):
+            raise TooLarge("it keeps a value from every trip of an unrolled loop")
+        regions = segment.key.translation.regions if segment.key.written else ()
+        for buffer in (*kept, *(segment.buffers[region.slot] for region in regions)):
+            base = self._base(buffer)
+            if base.pointer is None:
+                allocate(c, base, in_use)
+                in_use.add(base.memory)
+                self._buffers[base] = buffer
+        if segment.key.written:
+            scalars = tuple(
+                self._scalars.get((id(number.origin), type(number.value)), number.value)
+                for number in segment.numbers
+            )
+            pointers = tuple(self._pointer(segment.buffers[r.slot], r.offset) for r in regions)
+            c.emit(Launch(segment.key, scalars, pointers))
+        for value in reachable:
+            if isinstance(value, Reduced) and value.loaded is None:
+                value.loaded = load_at(c, value.array, ())
+        self._session.forget_copies()
+        self._written.clear()
+        if not within_handler:
+            for table in (self._buffers, self._numbers, self._scalars):
+                table.clear()
+        c.forget_exit()
+
+    def _pointer(self, buffer: Buffer, offset: int) -> Operand:
+        pointer = self._bases[buffer].pointer
+        assert pointer is not None
+        return self._c.compute("add", INT64, pointer, np.int64(offset)) if offset else pointer
+
+    def _base(self, buffer: Buffer) -> Base:
+        if buffer not in self._bases:
+            form = buffer.form
+            if buffer.storage is None:
+                base = Base(Memory(), form.dtype, form.shape, form.strides)
+                self._buffers[base] = buffer
+            else:
+                base = self._c.guards.load("{}", buffer.storage).base
+            self._bases[buffer] = base
+        return self._bases[buffer]
+
+    def _buffer(self, base: Base) -> Buffer:
+        if base not in self._buffers:
+            buffer = Buffer(self._form(base))
+            buffer.settled, buffer.name = True, base.name
+            near = [b for other, b in self._buffers.items() if other.memory.may_alias(base.memory)]
+            group = list(dict.fromkeys([buffer, *(p for b in near for p in (b, *b.peers))]))
+            for member in group if near else ():
+                member.peers = tuple(other for other in group if other is not member)
+                member.written = max(other.written for other in group)
+            self._buffers[base], self._bases[buffer] = buffer, base
+        return self._buffers[base]
+
+    def _form(self, array: Array | Base) -> Form:
+        if not all(map(is_fixable, array.shape + array.strides)):
+            raise NeedsConstant("there is no kernel for it on an array whose shape changes")
+        return Form(fixed(self._c, array.shape), fixed(self._c, array.strides), array.dtype)
+
+    def _recorded(self, value: Value, fixes: bool) -> Any:
+        """What a handler is given for a value. With `fixes`, numbers become constants."""
+        c = self._c
+        if isinstance(value, Reduced) and value.loaded is None:
+            return self._wrapped(value, value.array, RecordedScalar)
+        if isinstance(value, Array | Lazy):
+            array = value.force() if isinstance(value, Lazy) else value
+            return self._wrapped(array, array, Recorded)
+        if isinstance(value, Selected) and value.recorded is not None:
+            self._originals[id(value.recorded)] = value.recorded, value
+            return value.recorded
+        if is_constant(value):
+            return value
+        if type(value) in (tuple, slice):
+            parts = tuple(self._recorded(part, fixes) for part in parts_of(value))
+            return parts if type(value) is tuple else slice(*parts)
+        if type_of(value) is list:
+            return [self._recorded(item, fixes) for item in sequences.items(c, value)]
+        if is_number(value):
+            number = beside_arrays(c, c.settled(value), ())
+            if fixes and is_fixable(number):
+                return fixed(c, number)
+            return self._numbers.setdefault(identity(number), _Changing(c, number))
+        if type_of(value) is str:
+            return fixed(c, value)
+        raise NoKernel(f"kernels do not take operands of type {type_of(value).__name__}")
+
+    def _wrapped(self, value: Value, array: Array, kind: type[Recorded]) -> Recorded:
+        base = array.base
+        if not all(map(is_fixable, base.shape + base.strides)) and base.pointer is not None:
+            # Only a part of constant shape is used.
+            pointer = self._c.compute("add", INT64, base.pointer, np.int64(array.offset))
+            part = Base(base.memory, array.dtype, array.shape, array.strides, pointer, base.name)
+            array = Array.of(part, False, array.writeable)
+        view = View(self._buffer(array.base), self._form(array), array.offset)
+        # Views of it must find something that they are views of.
+        owner = None if array.is_owner is True else Recorded(self._session, view.buffer.whole)
+        recorded = kind(self._session, view, owner, array.writeable)
+        self._originals[id(recorded)] = recorded, value
+        return recorded
+
+    def _captured(self, result: Any) -> Value:
+        if id(result) in self._originals:
+            return self._originals[id(result)][1]
+        if type(result) in (tuple, list):
+            items = tuple(map(self._captured, result))
+            return items if type(result) is tuple else sequences.new_list(self._c, items)
+        if isinstance(result, _Changing):
+            return result.number
+        if is_unresolved(result):
+            return self._selected(result)
+        if issubclass(type(result), Recorded):
+            view = view_of(self._session, result)
+            if not view.buffer.form.size:
+                raise NoKernel("its result is empty")
+            form, is_owner = view.form, result._base is None
+            array = Array(
+                self._base(view.buffer),
+                form.dtype,
+                form.shape,
+                form.strides,
+                view.offset,
+                is_owner,
+                result._writeable,
+            )
+            return Reduced(array) if type(result) is RecordedScalar else array
+        if result is None or is_number(result) or isinstance(result, np.dtype | str):
+            return result
+        raise NoKernel(f"it gives an object of type {type(result).__name__}")
+
+    def _selected(self, selection: Selection) -> Selected:
+        if selection._base is not None:
+            raise NoKernel("it is a view of a selection by a mask")
+        mask = selection._mask
+        parts = self._captured((selection._values, mask.array))
+        return Selected(f"{{}}[{':, ' * mask.before}{{}}]", parts, selection)
+
+
+def record(c: Capture, function: Any, args: Sequence[Value], kwargs: Mapping[str, Value]) -> Value:
+    """The result of a NumPy call whose work is left to kernels."""
+    handler = handler_of(function)
+    if handler is None:
+        raise NoKernel("there is no kernel for it")
+    return tape_of(c).call(handler, args, kwargs)
+
+
+def tape_of(c: Capture) -> Tape:
+    if not isinstance(c.tape, Tape):
+        c.tape = Tape(c)
+    return c.tape

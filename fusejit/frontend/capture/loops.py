@@ -1,0 +1,215 @@
+"""`for` and `while` statements: rolled into one body, or unrolled where constants are needed."""
+
+from __future__ import annotations
+
+import ast
+import operator
+from collections.abc import Sequence
+from functools import partial
+from typing import Protocol
+
+from fusejit.frontend.capture import operators, sequences
+from fusejit.frontend.capture.arithmetic import apply
+from fusejit.frontend.capture.context import Capture
+from fusejit.frontend.capture.expressions import evaluate
+from fusejit.frontend.capture.fixpoint import Checkpoint, Unsettled, roll
+from fusejit.frontend.capture.frames import Target
+from fusejit.frontend.capture.integers import fixed, hint, is_fixable
+from fusejit.frontend.capture.joins import resolved
+from fusejit.frontend.capture.mathematics import extremum
+from fusejit.frontend.capture.paths import PathEnded, attempt, converge, fork, jump, leave
+from fusejit.frontend.capture.values import (
+    Drift,
+    Generated,
+    Lazy,
+    Refusal,
+    Value,
+    Zip,
+)
+from fusejit.frontend.python.script import Stage, Statement
+from fusejit.host.program import Launch, walk
+
+# A loop of so few trips is unrolled at once, and one with kernels in it up to the second number.
+_ALWAYS_UNROLLED = 2
+_UNROLLED_TO_FUSE = 4
+# The root goes back to Python after this many trips, so that even the shortest are interrupted.
+_LONGEST_RUN = 1 << 26
+
+
+class Body(Protocol):
+    def assign(self, c: Capture, item: Value) -> None: ...
+    def run(self, c: Capture, block: Sequence[Statement]) -> None: ...
+
+
+def run(c: Capture, loop: Statement, body: Body) -> None:
+    frame = c.frame
+    source = _source(c, evaluate(c, loop.node.iter)) if isinstance(loop.node, ast.For) else None
+    count = None if source is None else sequences.length(c, source)
+
+    def until_broken(broken: Target) -> None:
+        frame.breaks[loop] = broken
+        trips = _Trips(c, loop, body, source)
+        converge(c, partial(trips.run, count), trips.arrive)
+        body.run(c, loop.orelse)
+        frame.move_to(loop, Stage.END)
+
+    converge(c, until_broken, partial(frame.move_to, loop, Stage.END))
+
+
+def run_root(c: Capture, loop: Statement, body: Body) -> None:
+    """From the trip that Python has come to. It deals with the loop's end itself."""
+    trips, count = _Trips(c, loop, body, None, is_root=True), None
+    if isinstance(loop.node, ast.For):
+        trips.source = c.guards.load("cursor.source")
+        trips.first = c.guards.load("cursor.position", drift=Drift.VARYING)
+        trips.at_head(0)
+        count = extremum(
+            c,
+            min,
+            apply(c, operator.sub, sequences.length(c, trips.source), trips.first),
+            _LONGEST_RUN,
+        )
+    trips.rolled(count)
+    raise leave(c)
+
+
+def _source(c: Capture, value: Value) -> Value:
+    """What a cursor can go through."""
+    value = resolved(c, value)
+    if isinstance(value, Zip):
+        return sequences.zip_of([_source(c, part) for part in value.parts[0]], value.parts[1])
+    if isinstance(value, Generated):
+        return value.parts[0]
+    return value.force() if isinstance(value, Lazy) else value
+
+
+class _Trips:
+    def __init__(
+        self, c: Capture, loop: Statement, body: Body, source: Value, is_root: bool = False
+    ) -> None:
+        self._c, self._frame, self._loop, self._body = c, c.frame, loop, body
+        self.source, self._is_root = source, is_root
+        self.first: Value = 0
+        self._done: Target | None = None
+
+    def run(self, count: Value, done: Target) -> None:
+        c, self._done = self._c, done
+        is_known = count is not None and is_fixable(count)
+        is_constant = type(count) is int
+        if is_constant and count <= _ALWAYS_UNROLLED:
+            return self._unrolled()
+        self.at_head(0)
+        c.settle()
+        start = Checkpoint.of(c)
+        goes_on = attempt(c, partial(self.rolled, count))
+        notes = c.findings.notes[len(start.findings.notes) :]
+        has_kernels = any(isinstance(step, Launch) for step in walk(c.code[start.steps :]))
+        most = (
+            sequences.LONGEST_UNROLLED
+            if any(note.needs_constant for note in notes)
+            else _UNROLLED_TO_FUSE * has_kernels
+        )
+        if is_known and 0 < hint(count) <= most:
+            start.restore(c)
+            return self._unrolled()
+        if not goes_on:
+            raise PathEnded
+        return None
+
+    def arrive(self) -> None:
+        """After the last trip."""
+        orelse = self._loop.orelse
+        self._frame.move_to(*((orelse[0], Stage.START) if orelse else (self._loop, Stage.END)))
+
+    def at_head(self, number: Value) -> None:
+        self._frame.move_to(self._loop, Stage.HEAD)
+        if self.source is not None:
+            self._frame.cursors[self._loop] = (
+                self.source,
+                sequences.advanced(self._c, self.first, number),
+            )
+
+    def rolled(self, count: Value) -> None:
+        c, first = self._c, self.first
+        times = "1" if self._is_root else None
+        try:
+            roll(c, count, self.at_head, self._trip, True, times)
+        except Unsettled:
+            with c.weighing("0" if self._is_root else "1"):
+                self._peeled(count)
+            self.first = sequences.advanced(c, first, 1)
+            self.at_head(0)
+            c.settle()
+            count = count if count is None else apply(c, operator.sub, count, 1)
+            roll(c, count, self.at_head, self._trip, False, times)
+        if self._is_root:
+            self.at_head(count)
+        else:
+            self.arrive()
+
+    def _peeled(self, count: Value) -> None:
+        self.at_head(0)
+        if count is not None and not self._is_root:
+            self._stop_unless(operators.decide(self._c, apply(self._c, operator.gt, count, 0)))
+        self._trip(0)
+
+    def _unrolled(self) -> None:
+        c, position = self._c, 0
+        self.first = 0
+        self.at_head(0)
+        while position < fixed(c, sequences.length(c, self.source)):
+            if position > sequences.LONGEST_UNROLLED:
+                raise Refusal("it goes through a list that keeps growing")
+            self._trip(position)
+            position += 1
+            self.at_head(position)
+        self.arrive()
+
+    def _trip(self, number: Value) -> None:
+        c, frame, loop = self._c, self._frame, self._loop
+        self.at_head(number)
+        if self.source is None:
+            frame.move_to(loop, Stage.START)
+            self._stop_unless(operators.decide(c, evaluate(c, loop.node.test, as_test=True)))
+        else:
+            item = sequences.item(c, self.source, frame.cursors[loop][1])
+            self._assign(item, number)
+
+        def until_continued(target: Target) -> None:
+            frame.continues[loop] = target
+            self._body.run(c, loop.body)
+
+        converge(c, until_continued, partial(frame.move_to, loop.body[-1], Stage.END))
+
+    def _assign(self, item: Value, number: Value) -> None:
+        c, frame, loop = self._c, self._frame, self._loop
+        following = sequences.advanced(c, frame.cursors[loop][1], 1)
+        frame.stage, frame.stores = Stage.STORE, [(loop.node.target, item)]
+        frame.cursors[loop] = self.source, following
+        self._body.assign(c, item)
+
+    def _stop_unless(self, goes_on: object) -> None:
+        c, done = self._c, self._done
+
+        def stop() -> None:
+            if done is None:
+                raise leave(c)
+            self.arrive()
+            raise jump(c, done)
+
+        if goes_on is False:
+            stop()
+        if goes_on is not True:
+            c.settle()
+            place = self._frame.statement, self._frame.stage, [*self._frame.operands]
+
+            def arrive() -> None:
+                self._frame.statement, self._frame.stage, self._frame.operands = place
+
+            def branch(target: Target) -> None:
+                def go_on() -> None:
+                    raise jump(c, target)
+
+                fork(c, goes_on, go_on, stop, times="1")  # type: ignore[arg-type]
+
+            converge(c, branch, arrive)

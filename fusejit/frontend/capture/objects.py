@@ -1,0 +1,229 @@
+"""Attributes and items of the user's objects, modules, dicts and lists."""
+
+from __future__ import annotations
+
+import ast
+import enum
+from collections import namedtuple
+from types import FunctionType, MemberDescriptorType, ModuleType, SimpleNamespace
+
+import numpy as np
+
+from fusejit.frontend.capture import arrays, sequences, steps, views
+from fusejit.frontend.capture.context import Capture
+from fusejit.frontend.capture.conversions import as_index, component
+from fusejit.frontend.capture.integers import fixed
+from fusejit.frontend.capture.joins import resolved
+from fusejit.frontend.capture.values import (
+    Invariant,
+    Key,
+    Lazy,
+    Location,
+    Method,
+    NewList,
+    Range,
+    Refusal,
+    Value,
+    identity,
+    is_array,
+    is_number,
+    type_of,
+)
+from fusejit.frontend.capture.variables import kept, read
+from fusejit.frontend.python.script import UNBOUND
+
+_TUPLE_FIELD = type(vars(namedtuple("Pair", "first"))["first"])
+_PLAIN_OWNERS = (object, tuple, SimpleNamespace)
+_DTYPE_FACTS = ("itemsize", "kind", "type", "name", "char")
+_HAS_METHODS = (list, dict, str, tuple, np.ufunc, *steps.STREAMS)
+
+
+def get_attribute(c: Capture, node: ast.expr, owner: Value, name: str) -> Value:
+    owner = resolved(c, owner)
+    kind = type_of(owner)
+    if is_array(owner):
+        return arrays.attribute(c, owner, name)
+    if is_number(owner) and name in ("real", "imag"):
+        return component(c, name, owner)
+    if (isinstance(owner, np.dtype) and name in _DTYPE_FACTS) or (
+        kind is slice and name[:2] == "st"
+    ):
+        return getattr(owner, name)
+    if isinstance(owner, Range) and name in ("start", "stop", "step"):
+        return owner.parts[("start", "stop", "step").index(name)]
+    if is_number(owner) or kind in _HAS_METHODS or steps.is_generator(owner):
+        if not callable(
+            getattr(float if is_number(owner) and name == "conjugate" else kind, name, None)
+        ):
+            raise Refusal(f"it reads the attribute {name!r}")
+        return Method("getattr({1}, {0})", (name, owner))
+    if isinstance(owner, ModuleType):
+        found = _module_attribute(c, owner, name)
+    elif isinstance(owner, type):
+        found = _class_attribute(c, owner, name)
+    elif isinstance(owner, Invariant):
+        found = _instance_attribute(c, node, owner, name)
+    else:
+        found = UNBOUND
+    if found is UNBOUND:
+        raise Refusal(f"it reads the attribute {name!r}")
+    return found
+
+
+def method_of(c: Capture, node: ast.expr, owner: Value, name: str) -> Value:
+    """An attribute that is about to be called."""
+    if isinstance(owner, Lazy) and callable(getattr(np.ndarray, name, None)):
+        return Method("getattr({1}, {0})", (name, owner))
+    return get_attribute(c, node, owner, name)
+
+
+def _module_attribute(c: Capture, module: ModuleType, name: str) -> Value:
+    if module.__name__ in ("numpy", "scipy"):
+        # They import their subpackages on demand.
+        return c.guards.load("getattr({}, {})", module, name)
+    return read(c, Location(c.guards.load("{}.__dict__", module), name))
+
+
+def _class_attribute(c: Capture, kind: type, name: str) -> Value:
+    if isinstance(kind, enum.EnumType):
+        return c.guards.load("{}.__members__.get({}, UNBOUND)", kind, name)
+    if hasattr(type(kind), name):
+        return UNBOUND
+    found = c.guards.load("class_attribute({}, {})", kind, name)
+    return found if type_of(found) is FunctionType else _bound(c, found, None, kind)
+
+
+def _instance_attribute(c: Capture, node: ast.expr, owner: Invariant, name: str) -> Value:
+    _require_plain(c, owner, "__getattribute__")
+    inherited = c.guards.load("class_attribute(type({}), {})", owner, name)
+    kind = type_of(inherited)
+    if kind is property:
+        getter = c.guards.load("{}.fget", inherited)
+        if type_of(getter) is not FunctionType or not isinstance(getter, Invariant):
+            return UNBOUND
+        return c.inline(c, getter, [owner], {}, node)
+    if kind is MemberDescriptorType:
+        return read(c, Location(owner, name))
+    if kind is _TUPLE_FIELD:
+        return c.guards.load("getattr({}, {})", owner, name)
+    if hasattr(kind, "__set__") or hasattr(kind, "__delete__"):
+        return UNBOUND
+    if (
+        type(owner.value).__dictoffset__
+        and (own := read(c, _in_dict(c, owner, name))) is not UNBOUND
+    ):
+        return own
+    return _bound(c, inherited, owner, None)
+
+
+def _bound(c: Capture, found: Value, instance: Invariant | None, owner: type | None) -> Value:
+    kind = type_of(found)
+    if kind is staticmethod:
+        return c.guards.load("{}.__func__", found)
+    if kind is classmethod:
+        receiver = owner or c.guards.load("type({})", instance)
+        return Method("MethodType({}, {})", (c.guards.load("{}.__func__", found), receiver))
+    if kind is FunctionType:
+        return Method("MethodType({}, {})", (found, instance))
+    return UNBOUND if hasattr(kind, "__get__") else found
+
+
+def _require_plain(c: Capture, owner: Invariant, method: str) -> None:
+    kind = type(owner.value)
+    plain = next(
+        (each for each in _PLAIN_OWNERS if getattr(kind, method) is getattr(each, method)), None
+    )
+    if plain is None:
+        raise Refusal(f"the class {kind.__name__} has its own {method}")
+    c.guards.assume(f"type({{}}).{method} is {{}}.{method}", owner, plain)
+
+
+def _in_dict(c: Capture, owner: Invariant, name: str) -> Location:
+    table = c.guards.load("{}.__dict__", owner)
+    if type_of(table) is not dict:
+        raise Refusal(f"it uses the attribute {name!r}")
+    return Location(table, name)
+
+
+def set_attribute(c: Capture, owner: Value, name: str, value: Value) -> None:
+    owner = resolved(c, owner)
+    if type(owner) is ModuleType and owner.__name__ not in ("numpy", "scipy"):
+        return c.write(Location(c.guards.load("{}.__dict__", owner), name), kept(value))
+    if isinstance(owner, Invariant) and not is_number(owner):
+        _require_plain(c, owner, "__setattr__")
+        kind = type_of(c.guards.load("class_attribute(type({}), {})", owner, name))
+        if kind is MemberDescriptorType and hasattr(type(owner.value), "__slots__"):
+            return c.write(Location(owner, name), kept(value))
+        if not hasattr(kind, "__set__") and type(owner.value).__dictoffset__:
+            return c.write(_in_dict(c, owner, name), kept(value))
+    raise Refusal(f"it assigns the attribute {name!r}")
+
+
+def get_item(c: Capture, owner: Value, key: Value) -> Value:
+    owner = resolved(c, owner)
+    if is_array(owner):
+        return arrays.get_item(c, owner, key)
+    if isinstance(owner, Invariant) and type(owner.value) is dict:
+        if (found := read(c, in_dict(c, owner, key))) is UNBOUND:
+            raise Refusal("it raises KeyError")
+        return found
+    return sequences.subscript(c, owner, key)
+
+
+def in_dict(c: Capture, table: Invariant, key: Value) -> Location:
+    key = fixed(c, key)
+    if not all(
+        type(part) in (str, int, bool, type(None))
+        for part in (key if type(key) is tuple else (key,))
+    ):
+        raise Refusal("it looks up a key that is not made of strings and integers")
+    return Location(table, key)
+
+
+def set_item(c: Capture, owner: Value, key: Value, value: Value) -> None:
+    owner = resolved(c, owner)
+    if is_array(owner):
+        return arrays.set_item(c, owner, key, value)
+    if isinstance(owner, Invariant) and type(owner.value) is dict:
+        location = in_dict(c, owner, key)
+        if c.at_entry(location) is UNBOUND:
+            # The order of a dict's keys can be seen.
+            raise Refusal("it adds a key to a dict")
+        return c.write(location, kept(value))
+    if type_of(owner) is not list:
+        raise Refusal(f"it assigns an item of an object of type {type_of(owner).__name__}")
+    count = fixed(c, sequences.length(c, owner))
+    index, value = views.position(c, fixed(c, as_index(c, key)), count), kept(value)
+    if isinstance(owner, NewList):
+        items = sequences.items(c, owner)
+        if identity(items[index]) != identity(value):
+            _replace_items(c, owner, (*items[:index], value, *items[index + 1 :]))
+    elif not is_array(value) or read(c, Location(owner, index)) is not value:
+        _will_change(c, owner, "items")
+        c.write(Location(owner, index), value)
+    return None
+
+
+def append(c: Capture, owner: Value, value: Value) -> None:
+    value = kept(value)
+    if isinstance(owner, NewList):
+        return _replace_items(c, owner, (*sequences.items(c, owner), value))
+    _will_change(c, owner, "length")
+    steps.effect(c, "{}.append({})", owner, value)
+    c.write(Location(owner, Key.LAST), value)
+    length = Location(owner, Key.LENGTH)
+    return c.write(length, sequences.advanced(c, read(c, length), 1))
+
+
+def _replace_items(c: Capture, owner: NewList, items: tuple[Value, ...]) -> None:
+    if owner.is_merged:
+        raise Refusal("it changes a list that may be one of several")
+    c.write(Location(owner, Key.CONTENTS), items)
+
+
+def _will_change(c: Capture, owner: Invariant, part: str) -> None:
+    """Appends happen at once and other stores at the exit, so a list may have only one kind."""
+    other = "items" if part == "length" else "length"
+    if (owner, part) in c.findings.frozen or (owner, other) in c.findings.written:
+        raise Refusal("it changes a list in a way that compiled code does not follow")
+    c.findings.written.add((owner, part))

@@ -1,0 +1,205 @@
+"""Python's operators and tests, on values of any kind."""
+
+from __future__ import annotations
+
+import enum
+import operator
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from fusejit.frontend.capture import arithmetic, arrays, objects, sequences, steps
+from fusejit.frontend.capture.arithmetic import COMPARISONS, OPERATORS, apply, tried
+from fusejit.frontend.capture.context import Capture
+from fusejit.frontend.capture.integers import fixed, hint
+from fusejit.frontend.capture.joins import distributed, resolved
+from fusejit.frontend.capture.values import (
+    Array,
+    Choice,
+    Computed,
+    Drift,
+    Invariant,
+    NewList,
+    Range,
+    Refusal,
+    Text,
+    Value,
+    inside,
+    is_array,
+    is_constant,
+    is_number,
+    parts_of,
+    type_of,
+)
+from fusejit.frontend.capture.variables import read
+from fusejit.frontend.python.script import UNBOUND
+from fusejit.host.program import BOOL, Operand
+
+_DATA = (str, type(None), enum.Enum, np.dtype, type)
+
+
+def operate(c: Capture, function: Any, *values: Value) -> Value:
+    if not all(map(is_number, values)):
+        is_none_test = function in (operator.eq, operator.ne) and any(v is None for v in values)
+        parts = inside(values, c.values)
+        if is_none_test and not any(is_array(v) or isinstance(v, Invariant) for v in parts):
+            same = is_identical(c, *values)
+            return same if function is operator.eq else apply(c, operator.xor, same, True)
+        values = tuple(value if value is None else resolved(c, value) for value in values)
+    if any(map(is_array, values)):
+        return arrays.operate(c, function, *values)
+    if function is operator.matmul:
+        raise Refusal("it multiplies something other than arrays")
+    if all(map(is_number, values)):
+        return apply(c, function, *values)
+    kinds = [type_of(value) for value in values]
+    if kinds[0] is str and (
+        function is operator.mod or (function is operator.add and kinds[1] is str)
+    ):
+        return text(c, f"({OPERATORS[function][0]})", values)
+    if function is operator.add and kinds[0] is kinds[1] in (tuple, list):
+        return _like(c, kinds[0], [item for value in values for item in sequences.items(c, value)])
+    is_repeated = function is operator.mul and kinds[0] in (tuple, list) and kinds[1] is int
+    if is_repeated and (count := fixed(c, values[1])) <= sequences.LONGEST_UNROLLED:
+        return _like(c, kinds[0], sequences.items(c, values[0]) * count)
+    if function in COMPARISONS and all(map(_is_data, values)):
+        if all(map(is_constant, values)):
+            return tried(function, *values)
+        return c.guards.derive(OPERATORS[function][0], *values)
+    raise Refusal(f"it applies {function.__name__} to an object of type {kinds[0].__name__}")
+
+
+def _is_data(value: Value) -> bool:
+    """Whether the guards can compare it, without running the user's code."""
+    if type(value) is tuple:
+        return all(map(_is_data, value))
+    is_known = isinstance(value, Invariant) or is_constant(value)
+    return is_known and (is_number(value) or isinstance(hint(value), _DATA))
+
+
+def _like(c: Capture, kind: type, items: Sequence[Value]) -> Value:
+    return tuple(items) if kind is tuple else sequences.new_list(c, items)
+
+
+def text(c: Capture, template: str, parts: Sequence[Value]) -> Text:
+    """A string that is formatted only if Python comes to need it."""
+    steps.require_plain(c, *parts)
+    with c.holding(*parts):
+        for value in list(inside(tuple(parts), c.values)):
+            c.settled(value)
+    if any(is_array(v) or isinstance(v, NewList) for v in inside(tuple(parts), c.values)):
+        raise Refusal("it formats an array or a list")
+    made = Text(template, tuple(parts))
+    for newest in (False, True):
+        _formatted(made, newest)
+    return made
+
+
+def _formatted(value: Value, newest: bool) -> Any:
+    """A sample of a value, which shows whether its format fits its type."""
+    if isinstance(value, Choice):
+        return _formatted(list(value.options.values())[-newest], newest)
+    parts = tuple(_formatted(part, newest) for part in parts_of(value))
+    if isinstance(value, Text):
+        return tried(
+            eval,
+            value.template.format(*(f"parts[{n}]" for n in range(len(parts)))),
+            {"parts": parts},
+        )
+    if type(value) is tuple:
+        return parts
+    return (
+        hint(value)
+        if isinstance(value, Invariant)
+        else arithmetic.sample(value)
+        if is_number(value)
+        else value
+    )
+
+
+def is_identical(c: Capture, a: Value, b: Value) -> Value:
+    if isinstance(a, Choice) or isinstance(b, Choice):
+        return distributed(c, partial(is_identical, c), (a, b))
+    kind = type_of(a)
+    if kind is not type_of(b):
+        return False
+    if kind is bool:
+        return apply(c, operator.eq, a, b)
+    if is_number(a) or kind in (str, tuple, slice, range):
+        raise Refusal(f"it asks whether two objects of type {kind.__name__} are the same")
+    if a is b:
+        return True
+    if isinstance(a, Array) and isinstance(b, Array):
+        if not a.memory.may_alias(b.memory):
+            return False
+        if (
+            a.is_owner is True
+            and b.is_owner is True
+            and a.memory.owner is not None
+            and b.memory.owner is not None
+        ):
+            return Computed(bool, c.compute("equal", BOOL, a.memory.owner, b.memory.owner))
+    if all(isinstance(value, Invariant) or is_constant(value) for value in (a, b)):
+        return c.guards.derive("{} is {}", a, b)
+    raise Refusal("it asks whether two objects are the same")
+
+
+def contains(c: Capture, container: Value, item: Value) -> Value:
+    container = resolved(c, container)
+    if isinstance(container, Invariant) and type(container.value) is dict:
+        return read(c, objects.in_dict(c, container, item)) is not UNBOUND
+    if type_of(container) not in (tuple, list) and not isinstance(container, Range):
+        raise Refusal(f"it searches an object of type {type_of(container).__name__}")
+    found: Value = False
+    for other in sequences.items(c, container):
+        if (
+            any(is_number(v) and not _is_whole(v) for v in (item, other))
+            or is_array(item)
+            or is_array(other)
+        ):
+            raise Refusal("it searches for something that may not equal itself")
+        found = apply(c, operator.or_, found, truth(c, operate(c, operator.eq, item, other)))
+    return found
+
+
+def _is_whole(number: Value) -> bool:
+    return issubclass(type_of(number), int | np.integer)
+
+
+def truth(c: Capture, value: Value) -> Value:
+    """`bool(value)`."""
+    if is_number(value):
+        return arithmetic.truth(c, value)
+    if isinstance(value, Choice):
+        return distributed(c, partial(truth, c), [value])
+    kind = type_of(value)
+    if kind in (tuple, list, range):
+        return apply(c, operator.ne, sequences.length(c, value), 0)
+    if is_constant(value):
+        return bool(value)
+    if isinstance(value, Invariant):
+        if kind is str:
+            return c.guards.derive("bool({})", value)
+        methods = (
+            c.guards.load("class_attribute(type({}), {})", value, n)
+            for n in ("__bool__", "__len__")
+        )
+        if all(method is UNBOUND for method in methods):
+            return True
+    if isinstance(value, Array) and all(type(n) is int and n == 1 for n in value.shape):
+        return truth(c, arrays.get_item(c, value, (0,) * len(value.shape)))
+    raise Refusal(f"it tests an object of type {kind.__name__}")
+
+
+def decide(c: Capture, value: Value) -> bool | Operand:
+    """A test's outcome if guards can settle it, and else the operand that will hold it."""
+    outcome = truth(c, value)
+    if isinstance(outcome, Invariant):
+        # Recursion must come to an end.
+        is_recursive = sum(frame.script is c.frame.script for frame in c.frames) > 1
+        if outcome.drift is Drift.STABLE or is_recursive:
+            c.guards.assume("{}" if outcome.value else "not {}", outcome)
+            return bool(outcome.value)
+    return outcome if type(outcome) is bool else c.operand(outcome)

@@ -1,0 +1,217 @@
+"""Lengths and items of what a loop can go through: ranges, tuples, lists, arrays and their zips."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial, reduce
+
+import numpy as np
+
+from fusejit.frontend.capture import views
+from fusejit.frontend.capture.arithmetic import apply, tried
+from fusejit.frontend.capture.context import Capture
+from fusejit.frontend.capture.conversions import as_index
+from fusejit.frontend.capture.integers import bounds, fixed, guess, is_fixable
+from fusejit.frontend.capture.joins import resolved
+from fusejit.frontend.capture.mathematics import choose, extremum
+from fusejit.frontend.capture.values import (
+    NUMBERS,
+    Array,
+    Computed,
+    Drift,
+    Generated,
+    Invariant,
+    Key,
+    Lazy,
+    Location,
+    NeedsConstant,
+    NewList,
+    Range,
+    Refusal,
+    Value,
+    Zip,
+    is_number,
+    type_of,
+)
+from fusejit.frontend.capture.variables import read
+from fusejit.frontend.python.script import UNBOUND
+from fusejit.host.program import INT64
+
+# A longer sequence is not taken apart item by item.
+LONGEST_UNROLLED = 256
+_LONGEST_CHAIN = 16
+
+
+def new_list(c: Capture, items: Sequence[Value]) -> NewList:
+    made = NewList()
+    c.values[Location(made, Key.CONTENTS)] = tuple(items)
+    return made
+
+
+def range_of(start: Value, stop: Value, step: Value) -> Range:
+    return Range("range({}, {}, {})", (start, stop, step))
+
+
+def zip_of(parts: Sequence[Value], first: Value = None) -> Zip:
+    return Zip("Zipped({}, {})", (tuple(parts), first))
+
+
+def contents(c: Capture, sequence: Value) -> Value:
+    """A tuple for a sequence that the region has made, and else the sequence."""
+    sequence = resolved(c, sequence)
+    if isinstance(sequence, NewList):
+        return resolved(c, c.values[Location(sequence, Key.CONTENTS)])
+    if isinstance(sequence, Lazy):
+        return sequence.force()
+    return sequence.parts[0] if isinstance(sequence, Generated) else sequence
+
+
+def length(c: Capture, sequence: Value) -> Value:
+    sequence = contents(c, sequence)
+    if type(sequence) in (tuple, str):
+        return len(sequence)
+    if isinstance(sequence, Array) and sequence.shape:
+        return sequence.shape[0]
+    if isinstance(sequence, Range):
+        start, stop, step = sequence.parts
+        if not (step := fixed(c, step)):
+            raise Refusal("it raises ValueError")
+        return views.count_between(c, start, stop, step)
+    if isinstance(sequence, Zip):
+        return reduce(partial(extremum, c, min), (length(c, part) for part in sequence.parts[0]))
+    if isinstance(sequence, Invariant) and type(sequence.value) is list:
+        return read(c, Location(sequence, Key.LENGTH))
+    if isinstance(sequence, Invariant) and _is_tuple(c, sequence):
+        return c.guards.load("len({})", sequence)
+    raise Refusal(f"it goes through an object of type {type_of(sequence).__name__}")
+
+
+def _is_tuple(c: Capture, sequence: Invariant) -> bool:
+    """Named tuples count."""
+    if not isinstance(sequence.value, tuple):
+        return False
+    kind = type(sequence.value)
+    return all(
+        getattr(kind, name) is getattr(tuple, name)
+        for name in ("__getitem__", "__len__", "__iter__")
+    )
+
+
+def item(c: Capture, sequence: Value, position: Value) -> Value:
+    """The item at a position that the sequence is known to have."""
+    sequence = contents(c, sequence)
+    if isinstance(sequence, Range):
+        return _counted(c, sequence, position)
+    if isinstance(sequence, Zip):
+        parts, first = sequence.parts
+        found = tuple(item(c, part, position) for part in parts)
+        return found if first is None else (apply(c, operator.add, first, position), found[0])
+    if isinstance(sequence, Array):
+        if len(sequence.shape) == 1:
+            return views.load_element(c, sequence, [position])
+        return views.view(c, sequence, [position, *[slice(None)] * (len(sequence.shape) - 1)])
+    if (
+        not is_fixable(position, Drift.STABLE)
+        and (found := _number_at(c, sequence, position)) is not None
+    ):
+        return found
+    position = fixed(c, position)
+    if not isinstance(sequence, Invariant):
+        return sequence[position]
+    if type(sequence.value) is list:
+        return read(c, Location(sequence, position))
+    return c.guards.load("{}[{}]", sequence, position)
+
+
+def items(c: Capture, sequence: Value) -> tuple[Value, ...]:
+    count = fixed(c, length(c, sequence))
+    if count > LONGEST_UNROLLED:
+        raise Refusal("it takes apart a long sequence")
+    with c.holding(sequence) as found:
+        found += (item(c, sequence, position) for position in range(count))
+        return tuple(found[1:])
+
+
+def subscript(c: Capture, sequence: Value, key: Value) -> Value:
+    """`sequence[key]`, for any but an array."""
+    if type(key) is slice:
+        if isinstance(sequence, Range):
+            picked = tried(range(*fixed(c, sequence.parts)).__getitem__, fixed(c, key))
+            return range_of(picked.start, picked.stop, picked.step)
+        found = tried(operator.getitem, items(c, sequence), fixed(c, key))
+        return new_list(c, found) if type_of(sequence) is list else found
+    index = as_index(c, key)
+    is_list = isinstance(sequence, Invariant) and type(sequence.value) is list
+    if (
+        is_list
+        and type(index) is int
+        and index == -1
+        and (sequence, "items") not in c.findings.written
+    ):
+        c.findings.frozen.add((sequence, "items"))
+        if (last := read(c, Location(sequence, Key.LAST))) is UNBOUND:
+            raise Refusal("it raises IndexError")
+        return last
+    count = length(c, sequence)
+    if type(index) is int and index < 0:
+        count = fixed(c, count)
+    return item(c, sequence, views.position(c, index, count))
+
+
+def advanced(c: Capture, position: Value, count: Value) -> Value:
+    """A position or a length, further on. It cannot overflow, so there is no check to exit at."""
+    if type(count) is int and (type(position) is int or not count):
+        return position + count if count else position
+    if type(position) is int and not position:
+        return count
+    total = c.compute("add", INT64, c.operand(position), c.operand(count), is_bounded=True)
+    return Computed(int, total, (0, 1 << 62), guess=f"({guess(position)} + {guess(count)})")
+
+
+def _counted(c: Capture, numbers: Range, position: Value) -> Value:
+    start, stop, step = numbers.parts
+    if not isinstance(position, Computed):
+        return apply(c, operator.add, start, apply(c, operator.mul, position, step))
+    # It lies between the ends, so it cannot overflow.
+    step = fixed(c, step)
+    distance = c.compute("multiply", INT64, position.variable, np.int64(step), is_bounded=True)
+    value = c.compute("add", INT64, c.operand(start), distance, is_bounded=True)
+    first, last = bounds(c, start), bounds(c, stop)
+    limits = (first[0], last[1] - 1) if step > 0 else (last[0] + 1, first[1])
+    return Computed(
+        int, value, (limits[0], max(limits)), guess=f"({guess(start)} + {step} * {guess(position)})"
+    )
+
+
+def _number_at(c: Capture, sequence: Value, position: Value) -> Value:
+    """The item at a position that changes, or None unless all are numbers."""
+    if type(sequence) is tuple:
+        if not (sequence and all(map(is_number, sequence))):
+            return None
+        if len(sequence) > _LONGEST_CHAIN:
+            return _look_up(c, c.guards.derive("{}", _invariants(sequence)), position)
+        found = sequence[-1]
+        for at, option in enumerate(sequence[:-1]):
+            found = choose(c, apply(c, operator.eq, position, at), option, found)
+        return found
+    return _look_up(c, sequence, position) if isinstance(sequence, Invariant) else None
+
+
+def _invariants(numbers: tuple[Value, ...]) -> tuple[Value, ...]:
+    if not all(is_fixable(number, Drift.VARYING) for number in numbers):
+        raise NeedsConstant("it picks from a long tuple of numbers that change")
+    return numbers
+
+
+def _look_up(c: Capture, sequence: Invariant, position: Value) -> Value:
+    """The guards copy the numbers into an array."""
+    kinds = set(map(type, sequence.value))
+    if len(kinds) != 1 or (kind := kinds.pop()) not in NUMBERS:
+        return None
+    if c.findings.written & {(sequence, "items"), (sequence, "length")}:
+        raise NeedsConstant("it reads a list that changes at a position that changes")
+    c.findings.frozen |= {(sequence, "items"), (sequence, "length")}
+    table = c.guards.load("table({}, {})", sequence, kind)
+    return replace(views.load_at(c, table, [position]), type=kind)

@@ -1,0 +1,157 @@
+"""What the generated code of guards, steps and exits calls. Compiled loops need nothing else."""
+
+from __future__ import annotations
+
+import cmath
+import itertools
+import math
+import operator
+import re
+import struct
+import sys
+from collections.abc import Container, Sequence
+from types import CodeType, MethodType, ModuleType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fusejit.frontend.python.cursors import Zipped
+from fusejit.frontend.python.script import UNBOUND, Unbound, contents, script_of
+
+# Bits of `ndarray.flags.num`.
+OWNS_DATA, ALIGNED, WRITEABLE = 0x4, 0x100, 0x400
+
+
+class Note(NamedTuple):
+    """What stays in Python at a line of the user's source, as an exit or as a step, and why.
+
+    It is reached from statement number `root` of the function that the region is in.
+    """
+
+    file: str
+    line: int
+    reason: str
+    is_exit: bool
+    root: int
+    needs_constant: bool = False
+
+
+class Summary(NamedTuple):
+    """All of a captured region but its program.
+
+    `guards` is the source of `enter` and `estimate`, which use `constants` and `pins`. Python and
+    the program exchange at most so many `words`. `price` is about how many seconds compiling takes.
+    """
+
+    guards: str
+    constants: tuple[Any, ...]
+    pins: tuple[str, ...]
+    hints: dict[str, Any]
+    notes: tuple[Note, ...]
+    words: int
+    pools: int
+    price: float
+    is_exact: bool
+    comes_round: bool
+    has_work: bool
+
+    @property
+    def stops(self) -> list[int]:
+        return [note.root for note in self.notes if note.is_exit]
+
+
+INVARIANT = re.compile(r"\bv(\d+)\b")
+
+
+def in_table(source: str) -> str:
+    """`source`, reading invariants from the tuple that `enter` gave."""
+    return INVARIANT.sub(r"V[\1]", source)
+
+
+def class_attribute(kind: type, name: str) -> Any:
+    """What a class or its bases hold under `name`, with no descriptor run."""
+    for owner in kind.__mro__:
+        if name in owner.__dict__:
+            return owner.__dict__[name]
+    return UNBOUND
+
+
+def fingerprint(value: Any) -> str | None:
+    """Equal in any process only for objects that compiled code may take for one another."""
+    if type(value) is CodeType:
+        script = script_of(value)
+        return script.digest if script else None
+    if isinstance(value, ModuleType):
+        return f"module {value.__name__}"
+    name = getattr(value, "__qualname__", None) or getattr(value, "__name__", None)
+    homes = (
+        ("numpy", "scipy.special")
+        if type(value) is np.ufunc
+        else (getattr(value, "__module__", None),)
+    )
+    for home in homes:
+        if type(home) is str and type(name) is str and _is_named(value, home, name):
+            package = sys.modules.get(home.partition(".")[0])
+            return f"{home}.{name} {getattr(package, '__version__', '')}"
+    # Nothing is assumed of a class that its own guards do not check.
+    return f"class {name}" if isinstance(value, type) else None
+
+
+def _is_named(value: Any, module: str, name: str) -> bool:
+    found: Any = sys.modules.get(module)
+    for part in name.split("."):
+        found = getattr(found, part, None)
+    return found is value
+
+
+def overlap(arrays: Sequence[Any], allowed: Container[tuple[int, int]]) -> bool:
+    """Whether two arrays may share memory, apart from the `allowed` pairs of positions."""
+    views = [array.base is not None for array in arrays]
+    return any(views) and any(
+        (views[i] or views[j]) and (i, j) not in allowed and np.may_share_memory(a, b)
+        for (i, a), (j, b) in itertools.combinations(enumerate(arrays), 2)
+    )
+
+
+def table(items: Sequence[Any], kind: type) -> Any:
+    """An array of the items, which must all be numbers of one type."""
+    if set(map(type, items)) != {kind}:
+        raise TypeError("its items are not all numbers of one type")
+    return np.array(items, kind)
+
+
+def reports_floating_point_errors() -> bool:
+    """Whether `np.errstate` asks for more than a warning, which compiled code cannot give."""
+    state = _error_state.get()
+    if state is not _quiet_state[0]:
+        if not {"ignore", "warn"}.issuperset(np.geterr().values()):
+            return True
+        _quiet_state[0] = state
+    return False
+
+
+_error_state: Any = np._core.umath._extobj_contextvar  # type: ignore[attr-defined]
+_quiet_state: list[object] = [None]
+
+
+def is_own_result(result: Any, form: tuple[Any, ...], arguments: Sequence[Any]) -> bool:
+    """Whether a library call gave a new array of the form that it gave before."""
+    return (
+        type(result) is np.ndarray
+        and (result.dtype, result.shape, result.strides) == form
+        and result.flags.num & (ALIGNED | WRITEABLE) == ALIGNED | WRITEABLE
+        and not any(np.may_share_memory(result, argument) for argument in arguments)
+    )
+
+
+NAMESPACE: dict[str, Any] = {
+    **{module.__name__: module for module in (cmath, math, operator)},
+    **{"MethodType": MethodType, "Unbound": Unbound, "Zipped": Zipped},
+    **{f.__name__: f for f in (contents, class_attribute, overlap, table, is_own_result)},
+    "reports_floating_point_errors": reports_floating_point_errors,
+    "UNBOUND": UNBOUND,
+    "np": np,
+    "ndarray": np.ndarray,
+    "pack_into": struct.pack_into,
+    "unpack_from": struct.unpack_from,
+}

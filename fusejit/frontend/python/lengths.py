@@ -1,0 +1,164 @@
+"""Tells long loops from short ones, before they run. A wrong guess costs only speed.
+
+A short loop is best recorded trip by trip, since the whole call can then be replayed.
+"""
+
+from __future__ import annotations
+
+import ast
+import dis
+import functools
+import operator
+from collections.abc import Iterator, Mapping
+from types import CodeType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from fusejit.frontend.current import Transparent
+from fusejit.frontend.python.packages import is_library_object
+from fusejit.frontend.python.script import LOOPS, Statement, bound_names, contents, script_of
+
+# The most trips that are recorded, if all are alike, if they may differ, and if they hold loops.
+MOST_RECORDED_TRIPS, _MOST_DIFFERENT, _MOST_NESTED = 256, 32, 9
+_MOST_FUNCTIONS = 200
+_BACKWARD = {code for name, code in dis.opmap.items() if "BACKWARD" in name}
+_ARITHMETIC = {ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul}
+_ENDLESS = 1 << 62
+
+
+def has_loops(code: CodeType) -> bool:
+    return not _BACKWARD.isdisjoint(code.co_code[::2])
+
+
+@functools.lru_cache(maxsize=1024)
+def most_recorded_trips(loop: Statement) -> int:
+    body = [node for statement in loop.body for node in statement.nodes]
+    if any(isinstance(node, LOOPS) for node in body):
+        return _MOST_NESTED
+    if isinstance(loop.node, ast.While) or any(isinstance(node, ast.If) for node in body):
+        return _MOST_DIFFERENT
+    targets = bound_names(ast.walk(loop.node.target))
+    is_used = any(isinstance(node, ast.Name) and node.id in targets for node in body)
+    return _MOST_DIFFERENT if is_used else MOST_RECORDED_TRIPS
+
+
+def is_counted(loop: Statement) -> bool:
+    """Whether a `while` loop only compares a variable that it steps by a constant."""
+    match loop.node.test:
+        case ast.Compare(ast.Name(counter), [_]):
+            return any(_steps(statement.node, counter) for statement in loop.body)
+    return False
+
+
+def _steps(node: ast.stmt, counter: str) -> bool:
+    match node:
+        case ast.AugAssign(ast.Name(name), _, ast.Constant(int())):
+            return name == counter
+    return False
+
+
+def reaches_long_loops(function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> bool:
+    """Whether the source of a call, or of a function that it names, seems to have a long loop."""
+    while type(function) is functools.partial:
+        args, kwargs = (*function.args, *args), {**function.keywords, **kwargs}
+        function = function.func
+    if type(function) is MethodType:
+        function, args = function.__func__, (function.__self__, *args)
+    if type(function) is not FunctionType:
+        return False
+    given = {**dict(zip(function.__code__.co_varnames, args, strict=False)), **kwargs}
+    for found in _functions_named(function, list(given.values())):
+        script = script_of(found.__code__) if has_loops(found.__code__) else None
+        if script is not None:
+            names = {**_defaults(found), **(given if found is function else {})}
+            names = {k: v for k, v in found.__globals__.items() if k not in script.locals} | names
+            loops = (statement for statement in script.statements if statement.is_loop)
+            if any(_trips(loop, names) > most_recorded_trips(loop) for loop in loops):
+                return True
+    return False
+
+
+def _functions_named(root: FunctionType, objects: list[Any]) -> Iterator[FunctionType]:
+    """The user's functions that names lead to: in globals, closures, modules and classes."""
+    functions, seen = [root], {id(root)}
+    owners: list[Any] = []
+    for function in functions:
+        yield function
+        words = list(_words(function.__code__))
+        objects += map(contents, function.__closure__ or ())
+        objects += [function.__globals__[word] for word in words if word in function.__globals__]
+        objects += [_member(owner, word) for owner in owners for word in words]
+        while objects and len(functions) < _MOST_FUNCTIONS:
+            found = objects.pop()
+            found = found.__wrapped__ if issubclass(type(found), Transparent) else found
+            if not issubclass(type(found), FunctionType | ModuleType | type):
+                found = type(found)
+            if id(found) in seen or is_library_object(found, root.__globals__):
+                continue
+            seen.add(id(found))
+            if type(found) is FunctionType:
+                functions.append(found)
+            else:
+                owners.append(found)
+                objects += [_member(found, word) for word in (*words, "__init__", "__call__")]
+
+
+def _member(owner: Any, name: str) -> Any:
+    tables = map(vars, owner.__mro__ if isinstance(owner, type) else [owner])
+    return next((table[name] for table in tables if name in table), None)
+
+
+def _words(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for constant in code.co_consts:
+        yield from _words(constant) if type(constant) is CodeType else ()
+
+
+def _defaults(function: FunctionType) -> dict[str, Any]:
+    names = function.__code__.co_varnames[: function.__code__.co_argcount]
+    pairs = zip(reversed(names), reversed(function.__defaults__ or ()), strict=False)
+    return {**dict(pairs), **(function.__kwdefaults__ or {})}
+
+
+def _trips(loop: Statement, names: Mapping[str, Any]) -> int:
+    if isinstance(loop.node, ast.While):
+        return _ENDLESS
+    return _items(loop.node.iter, names)
+
+
+def _items(node: ast.expr, names: Mapping[str, Any]) -> int:
+    """An unknown range is taken to be long, and any other unknown sequence to be short."""
+    match node:
+        case ast.Call(ast.Name("enumerate" | "reversed" | "zip"), [first, *_]):
+            return _items(first, names)
+        case ast.Call(ast.Name("range"), [_, *_] as args):
+            ends = [_number(arg, names) for arg in args]
+            if None in ends or 0 in ends[2:]:
+                return _ENDLESS
+            return len(range(*(min(max(end or 0, -_ENDLESS // 2), _ENDLESS // 2) for end in ends)))
+        case ast.Call(ast.Name(name) | ast.Attribute(_, name)):
+            return _ENDLESS * (name in ("tqdm", "trange", "count", "arange", "linspace", "ndindex"))
+        case ast.Name(name):
+            found: Any = names.get(name)
+            is_array = type(found) is np.ndarray and found.ndim
+            return len(found) if is_array or type(found) in (list, tuple) else 0
+    return 0
+
+
+def _number(node: ast.expr, names: Mapping[str, Any]) -> int | None:
+    match node:
+        case ast.Constant(int(value)):
+            return value
+        case ast.Name(name) if type(names.get(name)) is int:
+            return int(names[name])
+        case ast.Attribute(_, "ndim"):
+            return 3
+        case ast.Call(ast.Name("len"), [items]):
+            return _items(items, names) or None
+        case ast.UnaryOp(ast.USub(), operand):
+            return _number(ast.BinOp(ast.Constant(0), ast.Sub(), operand), names)
+        case ast.BinOp(left, op, right) if type(op) in _ARITHMETIC:
+            a, b = _number(left, names), _number(right, names)
+            return None if a is None or b is None else int(_ARITHMETIC[type(op)](a, b))
+    return None

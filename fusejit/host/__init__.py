@@ -1,0 +1,1 @@
+"""Host programs: the scalar code, control flow and launches of a compiled loop."""

@@ -1,0 +1,269 @@
+"""The host IR: typed scalars, structured control flow, memory, launches and ways back to Python.
+
+A variable is assigned in one place, unless it is the target of `Move`s, which join paths.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+DType = np.dtype[Any]
+
+BOOL: DType = np.dtype(np.bool_)
+INT64: DType = np.dtype(np.int64)
+
+
+@dataclass(frozen=True, eq=False)
+class Variable:
+    dtype: DType
+
+
+Operand = Variable | np.generic
+
+# The address of the run's words, which `frame` lays out.
+FRAME = Variable(INT64)
+
+
+class Family:
+    """Arrays that may ever be the same memory. Those of two families never share a byte."""
+
+    def __init__(self) -> None:
+        self._parent = self
+
+    @property
+    def root(self) -> Family:
+        found = self
+        while found._parent is not found:
+            found = found._parent
+        return found
+
+    def unite(self, other: Family) -> None:
+        other.root._parent = self.root
+
+
+@dataclass(frozen=True, eq=False)
+class Address:
+    """`pointer + offset + sum(index * stride for index, stride in terms)`, in bytes."""
+
+    pointer: Operand
+    offset: int = 0
+    terms: tuple[tuple[Operand, Operand], ...] = ()
+    family: Family | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Exit:
+    """Leaves the program. `source` is the Python that rebuilds the user's frames from `outputs`."""
+
+    source: str
+    outputs: tuple[Operand, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Compute:
+    """An operation of the scalar table, "cast", or one of `host.arithmetic`.
+
+    A sum, a difference or a product that `is_bounded` is known not to wrap.
+    """
+
+    target: Variable
+    op: str
+    args: tuple[Operand, ...]
+    is_bounded: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Move:
+    """All of `sources` are read before any of `targets` is assigned."""
+
+    targets: tuple[Variable, ...]
+    sources: tuple[Operand, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Load:
+    target: Variable
+    address: Address
+
+
+@dataclass(frozen=True, eq=False)
+class Store:
+    address: Address
+    value: Operand
+
+
+@dataclass(frozen=True, eq=False)
+class Guard:
+    condition: Operand
+    exit: Exit
+
+
+@dataclass(frozen=True, eq=False)
+class Subscript:
+    """`index` as counted from the start of an axis. It exits if the axis has no such element."""
+
+    target: Variable
+    index: Operand
+    extent: Operand
+    may_be_negative: bool
+    exit: Exit
+
+
+@dataclass(frozen=True, eq=False)
+class Call:
+    """Runs the Python in `source`, which reads `outputs` and gives `results`.
+
+    If it raises, or returns anything but True, the program leaves by `exit`.
+    """
+
+    source: str
+    outputs: tuple[Operand, ...]
+    results: tuple[Variable, ...]
+    exit: Exit
+
+
+@dataclass(frozen=True, eq=False)
+class Poll:
+    """A few times a second, lets Python run its signal handlers, which may raise."""
+
+    exit: Exit
+
+
+@dataclass(frozen=True, eq=False)
+class Launch:
+    """Runs the kernels of a segment, given its `key`, and its scalars and arrays by slot."""
+
+    key: Any
+    scalars: tuple[Operand, ...]
+    pointers: tuple[Operand, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class If:
+    condition: Operand
+    then: list[Step]
+    otherwise: list[Step]
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """A `Leave` with its label goes to its end."""
+
+    body: list[Step]
+    label: object = field(default_factory=object)
+
+
+@dataclass(frozen=True, eq=False)
+class Leave:
+    label: object
+
+
+@dataclass(frozen=True, eq=False)
+class Loop:
+    """Runs `body` with `counter` from 0 up to `count`, or without end if that is None.
+
+    The trips of a `parallel` loop are independent.
+    """
+
+    counter: Variable
+    count: Operand | None
+    body: list[Step]
+    parallel: bool = False
+
+
+Step = (
+    Compute
+    | Move
+    | Load
+    | Store
+    | Guard
+    | Subscript
+    | Call
+    | Poll
+    | Launch
+    | If
+    | Block
+    | Leave
+    | Loop
+    | Exit
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    """Every path through `body` ends in an `Exit`."""
+
+    parameters: tuple[Variable, ...]
+    body: list[Step]
+
+
+def bodies(step: Step) -> tuple[list[Step], ...]:
+    if isinstance(step, If):
+        return step.then, step.otherwise
+    return (step.body,) if isinstance(step, Block | Loop) else ()
+
+
+def walk(steps: Iterable[Step]) -> Iterator[Step]:
+    """Each step, before those inside it."""
+    for step in steps:
+        yield step
+        for body in bodies(step):
+            yield from walk(body)
+
+
+def assigned(step: Step) -> Sequence[Variable]:
+    """The variables that the step itself writes."""
+    match step:
+        case Compute(target) | Load(target) | Subscript(target) | Loop(target):
+            return (target,)
+        case Move(targets) | Call(results=targets):
+            return targets
+    return ()
+
+
+def operands(step: Step) -> Sequence[Operand]:
+    """What the step itself reads, on its way out of the program too."""
+    match step:
+        case Compute(args=values) | Move(sources=values) | Exit(outputs=values):
+            return values
+        case Load(address=address):
+            return _parts(address)
+        case Store(address, value):
+            return (*_parts(address), value)
+        case Guard(condition, exit):
+            return (condition, *exit.outputs)
+        case Subscript(_, index, extent, _, exit):
+            return (index, extent, *exit.outputs)
+        case Call(outputs=values, exit=exit):
+            return (*values, *exit.outputs)
+        case Launch(_, scalars, pointers):
+            return (*scalars, *pointers)
+        case If(condition):
+            return (condition,)
+        case Poll(exit):
+            return exit.outputs
+        case Loop(count=count) if count is not None:
+            return (count,)
+    return ()
+
+
+def callbacks(steps: Iterable[Step]) -> Iterator[Exit | Call]:
+    """All that has Python source."""
+    for step in walk(steps):
+        if isinstance(step, Exit | Call):
+            yield step
+        if isinstance(step, Guard | Subscript | Call | Poll):
+            yield step.exit
+
+
+def is_leaf(body: Sequence[Step]) -> bool:
+    """Whether a trip takes a short and fixed time."""
+    return not any(isinstance(step, Loop | Launch | Call) for step in walk(body))
+
+
+def _parts(address: Address) -> tuple[Operand, ...]:
+    return (address.pointer, *(part for term in address.terms for part in term))
