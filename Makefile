@@ -13,6 +13,7 @@ export PATH := $(PATH)$(subst $() :,:,$(addprefix :,$(wildcard $(PYENV_ROOT)/ver
 
 .PHONY: demo examples test test-slow test-simulator test-newest lint format
 .PHONY: bench promise audit fuzz fuzz-python mutants gpu-check gpu-bench
+.PHONY: emulator test-emulated test-emulated-all
 
 # Find the corners in a photograph: make demo [IMAGE=path]
 demo: $(VENV)/.has-examples
@@ -43,6 +44,25 @@ NEWEST_TESTS := property_tests/test_python.py tests/test_smoke.py tests/recordin
 test-newest: $(VENV)-newest/.has-dev
 	$(VENV)-newest/bin/python -m pytest --numprocesses auto --dist worksteal \
 		$(or $(ARGS),$(NEWEST_TESTS))
+
+# The tests for a GPU, on an emulated one. CI runs a sample, with each card on a core of its own.
+EMULATED := tools/emulated_gpu/run
+CARDS ?= h100 a100 4090 t4
+SAMPLE_h100 := tests/gpu/test_emulator.py tests/gpu/test_device_arrays.py tests/runtime/test_cuda.py
+SAMPLE_t4 := tests/gpu/test_schedulers.py -k "tiles or transposed or rows or columns or streamed"
+emulator:
+	$(EMULATED) true
+
+test-emulated: $(VENV)/.has-dev emulator
+	$(MAKE) --jobs 2 --keep-going --output-sync emulated-h100 emulated-t4
+
+emulated-%:
+	EMULATED_GPU=$* $(EMULATED) $(BIN)/python -m pytest --gpu -p no:cacheprovider $(SAMPLE_$*)
+
+test-emulated-all: $(VENV)/.has-dev
+	for card in $(CARDS); do \
+		EMULATED_GPU=$$card $(EMULATED) $(BIN)/python -m pytest --gpu --numprocesses auto $(ARGS) || exit; \
+	done
 
 lint: $(VENV)/.has-dev
 	$(BIN)/ruff check

@@ -35,6 +35,16 @@ def _collect_seldom():
     gc.set_threshold(50_000, 20, 100)
 
 
+@pytest.fixture
+def emulator():
+    """The emulated GPU's log and settings, for a test that is marked gpu."""
+    if "EMULATED_GPU_STORE" not in os.environ:
+        pytest.skip("only the emulated GPU keeps a log")
+    from tests.gpu.devices import Emulator
+
+    return Emulator()
+
+
 def pytest_generate_tests(metafunc):
     """Give a `backend` argument its values, unless the test lists its own."""
     if "backend" in metafunc.fixturenames and not _lists_own_backends(metafunc.definition):

@@ -2,6 +2,7 @@
 
 import gc
 import sys
+import weakref
 
 import numpy as np
 import pytest
@@ -30,6 +31,18 @@ def test_old_plans_and_replays_are_let_go(monkeypatch):
         call_on_shapes(fused, numbers)
         counts.append(sum(type(found) is CpuExecutable for found in gc.get_objects()))
     assert counts[1] - counts[0] <= 4 + 2
+
+
+def test_a_recording_lets_go_of_its_arrays_without_the_collector():
+    fused = fusejit.fuse(lambda a: a[1:] - a[:-1], backend="cpu", strict=True)
+    argument = np.ones(9)
+    gc.disable()
+    try:
+        references = [weakref.ref(argument), weakref.ref(fused(argument))]
+        del argument
+        assert [reference() for reference in references] == [None, None]
+    finally:
+        gc.enable()
 
 
 @pytest.mark.slow

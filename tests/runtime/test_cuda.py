@@ -1,7 +1,6 @@
-"""Launches and transfers against a mock of the driver, and `cuda.jit` as far as a cubin."""
+"""Launches and transfers of hand-written kernels."""
 
 import re
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,6 +9,7 @@ from fusejit.backends import gpu_obstacle, prepare, ptx
 from fusejit.emit.code import Launches, Repeat
 from fusejit.errors import FusejitError, KernelError
 from fusejit.runtime.cuda import executable
+from fusejit.runtime.cuda.device import Function, device
 from tests.runtime import test_gpu_kernels as samples
 from tests.runtime.helpers import aligned, array, arrays, counter, kernel, run, scalar
 
@@ -41,33 +41,12 @@ def test_an_absent_gpu_is_a_clear_error():
         prepare(Launches(()), "cuda")
 
 
-def test_cuda_jit_reaches_a_cubin(monkeypatch):
-    from numba.cuda import codegen, dispatcher
-
-    from fusejit.codegen.cuda.compiler import build_cubin
-
-    hopper = SimpleNamespace(compute_capability=(9, 0))
-    monkeypatch.setattr(dispatcher, "get_current_device", lambda: hopper)
-    monkeypatch.setattr(codegen.devices, "get_context", lambda: SimpleNamespace(device=hopper))
-    monkeypatch.setattr(dispatcher._Kernel, "bind", lambda self: None)
-    for code in (samples.stencil()[0], samples.buffered(15000)[0], every_scalar()[0]):
-        name, cubin = build_cubin(code, (9, 0))
-        assert cubin.startswith(b"\x7fELF")
-        assert b".text." + name.encode() + b"\0" in cubin
-
-
 def test_parameters_are_those_that_a_launch_passes():
     bits = re.findall(r"\.param \.\w(\d+)", ptx(every_scalar()[0]))
     assert list(map(int, bits)) == [64] * 5 + [8, 16, 64, 64, 8, 32, 32, 32]
 
 
-@pytest.fixture(params=["mock", pytest.param("real", marks=pytest.mark.gpu)])
-def any_gpu(request):
-    if request.param == "mock":
-        request.getfixturevalue("mock_gpu")
-
-
-@pytest.mark.usefixtures("any_gpu")
+@pytest.mark.gpu
 class TestOnAnyGpu:
     def test_scalars_of_every_width_arrive(self):
         code, outs, values = every_scalar()
@@ -109,45 +88,43 @@ class TestOnAnyGpu:
         assert total[0] == 450 + uses_counter * 149 * 150
 
 
-def test_only_written_elements_come_back(mock_gpu, monkeypatch):
-    x, memory = np.ones(4, np.float32), np.zeros(8, np.float32)
-    execute = mock_gpu._execute
+@pytest.mark.gpu
+class TestDriverCalls:
+    def test_only_written_elements_come_back(self, emulator, monkeypatch):
+        x, memory = np.ones(4, np.float32), np.zeros(8, np.float32)
+        launch = Function.launch
 
-    def meanwhile(*launch):
-        x[:] = memory[::2] = 7
-        execute(*launch)
+        def meanwhile(*arguments):
+            x[:] = memory[::2] = 7
+            launch(*arguments)
 
-    monkeypatch.setattr(mock_gpu, "_execute", meanwhile)
-    run("cuda", copying(x, memory[::-2]), [x, memory[::-2]])
-    assert (x.tolist(), memory.tolist()) == ([7] * 4, [7, 2] * 4)
-    assert not mock_gpu.blocks
+        monkeypatch.setattr(Function, "launch", meanwhile)
+        run("cuda", copying(x, memory[::-2]), [x, memory[::-2]])
+        assert (x.tolist(), memory.tolist()) == ([7] * 4, [7, 2] * 4)
+        assert not emulator.bytes_held
 
+    def test_a_loop_that_repeats_itself_becomes_a_graph(self, emulator):
+        total = np.zeros(1, np.int64)
+        run("cuda", Repeat(counter(0, 325), (kernel(COUNT, array(total, 0), 2),)), [total])
+        assert (total[0], emulator.count("graph"), emulator.count("launch")) == (650, 10, 5)
 
-def test_a_loop_that_repeats_itself_becomes_a_graph(mock_gpu):
-    total = np.zeros(1, np.int64)
-    run("cuda", Repeat(counter(0, 325), (kernel(COUNT, array(total, 0), 2),)), [total])
-    assert (total[0], mock_gpu.count("graph"), mock_gpu.count("launch")) == (650, 10, 5)
+    def test_a_heavy_loop_is_not_queued_all_at_once(self, emulator):
+        total = np.zeros(1, np.int64)
+        heavy = kernel(COUNT, array(total, 0), 1, work=executable._WORK_BETWEEN_WAITS)
+        run("cuda", Repeat(counter(0, 5), (heavy,)), [total])
+        assert [event.name for event in emulator.log][3:13] == ["launch", "wait"] * 5
 
+    def test_exhausted_memory_leaves_the_arguments_alone(self, emulator):
+        x, out = np.ones(64, np.float32), np.zeros(64, np.float32)
+        with emulator.room_for(400), pytest.raises(MemoryError, match="GPU 0 is out") as caught:
+            run("cuda", copying(x, out), [x, out])
+        assert isinstance(caught.value, FusejitError)
+        assert not out.any()
 
-def test_a_heavy_loop_is_not_queued_all_at_once(mock_gpu):
-    total = np.zeros(1, np.int64)
-    heavy = kernel(COUNT, array(total, 0), 1, work=executable._WORK_BETWEEN_WAITS)
-    run("cuda", Repeat(counter(0, 5), (heavy,)), [total])
-    assert [name for name, _ in mock_gpu.log][3:13] == ["launch", "wait"] * 5
-
-
-def test_exhausted_memory_leaves_the_arguments_alone(mock_gpu):
-    x, out = np.ones(64, np.float32), np.zeros(64, np.float32)
-    mock_gpu.capacity = 400
-    with pytest.raises(MemoryError, match="GPU 0 is out of memory") as caught:
-        run("cuda", copying(x, out), [x, out])
-    assert isinstance(caught.value, FusejitError)
-    assert not out.any()
-
-
-def test_launches_past_the_limits_are_refused(mock_gpu):
-    total = array(np.zeros(1, np.int64), 0)
-    with pytest.raises(KernelError, match=r"gridDim\.z is 70000"):
-        prepare(Launches((kernel(COUNT, total, 1, grid=(1, 1, 70000)),)), "cuda")
-    with pytest.raises(FusejitError, match="GPU 0 allows 101376"):
-        prepare(Launches((samples.buffered(50000)[0],)), "cuda")
+    def test_launches_past_the_limits_are_refused(self):
+        total = array(np.zeros(1, np.int64), 0)
+        with pytest.raises(KernelError, match=r"gridDim\.z is 70000"):
+            prepare(Launches((kernel(COUNT, total, 1, grid=(1, 1, 70000)),)), "cuda")
+        limit = device(0).attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN")
+        with pytest.raises(FusejitError, match=rf"shared memory.* {limit}"):
+            prepare(Launches((samples.buffered(limit // 4)[0],)), "cuda")

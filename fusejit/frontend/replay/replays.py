@@ -66,8 +66,14 @@ class Replays:
 
     def learn(self, script: Script | None) -> bool:
         """Make a replay of a finished call if possible. Returns whether it is likely to be used."""
-        if script is None or script.refusal:
+        if script is None:
             return False
+        try:
+            return not script.refusal and self._learn(script)
+        finally:
+            script.release()
+
+    def _learn(self, script: Script) -> bool:
         self._numbers, self._varying = script.guards.numbers, frozenset(script.guards.followed)
         if script.source.checked and self._dropped >= _MOST_DROPPED:
             return False

@@ -78,9 +78,13 @@ class Script:
     def abandon(self, reason: str) -> None:
         """Give up, and let go of the call's objects."""
         self.source.refuse(reason)
+        self.release()
+
+    def release(self) -> None:
+        """The call's proxies lead back here, so its arrays would wait for the collector."""
         self.guards.clear()
-        self._given.clear()
-        self._assumed.clear()
+        for table in (self._given, self._assumed, self._made):
+            table.clear()
 
     def add_launch(self, segment: Segment) -> None:
         source, key = self.source, segment.key
