@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Literal, Protocol, get_args, runtime_checkable
 
 from fusejit.errors import FusejitError
-from fusejit.runtime.cuda.probe import gpu_obstacle, numba_obstacle, require_gpu
+from fusejit.runtime.cuda.probe import gpu_obstacle, least_card, numba_obstacle, require_gpu
+from fusejit.schedule.gpu_limits import H100, Card
 
 if TYPE_CHECKING:
     from fusejit.emit.code import KernelCode, Launches
@@ -19,6 +20,7 @@ __all__ = [
     "Backend",
     "Executable",
     "SelfTiming",
+    "card_of",
     "choose_backend",
     "gpu_obstacle",
     "numba_obstacle",
@@ -62,6 +64,11 @@ def choose_backend(name: str | None) -> Backend:
 
 def target_of(backend: Backend) -> Target:
     return "cpu" if backend == "cpu" else "cuda"
+
+
+def card_of(backend: Backend) -> Card:
+    """The GPU to plan for."""
+    return least_card() if backend == "cuda" and not gpu_obstacle() else H100
 
 
 def prepare(launches: Launches, backend: Backend) -> Executable:

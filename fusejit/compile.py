@@ -17,6 +17,7 @@ from fusejit.planning.sequence import Sequencer
 from fusejit.planning.slots import with_slots
 from fusejit.planning.storage import Storage
 from fusejit.planning.summary import StageInfo, summarise
+from fusejit.schedule.gpu_limits import H100, Card
 from fusejit.schedule.language import Schedule, apply_schedule
 from fusejit.schedule.nest import Target
 from fusejit.schedule.nests import build_nests
@@ -57,6 +58,7 @@ def plan_program(
     fastmath: bool = False,
     variant: int = 0,
     symbolic: Program | None = None,
+    card: Card = H100,
 ) -> PlannedProgram:
     graph = build_graph(program, symbolic)
 
@@ -70,21 +72,21 @@ def plan_program(
     if schedule is None and (factor := best_factor(graph, target, variant)) > 1:
         Schedule(state).time_tile(factor)
     with suppress(ScheduleError):
-        return _finish(state, fastmath, variant)
+        return _finish(state, fastmath, variant, card)
     # Automatic tiles are chosen from estimated boxes, and the true ones may not fit.
-    return _finish(scheduled_by_user(), fastmath, variant, may_stage=False)
+    return _finish(scheduled_by_user(), fastmath, variant, card, may_stage=False)
 
 
 def _finish(
-    state: ScheduleState, fastmath: bool, variant: int, may_stage: bool = True
+    state: ScheduleState, fastmath: bool, variant: int, card: Card, may_stage: bool = True
 ) -> PlannedProgram:
     graph, target = state.graph, state.target
     sweeps = dict(find_sweeps(graph.steps))
     trips = {block: sweep.trips for block, sweep in sweeps.items()}
-    complete_schedule(state, variant, trips, may_stage)
+    complete_schedule(state, variant, trips, may_stage, card)
 
     storage = Storage(graph.temporaries(), graph.unshared)
-    writer = KernelWriter(graph.program.name, target, fastmath, storage)
+    writer = KernelWriter(graph.program.name, target, fastmath, storage, card)
     nests = zip(state.blocks, build_nests(state), strict=True)
     code = {block: writer.write(block, own, sweeps.get(block)) for block, own in nests}
     sequencer = Sequencer(code, storage.spares, graph.initial_copies, writer.copy)

@@ -3,6 +3,7 @@
 import contextlib
 from unittest import mock
 
+from fusejit.backends import card_of
 from fusejit.compile import plan_program
 from fusejit.driver import plans
 from fusejit.driver.options import Options
@@ -13,7 +14,8 @@ def planned_for(target, variant=0):
     """The checker also runs a CPU's kernels, and takes far less time than compiling them."""
 
     def plan(options, program, backend):
-        return plan_program(program, target, options.schedule, options.fastmath, variant)
+        card = card_of(backend)
+        return plan_program(program, target, options.schedule, options.fastmath, variant, card=card)
 
     with (
         mock.patch.object(Options, "plan", plan),

@@ -7,6 +7,7 @@ from fusejit.autoschedule import cpu, cuda
 from fusejit.autoschedule.fusion import Scheduler
 from fusejit.autoschedule.placement import place
 from fusejit.ir.program import Block
+from fusejit.schedule.gpu_limits import H100, Card
 from fusejit.schedule.language import Schedule
 from fusejit.schedule.nest import Target
 from fusejit.schedule.state import ScheduleState, StageState
@@ -19,6 +20,7 @@ def complete_schedule(
     variant: int = 0,
     sweeps: Mapping[Block, int] | None = None,
     may_stage: bool = True,
+    card: Card = H100,
 ) -> None:
     """`sweeps` gives the trips of the loops that will run inside the kernels of some blocks."""
     scheduler = SCHEDULERS[state.target]
@@ -29,5 +31,5 @@ def complete_schedule(
     for block, stages in blocks.items():
         for fusion in place(state, stages, costs):
             fusion.sweep = (sweeps or {}).get(block, 0)
-            fusion.may_cache = may_stage
+            fusion.may_cache, fusion.card = may_stage, card
             scheduler.schedule(Schedule(state), fusion, variant)

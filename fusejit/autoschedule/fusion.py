@@ -13,6 +13,7 @@ from fusejit.immutable import immutable
 from fusejit.ir.index import ONE, Index, dot
 from fusejit.ir.program import Array
 from fusejit.ir.ranges import evaluate
+from fusejit.schedule.gpu_limits import H100, Card
 from fusejit.schedule.handle import StageHandle
 from fusejit.schedule.language import Schedule
 from fusejit.schedule.nest import Axis
@@ -94,6 +95,7 @@ class Fusion:
     nodes: int = 0
     sweep: int = 0
     may_cache: bool = True
+    card: Card = H100
     staged_reads: int = 0
 
     @property

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from fusejit.backends import Backend, choose_backend, target_of
+from fusejit.backends import Backend, card_of, choose_backend, target_of
 
 if TYPE_CHECKING:
     from fusejit.compile import PlannedProgram
@@ -41,7 +41,8 @@ class Options:
         # Planning and lowering are half of the package, and would slow down `import fusejit`.
         from fusejit.compile import plan_program
 
-        return plan_program(program, target_of(backend), self.schedule, self.fastmath, variant)
+        target, card = target_of(backend), card_of(backend)
+        return plan_program(program, target, self.schedule, self.fastmath, variant, card=card)
 
 
 def _is_numpy_bool(value: object) -> bool:

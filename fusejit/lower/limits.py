@@ -8,7 +8,7 @@ from fusejit.lower.footprints import measure_halos
 from fusejit.lower.frames import Frame
 from fusejit.lower.halos import Inference, infer_halos
 from fusejit.lower.kernel_ir import Body, For, Read, Storage, bodies, expressions
-from fusejit.schedule.gpu_limits import MOST_SHARED_BYTES
+from fusejit.schedule.gpu_limits import Card
 from fusejit.schedule.nest import THREAD_AXES, Member, Nest, describe
 
 MOST_LOCAL_BYTES = 256 * 1024
@@ -105,9 +105,9 @@ def bytes_in(storage: Storage) -> int:
     return round_up(evaluate(storage.size) * storage.dtype.itemsize, VECTOR_BYTES)
 
 
-def check_memory(body: Body, nest: Nest) -> None:
+def check_memory(body: Body, nest: Nest, card: Card) -> None:
     used = storages(body)
-    for memory, most in (("shared", MOST_SHARED_BYTES), ("local", MOST_LOCAL_BYTES)):
+    for memory, most in (("shared", card.shared_bytes), ("local", MOST_LOCAL_BYTES)):
         sizes = {storage: bytes_in(storage) for storage in used if storage.memory == memory}
         if sum(sizes.values()) > most:
             largest = max(sizes, key=sizes.__getitem__)

@@ -37,11 +37,16 @@ from fusejit.lower.unrolling import unroll_loops, use_registers
 from fusejit.lower.unswitch import unswitch
 from fusejit.lower.vectorizing import vectorize_loops
 from fusejit.lower.verifying import KernelVerifier
+from fusejit.schedule.gpu_limits import H100, Card
 from fusejit.schedule.nest import BLOCK_AXES, THREAD_AXES, Nest, Target
 
 
 def lower(
-    nest: Nest, storage: Sequence[Write], target: Target, sweep: Sweep | None = None
+    nest: Nest,
+    storage: Sequence[Write],
+    target: Target,
+    sweep: Sweep | None = None,
+    card: Card = H100,
 ) -> KernelIR:
     """One kernel. `storage` says where results go, and where those of earlier kernels are."""
     on_gpu = target == "cuda"
@@ -73,7 +78,7 @@ def lower(
     body = run(simplify_predicates, body)
     body = run(use_registers, body)
     if on_gpu:
-        check_memory(body, nest)
+        check_memory(body, nest, card)
         body = run(drop_narrow_copies, body)
     body = run(share_values, body)
     body = run(name_tested_coordinates, body)

@@ -15,6 +15,7 @@ from fusejit.ir.program import Array, Block, Stage, Write, load, new_axes
 from fusejit.lower.pipeline import lower
 from fusejit.planning.sequence import BlockCode
 from fusejit.planning.storage import Storage, StoredBlock, StoredNest
+from fusejit.schedule.gpu_limits import Card
 from fusejit.schedule.nest import Nest, Target
 from fusejit.schedule.nests import build_nests
 from fusejit.schedule.state import ScheduleState
@@ -23,10 +24,13 @@ from fusejit.schedule.state import ScheduleState
 class KernelWriter:
     """Kernels that differ only in their arguments get one name and one syntax tree."""
 
-    def __init__(self, name: str, target: Target, fastmath: bool, storage: Storage) -> None:
+    def __init__(
+        self, name: str, target: Target, fastmath: bool, storage: Storage, card: Card
+    ) -> None:
         self.distinct: dict[str, KernelCode] = {}
         self.names: dict[Nest, str] = {}
         self._name, self._target, self._fastmath, self._storage = name, target, fastmath, storage
+        self._card = card
 
     def write(self, block: Block, nests: Sequence[Nest], sweep: Sweep | None) -> BlockCode:
         stored = self._storage.assign(block, nests)
@@ -55,7 +59,7 @@ class KernelWriter:
         return [self._kernel(nest) for nest in self._storage.assign(block, nests).nests]
 
     def _kernel(self, stored: StoredNest, sweep: Sweep | None = None) -> KernelCode:
-        lowered = lower(stored.nest, stored.storage, self._target, sweep)
+        lowered = lower(stored.nest, stored.storage, self._target, sweep, self._card)
         kernel = emit(lowered, self._name, self._fastmath)
         if kernel.source not in self.distinct:
             number = len(self.distinct) + 1

@@ -6,7 +6,7 @@ import numpy as np
 
 from fusejit.emit.code import KernelCode
 from fusejit.errors import KernelError
-from fusejit.schedule.gpu_limits import MOST_ALONG, MOST_SHARED_BYTES, MOST_THREADS
+from fusejit.schedule.gpu_limits import H100, MOST_ALONG, MOST_THREADS
 
 
 def check_launch(kernel: KernelCode, shared_bytes: int) -> None:
@@ -19,7 +19,7 @@ def check_launch(kernel: KernelCode, shared_bytes: int) -> None:
     if kernel.target == "cuda":
         figures += [
             ("the number of threads in a block", math.prod(kernel.block), MOST_THREADS),
-            ("shared memory in bytes", shared_bytes, MOST_SHARED_BYTES),
+            ("shared memory in bytes", shared_bytes, H100.shared_bytes),
         ]
         for kind, what, extents in (
             ("thread", "block", kernel.block),

@@ -7,6 +7,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 import fusejit
 from benchmarks.programs.core import blur, harris, jacobi, layer_norm, softmax
 from fusejit.autoschedule.cuda.shapes import TUNINGS
+from fusejit.backends import card_of
+from fusejit.runtime.cuda.device import device
+from fusejit.schedule.gpu_limits import H100
 from fusejit.testing import assert_matches_numpy
 
 on_gpu_backends = pytest.mark.parametrize(
@@ -91,7 +94,7 @@ def test_a_wrap_of_part_of_an_array_does_not_cache_whole_rows(function):
 
 
 def test_tiles_that_turn_out_too_large_give_way_to_plain_kernels(monkeypatch):
-    monkeypatch.setattr("fusejit.lower.limits.MOST_SHARED_BYTES", 1024)
+    monkeypatch.setattr("fusejit.driver.options.card_of", lambda _: H100._replace(shared_bytes=64))
     image = numbers(41, 43)
     assert all(kernel.shared_bytes == 0 for kernel in kernels_of(harris, image))
     assert_matches_numpy(harris, image, backend="checker", strict=True)
@@ -107,6 +110,29 @@ def test_a_3d_stencil_streams_through_a_window_of_planes():
     (kernel,) = kernels_of(star, np.zeros((300, 256, 256), np.float32))
     assert kernel.buffers["u"].shape[0] == 3
     assert "copy_async" in kernel.source
+
+
+def laplacian(u):
+    m = slice(1, -1)
+    return star(u) + u[m, :-2, m] + u[m, m, :-2] - 6 * u[m, m, m]
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_tiles_fit_the_card_that_is_there(dtype):
+    gpu, u = device(0), numbers(36, 70, 132, dtype=dtype)
+    limit = gpu.attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN")
+    assert card_of("cuda") == (
+        gpu.cc,
+        gpu.attribute("MULTIPROCESSOR_COUNT"),
+        gpu.attribute("MAX_THREADS_PER_MULTIPROCESSOR"),
+        gpu.attribute("MAX_REGISTERS_PER_BLOCK"),
+        limit,
+    )
+    (kernel,) = kernels_of(laplacian, u)
+    assert 0 < kernel.shared_bytes <= limit
+    assert ("copy_async" in kernel.source) == (gpu.cc >= (8, 0))
+    assert_matches_numpy(laplacian, u, backend="cuda", strict=True)
 
 
 def test_a_time_loop_takes_several_steps_in_one_tile():

@@ -1,6 +1,5 @@
 """Each reason for not using a GPU is named, given a pretend driver."""
 
-import ctypes
 from types import SimpleNamespace
 
 import pytest
@@ -39,7 +38,6 @@ def pretend_driver(status=0, devices=1, version=99000, cc=(9, 0)):
     ],
 )
 def test_obstacles(state, reason, monkeypatch):
-    pretend = SimpleNamespace(**{**vars(ctypes), "CDLL": lambda name: pretend_driver(**state)})
-    monkeypatch.setattr(probe, "ctypes", pretend)
+    monkeypatch.setattr(probe, "_driver", lambda: pretend_driver(**state))
     found = probe.gpu_obstacle.__wrapped__()
     assert found is None if reason is None else reason in found

@@ -21,7 +21,6 @@ from fusejit.schedule.nest import Axis
 # A thread adds no more vectors than this, which keeps sums as accurate as pairwise ones.
 _MOST_STEPS = 64
 _FEWEST_STEPS = 16
-_ENOUGH_BLOCKS = 1024
 
 
 def schedule_reduction(fusion: Fusion, tuning: Tuning) -> None:
@@ -111,8 +110,11 @@ def _share_steps(
 ) -> None:
     """Finish the loops. The `count` steps go to further blocks if many, or if few are `busy`."""
     root = fusion.root.handle
-    each = _MOST_STEPS if busy * count >= _MOST_STEPS * _ENOUGH_BLOCKS else _FEWEST_STEPS
-    if count > (4 * _MOST_STEPS if busy >= _ENOUGH_BLOCKS else 2 * each):
+    # About as many blocks as the card runs at once.
+    resident = fusion.card.multiprocessors * fusion.card.threads // Tuning().threads
+    enough = 1 << resident.bit_length() - 1
+    each = _MOST_STEPS if busy * count >= _MOST_STEPS * enough else _FEWEST_STEPS
+    if count > (4 * _MOST_STEPS if busy >= enough else 2 * each):
         share, steps = root.split(steps, each)
         blocks = {share: "blockIdx.y" if blocks else "blockIdx.x"} | blocks
     components = sum(len(part.profile.stage.body) for part in (fusion.root, *fusion.siblings))

@@ -88,8 +88,8 @@ def _choose_block(
     together = (
         min(tuning.threads // across, _SHARED_BYTES // max(shared, 1)) if len(rows) == 1 else 1
     )
-    # Half the limit, as a block of the most threads has only 64 registers for each.
-    room = _MOST_HELD_BYTES * across // (2 if across == MOST_THREADS else 1)
+    # The row takes at most a quarter of the block's registers, which is a byte for each.
+    room = min(_MOST_HELD_BYTES * across, fusion.card.registers)
     if not 0 < held_bytes <= room:
         return _Block(max(together, 1), min(across, tuning.threads), lanes, unrolls=False)
     return _Block(max(together, 1), across, lanes, unrolls=True)

@@ -19,15 +19,15 @@ from fusejit.autoschedule.cuda.shapes import (
     vector_lanes,
 )
 from fusejit.autoschedule.cuda.tiles import (
-    STREAM_BYTES,
     Tile,
     choose_tile,
     crossing_axis,
+    most_shared_bytes,
     shared_bytes,
     worth_caching,
 )
 from fusejit.autoschedule.cuda.windows import own_loops
-from fusejit.autoschedule.footprints import Footprint, is_short
+from fusejit.autoschedule.footprints import is_short
 from fusejit.autoschedule.fusion import Fusion, Part, arrange, merged
 from fusejit.ir.program import VECTOR_BYTES, Array
 from fusejit.ir.ranges import evaluate
@@ -44,7 +44,7 @@ def schedule_stencil(s: Schedule, fusion: Fusion, tuning: Tuning) -> None:
     crossing = [axis for array in cached if (axis := crossing_axis(fusion, array)) is not None]
     cached = cached if tuning.caches or crossing else []
     tile = choose_tile(fusion, cached, crossing[:1], tuning)
-    while shared_bytes(fusion, cached, tile) > STREAM_BYTES and cached:
+    while shared_bytes(fusion, cached, tile) > most_shared_bytes(fusion) and cached:
         cached = cached[:-1]
     direct = {array.name for array in fusion.inputs} - {array.name for array in cached} | {""}
     block, site = _schedule_root(fusion, tile, direct, bool(crossing), tuning)
@@ -60,7 +60,7 @@ def schedule_stencil(s: Schedule, fusion: Fusion, tuning: Tuning) -> None:
         _schedule_part(fusion, part, tile, direct, bool(crossing), tuning)
     for array in cached:
         place(copy := s.cache(array.name, root))
-        _schedule_copy(copy, array, fusion.inputs[array], tile, bool(crossing))
+        _schedule_copy(fusion, copy, array, tile, bool(crossing))
     root.unswitch(site)
 
 
@@ -151,7 +151,7 @@ def _schedule_part(
 
 
 def _schedule_copy(
-    copy: StageHandle, array: Array, footprint: Footprint, tile: Tile, crossed: bool
+    fusion: Fusion, copy: StageHandle, array: Array, tile: Tile, crossed: bool
 ) -> None:
     strides = [abs(evaluate(stride)) for stride in array.strides]
     order = sorted(range(len(strides)), key=lambda axis: -(strides[axis] or math.inf))
@@ -164,8 +164,10 @@ def _schedule_copy(
     copy.bind({threads: "threadIdx.x"})
     if crossed:
         copy.swizzle("xor")
-    if tile.stream is not None:
+    footprint = fusion.inputs[array]
+    loaded = (n for n, s in zip(tile.box(footprint), footprint, strict=True) if not tile.slides(s))
+    if tile.stream is not None and fusion.card.has_async_copies:
         copy.double_buffer()
-    elif math.prod(tile.box(footprint)) <= _MOST_PASSES * tile.threads * (lanes if lane else 1):
+    elif math.prod(loaded) <= _MOST_PASSES * tile.threads * (lanes if lane else 1):
         # Plain loads must be unrolled to be in flight together.
         copy.unroll(passes)

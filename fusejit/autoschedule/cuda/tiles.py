@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 
 from fusejit.autoschedule.cuda.shapes import MOST_LANES, WORD_BYTES, Tuning
-from fusejit.autoschedule.footprints import Footprint, is_short
+from fusejit.autoschedule.footprints import Footprint, Span, is_short
 from fusejit.autoschedule.fusion import Fusion, Traffic
 from fusejit.autoschedule.rules import periodic_axes
 from fusejit.immutable import immutable
@@ -12,10 +12,9 @@ from fusejit.ir.program import VECTOR_BYTES, Array
 from fusejit.ir.ranges import evaluate
 from fusejit.schedule.gpu_limits import WARP
 
-# Every GPU has the first. Streaming needs more to keep its halos thin, and all since 2017 but
-# Turing have the second.
+# Every GPU has the first. Streaming takes more where it can, to keep its halos thin.
 _TILE_BYTES = 48 * 1024
-STREAM_BYTES = 96 * 1024
+_STREAM_BYTES = 96 * 1024
 _FEWEST_THREADS = 128
 _WIDEST_HALO = 32
 _MOST_COMPONENTS = 32
@@ -33,6 +32,9 @@ class Tile:
     stream: int | None
     threads: int
 
+    def slides(self, span: Span) -> bool:
+        return span.axis is not None and span.axis == self.stream
+
     def box(self, footprint: Footprint) -> list[int]:
         extents = {**self.short, **self.sizes}
         return [
@@ -41,6 +43,10 @@ class Tile:
             else span.halo + 1
             for span in footprint
         ]
+
+
+def most_shared_bytes(fusion: Fusion) -> int:
+    return min(_STREAM_BYTES, fusion.card.shared_bytes)
 
 
 def needs_tiles(fusion: Fusion) -> bool:
@@ -97,7 +103,7 @@ def choose_tile(fusion: Fusion, cached: list[Array], crossing: list[int], tuning
     footprints = [part.footprint for part in fusion.staged] + [fusion.inputs[a] for a in cached]
     haloed = {span.axis for footprint in footprints for span in footprint if span.halo}
     stream = next((axis for axis in reversed(slow) if axis in haloed and axis not in row), None)
-    budget = _TILE_BYTES if stream is None else STREAM_BYTES
+    budget = _TILE_BYTES if stream is None else most_shared_bytes(fusion)
     points = tuning.threads * tuning.rows * MOST_LANES
     width = points if not row else 2 * WARP if crossing else WARP * MOST_LANES
     height = points // width
@@ -125,14 +131,15 @@ def shared_bytes(fusion: Fusion, cached: list[Array], tile: Tile) -> int:
     def size(footprint: Footprint, itemsize: int, ahead: int) -> int:
         box = tile.box(footprint)
         for axis, span in enumerate(footprint):
-            if span.axis is not None and span.axis == tile.stream:
+            if tile.slides(span):
                 box[axis] += ahead
             elif span.axis == fusion.long_axes[-1] and span.halo:
                 box[axis] += span.halo + VECTOR_BYTES // itemsize
         return math.prod(box) * itemsize
 
     sizes = [size(part.footprint, part.itemsize, 0) for part in fusion.staged]
-    sizes += [size(fusion.inputs[array], array.dtype.itemsize, 1) for array in cached]
+    prefetched = int(fusion.card.has_async_copies)
+    sizes += [size(fusion.inputs[array], array.dtype.itemsize, prefetched) for array in cached]
     halos = {max(span.halo for span in part.footprint) for part in fusion.staged}
     is_chain = tile.stream is None and len(cached) <= 1 and len(halos) == len(fusion.staged)
     return min(sum(sizes), 3 * max(sizes, default=0)) if is_chain else sum(sizes)

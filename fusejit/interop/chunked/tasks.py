@@ -11,6 +11,7 @@ import numpy as np
 from fusejit.backends import (
     Backend,
     Executable,
+    card_of,
     choose_backend,
     prepare,
     prepare_for_cpu,
@@ -38,7 +39,8 @@ class Settings:
     token: uuid.UUID | None = None
 
     def plan(self, program: Program, backend: Backend) -> PlannedProgram:
-        return plan_program(program, target_of(backend), self.schedule, self.fastmath)
+        target, card = target_of(backend), card_of(backend)
+        return plan_program(program, target, self.schedule, self.fastmath, card=card)
 
 
 class Piece(NamedTuple):

@@ -6,17 +6,26 @@ from functools import cache
 
 from fusejit.errors import FusejitError
 from fusejit.forking import on_fork
+from fusejit.schedule.gpu_limits import Card
 
 _DRIVER = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
-_CAPABILITY_MAJOR, _CAPABILITY_MINOR = 75, 76
+# Of `CUdevice_attribute`: the two parts of the compute capability, and the rest of a `Card`.
+_CAPABILITY = (75, 76)
+_LIMITS = (16, 39, 12, 97)
+
+
+@cache
+def _driver() -> ctypes.CDLL | None:
+    try:
+        return ctypes.CDLL(_DRIVER)
+    except OSError:
+        return None
 
 
 @cache
 def gpu_obstacle() -> str | None:
     """Why no GPU can be used, or None if one can."""
-    try:
-        driver = ctypes.CDLL(_DRIVER)
-    except OSError:
+    if (driver := _driver()) is None:
         return f"no NVIDIA driver is installed ({_DRIVER} cannot be loaded)"
     devices = ctypes.c_int(0)
     if status := driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(devices)):
@@ -32,18 +41,35 @@ def _mismatch(driver: ctypes.CDLL) -> str | None:
     """Whether the toolkit makes code that the driver or the first GPU is too old for."""
     from cuda.bindings import nvrtc
 
-    version, major, minor = ctypes.c_int(), ctypes.c_int(), ctypes.c_int()
+    version, (major, minor) = ctypes.c_int(), _attributes(driver, 0, _CAPABILITY)
     driver.cuDriverGetVersion(ctypes.byref(version))
-    driver.cuDeviceGetAttribute(ctypes.byref(major), _CAPABILITY_MAJOR, 0)
-    driver.cuDeviceGetAttribute(ctypes.byref(minor), _CAPABILITY_MINOR, 0)
     toolkit = nvrtc.nvrtcVersion()[1]
     if version.value // 1000 < toolkit:
         return (
-            f"the NVIDIA driver is for CUDA {version.value // 1000}, and the toolkit is {toolkit}"
+            f"the NVIDIA driver is for CUDA {version.value // 1000}, and the toolkit is {toolkit}; "
+            "pip install 'fusejit[cuda12]' suits a driver for CUDA 12"
         )
-    if 10 * major.value + minor.value < min(nvrtc.nvrtcGetSupportedArchs()[1]):
-        return f"CUDA {toolkit} does not support compute capability {major.value}.{minor.value}"
+    if 10 * major + minor < min(nvrtc.nvrtcGetSupportedArchs()[1]):
+        return f"CUDA {toolkit} does not support compute capability {major}.{minor}"
     return None
+
+
+def _attributes(driver: ctypes.CDLL, gpu: int, attributes: tuple[int, ...]) -> list[int]:
+    values = [ctypes.c_int() for _ in attributes]
+    for value, attribute in zip(values, attributes, strict=True):
+        driver.cuDeviceGetAttribute(ctypes.byref(value), attribute, gpu)
+    return [value.value for value in values]
+
+
+@cache
+def least_card() -> Card:
+    """What every GPU here has, so that one plan serves on any of them."""
+    driver, count = _driver(), ctypes.c_int()
+    assert driver
+    driver.cuDeviceGetCount(ctypes.byref(count))
+    major, minor = min(_attributes(driver, gpu, _CAPABILITY) for gpu in range(count.value))
+    limits = zip(*(_attributes(driver, gpu, _LIMITS) for gpu in range(count.value)), strict=True)
+    return Card((major, minor), *map(min, limits))
 
 
 # The driver refuses a child whose parent has used it.
