@@ -15,7 +15,7 @@ from benchmarks.whole.solvers import (
 PROGRAMS = Programs("whole-solvers")
 
 for module, full, toy in [
-    (heated_cavity, (128, 600), (8, 4)),
+    (heated_cavity, (96, 1000), (8, 4)),
     (blast_wave, (128, 0.2), (10, 0.05)),
     (cylinder_wake, (300, 80, 500), (24, 10, 6)),
     (waveguide, (320, 220, 1600), (36, 32, 12)),

@@ -54,7 +54,7 @@ def solve_pressure(p, rhs, h, tol=1e-4):
     return p, it + 1
 
 
-def main(n=128, nt=600):
+def main(n=96, nt=1000):
     started = time.time()
     L = 1.0
     h = L / n
