@@ -161,15 +161,3 @@ def select(conditions: Sequence[Index], then: Expr, otherwise: Expr) -> Expr:
     if any(fails(condition) for condition in undecided):
         return otherwise
     return Select(undecided, then, otherwise)
-
-
-def __getattr__(name: str) -> object:
-    """Forwards the names that have moved, until no import uses them."""
-    if home := {
-        "Load": "program",
-        "load": "program",
-        "result_at": "program",
-        "Reduce": "reducer",
-    }.get(name):
-        return getattr(__import__(f"fusejit.ir.{home}", fromlist=[name]), name)
-    raise AttributeError(name)

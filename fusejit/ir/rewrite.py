@@ -94,10 +94,3 @@ def substitute(roots: Iterable[Expr], values: Mapping[Var, Index]) -> tuple[Expr
         on_index=lambda index: simplify.substitute(index, values),
         skip=lambda node: node.variables.isdisjoint(values),
     )
-
-
-def __getattr__(name: str) -> object:
-    """Forwards the names that have moved, until no import uses them."""
-    if home := {"loads": "program"}.get(name):
-        return getattr(__import__(f"fusejit.ir.{home}", fromlist=[name]), name)
-    raise AttributeError(name)

@@ -113,6 +113,23 @@ def test_flags_compare_and_a_vectorized_function_keeps_its_docstring():
     assert got == wanted
 
 
+def test_the_flat_iterator_takes_a_computed_mask():
+    def through_flat(a):
+        doubled = a.T * 2.0
+        picked = doubled.flat[a.ravel() > 2]
+        doubled.flat[a.ravel() > 3] = -1.0
+        return picked, doubled + 1.0
+
+    np.testing.assert_equal(*both(through_flat, np.arange(6.0).reshape(2, 3)))
+
+
+def test_numpys_own_test_of_unaligned_indexing():
+    suite = pytest.importorskip("numpy._core.tests.test_indexing").TestIndexing
+    launches = fusejit.stats().launches
+    fusejit.fuse(suite.test_unaligned, backend="checker")(suite())
+    assert fusejit.stats().launches > launches
+
+
 def unaligned_indices(a):
     index = np.zeros(len(a) + 1).view(np.int8)[1:-7].view(np.intp)
     index[...] = np.arange(len(a))
