@@ -49,6 +49,34 @@ def test_a_roll_fetches_the_far_edge_and_not_the_axis():
     assert max(sum(w.shape[0] for w in task.work.inputs) for task in own_tasks(result)) == 12
 
 
+def drift(u):
+    for _ in range(2):
+        flux = np.roll(u, (1, -2), (0, 1)) * u
+        u = flux - np.roll(flux, -1, 0) / 8
+    return u
+
+
+def channel(u):
+    u[:, 0] = 1
+    return np.roll(u * u, (1, 1), (0, 1))
+
+
+@pytest.mark.parametrize(("function", "kinds"), [(drift, 1), (channel, 2)])
+def test_edge_chunks_share_the_inner_ones_program_along_a_periodic_axis(function, kinds):
+    result = check(function, [random(24, 36) / 8], [(8, 12)])
+    assert len(programs(result)) == kinds
+
+
+@pytest.mark.parametrize("chunks", [1, (2, 4, 1), (6, 1), 7])
+@pytest.mark.parametrize("shift", [1, -3, 4])
+def test_a_window_may_wrap_past_the_whole_axis(shift, chunks):
+    def twice(x):
+        y = np.roll(x, shift) - 2 * x
+        return np.pad(y * np.roll(y, shift), 2)[1:] + np.pad(y, (1, 2), "wrap")
+
+    check(twice, [random(7)], [(chunks,)])
+
+
 def test_thousands_of_chunks_are_restricted_a_few_times(monkeypatch):
     from fusejit.interop.chunked import layers
 

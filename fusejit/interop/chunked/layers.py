@@ -166,11 +166,13 @@ class _Overlap(NamedTuple):
 
 
 def _overlaps(ends: Sequence[int], start: int, count: int) -> list[_Overlap]:
-    found, at, stop = [], start, start + count
-    while at < stop:
+    """A window that passes an end of the axis wraps round."""
+    found, done = [], 0
+    while done < count:
+        at = (start + done) % ends[-1]
         block = bisect.bisect_right(ends, at)
-        first, end = ends[block - 1] if block else 0, min(ends[block], stop)
-        source, target = slice(at - first, end - first), slice(at - start, end - start)
+        first, length = ends[block - 1] if block else 0, min(ends[block] - at, count - done)
+        source, target = slice(at - first, at - first + length), slice(done, done + length)
         found.append(_Overlap(block, ends[block] - first, source, target))
-        at = end
+        done += length
     return found

@@ -6,11 +6,13 @@ wrap that a pad or a roll left, which is why those apply only at the true edges.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from fusejit.interop.chunked.arrays import dense_array
 from fusejit.interop.chunked.windows import Window, covering
+from fusejit.interop.chunked.wrapping import Axis, rolled, wrapping_axes
 from fusejit.ir import simplify
 from fusejit.ir.expr import INT64, Apply, Expr, Position, Scalar, Select, const, select
 from fusejit.ir.index import ZERO, Atom, Index, Mod, Var, as_index
@@ -46,8 +48,9 @@ def restrict(
 
     No stage may load a root.
     """
-    restrictor = _Restrictor(frozenset[Var]().union(*(start.variables for start in box.start)))
     stages = list(post_order(roots, lambda stage: stage.producers))
+    numbers = frozenset[Var]().union(*(start.variables for start in box.start))
+    restrictor = _Restrictor(numbers, wrapping_axes(stages))
     for stage in reversed(stages):
         restrictor.move(stage, [box] if stage in roots else covering(restrictor.needs[stage]))
     inputs = restrictor.open_inputs()
@@ -69,13 +72,13 @@ def restrict(
 class _Restrictor:
     """Moves stages to their windows, consumers first, and then connects them, producers first."""
 
-    def __init__(self, numbers: frozenset[Var]) -> None:
+    def __init__(self, numbers: frozenset[Var], wrapping: set[Axis]) -> None:
         self.needs: defaultdict[Array | Stage, list[Window]] = defaultdict(list)
         self.parts: dict[Array | Stage, list[tuple[Window, Array | Stage]]] = {}
         self.scalars: dict[int | Index, int] = {}
-        self._numbers = numbers
+        self._numbers, self._wrapping = numbers, wrapping
         self._moved: dict[Stage, list[tuple[Window, Stage]]] = {}
-        self._runs: dict[tuple[Index, Index], tuple[Index, int]] = {}
+        self._runs: dict[tuple[Index, Index | None], tuple[Index, int]] = {}
 
     def move(self, stage: Stage, windows: Sequence[Window]) -> None:
         self._moved[stage] = [(window, self._at(stage, window)) for window in windows]
@@ -117,9 +120,21 @@ class _Restrictor:
             axis: start + new if extent > 1 else start
             for axis, new, start, extent in zip(old, axes, starts, extents, strict=True)
         }
-        body = rewrite(substitute(stage.body, values), self._unwrapped)
+        body = rewrite(stage.body, partial(self._shifted, dict(zip(old, extents, strict=True))))
+        body = rewrite(substitute(body, values), self._unwrapped)
         rank = len(stage.axes)
         return replace(stage, axes=axes[:rank], reduce_axes=axes[rank:], body=body)
+
+    def _shifted(self, extents: Mapping[Var, int], node: Expr) -> Expr:
+        """A rolled load as a shifted one, where its window may wrap and is not the whole axis."""
+        if not isinstance(node, Load):
+            return node
+        at = list(node.at)
+        for number, extent in enumerate(node.source.shape):
+            roll = rolled(at[number], extent) if (node.source, number) in self._wrapping else None
+            if roll and extents[roll[0]] < extent.constant:
+                at[number] = roll[0].index + roll[1]
+        return Load(node.source, tuple(at), node.component)
 
     def _unwrapped(self, node: Expr) -> Expr:
         """A load that wraps round once as a choice of two, so that it skips the axis's middle."""
@@ -140,18 +155,22 @@ class _Restrictor:
 
     def _window(self, node: Load) -> Window | None:
         """All that a load may read, or None if no choice above it ever takes it."""
-        runs = [self._run(*pair) for pair in zip(node.at, node.source.shape, strict=True)]
+        runs = [
+            self._run(node.at[number], None if (node.source, number) in self._wrapping else extent)
+            for number, extent in enumerate(node.source.shape)
+        ]
         if any(count <= 0 for _, count in runs):
             return None
         return Window(tuple(start for start, _ in runs), tuple(count for _, count in runs))
 
-    def _run(self, index: Index, extent: Index) -> tuple[Index, int]:
+    def _run(self, index: Index, extent: Index | None) -> tuple[Index, int]:
         if (index, extent) not in self._runs:
             low, high = interval(index, self._running)
-            start = simplify.maximum(low, 0)
-            count = simplify.minimum(high, extent - 1) - start + 1
+            if extent is not None:
+                low, high = simplify.maximum(low, 0), simplify.minimum(high, extent - 1)
+            count = high - low + 1
             self._require_fixed([count])
-            self._runs[index, extent] = start, count.constant
+            self._runs[index, extent] = low, count.constant
         return self._runs[index, extent]
 
     def _running(self, var: Var) -> Interval | None:
