@@ -13,7 +13,7 @@ from fusejit.driver import plans
 from fusejit.driver.options import Options
 from fusejit.frontend import recorder
 from fusejit.frontend.numpy.nesting import leaves
-from fusejit.frontend.python.packages import home_package, name_of
+from fusejit.frontend.python.packages import home_package
 from fusejit.interop.reach import Walk
 from fusejit.runtime.counters import count_library_call
 
@@ -33,9 +33,6 @@ def call(options: Options, fn: Function, args: Args, kwargs: Kwargs) -> Any:
     if _has_labels(args, kwargs):
         from fusejit.driver.labelled import on_data
 
-        if _is_left_to_xarray(options, fn, args, kwargs):
-            count_library_call()
-            return fn(*args, **kwargs)
         return on_data(partial(call, options), fn, args, kwargs)
     backend = choose_backend(options.backend)
 
@@ -57,32 +54,16 @@ def explain(
     options: Options, explain_plainly: Callable[..., Plan], fn: Function, args: Args, kwargs: Kwargs
 ) -> Plan:
     from fusejit.explain.plan import Plan
-    from fusejit.explain.report import Report
 
     if _has_labels(args, kwargs):
         from fusejit.driver.labelled import copied, on_data
 
-        if _is_left_to_xarray(options, fn, args, kwargs):
-            reason = "a call on xarray objects and Dask arrays is fused only under strict=True"
-            left = recorder.LibraryCall("the whole call", None, reason)
-            name = name_of(fn)
-            return Plan(Report(name, choose_backend(options.backend), (), (left,)))
         return on_data(partial(explain, options, explain_plainly), fn, *copied(args, kwargs))
     if _reaches_dask(fn, args, kwargs):
         from fusejit.interop.chunked import calls
 
         return Plan(calls.explain(fn, args, kwargs, _settings(options), options.strict))
     return explain_plainly(fn, args, kwargs)
-
-
-def _is_left_to_xarray(options: Options, fn: Function, args: Args, kwargs: Kwargs) -> bool:
-    """Much of xarray has a path of its own for Dask, which recording would hide.
-
-    Under `strict`, a method that needs such a path raises `NotFusible`.
-    """
-    from fusejit.driver.labelled import data_of
-
-    return not options.strict and _reaches_dask(fn, *data_of(args, kwargs))
 
 
 def _settings(options: Options) -> Any:

@@ -8,6 +8,7 @@ import sys
 import threading
 import weakref
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -16,10 +17,13 @@ import xarray as xr
 from fusejit.forking import fork_safe_lock
 from fusejit.frontend.numpy.array import Carrier, Recorded
 from fusejit.frontend.numpy.dispatch import enter_nearest_line
+from fusejit.frontend.numpy.functions.operators import ARITHMETIC
 from fusejit.frontend.numpy.library import plain
 from fusejit.frontend.numpy.nesting import leaves, map_leaves, retupled
 from fusejit.frontend.python.calls import MODELS, call
+from fusejit.frontend.python.heap import Heap, active
 from fusejit.frontend.python.packages import name_of
+from fusejit.frontend.python.unread import call_unread
 from fusejit.frontend.tape.session import THREAD
 from fusejit.interop.containers import entries, put
 
@@ -28,6 +32,13 @@ R = TypeVar("R")
 Flock = weakref.WeakValueDictionary[int, "Duck"]
 
 LABELLED = (xr.DataArray, xr.Dataset, xr.Variable)
+
+# What these give or do turns on whether the data is a Dask array.
+_OF_CHUNKS = {
+    *("chunk", "chunks", "chunksizes", "compute", "data", "load", "map_blocks", "persist"),
+    "unify_chunks",
+}
+_IN_PLACE = {f"i{name}" for name in ARITHMETIC}
 
 # Calls that put their own arrays inside the same objects take turns.
 _sharing = fork_safe_lock()
@@ -110,29 +121,66 @@ class _Unlabelled:
         self._arguments = arguments
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        args, kwargs = self._relabelled(self._arguments, (args, kwargs))
+        heap = active()
+        assert heap
+        is_lenient = heap.session.memory.is_lazy and not heap.session.is_strict
+        heap.xarray = partial(self._call_leniently, heap) if is_lenient else _call_plainly
+        args, kwargs = self._relabelled(heap, self._arguments, (args, kwargs))
         return call(self.__wrapped__, *args, **kwargs)
 
-    def _relabelled(self, original: Any, given: Any) -> Any:
+    def _call_leniently(self, heap: Heap, function: Any, args: Any, kwargs: Any) -> Any:
+        """Much of xarray has a path of its own for Dask. It takes that where it cannot be fused."""
+        session = heap.session
+        name = args[1] if function is getattr else name_of(function)
+        if function is getattr and callable(getattr(type(args[0]), name, None)):
+            return getattr(*args)
+        if name not in _OF_CHUNKS and not name.startswith("to_") and "dask" not in kwargs:
+            for value in leaves((getattr(function, "__self__", None), args, kwargs)):
+                for variable in _variables(value) if isinstance(value, LABELLED) else ():
+                    self._dress(heap, variable, variable._data, "")
+            # An update in place that fails halfway could not be made again.
+            session.is_strict = name not in _IN_PLACE
+            try:
+                return function(*args, **kwargs)
+            except Exception:
+                if session.failed or name in _IN_PLACE:
+                    raise
+            finally:
+                session.is_strict = False
+        heap.settle("xarray works on Dask arrays")
+        _unwrap(gc.get_referrers(*self.flock.values()), heap.escape())
+        if function is not getattr:
+            enter_nearest_line(session, sys._getframe())
+            session.note_library_call(name, "xarray has a way of its own to do it with Dask")
+        return call_unread(heap, function, args, kwargs)
+
+    def _dress(self, heap: Heap, variable: Any, array: Any, name: str) -> None:
+        is_index = isinstance(variable, xr.IndexVariable)
+        if not is_index and issubclass(type(proxy := heap.wrap(array, name)), Recorded):
+            variable.data = Duck(proxy, self.flock)
+
+    def _relabelled(self, heap: Heap, original: Any, given: Any) -> Any:
         """The function may store into a container, so it gets the caller's own."""
-        heap = THREAD.session.heap  # type: ignore[union-attr]
         if not any(isinstance(leaf, LABELLED) for leaf in leaves(original)):
             return given
         if isinstance(original, LABELLED):
             named = given.items() if isinstance(given, dict) else [("", given)]
             for variable, (name, array) in zip(_variables(original), named, strict=True):
-                if issubclass(type(proxy := heap.wrap(array, str(name))), Recorded):
-                    variable.data = Duck(proxy, self.flock)
+                self._dress(heap, variable, array, str(name))
             return original
         if isinstance(original, tuple):
             pairs = zip(original, given, strict=True)
-            return retupled(original, [self._relabelled(*pair) for pair in pairs])
+            return retupled(original, [self._relabelled(heap, *pair) for pair in pairs])
         is_keywords = original is self._arguments[1]
         for key, item in entries(original, None, whole=True):
-            found = self._relabelled(item, given[key])
+            found = self._relabelled(heap, item, given[key])
             if is_keywords:
                 original[key] = found
         return original if is_keywords else heap.meet(original)
+
+
+def _call_plainly(function: Any, args: Any, kwargs: Any) -> Any:
+    return function(*args, **kwargs)
 
 
 # It is given proxies, and calls the function through the hooks.
@@ -192,13 +240,13 @@ def _undressed(value: Any) -> Any:
     return plain(value._array) if type(value) is Duck else value
 
 
-def _unwrap(holders: Iterable[Any]) -> None:
+def _unwrap(holders: Iterable[Any], real: Callable[[Any], Any] = plain) -> None:
     for holder in holders:
         if type(holder) in (dict, list):
             for key, item in entries(holder, None, whole=True):
                 if type(item) is Duck:
-                    put(holder, key, plain(item._array))
+                    put(holder, key, real(item._array))
         for variable in _variables(holder) if isinstance(holder, LABELLED) else ():
             if type(variable._data) is Duck:
                 # Setting `data` converts a scalar, and an index refuses it.
-                variable._data = xr.Variable(variable.dims, plain(variable._data._array))._data
+                variable._data = xr.Variable(variable.dims, real(variable._data._array))._data

@@ -94,10 +94,10 @@ def test_the_rest_of_xarray(name):
     xr.testing.assert_allclose(result, OTHERS[name](field()), rtol=1e-12)
 
 
-@pytest.mark.parametrize("name", ["alignment", "rolling", "groupby"])
+@pytest.mark.parametrize("name", [n for n in OTHERS if n not in ("interp", "quantile", "idxmax")])
 def test_xarrays_own_paths_for_dask(name):
     with nothing_computed():
-        result = fusejit.fuse(OTHERS[name])(field(lazy=True))
+        result = fusejit.fuse(OTHERS[name], backend="checker")(field(lazy=True))
     xr.testing.assert_allclose(result.compute(), OTHERS[name](field()), rtol=1e-12)
 
 
@@ -106,9 +106,23 @@ def test_strict_sees_into_xarray():
         fusejit.fuse(lambda a: xr.apply_ufunc(np.median, a), strict=True)(field())
 
 
-def test_explain_says_when_a_call_is_left_to_xarray():
-    (call,) = fusejit.fuse(lambda a: a + 1).explain(field(lazy=True)).library_calls
-    assert "strict=True" in call.reason
+def test_dask_arrays_are_fused_on_both_sides_of_what_is_left_to_xarray():
+    def anomaly(a):
+        grouped = (a * 2).groupby(a.y % 2).mean()
+        return (grouped - a.max().compute()) * len(a.chunks[0]), (a + 1).persist()
+
+    fused = fusejit.fuse(anomaly, backend="checker")
+    plan = fused.explain(field(lazy=True))
+    assert plan.kernels
+    assert {call.name for call in plan.library_calls} >= {"mean", "compute", "persist"}
+    for got, want in zip(fused(field(lazy=True)), anomaly(field(lazy=True)), strict=True):
+        assert type(got.data) is da.Array
+        xr.testing.assert_allclose(got.compute(), want.compute())
+
+
+def test_a_dask_backed_array_is_fused_without_strict():
+    plan = fusejit.fuse(lambda a: a + 1, backend="checker").explain(field(lazy=True))
+    assert plan.kernels and not plan.library_calls
 
 
 def test_data_in_a_file_stays_there(tmp_path):

@@ -61,8 +61,8 @@ def attribute(owner: Any, name: str) -> Any:
         return _of_array(heap, owner if kind in PROXIES else proxy, name)
     if kind in (Followed, Flags, BoundMethod) or is_scalar_type(kind):
         return getattr(owner, name)
-    if heap.session.options.is_labelled and is_labelled(owner):
-        return getattr(owner, name)
+    if heap.xarray and is_labelled(owner):
+        return heap.xarray(getattr, (owner, name), {})
     try:
         return _look_up(heap, member(heap, kind, "__getattribute__"), proxy, name)
     except AttributeError:
@@ -215,7 +215,7 @@ def _store(heap: Heap, setter: Any, owner: Any, name: str, value: Any) -> None:
     kind: Any = type(owner)
     if type(setter) is FunctionType:
         call_accessor(heap, setter, owner, name, value)
-    elif id(setter) not in _SETTERS or (heap.session.options.is_labelled and is_labelled(owner)):
+    elif id(setter) not in _SETTERS or (heap.xarray and is_labelled(owner)):
         call_other(heap, setter, (owner, name, value))
     elif hasattr(type(descriptor := member(heap, kind, name)), "__set__"):
         _store_through(heap, descriptor, owner, value)

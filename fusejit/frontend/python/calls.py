@@ -247,9 +247,10 @@ def call_other(
 ) -> Any:
     """Call code that is not read. Where the call is on xarray's objects, xarray gets proxies."""
     kwargs = kwargs or {}
-    if heap.session.options.is_labelled and _is_xarrays(heap, function, args, kwargs):
+    if heap.xarray and _is_xarrays(heap, function, args, kwargs):
         args = [_for_xarray(heap, value) for value in args]
-        return function(*args, **{key: _for_xarray(heap, value) for key, value in kwargs.items()})
+        kwargs = {key: _for_xarray(heap, value) for key, value in kwargs.items()}
+        return heap.xarray(function, args, kwargs)
     return call_unread(heap, function, args, kwargs, reason)
 
 

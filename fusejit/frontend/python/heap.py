@@ -41,6 +41,8 @@ class Heap:
         self.session, self._script = session, script
         self.overlay = Overlay()
         self.interrupts = Interrupts()
+        # In a call on xarray's objects, what makes calls of xarray, which is given proxies.
+        self.xarray: Callable[..., Any] | None = None
         # Why the call cannot be replayed, if a hook has found a reason.
         self.refusal: str | None = None
         # The tape's time when the overlay was first used.
@@ -197,7 +199,7 @@ class Heap:
             self._undo.pop()()
         for table in (self._outside, self._proxies, self._named, self.overlay):
             table.clear()
-        self._script = self.session.heap = None
+        self._script = self.xarray = self.session.heap = None
 
     def _make(self, store: Store) -> None:
         if self.session.dry_run:

@@ -449,7 +449,7 @@ def _is_pythons_own(heap: Heap, value: Any) -> bool:
         return False
     if kind is GeneratorType:
         code = value.gi_code
-        is_xarrays = heap.session.options.is_labelled
+        is_xarrays = heap.xarray is not None
         return is_rewritten(code) or "fusejit" in code.co_filename or is_xarrays
     return kind is not memoryview
 
@@ -475,7 +475,7 @@ def step(iterator: Any) -> Any:
         return next(iterator)
     if method := _read_method(heap, iterator, "__next__"):
         return call(method, iterator)
-    is_xarrays = heap.session.options.is_labelled and is_labelled(iterator)
+    is_xarrays = heap.xarray and is_labelled(iterator)
     return next(iterator) if is_xarrays else call_other(heap, next, (iterator,))
 
 

@@ -6,7 +6,6 @@ import functools
 import inspect
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from types import FrameType, FunctionType
 from typing import Any
 
@@ -20,7 +19,7 @@ from fusejit.frontend.numpy.nesting import leaves
 from fusejit.frontend.numpy.selection import resolve_selections
 from fusejit.frontend.python import library  # noqa: F401
 from fusejit.frontend.python.bytecode import is_rewritten
-from fusejit.frontend.python.calls import is_labelled, resolve
+from fusejit.frontend.python.calls import resolve
 from fusejit.frontend.python.heap import Heap
 from fusejit.frontend.python.packages import home_package, name_of
 from fusejit.frontend.replay.script import Script
@@ -45,8 +44,6 @@ def record(
         # Its body runs after the call has returned.
         script.source.refuse("it is a generator") if script else None
         return Call(function(*args, **kwargs), (), False)
-    # The driver wraps a function that takes xarray's objects.
-    options = replace(options, is_labelled=is_labelled(function))
     session = _open(function, inner, options)
     session.outermost_frame, session.transcript = id(sys._getframe()), script
     heap = session.heap = Heap(session, script)

@@ -27,7 +27,6 @@ class Options:
     """`run` must leave a segment's results in its arrays, or under `explain` only plan it.
 
     With `may_give_up`, a function that recording only slows down is left to NumPy midway.
-    A call that `is_labelled` is on xarray's objects, and xarray is then given proxies.
     """
 
     run: Callable[[Segment], object]
@@ -38,7 +37,6 @@ class Options:
     memory: Memory = HOST
     # A `python.handover.Handover`, if long loops are to be compiled whole.
     handover: Any = None
-    is_labelled: bool = False
 
 
 @dataclass(frozen=True)
