@@ -11,7 +11,7 @@ from typing import Any
 from fusejit.baseline.interpreter import Body, Frame, Signal, Tier
 from fusejit.baseline.regions import Settings, release_memory
 from fusejit.baseline.sites import Trial, largest, operations_in
-from fusejit.frontend.python.packages import is_library_object
+from fusejit.frontend.code.packages import is_library_object
 from fusejit.frontend.python.pieces import Builder, name, returning
 from fusejit.frontend.python.script import Script, Statement, script_of
 

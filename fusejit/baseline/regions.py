@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from fusejit.frontend.capture import support
 from fusejit.frontend.capture.support import Note, Summary
-from fusejit.frontend.python.packages import is_library_object
+from fusejit.frontend.code.packages import is_library_object
 from fusejit.frontend.python.script import Statement
 from fusejit.host import frame
 from fusejit.host.compiled import Compiled, Loaded, Run

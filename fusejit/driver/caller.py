@@ -8,7 +8,7 @@ from fusejit.driver import foreign, plans
 from fusejit.driver.options import Options
 from fusejit.driver.pace import Pace, Tally, call_plain
 from fusejit.frontend import recorder
-from fusejit.frontend.python.packages import home_package
+from fusejit.frontend.code.packages import home_package
 from fusejit.frontend.replay.replays import Replays
 from fusejit.frontend.replay.script import Runner
 from fusejit.frontend.replay.source import MISS

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fusejit.forking import fork_safe_lock
-from fusejit.frontend.python.packages import home_package
+from fusejit.frontend.code.packages import home_package
 from fusejit.frontend.tape.memory import HOST
 from fusejit.interop.reach import Walk
 from fusejit.runtime import counters

@@ -14,7 +14,7 @@ from fusejit.driver.options import Options
 from fusejit.explain.plan import Plan
 from fusejit.explain.report import Report, Segment
 from fusejit.frontend import recorder
-from fusejit.frontend.python.packages import name_of
+from fusejit.frontend.code.packages import name_of
 from fusejit.frontend.replay.objects import is_plain_class
 from fusejit.ir.program import Program
 

@@ -12,8 +12,8 @@ from fusejit.backends import choose_backend
 from fusejit.driver import plans
 from fusejit.driver.options import Options
 from fusejit.frontend import recorder
+from fusejit.frontend.code.packages import home_package
 from fusejit.frontend.numpy.nesting import leaves
-from fusejit.frontend.python.packages import home_package
 from fusejit.interop.reach import Walk
 from fusejit.runtime.counters import count_library_call
 

@@ -15,6 +15,7 @@ import numpy as np
 import xarray as xr
 
 from fusejit.forking import fork_safe_lock
+from fusejit.frontend.code.packages import name_of
 from fusejit.frontend.numpy.array import Carrier, Recorded
 from fusejit.frontend.numpy.dispatch import enter_nearest_line
 from fusejit.frontend.numpy.functions.operators import ARITHMETIC
@@ -22,7 +23,6 @@ from fusejit.frontend.numpy.library import plain
 from fusejit.frontend.numpy.nesting import leaves, map_leaves, retupled
 from fusejit.frontend.python.calls import MODELS, call
 from fusejit.frontend.python.heap import Heap, active
-from fusejit.frontend.python.packages import name_of
 from fusejit.frontend.python.unread import call_unread
 from fusejit.frontend.tape.session import THREAD
 from fusejit.interop.containers import entries, put

@@ -8,8 +8,8 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from fusejit.driver.options import Options
+from fusejit.frontend.code.packages import home_package
 from fusejit.frontend.python.lengths import reaches_long_loops
-from fusejit.frontend.python.packages import home_package
 
 if TYPE_CHECKING:
     from fusejit.baseline.instrument import Watcher

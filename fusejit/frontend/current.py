@@ -1,16 +1,12 @@
 """The little of the front end that the decorator needs before anything is recorded."""
 
-from __future__ import annotations
-
 import threading
-from typing import TYPE_CHECKING, Any
-
-if TYPE_CHECKING:
-    from fusejit.frontend.tape.session import Session
+from typing import Any
 
 
 class _Thread(threading.local):
-    session: Session | None = None
+    # The `tape.session.Session` that this thread is recording, if any.
+    session: Any = None
 
 
 THREAD = _Thread()

@@ -13,9 +13,9 @@ from typing import Any
 
 import numpy as np
 
+from fusejit.frontend.code.bytecode import listing_of
+from fusejit.frontend.code.packages import is_installed, is_library, package_of
 from fusejit.frontend.numpy.nesting import retupled
-from fusejit.frontend.python.bytecode import listing_of
-from fusejit.frontend.python.packages import is_installed, is_library, package_of
 from fusejit.interop.containers import ENDS, entries, put, slots_of
 
 # A walk stops spreading after this many containers. What lies beyond is left to plain NumPy.

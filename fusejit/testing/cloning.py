@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
-from fusejit.frontend.python.packages import is_library
+from fusejit.frontend.code.packages import is_library
 from fusejit.frontend.tape.overlap import twins
 from fusejit.interop.containers import entries, slots_of
 

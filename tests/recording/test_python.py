@@ -308,7 +308,7 @@ def test_all_of_a_large_module_can_be_given_hooks():
 
 
 def test_a_package_that_is_decorated_is_read_through_its_helpers(tmp_path, monkeypatch):
-    from fusejit.frontend.python import packages
+    from fusejit.frontend.code import packages
 
     (package := tmp_path / "installed_filters").mkdir()
     (package / "_edges.py").write_text("import numpy\ndef padded(a): return numpy.pad(a, 1)")

@@ -7,7 +7,7 @@ import subprocess
 import sys
 from types import CellType, FunctionType
 
-from fusejit.frontend.python.source import definition_of, recompile
+from fusejit.frontend.code.source import definition_of, recompile
 
 MODULE = """
 from __future__ import annotations

@@ -11,10 +11,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from fusejit.frontend.code.sites import Site, site_of, users_frame, variable_name
 from fusejit.frontend.numpy.array import Recorded, Unrecordable
 from fusejit.frontend.numpy.library import Function, call_library, call_plainly
 from fusejit.frontend.numpy.nesting import leaves
-from fusejit.frontend.python.sites import Site, site_of, users_frame, variable_name
 from fusejit.frontend.tape.error_state import errors_matter
 from fusejit.frontend.tape.ops import Alias, View
 from fusejit.frontend.tape.session import THREAD, Session

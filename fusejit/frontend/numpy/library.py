@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from fusejit.frontend.code.packages import name_of, package_of
 from fusejit.frontend.numpy.array import (
     Recorded,
     RecordedScalar,
@@ -19,7 +20,6 @@ from fusejit.frontend.numpy.array import (
     view_of,
 )
 from fusejit.frontend.numpy.nesting import leaves, map_leaves
-from fusejit.frontend.python.packages import name_of, package_of
 from fusejit.frontend.tape.deduction import contents, is_constant
 from fusejit.frontend.tape.memory import HOST
 from fusejit.frontend.tape.operations import COPY

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from fusejit.frontend.code.packages import is_library
 from fusejit.frontend.current import Transparent
 from fusejit.frontend.numpy.attributes import SETTERS, BoundMethod, Flags
 from fusejit.frontend.python.calls import (
@@ -25,7 +26,6 @@ from fusejit.frontend.python.data import PROXIES, Opaque, data
 from fusejit.frontend.python.heap import Heap, active
 from fusejit.frontend.python.instrument import hook
 from fusejit.frontend.python.members import member
-from fusejit.frontend.python.packages import is_library
 from fusejit.frontend.replay.guards import namespace_of
 from fusejit.frontend.replay.values import ABSENT, is_scalar_type
 from fusejit.frontend.replay.varying import Followed

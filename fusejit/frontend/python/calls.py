@@ -20,6 +20,7 @@ from typing import Any
 
 import numpy as np
 
+from fusejit.frontend.code.packages import package_of
 from fusejit.frontend.current import Transparent
 from fusejit.frontend.numpy.array import Recorded
 from fusejit.frontend.numpy.attributes import BoundMethod
@@ -33,7 +34,6 @@ from fusejit.frontend.python.heap import Heap, active
 from fusejit.frontend.python.instrument import hook, instrumented
 from fusejit.frontend.python.members import is_read, is_read_module, is_written, member
 from fusejit.frontend.python.overlay import container_base
-from fusejit.frontend.python.packages import package_of
 from fusejit.frontend.python.resizing import resize
 from fusejit.frontend.python.unread import call_unread, defining_class, reason_for
 from fusejit.frontend.replay.guards import globals_of

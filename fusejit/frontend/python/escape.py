@@ -19,15 +19,15 @@ from typing import Any
 
 import numpy as np
 
+from fusejit.frontend.code.bytecode import is_rewritten
+from fusejit.frontend.code.liveness import variables_of
+from fusejit.frontend.code.packages import package_of
 from fusejit.frontend.numpy.array import Carrier, Recorded
 from fusejit.frontend.numpy.attributes import BoundMethod, Flags
 from fusejit.frontend.numpy.nesting import is_numbers, retupled
-from fusejit.frontend.python.bytecode import is_rewritten
 from fusejit.frontend.python.overlay import container_base, copy_of, field_of, refill
-from fusejit.frontend.python.packages import package_of
 from fusejit.frontend.replay.values import ABSENT, by_type, is_scalar_type
 from fusejit.frontend.replay.varying import Followed
-from fusejit.frontend.tape.liveness import variables_of
 
 _LEAVES = (type, ModuleType, CodeType, np.ndarray)
 _ITERATORS = ("builtins", "itertools", "_collections", "collections")

@@ -19,8 +19,9 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from fusejit.frontend.code.bytecode import by_code
+from fusejit.frontend.code.liveness import variables_of
 from fusejit.frontend.numpy.array import Recorded
-from fusejit.frontend.python.bytecode import by_code
 from fusejit.frontend.python.calls import call
 from fusejit.frontend.python.cursors import Cursor, described
 from fusejit.frontend.python.heap import active
@@ -32,7 +33,6 @@ from fusejit.frontend.python.lengths import (
 )
 from fusejit.frontend.python.pieces import Builder, returning
 from fusejit.frontend.python.script import UNBOUND, Statement, bound_names, contents, script_of
-from fusejit.frontend.tape.liveness import variables_of
 
 # A `while` loop that counts may be short, so it is recorded for a few trips.
 _TRIP_OF_A_COUNT = 8

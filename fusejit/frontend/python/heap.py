@@ -33,7 +33,7 @@ _MOST_NAMED_NUMBERS = 4096
 def active() -> Heap | None:
     """The heap of the call that this thread is recording. Without one, hooks do as Python does."""
     session = THREAD.session
-    return session and session.heap  # type: ignore[return-value]
+    return session and session.heap  # type: ignore[no-any-return]
 
 
 class Heap:

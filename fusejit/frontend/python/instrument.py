@@ -12,8 +12,8 @@ from collections.abc import Callable
 from types import CodeType
 from typing import Any, TypeVar
 
-from fusejit.frontend.python.assembler import Disassembly, Instruction
-from fusejit.frontend.python.bytecode import NO_FALLING_THROUGH, by_code, note_origin
+from fusejit.frontend.code.assembler import Disassembly, Instruction
+from fusejit.frontend.code.bytecode import NO_FALLING_THROUGH, by_code, note_origin
 
 Hook = TypeVar("Hook", bound=Callable[..., Any])
 Group = list[Instruction]

@@ -15,8 +15,8 @@ from typing import Any
 
 import numpy as np
 
+from fusejit.frontend.code.packages import is_library_object
 from fusejit.frontend.current import Transparent
-from fusejit.frontend.python.packages import is_library_object
 from fusejit.frontend.python.script import LOOPS, Statement, bound_names, contents, script_of
 
 # The most trips that are recorded, if all are alike, if they may differ, and if they hold loops.

@@ -23,6 +23,7 @@ from typing import Any
 
 import numpy as np
 
+from fusejit.frontend.code.sites import users_frame
 from fusejit.frontend.numpy.dispatch import NO_KERNEL, call_numpy
 from fusejit.frontend.python import containers, operators
 from fusejit.frontend.python.attributes import attribute, class_of, store_attribute
@@ -51,7 +52,6 @@ from fusejit.frontend.python.operators import (
     truth,
 )
 from fusejit.frontend.python.overlay import container_base
-from fusejit.frontend.python.sites import users_frame
 from fusejit.frontend.python.statements import key, keys, mapping
 from fusejit.frontend.replay.objects import is_plain_class
 from fusejit.frontend.replay.values import ABSENT, is_value

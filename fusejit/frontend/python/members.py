@@ -6,8 +6,8 @@ from functools import lru_cache
 from types import FunctionType
 from typing import Any
 
+from fusejit.frontend.code.packages import is_installed, is_library, package_of
 from fusejit.frontend.python.heap import Heap
-from fusejit.frontend.python.packages import is_installed, is_library, package_of
 from fusejit.frontend.replay.guards import member_of
 from fusejit.frontend.replay.values import ABSENT
 

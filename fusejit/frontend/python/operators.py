@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fusejit.frontend.code.bytecode import is_rewritten
 from fusejit.frontend.numpy.array import RecordedScalar
 from fusejit.frontend.numpy.dispatch import HANDLERS, NO_KERNEL, dispatch
 from fusejit.frontend.numpy.functions.operators import ARITHMETIC, COMPARISONS
 from fusejit.frontend.numpy.nesting import map_leaves
 from fusejit.frontend.python import containers
-from fusejit.frontend.python.bytecode import is_rewritten
 from fusejit.frontend.python.calls import (
     call,
     call_on_objects,

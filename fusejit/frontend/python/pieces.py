@@ -9,9 +9,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import CodeType, ModuleType
 from typing import Any
 
-from fusejit.frontend.python.packages import is_library_object
+from fusejit.frontend.code.packages import is_library_object
+from fusejit.frontend.code.source import recompile
 from fusejit.frontend.python.script import SCOPES, Script
-from fusejit.frontend.python.source import recompile
 
 # How a piece ends, if not by running out (None) or by returning (the value in a tuple).
 BREAK, CONTINUE = "break", "continue"

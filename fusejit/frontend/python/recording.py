@@ -12,16 +12,16 @@ from typing import Any
 import numpy as np
 
 from fusejit.errors import FusejitError
+from fusejit.frontend.code.bytecode import is_rewritten
+from fusejit.frontend.code.packages import home_package, name_of
 from fusejit.frontend.current import THREAD
 from fusejit.frontend.numpy import handlers  # noqa: F401
 from fusejit.frontend.numpy.array import Recorded
 from fusejit.frontend.numpy.nesting import leaves
 from fusejit.frontend.numpy.selection import resolve_selections
 from fusejit.frontend.python import library  # noqa: F401
-from fusejit.frontend.python.bytecode import is_rewritten
 from fusejit.frontend.python.calls import resolve
 from fusejit.frontend.python.heap import Heap
-from fusejit.frontend.python.packages import home_package, name_of
 from fusejit.frontend.replay.script import Script
 from fusejit.frontend.tape.options import Call, Options
 from fusejit.frontend.tape.session import Session

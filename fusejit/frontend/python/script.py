@@ -11,7 +11,7 @@ from functools import cached_property
 from types import CodeType
 from typing import Any
 
-from fusejit.frontend.python.source import Definition, definition_of
+from fusejit.frontend.code.source import Definition, definition_of
 
 COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)

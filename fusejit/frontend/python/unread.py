@@ -19,16 +19,16 @@ from types import (
 )
 from typing import Any
 
+from fusejit.frontend.code.assembler import line_table
+from fusejit.frontend.code.bytecode import original_of
+from fusejit.frontend.code.liveness import is_introspective, variables_named_in, variables_of
+from fusejit.frontend.code.packages import package_of
+from fusejit.frontend.code.sites import users_frame, variable_name
 from fusejit.frontend.numpy.array import Recorded
 from fusejit.frontend.numpy.dispatch import NO_KERNEL, enter_nearest_line
 from fusejit.frontend.numpy.library import elements_in, qualified_name
 from fusejit.frontend.numpy.nesting import leaves
-from fusejit.frontend.python.assembler import line_table
-from fusejit.frontend.python.bytecode import original_of
 from fusejit.frontend.python.heap import Heap, item_name
-from fusejit.frontend.python.packages import package_of
-from fusejit.frontend.python.sites import users_frame, variable_name
-from fusejit.frontend.tape.liveness import is_introspective, variables_named_in, variables_of
 
 # Python's own library only passes arrays along, but for these modules, which read their bytes.
 _READERS = {

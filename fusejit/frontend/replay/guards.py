@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from fusejit.frontend.code.packages import is_installed
 from fusejit.frontend.numpy.nesting import retupled
-from fusejit.frontend.python.packages import is_installed
 from fusejit.frontend.replay.addresses import guard_addresses
 from fusejit.frontend.replay.source import Source, as_tuple
 from fusejit.frontend.replay.values import (

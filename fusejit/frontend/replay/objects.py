@@ -6,7 +6,7 @@ from collections.abc import Callable
 from types import MemberDescriptorType, SimpleNamespace
 from typing import Any
 
-from fusejit.frontend.python.packages import package_of
+from fusejit.frontend.code.packages import package_of
 from fusejit.frontend.replay.source import Source, as_tuple
 
 # Their instances keep all their state in attributes, or in the items of a named tuple.

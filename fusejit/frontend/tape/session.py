@@ -9,11 +9,11 @@ from types import CodeType
 from typing import Any
 
 from fusejit.errors import NotFusible
+from fusejit.frontend.code.liveness import unbind_dead_variables
 from fusejit.frontend.current import THREAD as THREAD
 from fusejit.frontend.tape.copies import MAX_COPIED_BYTES, Copies
 from fusejit.frontend.tape.dry_run import DryRun
 from fusejit.frontend.tape.forms import Form, dense
-from fusejit.frontend.tape.liveness import unbind_dead_variables
 from fusejit.frontend.tape.memory import HOST, Loan
 from fusejit.frontend.tape.operations import COPY, Operation
 from fusejit.frontend.tape.ops import Buffer, Op, Operand, View

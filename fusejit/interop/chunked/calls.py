@@ -12,7 +12,7 @@ import numpy as np
 from fusejit.backends import choose_backend
 from fusejit.explain.report import Report, Segment
 from fusejit.frontend import recorder
-from fusejit.frontend.python.packages import home_package, name_of
+from fusejit.frontend.code.packages import home_package, name_of
 from fusejit.interop.chunked.graphs import Submission
 from fusejit.interop.chunked.memory import DaskMemory
 from fusejit.interop.chunked.pickling import unpack

@@ -13,14 +13,14 @@ from contextlib import contextmanager
 from types import CodeType, FrameType
 from typing import Any
 
-from fusejit.frontend.python.bytecode import (
+from fusejit.frontend.code.bytecode import (
     NO_FALLING_THROUGH,
     Listing,
     by_code,
     listing_of,
     locate,
 )
-from fusejit.frontend.python.packages import is_installed
+from fusejit.frontend.code.packages import is_installed
 
 # Code that names any of these may read its variables in ways that its bytecode does not show.
 _INTROSPECTION = {"locals", "vars", "eval", "exec", "breakpoint", "f_locals", "set_trace"}

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from types import CodeType, FrameType
 
-from fusejit.frontend.python.bytecode import Path, listing_of, locate
-from fusejit.frontend.python.packages import is_installed, package_of
+from fusejit.frontend.code.bytecode import Path, listing_of, locate
+from fusejit.frontend.code.packages import is_installed, package_of
 from fusejit.ir.program import Line
 
 _HOOKS = "fusejit.frontend.python"
