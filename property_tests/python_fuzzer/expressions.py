@@ -139,6 +139,7 @@ BRANCHES = {
         "($complex + $complex)": 2,
         "($complex - $num)": 2,
         "($complex * 0.5j)": 2,
+        "($complex / $num)": 1,
         "complex($num, $num)": 2,
         "$complex.conjugate()": 1,
     },

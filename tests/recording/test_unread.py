@@ -223,7 +223,18 @@ def test_a_scalar_that_does_not_fit():
         counts[0] = a[0]
         counts[1] = a.sum() * 1000
 
-    assert_raises_like_numpy(store, lambda rng: (np.zeros(2, np.int8), np.arange(1, 4)))
+    for function in (store, lambda counts, a: counts.fill(a.sum() * 1000.0)):
+        assert_raises_like_numpy(function, lambda rng: (np.zeros(2, np.int8), np.arange(1, 4)))
+
+
+def test_pythons_complex_numbers_take_a_float64_for_a_float():
+    def phases(a):
+        turn = 2j - a[0]
+        return turn, a[1] == 1j, a[0] - 2j, a.astype(np.complex64) * turn
+
+    for a in (np.arange(3.0), np.arange(1.0, 4), np.ones(3, np.float32)):
+        assert repr(fuse(phases, strict=True)(a)) == repr(phases(a))
+    assert_raises_like_numpy(lambda a: 1j / a[0], lambda rng: (np.zeros(2),))
 
 
 def test_memory_errors():

@@ -29,7 +29,7 @@ from fusejit.frontend.numpy.library import is_pure, is_stateless, plain
 from fusejit.frontend.numpy.nesting import leaves, map_leaves
 from fusejit.frontend.numpy.windows import gather, shift
 from fusejit.frontend.python.containers import contents
-from fusejit.frontend.python.data import PROXIES, SELF_SUFFICIENT, arguments, read_scalar
+from fusejit.frontend.python.data import PROXIES, SELF_SUFFICIENT, arguments, read_scalar, stored_in
 from fusejit.frontend.python.heap import Heap, active
 from fusejit.frontend.python.instrument import hook, instrumented
 from fusejit.frontend.python.members import is_read, is_read_module, is_written, member
@@ -374,6 +374,8 @@ def _array_method(
             heap.session.note_library_call(f"ndarray.{name}", NO_KERNEL)
         return call_other(heap, method, args, kwargs, NO_KERNEL if is_work else None)
     (array, *rest), kwargs = found if name in ("fill", "clip") else map_leaves(found, fixed)
+    if name == "fill":
+        rest = [stored_in(heap, array, value) for value in rest]
     if name == "resize" and np.prod(map_leaves(rest, plain), dtype=int) != array.size and rest:
         return resize(heap, array, *rest, **kwargs)
     if name == "item" and not rest and heap.script and array.ndim == 0:

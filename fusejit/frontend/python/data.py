@@ -125,6 +125,14 @@ def read_scalar(heap: Heap, proxy: Any) -> Any:
     return value
 
 
+def stored_in(heap: Heap, array: Any, value: Any) -> Any:
+    """NumPy raises an error for a scalar that an array of integers cannot hold, so it is read."""
+    if type(value) is not RecordedScalar or heap.session.memory.is_lazy:
+        return value
+    is_narrowed = array.dtype.kind in "iu" and not np.can_cast(value.dtype, array.dtype)
+    return read_scalar(heap, value) if is_narrowed else value
+
+
 def _plain_scalar(heap: Heap, proxy: Any) -> Any:
     from_contents = proxy._plain() if type(proxy) is RecordedScalar else proxy.item()
     return proxy.dtype.type(from_contents)

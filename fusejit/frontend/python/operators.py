@@ -34,6 +34,7 @@ from fusejit.frontend.python.data import (
     as_key,
     data,
     read_scalar,
+    stored_in,
 )
 from fusejit.frontend.python.heap import Heap, active
 from fusejit.frontend.python.instrument import hook
@@ -76,6 +77,10 @@ _ITERATOR_MODULES = ("builtins", "itertools", "_collections", "collections")
 def binary(left: Any, right: Any, sign: str) -> Any:
     found = OPERATORS[sign]
     if type(left) in SELF_SUFFICIENT and type(right) in SELF_SUFFICIENT:
+        if type(left) is complex and _is_float(right) and (heap := active()):
+            # `np.float64` derives from `float`, so a Python complex does the operation itself.
+            number = right if type(right) is Followed else read_scalar(heap, right)
+            return follow(found.function, left, number)
         result = found.function(left, right)
         return result if type(result) in SELF_SUFFICIENT else _checked(result)
     heap = active()
@@ -95,6 +100,11 @@ def binary(left: Any, right: Any, sign: str) -> Any:
     if found.ufunc and type(left) in PROXIES and _read_method(heap, right, "__array_ufunc__"):
         return call_on_objects(heap, found.ufunc, (left, right), {})
     return call_other(heap, found.function, (left, right), reason=_reason(other))
+
+
+def _is_float(value: Any) -> bool:
+    is_here = type(value) is Followed or (type(value) is RecordedScalar and not value._is_remote())
+    return is_here and isinstance(value, float)
 
 
 def _checked(result: Any) -> Any:
@@ -354,8 +364,7 @@ def store_item(value: Any, owner: Any, key: Any) -> None:
     owner = heap.wrap(owner)
     kind = type(owner)
     if kind in SELF_SUFFICIENT or kind is tuple:
-        if type(value) is RecordedScalar and kind in PROXIES and _may_not_fit(heap, value, owner):
-            value = read_scalar(heap, value)
+        value = stored_in(heap, owner, value) if kind in PROXIES else value
         if found := arguments(heap, (key, value), {}):
             operator.setitem(owner, *found[0])
             return
@@ -366,12 +375,6 @@ def store_item(value: Any, owner: Any, key: Any) -> None:
         store_in_container(heap, owner, key, value)
         return
     call_other(heap, operator.setitem, (owner, key, value), reason=_subscript_reason(owner))
-
-
-def _may_not_fit(heap: Heap, scalar: Any, array: Any) -> bool:
-    """NumPy raises an error for a scalar that an array of integers cannot hold."""
-    is_narrowed = array.dtype.kind in "iu" and not np.can_cast(scalar.dtype, array.dtype)
-    return is_narrowed and not heap.session.memory.is_lazy
 
 
 def store_in_container(heap: Heap, container: Any, key: Any, value: Any) -> None:
