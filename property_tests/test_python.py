@@ -8,7 +8,7 @@ from property_tests.python_fuzzer.scripts import draw_script
 from property_tests.python_fuzzer.shrinking import reproducer, shrink
 from property_tests.python_fuzzer.statements import PROFILES
 
-COUNTS = {"interpreter": 100, "tiled": 15, "checker": 5, "cpu": 15}
+COUNTS = {"interpreter": 100, "tiled": 15, "checker": 5, "cpu": 15, "watched": 30, "offered": 10}
 
 
 def assert_clean(cases, shrinks):
@@ -36,4 +36,4 @@ def test_scripts_act_as_with_plain_numpy(engine, profile, shrinks):
     first = 1000 * list(COUNTS).index(engine)
     seeds = range(first, first + COUNTS[engine] * sample_size(1, thorough=6))
     sources = {seed: draw_script(seed, profile).source for seed in seeds}
-    assert_clean([Case.of(seed, source, engine) for seed, source in sources.items()], shrinks)
+    assert_clean([Case.of(seed, source, [engine]) for seed, source in sources.items()], shrinks)

@@ -15,8 +15,10 @@ from property_tests.python_fuzzer.engines import OPTIONS
 from property_tests.python_fuzzer.scripts import draw_script
 from property_tests.python_fuzzer.shrinking import reproducer, shrink
 from property_tests.python_fuzzer.statements import FEATURES, PROFILES
+from property_tests.python_fuzzer.tiering import OUTCOMES, REASONS
 
 _SECONDS_BETWEEN_REPORTS = 30
+_MOST_REASONS = 20
 
 
 def parse(argv):
@@ -27,7 +29,7 @@ def parse(argv):
     add("--count", type=int, default=1000, help="stop when so many have passed (default: 1000)")
     add("--seed", type=int, help="the first seed; each script has its own (default: a fresh one)")
     add("--profile", choices=PROFILES, help="what to draw (default: each in turn)")
-    add("--engine", choices=OPTIONS, help="what runs the kernels (default: mostly the interpreter)")
+    add("--engine", nargs="+", choices=OPTIONS, default=OPTIONS, help="(default: all of them)")
     add("--loading", choices=("file", "exec"), help="(default: a file four times out of five)")
     add("--without", nargs="+", choices=FEATURES, default=(), metavar="FEATURE", help="never draw")
     add("--keep-going", action="store_true", help="list each failure in a line, and shrink none")
@@ -81,6 +83,16 @@ def report(case, failure, path):
     print(f"\n{case.source}\n{failure.message}" if path else f"\n{reproducer(case, failure)}")
 
 
+def report_loops():
+    if loops := OUTCOMES["loops that Python came to"]:
+        print(f"{OUTCOMES['loops compiled'] / loops:.0%} of the loops were compiled.")
+        for label, count in sorted(OUTCOMES.items()):
+            print(f"  {label:<44}{count:>7,}")
+        print("The commonest reasons for an exit to Python:")
+        for reason, count in REASONS.most_common(_MOST_REASONS):
+            print(f"  {count:>7,}  {reason}")
+
+
 def main(argv=None):
     options, tally, start = parse(argv), Counter(), time.process_time()
     if options.show:
@@ -101,6 +113,7 @@ def main(argv=None):
         if not failed:
             for label, count in sorted(tally.items()):
                 print(f"  {label:<44}{count:>7,}")
+        report_loops()
     return int(bool(failed))
 
 

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import fusejit
 from property_tests.python_fuzzer.ambiguity import is_ambiguous
-from property_tests.python_fuzzer.engines import OPTIONS, SHARES, running_on
+from property_tests.python_fuzzer.engines import COMPILING, OPTIONS, SHARES, running_on
 from property_tests.python_fuzzer.observing import first_difference, observe
 
 # CPU-seconds. A shrunk script may never end, and nor may a faulty compiled loop.
@@ -27,19 +27,23 @@ _serials = itertools.count()
 
 @dataclass(frozen=True)
 class Case:
-    """`name` shows in tracebacks, and so in the report of a crash."""
-
-    name: str
+    seed: int
     source: str
     engine: str
     has_file: bool
 
     @classmethod
-    def of(cls, seed, source, engine=None, loading=None):
+    def of(cls, seed, source, engines=SHARES, loading=None):
         rng = random.Random(seed)
-        (usual,) = rng.choices(list(SHARES), list(SHARES.values()))
-        has_file = loading == "file" if loading else rng.random() < 0.8
-        return cls(f"seed_{seed}", source, engine or usual, has_file)
+        (engine,) = rng.choices(engines := list(engines), [SHARES[each] for each in engines])
+        # A loop is compiled from its source.
+        has_file = loading == "file" if loading else engine in COMPILING or rng.random() < 0.8
+        return cls(seed, source, engine, has_file)
+
+    @property
+    def name(self):
+        """It shows in tracebacks, and so in the report of a crash."""
+        return f"seed_{self.seed}"
 
 
 @dataclass(frozen=True)
@@ -68,7 +72,11 @@ def check(case):
     raised = [call["exception"] for call in expected]
     fuse = functools.partial(fusejit.fuse, **OPTIONS[case.engine])
     try:
-        with _filed(case) as name, running_on(case.engine), _time_limit(_LONGEST_FUSED_RUN):
+        with (
+            _filed(case) as name,
+            running_on(case.engine, case.seed),
+            _time_limit(_LONGEST_FUSED_RUN),
+        ):
             difference = first_difference(expected, observe(case.source, name, fuse))
     except (Exception, _Overtime) as error:
         return raised, Failure(type(error).__name__, f"the session raises {error!r}")

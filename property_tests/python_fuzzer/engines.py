@@ -8,6 +8,7 @@ from fusejit.driver import plans
 from fusejit.driver.options import Options
 from fusejit.graph.pipeline import build_graph, time_tiled
 from property_tests.python_fuzzer.interpreter import Interpreter
+from property_tests.python_fuzzer.tiering import compiling_loops
 
 # The options of `fuse` for each. "tiled" is the interpreter, with every loop tiled in time.
 OPTIONS = {
@@ -16,21 +17,30 @@ OPTIONS = {
     "checker": {"backend": "checker"},
     "cpu": {"backend": "cpu"},
     "default": {},
+    "watched": {},
+    "offered": {"backend": "cpu"},
 }
+# These compile whole loops, however short: of a bare function, and of one that is recorded.
+COMPILING = ("watched", "offered")
 # How many of 100 scripts each runs, unless one is chosen.
-SHARES = {"interpreter": 78, "tiled": 12, "checker": 6, "cpu": 3, "default": 1}
+SHARES = {
+    "interpreter": 52, "tiled": 10, "checker": 4, "cpu": 3, "default": 1, "watched": 20,
+    "offered": 10,
+}  # fmt: skip
 
 _INTERPRETED = {"interpreter": plans._RecentlyUsed(), "tiled": plans._RecentlyUsed()}
 
 
 @contextlib.contextmanager
-def running_on(engine):
+def running_on(engine, seed):
     def plan(options, program, backend):
         graph = build_graph(program)
         return SimpleNamespace(launches=time_tiled(graph, 3) if engine == "tiled" else graph)
 
     with contextlib.ExitStack() as stack:
-        if engine in _INTERPRETED:
+        if engine in COMPILING:
+            stack.enter_context(compiling_loops(seed))
+        elif engine in _INTERPRETED:
             stack.enter_context(mock.patch.object(Options, "plan", plan))
             stack.enter_context(
                 mock.patch.multiple(

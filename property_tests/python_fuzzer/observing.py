@@ -41,12 +41,13 @@ def observe(source, filename, fuse, **names):
     return calls
 
 
-def describe(state):
+def describe(state, home="drawn"):
+    """It looks into objects whose classes are from the module `home`."""
     seen, paths, arrays = {}, {}, {}
 
     def visit(path, value):
         kind = type(value)
-        is_mutable = kind in (np.ndarray, list, dict) or kind.__module__ == "drawn"
+        is_mutable = kind in (np.ndarray, list, dict) or kind.__module__ == home
         if is_mutable and paths.setdefault(id(value), path) != path:
             seen[path] = f"the same object as {paths[id(value)]}"
             return
@@ -57,11 +58,11 @@ def describe(state):
             seen[path] = f"{value.dtype} array of shape {value.shape}: {value.tolist()}"
             seen[f"{path} shares memory with"] = shared
             seen[f"{path}.flags.writeable"] = value.flags.writeable
-        elif kind in (list, tuple, dict):
+        elif isinstance(value, list | tuple | dict):
             seen[path] += f" of {len(value)}"
             for key, item in value.items() if kind is dict else enumerate(value):
                 visit(f"{path}[{key!r}]", item)
-        elif kind.__module__ == "drawn":
+        elif kind.__module__ == home:
             for name, item in vars(value).items():
                 visit(f"{path}.{name}", item)
         elif kind is np.random.Generator:

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from property_tests.python_fuzzer import observing
 from property_tests.python_fuzzer.checking import Unfit, check
-from property_tests.python_fuzzer.engines import OPTIONS
+from property_tests.python_fuzzer.engines import COMPILING, OPTIONS
 
 SECONDS = 45
 
@@ -45,7 +45,7 @@ def shrink(case, failure, seconds=SECONDS):
                 return True
         return False
 
-    if case.engine != "tiled":
+    if case.engine not in ("tiled", *COMPILING):
         attempt(engine="interpreter")
     attempt(source=_tidied(ast.parse(case.source)))
     before = None

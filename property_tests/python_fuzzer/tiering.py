@@ -1,0 +1,135 @@
+"""Makes the loop compiler take the short loops of a script, at moments that a seed draws."""
+
+import contextlib
+import functools
+import random
+from collections import Counter
+from unittest import mock
+
+from fusejit.baseline import instrument, interpreter, offers, regions, sites
+from fusejit.codegen import machine
+from fusejit.driver import plans, tiers
+from fusejit.frontend.capture import inline
+from fusejit.frontend.python import handover
+from fusejit.host import llvm
+from fusejit.runtime import cache
+from property_tests.python_fuzzer.launches import interpreted_launches
+
+# The shares of scripts that go through LLVM's optimiser, and that have real kernels too.
+_OPTIMISED, _WITH_KERNELS = 0.25, 0.02
+# Another region may start after every exit, so there could be dozens.
+_MOST_CAPTURES = 6
+
+# What has become of the scripts and their loops, and the reasons for leaving work to Python.
+OUTCOMES, REASONS = Counter(), Counter()
+
+
+@functools.cache
+def _quick_machine():
+    machine.new_module()
+    target = machine.llvm.Target.from_triple(machine.llvm.get_process_triple())
+    return target.create_target_machine(*machine._processor(), opt=0, reloc="static", jit=True)
+
+
+def _unoptimised(assembly, level=0):
+    module = machine.llvm.parse_assembly(assembly)
+    module.verify()
+    return _quick_machine().emit_object(module)
+
+
+class _Moments:
+    """Python may run any trip itself, and a new process finds only what is on disk."""
+
+    def __init__(self, rng):
+        self._rng, self._captures = rng, 0
+        self._odds_of_waiting = rng.choice((0, 0, 0, 0.2, 0.5))
+        self._odds_of_forgetting = rng.choice((0, 0, 0.3))
+        self._starts_anywhere = rng.random() < 0.3
+        self._run, self._capture = sites.Site.run, regions.Shelf.capture
+        # For each loop that the interpreter has run, its region if one has run.
+        self.loops = {}
+
+    def run(self, site, scope, trips=1):
+        statement, is_loop = site.statement, site._is_loop
+        if is_loop:
+            self.loops.setdefault(statement, None)
+        elif statement.index and not self._starts_anywhere:
+            return None
+        if self._rng.random() < self._odds_of_waiting:
+            return None
+        if site.running and self._rng.random() < self._odds_of_forgetting:
+            site.__init__(statement, is_loop, site._settings)
+        outcome = self._run(site, scope, trips)
+        if outcome is not None and is_loop and site.running:
+            self.loops[statement] = site.running[0]
+        return outcome
+
+    def capture(self, shelf, scope):
+        self._captures += 1
+        if self._captures > _MOST_CAPTURES:
+            return regions.Note("", 0, "", True, 0)
+        found = self._capture(shelf, scope)
+        notes = found.summary.notes if isinstance(found, regions.Region) else [found]
+        REASONS.update({note.reason for note in notes if note.is_exit})
+        return found
+
+
+def _settings(rng, moments):
+    """By the object that has each."""
+    disk, is_watched, is_strict = {}, rng.random() < 0.5, rng.random() < 0.15
+    first_offered = rng.choice((0, 0, 0, 20))
+    return {
+        sites: {
+            "CAPTURE_SECONDS": 0,
+            "LEAST_SAVING": -float("inf"),
+            "ENTRY_SECONDS": -float("inf"),
+            "_FREE_SECONDS": 1e9,
+            "_is_watched": lambda: is_watched,
+        },
+        sites.Site: {"run": lambda *args: moments.run(*args)},
+        regions.Shelf: {"capture": lambda *args: moments.capture(*args)},
+        tiers: {"reaches_long_loops": lambda *call: True},
+        offers: {
+            "watcher": lambda settings, package: instrument.watcher(
+                settings._replace(is_strict=is_strict), package
+            )
+        },
+        handover: {
+            "most_recorded_trips": lambda loop: first_offered,
+            "MOST_RECORDED_TRIPS": first_offered // 2,
+        },
+        instrument: {"_HEAVY_ELEMENTS": rng.choice([0, *[instrument._HEAVY_ELEMENTS] * 5])},
+        interpreter: {"_TRIAL_TRIPS": rng.choice((2, 256, 256))},
+        inline: {"MOST_ELEMENTS": rng.choice((0, 0, 6, 128, 128))},
+        llvm: {"_WORK_BETWEEN_POLLS": rng.choice((0, 100, 10**8, 10**8))},
+        cache: {"load": disk.get, "store": disk.__setitem__},
+    }
+
+
+@contextlib.contextmanager
+def compiling_loops(seed):
+    rng = random.Random(f"tiering {seed}")
+    moments, realism = _Moments(rng), rng.random()
+    settings, labels = _settings(rng, moments), []
+    with contextlib.ExitStack() as stack:
+        if realism < _WITH_KERNELS:
+            del settings[cache]
+            labels.append("scripts with real kernels")
+        else:
+            stack.enter_context(interpreted_launches())
+            settings[plans] = {"_executables": plans._RecentlyUsed()}
+        if realism < _OPTIMISED:
+            labels.append("scripts optimised by LLVM")
+        else:
+            settings[machine] = {"object_code": _unoptimised}
+        for owner, values in settings.items():
+            stack.enter_context(mock.patch.multiple(owner, **values))
+        instrument.watcher.cache_clear()
+        stack.callback(instrument.watcher.cache_clear)
+        yield
+    compiled = [region for region in moments.loops.values() if region]
+    OUTCOMES.update(labels)
+    OUTCOMES["scripts with a compiled loop"] += bool(compiled)
+    OUTCOMES["loops that Python came to"] += len(moments.loops)
+    OUTCOMES["loops compiled"] += len(compiled)
+    OUTCOMES["loops compiled with no exit to Python"] += sum(not r.summary.stops for r in compiled)
