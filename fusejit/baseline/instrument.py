@@ -21,17 +21,22 @@ _TRIAL_CALLS = 2000
 _HEAVY_ELEMENTS = 100_000_000
 _ELEMENTS_IN_AN_OPERATION = 1000
 _MOST_TWINS = 4096
+# The interpreter's frames count towards Python's limit, so deeper recursion goes on without it.
+_DEEPEST_RECURSION = 12
 
 
 class Twin:
     def __init__(self, body: Body, function: FunctionType) -> None:
         self._body, self._trial = body, Trial(_TRIAL_CALLS)
         self._elements, self._operations = 0.0, operations_in(body.script.nodes, 0)
+        self._calls_running: list[None] = []
         self.code: CodeType | None = self._instrumented(function)
 
     def of(self, function: FunctionType) -> Callable[..., Any]:
         if self.code is None or self._trial.has_failed():
             self.code = None
+            return function
+        if len(self._calls_running) >= _DEEPEST_RECURSION:
             return function
         twin = FunctionType(
             self.code,
@@ -74,7 +79,14 @@ class Twin:
         )
 
     def _run_loop(self, loop: Statement, closure: Any) -> Signal:
-        return self._frame(closure).statement(loop) or ()
+        return self._interpreted(self._frame(closure).statement, loop)
+
+    def _interpreted(self, run: Callable[[Any], Signal], part: Any) -> Signal:
+        self._calls_running.append(None)
+        try:
+            return run(part) or ()
+        finally:
+            self._calls_running.pop()
 
     def _is_heavy(self, *arguments: Any) -> bool:
         self._elements += self._operations * (_ELEMENTS_IN_AN_OPERATION + largest(arguments))
@@ -82,7 +94,7 @@ class Twin:
 
     def _run_all(self, closure: Any) -> Signal:
         self._body.enter_at(self._body.script.body, 0)
-        return self._frame(closure).block(self._body.script.body) or ()
+        return self._interpreted(self._frame(closure).block, self._body.script.body)
 
 
 def _around(statement: Statement) -> list[Statement]:

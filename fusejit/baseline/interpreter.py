@@ -104,7 +104,7 @@ class Frame:
     def statement(self, statement: Statement, operands: Operands = _NO_OPERANDS) -> Signal:
         node = statement.node
         if isinstance(node, ast.For):
-            return self.loop(statement, Cursor(self._piece(_iterable, statement, operands)))
+            return self.loop(statement, self._piece(_cursor, statement, operands))
         if isinstance(node, ast.While):
             return self.loop(statement, None)
         if isinstance(node, ast.If):
@@ -112,9 +112,7 @@ class Frame:
                 statement.body if self._piece(_test, statement, operands) else statement.orelse
             )
         if statement.body:
-            return self._piece(
-                _guarded, statement, _NO_OPERANDS, partial(self.block, statement.body)
-            )
+            return self._piece(_guarded, statement, operands, partial(self.block, statement.body))
         return self._piece(_simple, statement, operands)
 
     def loop(self, loop: Statement, cursor: Cursor | None) -> Signal:
@@ -138,7 +136,7 @@ class Frame:
                 signal = self._resume_trip(loop, cursor, *outcome)
             if signal is _SPENT:
                 return self.block(loop.orelse)
-            if signal and signal is not CONTINUE:
+            if signal and signal != CONTINUE:
                 return None if signal == BREAK else signal
 
     def _trip(
@@ -263,7 +261,7 @@ class Frame:
         """The rest of a loop, after a trip that ended with `signal`."""
         if signal is _SPENT:
             return self.block(loop.orelse)
-        if signal and signal is not CONTINUE:
+        if signal and signal != CONTINUE:
             return None if signal == BREAK else signal
         return self.loop(
             loop, Cursor(*point.cursors[loop.number]) if isinstance(loop.node, ast.For) else None
@@ -327,7 +325,7 @@ def _test(builder: Builder, statement: Statement) -> list[ast.stmt]:
     ]
 
 
-def _iterable(builder: Builder, statement: Statement) -> list[ast.stmt]:
+def _cursor(builder: Builder, statement: Statement) -> list[ast.stmt]:
     def describing(node: ast.expr) -> ast.expr:
         match node:
             case ast.Call(ast.Name("zip" | "enumerate" | "reversed")) if (
@@ -341,7 +339,7 @@ def _iterable(builder: Builder, statement: Statement) -> list[ast.stmt]:
         found: ast.expr = builder.copied(node)
         return found
 
-    return [ast.Return(describing(statement.node.iter))]
+    return [ast.Return(builder.call(Cursor, describing(statement.node.iter)))]
 
 
 def _target(builder: Builder, loop: Statement) -> list[ast.stmt]:

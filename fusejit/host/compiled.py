@@ -68,6 +68,8 @@ class Run:
     def __init__(self, loaded: Loaded, exchange_words: int, pools: int) -> None:
         self.V: tuple[Any, ...] = ()
         self.cells: tuple[Any, ...] = ()
+        # What a call gave that native code could not take, and that cannot be asked for again.
+        self.result: Any = None
         self.parameters = (ctypes.c_int64 * exchange_words)()
         self.words = words = (ctypes.c_int64 * (frame.EXCHANGE + exchange_words))()
         self._loaded, self._functions = loaded, loaded.functions

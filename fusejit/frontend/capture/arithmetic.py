@@ -6,6 +6,7 @@ Where Python would raise, or needs more than 64 bits, the region exits and Pytho
 from __future__ import annotations
 
 import operator
+import sys
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -321,7 +322,9 @@ def _complex(c: Capture, function: Function, values: Sequence[Value], kind: type
         raise Refusal("it mixes real and complex Python numbers")
     operands = [cast(c, value, COMPLEX128) for value in values]
     if function is operator.mul:
-        return Computed(complex, _product(c, *operands))
+        product = _product(c, *operands)
+        # From 3.14 on, Python mends a product whose parts both come out as NaN.
+        return Computed(complex, finite(c, product) if sys.version_info >= (3, 14) else product)
     if function is abs:
         return Computed(float, finite(c, c.compute("c.hypot", FLOAT64, *_parts(c, operands[0]))))
     if function is operator.truediv:

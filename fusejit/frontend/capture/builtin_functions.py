@@ -20,6 +20,7 @@ from fusejit.frontend.capture.mathematics import extremum
 from fusejit.frontend.capture.values import (
     NUMPY_NUMBERS,
     Array,
+    Backwards,
     Choice,
     Generated,
     Invariant,
@@ -76,6 +77,8 @@ def _reversed(c: Capture, items: Value) -> Value:
         )
     elif isinstance(items, Array):
         turned = arrays.get_item(c, items, slice(None, None, -1))
+    elif type_of(items) is list:
+        turned = Backwards("Turned({}, {})", (items, sequences.length(c, items)))
     else:
         turned = sequences.items(c, items)[::-1]
     return Generated("{}", (turned,))
@@ -97,7 +100,7 @@ def _extreme(function: Any, c: Capture, first: Value, *others: Value) -> Value:
 
 def add_to_sum(c: Capture, total: Value, term: Value) -> Value:
     """From 3.12 on, `sum` compensates for the rounding of Python's own floats."""
-    kinds = {type_of(value) for value in inside((term,), c.values)}
+    kinds = {type_of(value) for value in inside((total, term), c.values)}
     if sys.version_info >= (3, 12) and kinds & {float, complex}:
         raise Refusal("it sums Python floats")
     return kept(operators.operate(c, operator.add, total, term))

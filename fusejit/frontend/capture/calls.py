@@ -22,7 +22,7 @@ _signature = functools.cache(inspect.signature)
 def call(
     c: Capture, node: ast.expr, function: Value, args: Sequence[Value], kwargs: Mapping[str, Value]
 ) -> Value:
-    function = resolved(c, function)
+    function, c.frame.calling = resolved(c, function), node
     if isinstance(function, Method):
         method, owner = function.parts
         if isinstance(method, Invariant):

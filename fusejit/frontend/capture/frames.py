@@ -48,6 +48,8 @@ class Frame:
     returns: Target | None = None
     # How many operands there were when each expression that is being evaluated began.
     starts: dict[ast.AST, int] = field(default_factory=dict)
+    # The last of its own calls whose arguments have been evaluated.
+    calling: ast.expr | None = None
     quiet_blocks: int = 0
     # The shapes of its arguments, by which recursion comes to an end.
     shapes: tuple[Any, ...] = ()

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from fusejit.frontend.capture.context import Capture
+from fusejit.frontend.capture.context import Capture, TooLarge
 from fusejit.frontend.capture.frames import Edge, Frame
 from fusejit.frontend.capture.values import (
     GREATEST_INT,
@@ -59,7 +59,9 @@ class Join:
         self.widened = self.is_unsettled = False
         self._c, self._edges, self._model = c, edges, model
         self._joined: dict[Hashable, Value] = {}
-        self._memories: dict[Memory, Column] = {}
+        self.memories: dict[Memory, Column] = {}
+        # What stands for each new list of each edge.
+        self._lists: dict[tuple[int, NewList], NewList] = {}
         places = dict.fromkeys(at for edge in edges for at in edge.values)
         for at in places:
             if not isinstance(at.owner, NewList):
@@ -111,7 +113,7 @@ class Join:
         if isinstance(value, NewList):
             self._list([value] * len(self._edges))
         elif isinstance(value, Array):
-            self._memories[value.memory] = [value.memory] * len(self._edges)
+            self.memories[value.memory] = [value.memory] * len(self._edges)
         else:
             for part in value.options.values() if isinstance(value, Choice) else parts_of(value):
                 self.value([part] * len(self._edges))
@@ -158,11 +160,16 @@ class Join:
     def _list(self, column: Column) -> NewList:
         lists = [value for value in column if value is not _ABSENT]
         joined: NewList = lists[0]
-        if len(lists) < len(column) or any(other is not joined for other in lists):
+        if all(other is joined for other in lists):
+            # Where this place has something else, another may still have the list.
+            at = Location(joined, Key.CONTENTS)
+            column = [joined if at in edge.values else _ABSENT for edge in self._edges]
+        else:
             joined = NewList(is_merged=True)
             self.widened |= not getattr(column[self._model], "is_merged", False)
-            for each in lists:
-                each.is_merged = True
+        for number, each in enumerate(column):
+            if each is not _ABSENT and self._lists.setdefault((number, each), joined) is not joined:
+                raise TooLarge("two names have the same new list on only some paths")
         at = Location(joined, Key.CONTENTS)
         if at not in self.values:
             self.values[at] = ()
@@ -217,7 +224,7 @@ class Join:
                 for memory in memories:
                     joined.family.unite(memory.family)
                 self.widened |= pools != getattr(column[self._model], "pools", None)
-            self._joined[key], self._memories[joined] = joined, column
+            self._joined[key], self.memories[joined] = joined, column
         found: Memory = self._joined[key]
         return found
 
@@ -245,7 +252,7 @@ class Join:
         columns: dict[Memory, Column] = {
             array.memory: [array.memory] * edges for array in self._c.guards.arrays
         }
-        columns |= self._memories
+        columns |= self.memories
         for memory, column in columns.items():
             for other, theirs in columns.items() if column[0] is not memory else ():
                 meet = [
@@ -257,10 +264,14 @@ class Join:
                     self.widened |= not meet[self._model]
 
 
-def join(c: Capture, edges: Sequence[Edge]) -> dict[Location, Value]:
+def join(c: Capture, edges: Sequence[Edge], is_whole: bool = True) -> dict[Location, Value]:
+    """Unless the edges have all that is live, the aliases that it finds are not all there are."""
     joined = Join(c, edges)
     for number, edge in enumerate(edges):
         joined.connect(number, edge.code)
+    for memory, column in () if is_whole else joined.memories.items():
+        if memory not in column:
+            memory.options = tuple(each for each in column if each is not _ABSENT)
     return joined.values
 
 
@@ -321,7 +332,7 @@ def select(c: Capture, cases: Sequence[tuple[Operand, Callable[[], Value]]]) -> 
         code: list[Step] = []
         with c.emitting(code, f"{1 / len(cases):.2}"):
             edges.append(Edge({**_lists(c), RESULT: result()}, code))
-    values = join(c, edges)
+    values = join(c, edges, is_whole=False)
     steps = edges[-1].code
     for (condition, _), edge in reversed(list(zip(cases, edges, strict=True))[:-1]):
         steps = [If(condition, edge.code, steps)]

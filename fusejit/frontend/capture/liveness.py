@@ -79,6 +79,8 @@ class Liveness:
             # An exception may be handled or suppressed, and the handler may jump.
             others = [getattr(node, part, []) for part in ("handlers", "orelse", "finalbody")]
             caught = caught | live | _reads(n for part in others for n in part)
+            # Python resumes within a `with` by entering it again.
+            caught |= _reads(_header(statement))
             if any(isinstance(n, ast.Break | ast.Continue) for n in statement.nodes):
                 caught |= broken | again
             return self._block(statement.body, live, broken, again, caught)

@@ -170,6 +170,8 @@ class _Trips:
         self.at_head(number)
         if self.source is None:
             frame.move_to(loop, Stage.START)
+            # Only a poll may exit at the head, since Python hands such a trip straight back.
+            c.forget_exit()
             self._stop_unless(operators.decide(c, evaluate(c, loop.node.test, as_test=True)))
         else:
             item = sequences.item(c, self.source, frame.cursors[loop][1])

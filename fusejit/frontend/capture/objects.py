@@ -15,6 +15,7 @@ from fusejit.frontend.capture.conversions import as_index, component
 from fusejit.frontend.capture.integers import fixed
 from fusejit.frontend.capture.joins import resolved
 from fusejit.frontend.capture.values import (
+    Array,
     Invariant,
     Key,
     Lazy,
@@ -23,8 +24,10 @@ from fusejit.frontend.capture.values import (
     NewList,
     Range,
     Refusal,
+    Selected,
     Value,
     identity,
+    inside,
     is_array,
     is_number,
     type_of,
@@ -208,11 +211,29 @@ def append(c: Capture, owner: Value, value: Value) -> None:
     value = kept(value)
     if isinstance(owner, NewList):
         return _replace_items(c, owner, (*sequences.items(c, owner), value))
+    # Python is given a new object for a list or a view, so the region must be done with it.
+    remade = {part for part in inside(value, c.values) if _is_remade(part)}
+    if any(_is_remade(other) and other in remade for other in _beside_argument(c)):
+        raise Refusal("it appends a list or a view that it goes on using")
     _will_change(c, owner, "length")
     steps.effect(c, "{}.append({})", owner, value)
-    c.write(Location(owner, Key.LAST), value)
+    c.write(Location(owner, Key.LAST), UNBOUND if remade else value)
     length = Location(owner, Key.LENGTH)
     return c.write(length, sequences.advanced(c, read(c, length), 1))
+
+
+def _is_remade(value: Value) -> bool:
+    is_view = isinstance(value, Array) and value.is_owner is not True
+    return is_view or isinstance(value, NewList | Selected)
+
+
+def _beside_argument(c: Capture) -> list[Value]:
+    """All that can still be reached, but for the operand that was evaluated last."""
+    operands = c.frame.operands
+    c.frame.operands = operands[:-1] + [(node, None) for node, _ in operands[-1:]]
+    found = list(c.reachable())
+    c.frame.operands = operands
+    return found
 
 
 def _replace_items(c: Capture, owner: NewList, items: tuple[Value, ...]) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import math
 import operator
 from collections.abc import Sequence
 from functools import partial
@@ -15,6 +16,7 @@ from fusejit.frontend.capture.arithmetic import COMPARISONS, OPERATORS, apply, t
 from fusejit.frontend.capture.context import Capture
 from fusejit.frontend.capture.integers import fixed, hint
 from fusejit.frontend.capture.joins import distributed, resolved
+from fusejit.frontend.capture.mathematics import call_mathematical
 from fusejit.frontend.capture.values import (
     Array,
     Choice,
@@ -94,14 +96,27 @@ def text(c: Capture, template: str, parts: Sequence[Value]) -> Text:
     made = Text(template, tuple(parts))
     for newest in (False, True):
         _formatted(made, newest)
+    try:
+        for newest in (False, True):
+            _formatted(made, newest, is_nan=True)
+    except Refusal:
+        # "%d" takes any float but those, and Python must raise here and not when it is needed.
+        for value in filter(_is_float, list(inside(tuple(parts), c.values))):
+            arithmetic.require(c, call_mathematical(c, math.isfinite, value))
     return made
 
 
-def _formatted(value: Value, newest: bool) -> Any:
+def _is_float(value: Value) -> bool:
+    return issubclass(type_of(value), float | np.floating)
+
+
+def _formatted(value: Value, newest: bool, is_nan: bool = False) -> Any:
     """A sample of a value, which shows whether its format fits its type."""
     if isinstance(value, Choice):
-        return _formatted(list(value.options.values())[-newest], newest)
-    parts = tuple(_formatted(part, newest) for part in parts_of(value))
+        return _formatted(list(value.options.values())[-newest], newest, is_nan)
+    if is_nan and _is_float(value):
+        return math.nan
+    parts = tuple(_formatted(part, newest, is_nan) for part in parts_of(value))
     if isinstance(value, Text):
         return tried(
             eval,

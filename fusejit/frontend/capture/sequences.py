@@ -19,6 +19,7 @@ from fusejit.frontend.capture.mathematics import choose, extremum
 from fusejit.frontend.capture.values import (
     NUMBERS,
     Array,
+    Backwards,
     Computed,
     Drift,
     Generated,
@@ -79,6 +80,8 @@ def length(c: Capture, sequence: Value) -> Value:
         if not (step := fixed(c, step)):
             raise Refusal("it raises ValueError")
         return views.count_between(c, start, stop, step)
+    if isinstance(sequence, Backwards):
+        return sequence.parts[1]
     if isinstance(sequence, Zip):
         return reduce(partial(extremum, c, min), (length(c, part) for part in sequence.parts[0]))
     if isinstance(sequence, Invariant) and type(sequence.value) is list:
@@ -104,6 +107,9 @@ def item(c: Capture, sequence: Value, position: Value) -> Value:
     sequence = contents(c, sequence)
     if isinstance(sequence, Range):
         return _counted(c, sequence, position)
+    if isinstance(sequence, Backwards):
+        turned, last = sequence.parts[0], apply(c, operator.sub, sequence.parts[1], 1)
+        return item(c, turned, apply(c, operator.sub, last, position))
     if isinstance(sequence, Zip):
         parts, first = sequence.parts
         found = tuple(item(c, part, position) for part in parts)
@@ -140,7 +146,8 @@ def subscript(c: Capture, sequence: Value, key: Value) -> Value:
         if isinstance(sequence, Range):
             picked = tried(range(*fixed(c, sequence.parts)).__getitem__, fixed(c, key))
             return range_of(picked.start, picked.stop, picked.step)
-        found = tried(operator.getitem, items(c, sequence), fixed(c, key))
+        whole = sequence if type(sequence) is str else items(c, sequence)
+        found = tried(operator.getitem, whole, fixed(c, key))
         return new_list(c, found) if type_of(sequence) is list else found
     index = as_index(c, key)
     is_list = isinstance(sequence, Invariant) and type(sequence.value) is list
@@ -152,7 +159,7 @@ def subscript(c: Capture, sequence: Value, key: Value) -> Value:
     ):
         c.findings.frozen.add((sequence, "items"))
         if (last := read(c, Location(sequence, Key.LAST))) is UNBOUND:
-            raise Refusal("it raises IndexError")
+            raise Refusal("it reads the last item of a list, which only Python has")
         return last
     count = length(c, sequence)
     if type(index) is int and index < 0:

@@ -64,6 +64,8 @@ def _run(c: Capture, statement: Statement) -> None:
         case ast.Assert(test):
             if __debug__:
                 _assert(c, operators.decide(c, evaluate(c, test, as_test=True)))
+        case ast.Try(handlers=handlers) if any(map(_catches_interrupts, handlers)):
+            raise Refusal("it catches Ctrl-C, which compiled code answers only between trips")
         case ast.Try(orelse=[], finalbody=[]):
             # Whatever would raise exits first, and Python resumes inside the `try`.
             run_block(c, statement.body)
@@ -77,6 +79,11 @@ def _run(c: Capture, statement: Statement) -> None:
             pass
         case _:
             raise Refusal(f"it is a statement of the kind {type(statement.node).__name__}")
+
+
+def _catches_interrupts(handler: ast.ExceptHandler) -> bool:
+    names = (getattr(node, "id", None) for node in ast.walk(handler.type or ast.Pass()))
+    return any(name in ("KeyboardInterrupt", "BaseException") for name in names)
 
 
 class Body:

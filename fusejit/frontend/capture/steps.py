@@ -24,10 +24,13 @@ from fusejit.frontend.capture.exits import Boxer
 from fusejit.frontend.capture.integers import fixed, hint, is_fixable
 from fusejit.frontend.capture.joins import resolved
 from fusejit.frontend.capture.values import (
+    GREATEST_INT,
+    LEAST_INT,
     NUMBERS,
     NUMPY_NUMBERS,
     Array,
     Base,
+    Built,
     Choice,
     Computed,
     Invariant,
@@ -47,7 +50,7 @@ from fusejit.frontend.capture.values import (
     type_of,
 )
 from fusejit.host import frame
-from fusejit.host.program import Call, Variable
+from fusejit.host.program import Call, Exit, Variable
 
 STREAMS = (io.TextIOWrapper, io.StringIO)
 CLOCKS = (time.time, time.perf_counter, time.monotonic, time.process_time)
@@ -121,15 +124,18 @@ def effect(c: Capture, template: str, *parts: Value) -> None:
     """Run a statement whose result is not used. It may keep what it is given."""
     c.require_private(c.barrier is None)
     with c.holding(*parts):
-        c.settle()
+        _settle(c)
     boxer = Boxer(c.guards, c.values)
     line = template.format(*map(boxer.box, parts))
     c.emit(Call(boxer.source([line, "return True"]), boxer.outputs, (), c.exit()))
     c.forget_exit()
     c.spend(-_STEP_SECONDS)
-    for value in inside(parts, c.values):
-        if isinstance(value, NewList):
-            value.is_merged = True
+
+
+def _settle(c: Capture) -> None:
+    """What a call raises is raised at its exit, which must therefore be at the call itself."""
+    c.settle()
+    c.forget_exit()
 
 
 def call_template(
@@ -183,13 +189,13 @@ def library_call(
         [_argument(c, v) for v in args], {k: _argument(c, v) for k, v in kwargs.items()}
     )
     with c.holding(*parts):
-        c.settle()
+        _settle(c)
         result = _result(c, function, parts, len(args), repeatable)
         arrays = [value for value in inside(parts, c.values) if isinstance(value, Array)]
         if result is None:
             if name not in _WRITERS:
                 raise Refusal(f"it calls {name}")
-            for array in arrays[:1]:
+            for array in arrays if kwargs else [part for part in parts[:1] if part in arrays]:
                 c.will_write(array.memory)
         if arrays or isinstance(result, np.ndarray):
             c.note(f"{name} is a library call: {reason}", False)
@@ -202,14 +208,16 @@ def library_call(
         )
         lines = [f"result = {called}({template.format(*map(boxer.box, parts))})"]
         lines += ["run.count_library_call()"] * bool(arrays or isinstance(result, np.ndarray))
-        found = _taken_back(c, boxer, lines, result, boxer.box(tuple(arrays)))
+        found = _taken_back(c, boxer, lines, result, boxer.box(tuple(arrays)), repeatable)
     if result is None or not repeatable:
         c.forget_exit()
     c.spend(-_STEP_SECONDS)
     return found
 
 
-def _taken_back(c: Capture, boxer: Boxer, lines: list[str], result: Any, arguments: str) -> Value:
+def _taken_back(
+    c: Capture, boxer: Boxer, lines: list[str], result: Any, arguments: str, repeatable: bool
+) -> Value:
     is_tuple = type(result) is tuple
     leaves = result if is_tuple else () if result is None else (result,)
     names = [f"result[{at}]" if is_tuple else "result" for at in range(len(leaves))]
@@ -229,6 +237,7 @@ def _taken_back(c: Capture, boxer: Boxer, lines: list[str], result: Any, argumen
         elif type(leaf) in NUMBERS:
             variables.append(Variable(dtype_of(type(leaf))))
             checks.append(f"type({name}) is {boxer.box(type(leaf))}")
+            checks += [f"{LEAST_INT} <= {name} <= {GREATEST_INT}"] * (type(leaf) is int)
             packed.append(f"{name}.real, {name}.imag" if variables[-1].dtype.kind == "c" else name)
             values.append(Computed(type(leaf), variables[-1]))
         else:
@@ -238,13 +247,25 @@ def _taken_back(c: Capture, boxer: Boxer, lines: list[str], result: Any, argumen
         stores.append(
             f"pack_into({formats!r}, run.words, {frame.EXCHANGE * frame.WORD}, {', '.join(packed)})"
         )
-    lines += [f"if not ({check}): return False" for check in checks] + [*stores, "return True"]
-    c.emit(Call(boxer.source(lines), boxer.outputs, tuple(variables), c.exit()))
+    failed = "return False" if repeatable else "run.result = result; return False"
+    lines += [f"if not ({check}): {failed}" for check in checks] + [*stores, "return True"]
+    exit = c.exit() if repeatable else _exit_with_result(c)
+    c.emit(Call(boxer.source(lines), boxer.outputs, tuple(variables), exit))
     for value in values:
         if isinstance(value, Array):
             assert value.memory.owner is not None
             value.base.pointer = allocation.data_of(c, value.memory.owner)
     return tuple(values) if is_tuple else next(iter(values), None)
+
+
+def _exit_with_result(c: Capture) -> Exit:
+    """Python goes on from just after the call, with whatever it gave."""
+    assert c.frame.calling
+    c.frame.operands.append((c.frame.calling, Built("run.result", ())))
+    c.forget_exit()
+    exit = c.exit()
+    c.frame.operands.pop()
+    return exit
 
 
 def _argument(c: Capture, value: Value) -> Value:

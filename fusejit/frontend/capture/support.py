@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fusejit.frontend.python.cursors import Zipped
+from fusejit.frontend.python.cursors import Turned, Zipped
 from fusejit.frontend.python.script import UNBOUND, Unbound, contents, script_of
 
 # Bits of `ndarray.flags.num`.
@@ -146,7 +146,7 @@ def is_own_result(result: Any, form: tuple[Any, ...], arguments: Sequence[Any]) 
 
 NAMESPACE: dict[str, Any] = {
     **{module.__name__: module for module in (cmath, math, operator)},
-    **{"MethodType": MethodType, "Unbound": Unbound, "Zipped": Zipped},
+    **{"MethodType": MethodType, "Unbound": Unbound, "Turned": Turned, "Zipped": Zipped},
     **{f.__name__: f for f in (contents, class_attribute, overlap, table, is_own_result)},
     "reports_floating_point_errors": reports_floating_point_errors,
     "UNBOUND": UNBOUND,

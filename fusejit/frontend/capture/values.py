@@ -85,10 +85,17 @@ class Memory:
     given: Invariant | None = None
     # Older allocations that may be this one, or overlap it.
     aliases: set[Memory] = field(default_factory=set)
+    # It is one of these, if there are any.
+    options: tuple[Memory, ...] = ()
     serial: int = field(default_factory=next_serial)
 
     def may_alias(self, other: Memory) -> bool:
-        return other is self or other in self.aliases or self in other.aliases
+        if other is self or other in self.aliases or self in other.aliases:
+            return True
+        # An array from outside may have been loaded after the join that made the other.
+        if (self.given or other.given) and not self.aliases.isdisjoint(other.aliases):
+            return True
+        return any(map(other.may_alias, self.options)) or any(map(self.may_alias, other.options))
 
 
 @dataclass(eq=False)
@@ -188,6 +195,10 @@ class Method(Built):
 
 class Zip(Built):
     """Its parts are those of `cursors.Zipped`. It stands for an iterator, so it is never kept."""
+
+
+class Backwards(Built):
+    """Its parts are those of `cursors.Turned`."""
 
 
 class Generated(Built):

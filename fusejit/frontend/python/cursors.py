@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -15,6 +16,13 @@ class Zipped(NamedTuple):
     first: int | None = None
 
 
+class Turned(NamedTuple):
+    """`reversed(items)`, of a list that then had this `length`. Its items may change meanwhile."""
+
+    items: list[Any]
+    length: int
+
+
 class Cursor:
     """Gives the items of a sequence from `position` on. It has no `source` for an iterator."""
 
@@ -23,14 +31,17 @@ class Cursor:
     def __init__(self, iterable: Any, position: int = 0) -> None:
         self.position = position
         self.source = iterable if _is_sequence(iterable) else None
-        self._iterator = None if self.source is not None else iter(iterable)
+        self._iterator = None if self.source is not None else _from(iterable, position)
 
     def remaining(self) -> int | None:
         return None if self.source is None else _length(self.source) - self.position
 
     def rest(self) -> Iterator[Any]:
         """The remaining items at Python's own speed, after which the cursor is spent."""
-        return self._iterator or _from(self.source, self.position)
+        if self._iterator is None:
+            return _from(self.source, self.position)
+        # A `for` would call the iterator's own `__iter__`, which may start it again.
+        return map(next, itertools.repeat(self._iterator))
 
     def next(self, default: Any) -> Any:
         if self._iterator is not None:
@@ -67,7 +78,9 @@ def _is_sequence(value: Any) -> bool:
     kind = type(value)
     if kind is range:
         return bool(max(abs(value.start), abs(value.stop)) < 1 << 62)
-    return kind in (list, tuple, Zipped) or (kind is np.ndarray and value.ndim > 0)
+    if kind is Zipped:
+        return all(map(_is_sequence, value.parts))
+    return kind in (list, tuple) or (kind is np.ndarray and value.ndim > 0)
 
 
 def _length(source: Any) -> int:
@@ -82,13 +95,18 @@ def _item(source: Any, position: int) -> Any:
 
 
 def _from(source: Any, position: int) -> Iterator[Any]:
-    if type(source) is not Zipped:
-        iterator: Any = iter(source)
+    if type(source) is Zipped:
+        parts = [_from(part, position) for part in source.parts]
+        if source.first is None:
+            return zip(*parts, strict=False)
+        return enumerate(parts[0], source.first + position)
+    iterator: Any
+    if type(source) is Turned:
+        iterator, place = reversed(source.items), source.length - 1 - position
+        iterator.__setstate__(place if place < len(source.items) else -1)
+    else:
+        iterator = iter(source)
         if position:
             iterator.__setstate__(position)
-        found: Iterator[Any] = iterator
-        return found
-    parts = [_from(part, position) for part in source.parts]
-    if source.first is None:
-        return zip(*parts, strict=False)
-    return enumerate(parts[0], source.first + position)
+    found: Iterator[Any] = iterator
+    return found
