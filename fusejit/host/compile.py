@@ -4,8 +4,9 @@ from fusejit.codegen import machine
 from fusejit.host.checks import with_checks_hoisted
 from fusejit.host.compiled import Compiled
 from fusejit.host.linear import LinearForms
-from fusejit.host.llvm import NOTHING, Main
+from fusejit.host.main import NOTHING, Main
 from fusejit.host.program import Launch, Program, callbacks, walk
+from fusejit.host.sharing import with_loops_shared
 from fusejit.runtime import counters
 
 
@@ -19,9 +20,10 @@ def compile_program(program: Program, fastmath: bool) -> Compiled:
         order = Order([key.program for key in keys], fastmath, in_loop=True)
         plans = dict(zip(keys, order.wait(), strict=True))
     sources = list(dict.fromkeys([NOTHING, *(step.source for step in callbacks(program.body))]))
-    body = with_checks_hoisted(program.body, LinearForms(program.body))
+    forms = LinearForms(program.body)
+    body = with_checks_hoisted(with_loops_shared(program.body, forms), forms)
     numbers = {source: number for number, source in enumerate(sources)}
     main = Main(Program(program.parameters, body), plans, numbers)
     code = machine.object_code(str(main.function.module))
     counters.compiles.add()
-    return Compiled(code, tuple(plans.values()), tuple(sources))
+    return Compiled(code, tuple(plans.values()), tuple(sources), main.shares)

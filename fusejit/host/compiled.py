@@ -27,6 +27,7 @@ class Compiled(NamedTuple):
     code: bytes
     plans: tuple[CpuPlan, ...]
     sources: tuple[str, ...]
+    shares_loops: bool
 
 
 class Loaded:
@@ -44,6 +45,7 @@ class Loaded:
             from fusejit.runtime.cpu.executable import CpuExecutable
 
             self.executables += map(CpuExecutable, compiled.plans)
+        self.shares = compiled.shares_loops
         self.functions = _Functions(compiled.sources, function)
 
 
@@ -57,6 +59,16 @@ class _Functions(dict[int, Callable[..., Any]]):
 
     def __missing__(self, number: int) -> Callable[..., Any]:
         return self.setdefault(number, self._function(self._sources[number]))
+
+
+def _pool_of_all_threads() -> tuple[int, int]:
+    from fusejit.runtime.cpu.pool import shared_pool
+    from fusejit.runtime.cpu.sharing import thread_count
+
+    if (threads := thread_count()) == 1:
+        return 0, 1
+    shared_pool().grow(threads)
+    return shared_pool().address, threads
 
 
 class Run:
@@ -95,6 +107,8 @@ class Run:
                 executable.run_program_address,
             )
             executable.start_threads()
+        if loaded.shares:
+            words[frame.POOL], words[frame.THREADS] = _pool_of_all_threads()
 
     def go(self, polls_exit: bool) -> tuple[Any, BaseException | None]:
         """Runs to an exit. Gives what its source does, and any exception to be raised there."""

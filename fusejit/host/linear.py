@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence, Set
-from dataclasses import dataclass
+from collections.abc import Sequence
 
-from fusejit.host.program import INT64, Compute, Loop, Operand, Step, Variable, assigned, walk
+from fusejit.host.program import INT64, Compute, Loop, Move, Operand, Step, Variable, walk
+from fusejit.immutable import immutable
+
+_ORDERS = {"greater_equal": (1, 0), "greater": (1, 1), "less_equal": (-1, 0), "less": (-1, 1)}
 
 
-@dataclass(frozen=True)
+@immutable
 class Linear:
     constant: int
     terms: tuple[tuple[Variable, int], ...] = ()
@@ -43,6 +45,8 @@ class LinearForms:
 
     def __init__(self, steps: Sequence[Step]) -> None:
         self._definitions = {step.target: step for step in walk(steps) if isinstance(step, Compute)}
+        # How many steps move something to each variable.
+        self.moves = Counter(v for s in walk(steps) if isinstance(s, Move) for v in s.targets)
         self._forms: dict[Variable, Linear] = {}
 
     def of(self, operand: Operand) -> Linear:
@@ -61,18 +65,24 @@ class LinearForms:
             return None if a.terms and b.terms else a * b.constant if a.terms else b * a.constant
         return a + b if step.op == "add" else a - b
 
-    def assigned_in(self, loop: Loop) -> set[Variable]:
-        return {variable for step in walk([loop]) for variable in assigned(step)}
+    def margin(self, condition: Operand) -> Linear | None:
+        """A form that is negative just if a comparison of integers is false."""
+        step = self._definitions.get(condition) if isinstance(condition, Variable) else None
+        if step is None or step.op not in _ORDERS or any(a.dtype != INT64 for a in step.args):
+            return None
+        sign, least = _ORDERS[step.op]
+        a, b = map(self.of, step.args)
+        return (a - b) * sign - least
 
-    def least(self, form: Linear, loops: Sequence[Loop], inside: Set[Variable]) -> Linear | None:
-        """Its least value over the trips of nested loops, in terms of what is known before them."""
+    def least(self, form: Linear, loops: Sequence[Loop]) -> Linear:
+        """Its least value over the trips of nested loops."""
         for loop in reversed(loops):
             slope = form.slope(loop.counter)
             form -= self.of(loop.counter) * slope
             if slope < 0:
                 assert loop.count is not None
                 form += (self._count(loop.count) - 1) * slope
-        return None if any(variable in inside for variable, _ in form.terms) else form
+        return form
 
     def _count(self, count: Operand) -> Linear:
         """A loop that runs at all has a count that was not raised to zero."""

@@ -1,67 +1,52 @@
-"""A host program as an LLVM module that exports `run(frame, parameters, callback)`."""
+"""Scalar steps and control flow of the host IR, as LLVM."""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 
-from fusejit.codegen import machine
 from fusejit.host import frame
 from fusejit.host.arithmetic import compute, constant
 from fusejit.host.program import (
-    FRAME,
-    INT64,
     Address,
     Block,
-    Call,
     Compute,
     DType,
     Exit,
     Family,
     Guard,
     If,
-    Launch,
     Leave,
     Load,
     Loop,
     Move,
     Operand,
-    Poll,
-    Program,
     Step,
     Store,
     Subscript,
     Variable,
     assigned,
-    bodies,
     is_leaf,
     walk,
+    work_of,
 )
-from fusejit.runtime.cpu import layout
-from fusejit.runtime.cpu.plan import CpuPlan
 from fusejit.scalars.llvm import llvm_type
 
 WORD, BYTE = ir.IntType(64), ir.IntType(8)
 
-# Python runs its signal handlers as it enters any function.
-NOTHING = "return True"
-
-# Work is counted in about nanoseconds. The outermost loop is the best place to pause, since
-# Python may have to take over there.
-_WORK_BETWEEN_POLLS = 100_000_000
-_PATIENCE_OF_INNER_LOOPS = 4
-_CALL_WORK, _LAUNCH_WORK, _KERNEL_OPERATIONS_PER_WORK = 1500, 100, 8
+# Work is counted in about nanoseconds.
+WORK_BETWEEN_POLLS = 100_000_000
 
 
 class Function:
     """Emits scalar steps and control flow into one LLVM function."""
 
     def __init__(self, function: ir.Function, steps: Sequence[Step], tags: dict[Any, Any]) -> None:
-        self.function, self._tags = function, tags
+        self.function, self.tags = function, tags
         self._allocas = ir.IRBuilder(function.append_basic_block())
         self.builder = ir.IRBuilder(function.append_basic_block())
         self._allocas.position_before(self._allocas.branch(self.builder.block))
@@ -72,6 +57,11 @@ class Function:
         shared = dict.fromkeys([*moved, *(v for v, count in counts.items() if count > 1)])
         self._cells = {variable: self.alloca(llvm_type(variable.dtype)) for variable in shared}
         self._labels: dict[object, ir.Block] = {}
+        self.work = self.alloca(WORD)
+        self.builder.store(WORD(0), self.work)
+
+    def count(self, cell: ir.Value, amount: ir.Value) -> None:
+        self.builder.store(self.builder.add(self.builder.load(cell), amount), cell)
 
     def alloca(self, kind: ir.Type, count: int = 1) -> ir.Value:
         return self._allocas.alloca(kind, None if count == 1 else WORD(count))
@@ -156,6 +146,8 @@ class Function:
     def loop(self, loop: Loop, first: ir.Value, stop: ir.Value | None) -> None:
         builder, cell = self.builder, self.alloca(WORD)
         head, body, end = (builder.append_basic_block() for _ in range(3))
+        if stop is not None and is_leaf(loop.body):
+            self.count(self.work, builder.mul(builder.sub(stop, first), _work_of_trip(loop)))
         builder.store(first, cell)
         self.go_on_at(head)
         counter = builder.load(cell)
@@ -173,6 +165,8 @@ class Function:
         self._end_if_unreachable(stop is None)
 
     def trip(self, loop: Loop) -> None:
+        if loop.count is None or not is_leaf(loop.body):
+            self.count(self.work, _work_of_trip(loop))
         self.steps(loop.body)
 
     def require(self, condition: ir.Value, exit: Exit) -> None:
@@ -224,13 +218,13 @@ class Function:
     def _tagged(self, access: ir.Instruction, family: Family | None) -> ir.Instruction:
         """Each family is a type of its own to LLVM's type-based alias analysis."""
         module, key = self.function.module, family and family.root
-        if key not in self._tags:
+        if key not in self.tags:
             root = module.add_metadata([ir.MetaDataString(module, "memory")])
             kind = module.add_metadata(
-                [ir.MetaDataString(module, str(len(self._tags))), root, WORD(0)]
+                [ir.MetaDataString(module, str(len(self.tags))), root, WORD(0)]
             )
-            self._tags[key] = module.add_metadata([kind, kind, WORD(0)])
-        access.set_metadata("tbaa", self._tags[key])
+            self.tags[key] = module.add_metadata([kind, kind, WORD(0)])
+        access.set_metadata("tbaa", self.tags[key])
         return access
 
     def word(self, address: ir.Value, number: int) -> ir.Value:
@@ -253,153 +247,9 @@ class Function:
             first += frame.exchange_bytes(operand.dtype) // frame.WORD
 
 
+def _work_of_trip(loop: Loop) -> ir.Value:
+    return WORD(int(work_of(loop.body)[0]) + 1)
+
+
 def _falls_through(steps: Sequence[Step]) -> bool:
     return not steps or not isinstance(steps[-1], Leave | Exit)
-
-
-class Main(Function):
-    """The function that Python calls, holding the GIL, which it lets go of meanwhile."""
-
-    def __init__(
-        self, program: Program, plans: Mapping[Any, CpuPlan], sources: Mapping[str, int]
-    ) -> None:
-        function = ir.Function(machine.new_module(), ir.FunctionType(WORD, [WORD] * 3), "run")
-        super().__init__(function, program.body, {})
-        self._plans, self._sources = plans, sources
-        self._frame, parameters, self._callback = function.args
-        self._exits: dict[Exit, ir.Block] = {}
-        self._depth = 0
-        self.values[FRAME] = self._frame
-        self._thread, self._work, self._launches = (self.alloca(WORD) for _ in range(3))
-        self.exchange(parameters, 0, program.parameters, loads=True)
-        self.builder.store(WORD(0), self._work)
-        self.builder.store(WORD(1), self._launches)
-        self._release()
-        self._end = self.builder.append_basic_block()
-        self.steps(program.body)
-        self._end_if_unreachable(not self.builder.block.is_terminated)
-        self.builder.position_at_end(self._end)
-        self._write(
-            frame.WORK, self.builder.add(self.builder.load(self._work), self._read(frame.WORK))
-        )
-        self._write(frame.LAUNCHES, self.builder.load(self._launches))
-        self.builder.ret(self._acquire())
-
-    def _read(self, number: int) -> ir.Value:
-        return self.load(self.word(self._frame, number), INT64)
-
-    def _write(self, number: int, value: ir.Value) -> None:
-        self.store(self.word(self._frame, number), value, INT64)
-
-    def _release(self) -> None:
-        self.builder.store(self.call(self._read(frame.SAVE_THREAD)), self._thread)
-
-    def _acquire(self) -> ir.Value:
-        return self.call(self._read(frame.RESTORE_THREAD), self.builder.load(self._thread))
-
-    def _count(self, cell: ir.Value, amount: ir.Value) -> None:
-        self.builder.store(self.builder.add(self.builder.load(cell), amount), cell)
-
-    def way_out(self, exit: Exit) -> ir.Block:
-        if exit not in self._exits:
-            self._exits[exit] = self.builder.append_basic_block()
-            with self.builder.goto_block(self._exits[exit]):
-                self.exchange(self._frame, frame.EXCHANGE, exit.outputs)
-                self._write(frame.EXIT, WORD(1 + self._sources[exit.source]))
-                self.builder.branch(self._end)
-        return self._exits[exit]
-
-    def step(self, step: Step) -> None:
-        match step:
-            case Exit():
-                self.builder.branch(self.way_out(step))
-            case Call():
-                self._call_back(step)
-            case Poll(exit):
-                self._poll(exit)
-            case Launch():
-                self._launch(step)
-            case Loop(count=count, body=body) if count is not None and is_leaf(body):
-                self._count(self._work, self.builder.mul(self.get(count), WORD(_work_of(body))))
-                super().step(step)
-            case _:
-                super().step(step)
-
-    def trip(self, loop: Loop) -> None:
-        if loop.count is None or not is_leaf(loop.body):
-            self._count(self._work, WORD(_work_of(loop.body)))
-        self._depth += 1
-        self.steps(loop.body)
-        self._depth -= 1
-
-    def _poll(self, exit: Exit) -> None:
-        builder = self.builder
-        limit = _WORK_BETWEEN_POLLS * (_PATIENCE_OF_INNER_LOOPS if self._depth > 1 else 1)
-        with builder.if_then(
-            builder.icmp_signed(">", builder.load(self._work), WORD(limit)), likely=False
-        ):
-            self._write(frame.WORK, WORD(limit))
-            builder.store(WORD(0), self._work)
-            self.require(builder.icmp_unsigned("==", self._read(frame.POLLS_EXIT), WORD(0)), exit)
-            self._call_back(Call(NOTHING, (), (), exit))
-
-    def _call_back(self, call: Call) -> None:
-        builder = self.builder
-        self.exchange(self._frame, frame.EXCHANGE, call.outputs)
-        self._write(frame.CALL, WORD(self._sources[call.source]))
-        self._acquire()
-        result = self.call(self._read(frame.CALL_OBJECT), self._callback)
-        self.call(self._read(frame.RELEASE_OBJECT), result)
-        self._release()
-        self._count(self._work, WORD(_CALL_WORK))
-        self.require(builder.icmp_unsigned("==", result, self._read(frame.TRUE)), call.exit)
-        self.exchange(self._frame, frame.EXCHANGE, call.results, loads=True)
-
-    def _launch(self, launch: Launch) -> None:
-        """The launcher reads values out of a tuple of objects, so the table imitates one."""
-        builder, plan = self.builder, self._plans[launch.key]
-        scalars = [launch.scalars[slot] for slot, _ in plan.scalars]
-        values = [self._read(frame.WORKSPACE), *map(self.get, (*scalars, *launch.pointers))]
-        dtypes = [INT64, *(operand.dtype for operand in (*scalars, *launch.pointers))]
-        cells, table = (
-            builder.ptrtoint(self.alloca(WORD, n * len(values) + 1), WORD) for n in (2, 1)
-        )
-        for at, (value, dtype) in enumerate(zip(values, dtypes, strict=True)):
-            self.store(self.word(cells, 2 * at), value, dtype)
-            self.store(
-                self.word(table, at),
-                builder.add(cells, WORD((2 * at - layout.VALUE) * frame.WORD)),
-                INT64,
-            )
-        objects = builder.sub(table, WORD(layout.FIRST_ITEM * frame.WORD))
-        program = self.load(
-            self.word(self._read(frame.PLANS), list(self._plans).index(launch.key)), INT64
-        )
-        before, again, done = (
-            builder.block,
-            builder.append_basic_block(),
-            builder.append_basic_block(),
-        )
-        self.go_on_at(again)
-        at = builder.phi(WORD)
-        following = self.call(
-            self._read(frame.RUN_PROGRAM), self._read(frame.POOL), program, objects, at
-        )
-        at.add_incoming(WORD(0), before)
-        at.add_incoming(following, again)
-        builder.cbranch(builder.icmp_unsigned("!=", following, WORD(0)), again, done)
-        builder.position_at_end(done)
-        self._count(
-            self._work,
-            WORD(int(plan.work) // _KERNEL_OPERATIONS_PER_WORK + _LAUNCH_WORK * int(plan.launches)),
-        )
-        self._count(self._launches, WORD(int(plan.launches)))
-
-
-def _work_of(steps: Sequence[Step]) -> int:
-    """Of one trip, apart from the loops inside it."""
-    return (
-        sum(1 + sum(map(_work_of, bodies(step))) for step in steps if not isinstance(step, Loop))
-        // 2
-        + 1
-    )

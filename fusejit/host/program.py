@@ -5,11 +5,14 @@ A variable is assigned in one place, unless it is the target of `Move`s, which j
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import field
+from typing import Any, NamedTuple
 
 import numpy as np
+
+from fusejit.immutable import immutable
 
 DType = np.dtype[Any]
 
@@ -17,7 +20,10 @@ BOOL: DType = np.dtype(np.bool_)
 INT64: DType = np.dtype(np.int64)
 
 
-@dataclass(frozen=True, eq=False)
+_COSTLY, _LIBRARY_WORK = ("c.", "exp", "log", "sin", "cos", "tan", "arc", "power"), 10
+
+
+@immutable(eq=False)
 class Variable:
     dtype: DType
 
@@ -28,11 +34,14 @@ Operand = Variable | np.generic
 FRAME = Variable(INT64)
 
 
+_next_serial = itertools.count().__next__
+
+
 class Family:
     """Arrays that may ever be the same memory. Those of two families never share a byte."""
 
     def __init__(self) -> None:
-        self._parent = self
+        self._parent, self.serial = self, _next_serial()
 
     @property
     def root(self) -> Family:
@@ -45,7 +54,7 @@ class Family:
         other.root._parent = self.root
 
 
-@dataclass(frozen=True, eq=False)
+@immutable(eq=False)
 class Address:
     """`pointer + offset + sum(index * stride for index, stride in terms)`, in bytes."""
 
@@ -55,7 +64,7 @@ class Address:
     family: Family | None = None
 
 
-@dataclass(frozen=True, eq=False)
+@immutable(eq=False)
 class Exit:
     """Leaves the program. `source` is the Python that rebuilds the user's frames from `outputs`."""
 
@@ -63,7 +72,7 @@ class Exit:
     outputs: tuple[Operand, ...]
 
 
-@dataclass(frozen=True, eq=False)
+@immutable(eq=False)
 class Compute:
     """An operation of the scalar table, "cast", or one of `host.arithmetic`.
 
@@ -76,7 +85,7 @@ class Compute:
     is_bounded: bool = False
 
 
-@dataclass(frozen=True, eq=False)
+@immutable(eq=False)
 class Move:
     """All of `sources` are read before any of `targets` is assigned."""
 
@@ -84,25 +93,25 @@ class Move:
     sources: tuple[Operand, ...]
 
 
-@dataclass(frozen=True, eq=False)
+@immutable(eq=False)
 class Load:
     target: Variable
     address: Address
 
 
-@dataclass(frozen=True, eq=False)
+@immutable(eq=False)
 class Store:
     address: Address
     value: Operand
 
 
-@dataclass(frozen=True, eq=False)
+@immutable(eq=False)
 class Guard:
     condition: Operand
     exit: Exit
 
 
-@dataclass(frozen=True, eq=False)
+@immutable(eq=False)
 class Subscript:
     """`index` as counted from the start of an axis. It exits if the axis has no such element."""
 
@@ -113,7 +122,7 @@ class Subscript:
     exit: Exit
 
 
-@dataclass(frozen=True, eq=False)
+@immutable(eq=False)
 class Call:
     """Runs the Python in `source`, which reads `outputs` and gives `results`.
 
@@ -126,14 +135,14 @@ class Call:
     exit: Exit
 
 
-@dataclass(frozen=True, eq=False)
+@immutable(eq=False)
 class Poll:
     """A few times a second, lets Python run its signal handlers, which may raise."""
 
     exit: Exit
 
 
-@dataclass(frozen=True, eq=False)
+@immutable(eq=False)
 class Launch:
     """Runs the kernels of a segment, given its `key`, and its scalars and arrays by slot."""
 
@@ -142,14 +151,14 @@ class Launch:
     pointers: tuple[Operand, ...]
 
 
-@dataclass(frozen=True, eq=False)
+@immutable(eq=False)
 class If:
     condition: Operand
     then: list[Step]
     otherwise: list[Step]
 
 
-@dataclass(frozen=True, eq=False)
+@immutable(eq=False)
 class Block:
     """A `Leave` with its label goes to its end."""
 
@@ -157,22 +166,43 @@ class Block:
     label: object = field(default_factory=object)
 
 
-@dataclass(frozen=True, eq=False)
+@immutable(eq=False)
 class Leave:
     label: object
 
 
-@dataclass(frozen=True, eq=False)
+class Reach(NamedTuple):
+    """On trip `t`, an access stays within the bytes from `low + t * step` to `high + t * step`."""
+
+    low: Operand
+    high: Operand
+    step: Operand
+
+
+class Sharing(NamedTuple):
+    """If `condition` holds, threads may run trips of `body` in any order. One does so much `work`.
+
+    Should a trip fail, what is `written` is put back, and the trips are run in order.
+    """
+
+    condition: Operand
+    body: list[Step]
+    work: int
+    written: tuple[Reach, ...]
+
+
+@immutable(eq=False)
 class Loop:
     """Runs `body` with `counter` from 0 up to `count`, or without end if that is None.
 
-    The trips of a `parallel` loop are independent.
+    `typical_count` guides choices that affect only speed.
     """
 
     counter: Variable
     count: Operand | None
     body: list[Step]
-    parallel: bool = False
+    typical_count: float = 1
+    sharing: Sharing | None = None
 
 
 Step = (
@@ -193,7 +223,7 @@ Step = (
 )
 
 
-@dataclass(frozen=True, eq=False)
+@immutable(eq=False)
 class Program:
     """Every path through `body` ends in an `Exit`."""
 
@@ -263,6 +293,21 @@ def callbacks(steps: Iterable[Step]) -> Iterator[Exit | Call]:
 def is_leaf(body: Sequence[Step]) -> bool:
     """Whether a trip takes a short and fixed time."""
     return not any(isinstance(step, Loop | Launch | Call) for step in walk(body))
+
+
+def work_of(body: Sequence[Step], inner_loops: bool = False) -> tuple[float, float]:
+    """About how many nanoseconds a trip takes, and how many stores it makes."""
+    work = stores = 0.0
+    for step in body:
+        times = step.typical_count * inner_loops if isinstance(step, Loop) else 1
+        is_library = isinstance(step, Compute) and step.op.startswith(_COSTLY)
+        work, stores = (
+            work + (_LIBRARY_WORK if is_library else 0.5),
+            stores + isinstance(step, Store),
+        )
+        for inner_work, inner_stores in (work_of(b, inner_loops) for b in bodies(step) if times):
+            work, stores = work + times * inner_work, stores + times * inner_stores
+    return work, stores
 
 
 def _parts(address: Address) -> tuple[Operand, ...]:

@@ -66,8 +66,9 @@ def roll(
     counter = Variable(INT64)
     limit = None if count is None else c.operand(count)
     most = (1 << 62) if count is None else max(bounds(c, count)[1] - 1, 0)
-    times = times or (_TYPICAL_TRIPS if count is None else f"max({guess(count)}, 0)")
-    number = Computed(int, counter, (0, most), guess=f"({times} // 2)")
+    typical = _TYPICAL_TRIPS if count is None else f"max({guess(count)}, 0)"
+    times = times or typical
+    number = Computed(int, counter, (0, most), guess=f"({typical} // 2)")
 
     def whole_trip() -> None:
         trip(number)
@@ -97,7 +98,7 @@ def roll(
                 joined.connect(2, body, targets)  # type: ignore[arg-type]
             if count is not None and is_leaf(body):
                 body.remove(poll)
-            c.code += [*before, Loop(counter, limit, body)]
+            c.code += [*before, Loop(counter, limit, body, c.guards.evaluate(typical))]
             c.values, c.findings.comes_round = dict(head), comes_round
             c.forget_exit()
             if count is None:

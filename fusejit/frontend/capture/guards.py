@@ -157,6 +157,10 @@ class Guards:
             self.constants.append(value)
         return self._spelled[key]
 
+    def evaluate(self, source: str) -> Any:
+        """An estimate's value at this entry."""
+        return eval(source, self._scope)
+
     def source(self, used: Iterable[str], estimate: str) -> str:
         """A module whose `enter` gives the invariants, or None if a guard fails."""
         given = [self._given(parameter) for parameter in self.parameters]

@@ -216,7 +216,7 @@ def each(c: Capture, shape: Indices, body: Callable[[Indices], object], at: Indi
     count = c.operand(shape[0])
     with c.emitting(code):
         each(c, shape[1:], body, (*at, Computed(int, counter)))
-    c.emit(Loop(counter, count, code))
+    c.emit(Loop(counter, count, code, c.guards.evaluate(guess(shape[0]))))
 
 
 def _copy(c: Capture, target: Array, read: Reader) -> None:

@@ -1,0 +1,70 @@
+"""Finds the outermost loops whose trips threads can share."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from fusejit.host.checks import without_checks
+from fusejit.host.independence import Dependent, written_ranges
+from fusejit.host.linear import LinearForms
+from fusejit.host.prelude import Prelude
+from fusejit.host.program import (
+    Block,
+    Exit,
+    Guard,
+    If,
+    Loop,
+    Sharing,
+    Step,
+    Subscript,
+    walk,
+    work_of,
+)
+
+# In about nanoseconds. Less work would not repay waking the threads.
+LEAST_SHARED_WORK = 60_000
+# A trip that may have to be undone must do this much work for each store, to repay the copy.
+_LEAST_WORK_PER_STORE = 12
+
+
+def with_loops_shared(steps: Sequence[Step], forms: LinearForms) -> list[Step]:
+    result: list[Step] = []
+    for step in steps:
+        match step:
+            case Loop() if shared := _shared(step, forms):
+                result += shared
+            case Loop(body=body) | Block(body):
+                result.append(replace(step, body=with_loops_shared(body, forms)))
+            case If(condition):
+                arms = (with_loops_shared(arm, forms) for arm in (step.then, step.otherwise))
+                result.append(If(condition, *arms))
+            case _:
+                result.append(step)
+    return result
+
+
+def _shared(loop: Loop, forms: LinearForms) -> list[Step]:
+    work, stores = work_of(loop.body, inner_loops=True)
+    if loop.count is None or work * loop.typical_count < LEAST_SHARED_WORK:
+        return []
+    test = Prelude(loop)
+    try:
+        written = written_ranges(loop, forms, test)
+    except Dependent:
+        return []
+    body = without_checks(loop, forms, test).body
+    if not any(map(_may_fail, walk(body))):
+        written = []
+    elif written is None or work < _LEAST_WORK_PER_STORE * stores:
+        return []
+    return [
+        *test.steps,
+        replace(loop, sharing=Sharing(test.holds, body, int(work), tuple(written))),
+    ]
+
+
+def _may_fail(step: Step) -> bool:
+    """A thread gives up on a loop without end that runs for so long that Ctrl-C would wait."""
+    is_endless = isinstance(step, Loop) and step.count is None
+    return is_endless or isinstance(step, Guard | Subscript | Exit)
