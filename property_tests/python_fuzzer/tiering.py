@@ -11,7 +11,7 @@ from fusejit.codegen import machine
 from fusejit.driver import plans, tiers
 from fusejit.frontend.capture import inline
 from fusejit.frontend.python import handover
-from fusejit.host import llvm
+from fusejit.host import main, sharing, threads
 from fusejit.runtime import cache
 from property_tests.python_fuzzer.launches import interpreted_launches
 
@@ -78,6 +78,7 @@ def _settings(rng, moments):
     """By the object that has each."""
     disk, is_watched, is_strict = {}, rng.random() < 0.5, rng.random() < 0.15
     first_offered = rng.choice((0, 0, 0, 20))
+    least_shared = rng.choice((0, sharing.LEAST_SHARED_WORK))
     return {
         sites: {
             "CAPTURE_SECONDS": 0,
@@ -101,7 +102,9 @@ def _settings(rng, moments):
         instrument: {"_HEAVY_ELEMENTS": rng.choice([0, *[instrument._HEAVY_ELEMENTS] * 5])},
         interpreter: {"_TRIAL_TRIPS": rng.choice((2, 256, 256))},
         inline: {"MOST_ELEMENTS": rng.choice((0, 0, 6, 128, 128))},
-        llvm: {"_WORK_BETWEEN_POLLS": rng.choice((0, 100, 10**8, 10**8))},
+        main: {"WORK_BETWEEN_POLLS": rng.choice((0, 100, 10**8, 10**8))},
+        sharing: {"LEAST_SHARED_WORK": least_shared, "_LEAST_WORK_PER_STORE": 0},
+        threads: {"LEAST_SHARED_WORK": 0, "WORK_BETWEEN_POLLS": rng.choice((50, 10**8))},
         cache: {"load": disk.get, "store": disk.__setitem__},
     }
 
