@@ -244,6 +244,19 @@ def transform_in_scope(
     return tuple(changed)
 
 
+def inner_definitions(loop: For) -> tuple[Definitions, set[Var]] | None:
+    """What `loop` defines, and its counter with those inside it. None if it defines one twice."""
+    lets, counters = Definitions(), set()
+    for statement in statements((loop,)):
+        if isinstance(statement, For):
+            counters.add(statement.var)
+        elif isinstance(statement, Let):
+            if statement.var in lets:
+                return None
+            lets.add(statement.var, statement.value)
+    return lets, counters
+
+
 def expressions(body: Body) -> Iterator[Expr]:
     """Every distinct subexpression, targets included."""
     stores = (statement for statement in statements(body) if isinstance(statement, Store))

@@ -27,12 +27,12 @@ from fusejit.lower.kernel_ir import (
 )
 from fusejit.lower.periods import by_periods
 from fusejit.lower.predicates import simplify_predicates, tightest
+from fusejit.lower.seams import THIN_BORDER, between_seams
 
 # The name of the loop over the two borders of another, where those are thin.
 SIDE = "side"
 
 _MOST_REGISTERS = 64
-_THIN_BORDER = 16
 
 
 def peel_borders(body: Body) -> Body:
@@ -46,8 +46,8 @@ def peel_borders(body: Body) -> Body:
         if rows := by_periods(loop):
             (row,) = rows.body
             assert isinstance(row, For)
-            return (dataclasses.replace(rows, body=_peel(row, definitions)),)
-        return _peel(loop, definitions)
+            return (dataclasses.replace(rows, body=_peel_pieces(row, definitions)),)
+        return _peel_pieces(loop, definitions)
 
     return transform_in_scope(body, change)
 
@@ -88,6 +88,10 @@ def _tighten(loop: For) -> For:
                 body=(*lets, *guarded((c for c in conditions if c not in linear), then)),
             )
     return loop
+
+
+def _peel_pieces(loop: For, definitions: Definitions) -> Body:
+    return tuple(part for piece in between_seams(loop) for part in _peel(piece, definitions))
 
 
 def _peel(loop: For, definitions: Definitions) -> Body:
@@ -153,4 +157,4 @@ def _has_thin_borders(loop: For) -> bool:
                 tests.append(atom.left - atom.right)
         elif isinstance(atom, Mod) and not atom.right.is_constant:
             tests += within(atom.left, 0, atom.right)
-    return all(min(-lower(t, exact=True), upper(t, exact=True)) <= _THIN_BORDER for t in tests)
+    return all(min(-lower(t, exact=True), upper(t, exact=True)) <= THIN_BORDER for t in tests)

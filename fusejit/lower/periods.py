@@ -6,7 +6,6 @@ from fusejit.ir.index import Atom, Div, Index, Mod, Var
 from fusejit.ir.ranges import evaluate, span
 from fusejit.ir.rewrite import rewrite
 from fusejit.ir.simplify import ceildiv, floordiv, map_atoms, maximum, minimum
-from fusejit.lower.definitions import Definitions
 from fusejit.lower.kernel_ir import (
     Body,
     For,
@@ -15,8 +14,8 @@ from fusejit.lower.kernel_ir import (
     Store,
     expressions,
     free_variable,
+    inner_definitions,
     map_store,
-    statements,
     transform,
 )
 
@@ -60,16 +59,9 @@ def _shortest_period(loop: For) -> tuple[Index, Index, Index] | None:
     indices = (index for node in expressions(loop.body) for index in node.indices)
     atoms = dict.fromkeys(atom for index in indices for atom in index.atoms)
     divisions = [atom for atom in atoms if isinstance(atom, Div | Mod) and _is_long(atom)]
-    if not divisions or loop.step != 1:
+    if not divisions or loop.step != 1 or (inside := inner_definitions(loop)) is None:
         return None
-    lets, counters = Definitions(), set()
-    for statement in statements((loop,)):
-        if isinstance(statement, For):
-            counters.add(statement.var)
-        elif isinstance(statement, Let):
-            if statement.var in lets:
-                return None
-            lets.add(statement.var, statement.value)
+    lets, counters = inside
     for atom in sorted(divisions, key=lambda atom: evaluate(atom.right)):
         offset = lets.expand(atom.left) - loop.var
         if offset.variables.isdisjoint(counters):
