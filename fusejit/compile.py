@@ -59,7 +59,9 @@ def plan_program(
     variant: int = 0,
     symbolic: Program | None = None,
     card: Card = H100,
+    on_kernel: Callable[[KernelCode], object] = id,
 ) -> PlannedProgram:
+    """`on_kernel` is given each distinct kernel as soon as it is written."""
     graph = build_graph(program, symbolic)
 
     def scheduled_by_user() -> ScheduleState:
@@ -72,13 +74,18 @@ def plan_program(
     if schedule is None and (factor := best_factor(graph, target, variant)) > 1:
         Schedule(state).time_tile(factor)
     with suppress(ScheduleError):
-        return _finish(state, fastmath, variant, card)
+        return _finish(state, fastmath, variant, card, on_kernel)
     # Automatic tiles are chosen from estimated boxes, and the true ones may not fit.
-    return _finish(scheduled_by_user(), fastmath, variant, card, may_stage=False)
+    return _finish(scheduled_by_user(), fastmath, variant, card, on_kernel, may_stage=False)
 
 
 def _finish(
-    state: ScheduleState, fastmath: bool, variant: int, card: Card, may_stage: bool = True
+    state: ScheduleState,
+    fastmath: bool,
+    variant: int,
+    card: Card,
+    on_kernel: Callable[[KernelCode], object],
+    may_stage: bool = True,
 ) -> PlannedProgram:
     graph, target = state.graph, state.target
     sweeps = dict(find_sweeps(graph.steps))
@@ -86,7 +93,7 @@ def _finish(
     complete_schedule(state, variant, trips, may_stage, card)
 
     storage = Storage(graph.temporaries(), graph.unshared)
-    writer = KernelWriter(graph.program.name, target, fastmath, storage, card)
+    writer = KernelWriter(graph.program.name, target, fastmath, storage, card, on_kernel)
     nests = zip(state.blocks, build_nests(state), strict=True)
     code = {block: writer.write(block, own, sweeps.get(block)) for block, own in nests}
     sequencer = Sequencer(code, storage.spares, graph.initial_copies, writer.copy)

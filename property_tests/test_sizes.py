@@ -1,8 +1,5 @@
 """Wherever its guards pass, a plan that was made for other sizes is the one that planning makes."""
 
-import operator
-from unittest import mock
-
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -11,7 +8,8 @@ from fusejit.graph.structure import Structure
 from fusejit.graph.symbols import with_symbols
 from fusejit.ir.guarded import Derivation
 from fusejit.ir.ranges import LEAST_SIZE
-from fusejit.runtime.cpu import compiler
+from fusejit.runtime.cpu.program import encode
+from fusejit.runtime.steps import kernels
 from fusejit.testing import programs
 from fusejit.testing.choices import independent
 from fusejit.testing.recording import record_segments
@@ -23,8 +21,8 @@ CHANGES = st.lists(st.sampled_from([-20, -3, -2, -1, 0, 1, 2, 3, 8, 90, 5000]), 
 
 def planned(program, symbolic=None):
     """The plan, with each kernel's source in place of its machine code."""
-    with mock.patch.object(compiler, "_machine_code", operator.attrgetter("source")):
-        return compiler.compile_plan(plan_program(program, "cpu", symbolic=symbolic).launches)
+    launches = plan_program(program, "cpu", symbolic=symbolic).launches
+    return encode(launches, {kernel: kernel.source for kernel, _ in kernels(launches.steps)}, False)
 
 
 @seeded(25, thorough=300)

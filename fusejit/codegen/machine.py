@@ -41,11 +41,16 @@ def _target_machine(name: str, features: str) -> Any:
 _shared_machine = cache(_target_machine)
 
 
+@cache
+def _data_model() -> tuple[str, str]:
+    """Asked once, since a call into LLVM waits for any that another thread is making."""
+    return llvm.get_process_triple(), str(_shared_machine(*_processor()).target_data)
+
+
 def new_module() -> ir.Module:
     """An empty module that has this processor's sizes and alignments."""
     module = ir.Module()
-    module.triple = llvm.get_process_triple()
-    module.data_layout = str(_shared_machine(*_processor()).target_data)
+    module.triple, module.data_layout = _data_model()
     return module
 
 
@@ -71,7 +76,12 @@ def optimise(assembly: str, level: int = 2) -> Any:
 def object_code(assembly: str, level: int = 2) -> bytes:
     """`level` is as in a C compiler's `-O`."""
     with compiler_lock:
-        code: bytes = _shared_machine(*_processor()).emit_object(optimise(assembly, level))
+        return object_code_unlocked(assembly, level)
+
+
+def object_code_unlocked(assembly: str, level: int) -> bytes:
+    """For a thread that works on behalf of the one that holds the compiler's lock."""
+    code: bytes = _shared_machine(*_processor()).emit_object(optimise(assembly, level))
     return code
 
 

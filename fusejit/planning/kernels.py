@@ -2,7 +2,7 @@
 
 import ast
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from fusejit.autoschedule import complete_schedule
@@ -25,12 +25,18 @@ class KernelWriter:
     """Kernels that differ only in their arguments get one name and one syntax tree."""
 
     def __init__(
-        self, name: str, target: Target, fastmath: bool, storage: Storage, card: Card
+        self,
+        name: str,
+        target: Target,
+        fastmath: bool,
+        storage: Storage,
+        card: Card,
+        on_kernel: Callable[[KernelCode], object],
     ) -> None:
         self.distinct: dict[str, KernelCode] = {}
         self.names: dict[Nest, str] = {}
         self._name, self._target, self._fastmath, self._storage = name, target, fastmath, storage
-        self._card = card
+        self._card, self._on_kernel = card, on_kernel
 
     def write(self, block: Block, nests: Sequence[Nest], sweep: Sweep | None) -> BlockCode:
         stored = self._storage.assign(block, nests)
@@ -64,6 +70,7 @@ class KernelWriter:
         if kernel.source not in self.distinct:
             number = len(self.distinct) + 1
             self.distinct[kernel.source] = _renamed(kernel, number) if number > 1 else kernel
+            self._on_kernel(self.distinct[kernel.source])
         first = self.distinct[kernel.source]
         return kernel if first is kernel else replace(kernel, name=first.name, tree=first.tree)
 

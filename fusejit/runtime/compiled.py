@@ -25,17 +25,22 @@ def compiled(
     if found is not None:
         return found
     with compiler_lock:
-        found = _in_memory.get((key, where))
-        if found is None:
-            found = _in_memory[key, where] = load(_on_disk(key, build))
-            if len(_in_memory) > MOST_IN_MEMORY:
-                del _in_memory[next(iter(_in_memory))]
+        if (found := cached(key, load, where)) is None:
+            disk.store(key, data := build())
+            found = _remember((key, where), load(data))
         return found
 
 
-def _on_disk(key: str, build: Callable[[], bytes]) -> bytes:
-    data = disk.load(key)
-    if data is None:
-        data = build()
-        disk.store(key, data)
-    return data
+def cached(key: str, load: Callable[[bytes], Loaded], where: object = None) -> Loaded | None:
+    """As `compiled`, if nothing needs building. The caller holds the compiler's lock."""
+    found: Loaded | None = _in_memory.get((key, where))
+    if found is None and (data := disk.load(key)) is not None:
+        found = _remember((key, where), load(data))
+    return found
+
+
+def _remember(key: tuple[str, object], loaded: Loaded) -> Loaded:
+    _in_memory[key] = loaded
+    if len(_in_memory) > MOST_IN_MEMORY:
+        del _in_memory[next(iter(_in_memory))]
+    return loaded

@@ -17,11 +17,11 @@ def versions(*distributions: str) -> str:
 
 def kernel_key(kernel: KernelCode) -> str:
     """All that a kernel's machine code depends on. Sizes and slots are not part of it."""
-    parameters = [_parameter_key(parameter) for parameter in kernel.parameters]
+    parameters = [parameter_key(parameter) for parameter in kernel.parameters]
     return f"{kernel.source}{parameters} {kernel.index_type.char} fastmath={kernel.fastmath}"
 
 
-def _parameter_key(parameter: Parameter) -> str:
+def parameter_key(parameter: Parameter) -> str:
     match value := parameter.value:
         case Array() | Scratch() | Scalar():
             return f"{type(value).__name__} {value.dtype.str} {parameter.written}"

@@ -2,6 +2,8 @@
 
 import math
 import pickle
+import sys
+import threading
 
 import numpy as np
 import pytest
@@ -149,3 +151,32 @@ def test_guards_hold_whichever_way_a_number_is_read(function):
     for inputs in np.ndindex(20, 20):
         inputs = [1 + value for value in inputs]
         assert template.result_for(inputs) in (None, function(*inputs))
+
+
+def new_kernels(factor):
+    """A function of two kernels that no cache holds, and its argument."""
+    function = eval(f"lambda x: (x[::-1] * {factor}, (x.T - {factor}).max(0))")
+    return function, np.arange(1200.0).reshape(30, 40)
+
+
+def test_kernels_compile_where_no_thread_can_start(monkeypatch):
+    def refuse(thread):
+        raise RuntimeError("can't start new thread")
+
+    monkeypatch.setattr(threading.Thread, "start", refuse)
+    function, x = new_kernels(731)
+    np.testing.assert_equal(fusejit.fuse(function, backend="cpu", strict=True)(x), function(x))
+
+
+def test_an_interrupted_plan_leaves_no_thread_and_is_made_again(monkeypatch):
+    def interrupt(*args):
+        raise KeyboardInterrupt
+
+    function, x = new_kernels(733)
+    fused, interval = fusejit.fuse(function, backend="cpu", strict=True), sys.getswitchinterval()
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("fusejit.runtime.cpu.compiler.encode", interrupt)
+        fused(x)
+    assert "fusejit-llvm" not in [thread.name for thread in threading.enumerate()]
+    assert sys.getswitchinterval() == interval
+    np.testing.assert_equal(fused(x), function(x))

@@ -1,33 +1,48 @@
 """Compiles launches. A process that finds its plans on disk never imports this."""
 
+from collections.abc import Hashable
 from hashlib import sha256
 
-from fusejit.codegen import machine
 from fusejit.codegen.cpu.kernels import kernel_assembly
 from fusejit.emit.code import KernelCode, Launches
 from fusejit.runtime import counters
-from fusejit.runtime.compiled import compiled
+from fusejit.runtime.cpu.code_queue import CodeQueue, code_queue
 from fusejit.runtime.cpu.plan import CpuPlan
 from fusejit.runtime.cpu.program import encode
-from fusejit.runtime.kernel_keys import kernel_key
+from fusejit.runtime.kernel_keys import parameter_key
 from fusejit.runtime.steps import kernels
 
 
 def compile_plan(launches: Launches, in_loop: bool = False) -> CpuPlan:
     """Compiles the kernels that no cache holds. `in_loop` says that runs will follow closely."""
-    keys = {kernel: kernel_key(kernel) for kernel, _ in kernels(launches.steps)}
-    distinct = {key: kernel for kernel, key in keys.items()}
-    code = {key: _machine_code(kernel) for key, kernel in distinct.items()}
-    return encode(launches, {kernel: code[key] for kernel, key in keys.items()}, in_loop)
+    with code_queue() as queue:
+        draft = Drafter(queue).draft(launches, in_loop)
+    return with_code(draft, queue)
 
 
-def _machine_code(kernel: KernelCode) -> bytes:
-    """The assembly has no names, so kernels that differ only in those are compiled once."""
-    assembly = kernel_assembly(kernel)
+class Drafter:
+    """Queues kernels. A draft is a plan whose jobs have the names of their code in its place."""
 
-    def build() -> bytes:
-        code = machine.object_code(assembly)
-        counters.compiles.add()
-        return code
+    def __init__(self, queue: CodeQueue) -> None:
+        self._queue = queue
+        self._names: dict[Hashable, bytes] = {}
 
-    return compiled(machine.machine_key() + sha256(assembly.encode()).hexdigest(), build, bytes)
+    def add(self, kernel: KernelCode) -> bytes:
+        """The assembly has no names, so kernels that differ only in those are compiled once."""
+        key = (kernel.tree, kernel.fastmath, *map(parameter_key, kernel.parameters))
+        if key not in self._names:
+            assembly = kernel_assembly(kernel)
+            name = sha256(assembly.encode()).hexdigest()
+            counters.compiles.add(self._queue.add(name, lambda: assembly))
+            self._names[key] = name.encode()
+        return self._names[key]
+
+    def draft(self, launches: Launches, in_loop: bool = False) -> CpuPlan:
+        names = {kernel: self.add(kernel) for kernel, _ in kernels(launches.steps)}
+        return encode(launches, names, in_loop)
+
+
+def with_code(draft: CpuPlan, queue: CodeQueue) -> CpuPlan:
+    """The plan of a draft whose queue is closed."""
+    jobs = (job._replace(code=queue.code[job.code.decode()]) for job in draft.jobs)
+    return draft._replace(jobs=tuple(jobs))

@@ -8,17 +8,23 @@ from typing import Any
 from fusejit.codegen import machine
 from fusejit.runtime.compiled import compiled
 
+# The modules of this package that are compiled, and whether each is worth optimising.
+MODULES = {"launcher": True, "workers": False, "recycler": False}
 
-def load_module(name: str, optimised: bool = False) -> machine.NativeCode:
-    """A module of this package, compiled. llvmlite unloads nothing once Python is exiting."""
+
+def assembly_of(name: str) -> str:
+    from fusejit.codegen.cpu.words import module_assembly
+
+    return module_assembly(import_module(f"{__package__}.{name}"), MODULES[name])
+
+
+def load_module(name: str) -> machine.NativeCode:
+    """One of `MODULES`. llvmlite unloads nothing once Python is exiting."""
 
     def build() -> bytes:
-        from fusejit.codegen.cpu.words import module_assembly
+        return machine.object_code(assembly_of(name), level=0)
 
-        source = import_module(f"{__package__}.{name}")
-        return machine.object_code(module_assembly(source, optimised), level=0)
-
-    return compiled(machine.machine_key() + name, build, machine.load)
+    return machine.load(compiled(machine.machine_key() + name, build, bytes))
 
 
 def permanent_words(count: int) -> ctypes.Array[c_int64]:

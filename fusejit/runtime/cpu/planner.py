@@ -7,10 +7,11 @@ from __future__ import annotations
 
 import os
 import pickle
-from collections.abc import Sequence
-from functools import lru_cache
+from collections.abc import Iterable, Sequence
+from functools import lru_cache, partial
 from hashlib import sha256
-from typing import TYPE_CHECKING, NamedTuple
+from itertools import chain
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from fusejit.codegen import machine
 from fusejit.forking import compiler_lock
@@ -23,6 +24,7 @@ from fusejit.runtime.cpu.plan import CpuPlan
 
 if TYPE_CHECKING:
     from fusejit.runtime.cpu.background import Task
+    from fusejit.runtime.cpu.compiler import Drafter
 
 # For each structure. The latest are kept.
 MOST_TEMPLATES = 32
@@ -71,16 +73,15 @@ class Order:
         """This process takes its share of what is left, and whatever another has failed at."""
         self._submit(0)
         tasks, missing = self._tasks or {}, self._missing()
-        for key, task in tasks.items():
-            if task.withdraw():
-                for item in missing.get(key, ()):
-                    item.plan(self._fastmath)
+        # Each task is withdrawn only when its turn comes, so that other processes get their share.
+        own = (key for key in missing if key not in tasks or tasks[key].withdraw())
+        made = _make((item for key in own for item in missing[key]), self._fastmath)
         for key, task in tasks.items():
             for template in task.result() or ():
                 _keep(key, template)
         self._tasks = {}
         pairs = zip(self._items, self._plans, strict=True)
-        plans = [plan or item.plan(self._fastmath) for item, plan in pairs]
+        plans = [plan or made.get(id(item)) or item.plan(self._fastmath) for item, plan in pairs]
         self._plans = [*plans]
         return [plan._replace(in_loop=self._in_loop) for plan in plans]
 
@@ -121,15 +122,47 @@ class _Item(NamedTuple):
 
     def find(self) -> CpuPlan | None:
         templates = () if os.environ.get("FUSEJIT_IR") == "print" else _templates(self.key)[:]
-        return next(filter(None, (t.result_for(self.structure.sizes) for t in templates)), None)
+        return _fitting(templates, self.structure.sizes)
 
     def plan(self, fastmath: bool) -> CpuPlan:
-        with compiler_lock:
-            if (plan := self.find()) is None:
-                _keep(self.key, template := _derive(self.program, self.structure, fastmath))
-                plan = template.result_for(self.structure.sizes)
-        assert isinstance(plan, CpuPlan)
-        return plan
+        return self.find() or _make([self], fastmath)[id(self)]
+
+
+def _make(items: Iterable[_Item], fastmath: bool) -> dict[int, CpuPlan]:
+    """The plan of each item, by its `id`. The kernels of one compile while the next is planned."""
+    items = iter(items)
+    if (first := next(items, None)) is None:
+        return {}
+    from fusejit.runtime.cpu.code_queue import code_queue
+    from fusejit.runtime.cpu.native import MODULES, assembly_of
+
+    plans: dict[int, Any] = {}
+    drafts: list[tuple[str, Template]] = []
+    with compiler_lock:
+        with code_queue() as queue:
+            # On an empty cache these come first, and compile while the planner is imported.
+            for name in MODULES:
+                queue.add(name, partial(assembly_of, name), level=0)
+            from fusejit.runtime.cpu.compiler import Drafter, with_code
+
+            drafter, drafted = Drafter(queue), {}
+            for item in chain([first], items):
+                if plan := item.find():
+                    plans[id(item)] = plan
+                    continue
+                sizes = item.structure.sizes
+                if not (draft := _fitting((t for key, t in drafts if key == item.key), sizes)):
+                    template = _derive(item.program, item.structure, fastmath, drafter)
+                    drafts.append((item.key, template))
+                    draft = template.result_for(sizes)
+                drafted[id(item)] = draft
+        for key, template in drafts:
+            _keep(key, template._replace(result=with_code(template.result, queue)))
+    return plans | {number: with_code(draft, queue) for number, draft in drafted.items()}
+
+
+def _fitting(templates: Iterable[Template], sizes: Sequence[int]) -> CpuPlan | None:
+    return next(filter(None, (template.result_for(sizes) for template in templates)), None)
 
 
 def _templates_for(key: str, packed: Sequence[bytes], fastmath: bool) -> list[Template]:
@@ -158,12 +191,13 @@ def _templates(key: str) -> list[Template]:
     return pickle.loads(stored) if stored else []
 
 
-def _derive(program: Program, structure: Structure, fastmath: bool) -> Template:
+def _derive(program: Program, structure: Structure, fastmath: bool, drafter: Drafter) -> Template:
     from fusejit.compile import plan_program, without_collections
-    from fusejit.runtime.cpu.compiler import compile_plan
 
     derivation = Derivation(structure.sizes)
     symbolic = structure.program_with(derivation.inputs)
-    planned = plan_program(program, "cpu", fastmath=fastmath, symbolic=symbolic)
     with without_collections():
-        return derivation.close(compile_plan(planned.launches))
+        planned = plan_program(
+            program, "cpu", fastmath=fastmath, symbolic=symbolic, on_kernel=drafter.add
+        )
+        return derivation.close(drafter.draft(planned.launches))

@@ -28,7 +28,7 @@ class Pool:
     """Threads start when a launch first wants them, and again in a forked child."""
 
     def __init__(self) -> None:
-        self._launcher = load_module("launcher", optimised=True)
+        self._launcher = load_module("launcher")
         self.run_program_address = self._launcher.address("run_program")
         kind = ctypes.CFUNCTYPE(c_int64, c_void_p, c_void_p, py_object, c_void_p)
         self.run_program = kind(self.run_program_address)
