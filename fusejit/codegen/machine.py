@@ -6,7 +6,6 @@ from typing import Any
 
 import llvmlite
 import llvmlite.binding as llvm
-from llvmlite import ir
 
 from fusejit.forking import compiler_lock
 from fusejit.immutable import immutable
@@ -47,8 +46,10 @@ def _data_model() -> tuple[str, str]:
     return llvm.get_process_triple(), str(_shared_machine(*_processor()).target_data)
 
 
-def new_module() -> ir.Module:
+def new_module() -> Any:
     """An empty module that has this processor's sizes and alignments."""
+    from llvmlite import ir  # A process that only loads code does without it.
+
     module = ir.Module()
     module.triple, module.data_layout = _data_model()
     return module

@@ -110,7 +110,7 @@ assert (fusejit.fuse(lambda x: x[1:] - x[:-1], backend="cpu", strict=True)(x) ==
 print(json.dumps([name for name in sys.modules if name.startswith(("fusejit.", "numba"))]))
 """
     first, later = (outcome(start(code, imports=f"WIDTH = {width}")) for width in (150, 155))
-    planning = {f"fusejit.{name}" for name in ("compile", "schedule", "lower", "emit")}
+    planning = {f"fusejit.{name}" for name in ("compile", "schedule.nest", "lower", "emit")}
     assert planning <= set(first) and not planning & set(later)
     assert "numba" not in first
 
