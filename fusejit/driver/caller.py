@@ -6,7 +6,6 @@ from typing import Any
 from fusejit.backends import Backend, Executable
 from fusejit.driver import foreign, plans
 from fusejit.driver.options import Options
-from fusejit.driver.pace import Pace, Tally, call_plain
 from fusejit.frontend import recorder
 from fusejit.frontend.code.packages import home_package
 from fusejit.frontend.replay.replays import Replays
@@ -16,7 +15,7 @@ from fusejit.runtime.counters import count_library_call
 
 
 class Caller:
-    """What one fused function has learnt on one backend."""
+    """What one fused function has learnt on one backend. All fusible work runs in kernels."""
 
     def __init__(
         self, backend: Backend, options: Options, memory: recorder.Memory = recorder.HOST
@@ -25,7 +24,6 @@ class Caller:
         self._options = options
         self._memory = memory
         self._replays = Replays(memory)
-        self._pace = Pace() if backend == "cpu" and not options.insists_on_kernels else None
         self.on_long_loop: Callable[[], object] = lambda: None
 
     def call(self, fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -34,8 +32,6 @@ class Caller:
             return result
         if foreign.is_foreign(fn, args, kwargs):
             return foreign.call(self._options, fn, args, kwargs)
-        if self._pace and (spell := self._pace.plain_spell(args)):
-            return call_plain(spell, fn, args, kwargs)
         return self._record(fn, args, kwargs, self._memory)
 
     def _runner(self, executable: Executable, memory: recorder.Memory) -> Runner:
@@ -62,39 +58,21 @@ class Caller:
         kwargs: dict[str, Any],
         memory: recorder.Memory,
     ) -> Any:
-        pace, tally = self._pace, Tally()
-        if pace and self._replays.misses == 0:
-            pace.restore_trust()
         script = self._replays.script(count_library_call)
 
         def run(segment: recorder.Segment) -> None:
-            executable = plans.find(segment, self._backend, self._options)
-            if executable is None and (pace is None or pace.should_plan(segment)):
-                with tally.planning():
-                    executable = plans.build(segment, self._backend, self._options)
-            tally.add_segment(segment, in_kernels=executable is not None)
-            if executable is None:
-                segment.evaluate()
-            else:
-                if script:
-                    script.runners[segment.key] = self._runner(executable, self._memory)
-                self._runner(executable, memory)(segment.arrays(), segment.scalars)
-
-        def on_library_call(_: object) -> None:
-            count_library_call()
-            tally.add_library_call()
+            executable = plans.executable_for(segment, self._backend, self._options)
+            if script:
+                script.runners[segment.key] = self._runner(executable, self._memory)
+            self._runner(executable, memory)(segment.arrays(), segment.scalars)
 
         options = recorder.Options(
             run,
             self._options.strict,
-            may_give_up=pace is not None,
-            on_library_call=on_library_call,
+            on_library_call=lambda _: count_library_call(),
             memory=memory,
             handover=self._handover(fn),
         )
         call = recorder.record(fn, args, kwargs, options, script)
-        expects_replay = self._replays.learn(script)
-        if pace and not expects_replay and (call.gave_up or tally.cost > tally.saving):
-            pace.begin_plain_spell(args, tally)
-            self._replays.give_up_for_now()
+        self._replays.learn(script)
         return call.result

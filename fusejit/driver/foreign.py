@@ -37,7 +37,7 @@ def call(options: Options, fn: Function, args: Args, kwargs: Kwargs) -> Any:
     backend = choose_backend(options.backend)
 
     def run(segment: recorder.Segment) -> None:
-        executable = plans.find(segment, backend, options) or plans.build(segment, backend, options)
+        executable = plans.executable_for(segment, backend, options)
         executable.run(segment.arrays(), segment.scalars)
 
     recording = recorder.Options(

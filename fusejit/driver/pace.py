@@ -1,125 +1,219 @@
-"""When a bare `@fuse` on the CPU leaves work to NumPy.
+"""When a bare `@fuse` on the CPU compiles, and when it calls the plain function.
 
-Both choices here rent until the rent paid equals the price of buying, which bounds the loss
-whatever comes next.
+A kernel may round otherwise than NumPy, so all that is decided here follows from the program, its
+sizes and the calls so far, and nothing from a clock or a cache. Those may only bring kernels
+forward that are bit for bit NumPy's, which `paced` does without telling this module.
+
+Segments are *bought* at once if the call can afford them. Otherwise NumPy does the work, and the
+time that kernels would have spared is the *rent*. Once some is paid they are ordered from another
+process, and are bought at a call by which they should be ready.
 """
 
-import time
-from collections import defaultdict
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from __future__ import annotations
+
+import math
+from collections import Counter
+from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
+from fusejit.driver.size_classes import SizeClass, Sizer
+from fusejit.frontend.recorder import Key
+from fusejit.frontend.tape.estimates import Estimate, estimate
 
-from fusejit.frontend.recorder import Segment
-from fusejit.frontend.tape.trace import statements
+# Seconds, as in `estimates`. A first call compiles what spares the first in each call, and may
+# take the second and a share longer than NumPy. Any other call has only its own share.
+FAIR_SAVING = 2e-4
+FIRST_ALLOWANCE = 0.5
+_FIRST_SHARE, _LATER_SHARE = 0.25, 0.1
+# Importing the recorder and the compiler, and compiling the launcher.
+_START = 0.28
+# The rent that is paid before ordering, for a fair saving and for a lesser one.
+RENT, _SMALL_RENT = 0.04, 0.2
+# Starting another process, and the margin that it is given for a wrong estimate.
+# Exact work has a shortcut meanwhile, so it can be given much longer.
+BACKGROUND_START, _MARGIN, _EXACT_MARGIN = 0.4, 1.5, 5.0
 
-# Rough costs in seconds. Only their ratios matter.
-NUMPY_OPERATION = 1e-6
-NUMPY_ELEMENT = 6e-10
-RECORD_OPERATION = 1.4e-5
-RECORD_INTERRUPTION = 7e-5
-PLAN_STATEMENT = 2e-3
-# Results of different shapes tend to need different kernels.
-COMPILE_SHAPE = 5e-2
-
-# This many new segments in a row, each of modest price, are planned on trust.
-TRUSTED_PLANS = 12
-TRUSTED_PRICE = 3.0
-MOST_RENTALS = 1024
+# Recording a call, each of its operations, and each of its segments and library calls.
+_RECORD, _RECORD_OPERATION, _RECORD_STEP = 3e-4, 1.8e-5, 1e-4
+_MAKE_REPLAY = 8e-4
+# The same for a replay, in which a segment that is left to NumPy costs more than it does plainly.
+_REPLAY, _REPLAY_STEP, _EVALUATE_STEP, _EVALUATE_OPERATION = 4e-6, 1e-6, 1e-5, 3e-6
+# A gain counts if it is at least this share of NumPy's time.
+_LEAST_SHARE = 0.03
+# Replays may miss this often before they have spared anything, and gains are kept for so many.
+_TRIAL_RECORDINGS, _MOST_CREDIT = 5, 20
 # After a recording that did not pay, the plain function runs for this many times as long.
-PLAIN_SPELL = 30
-# A plain call that takes this many times as long as the spell's first is different work.
-SURPRISE = 8
-NOTICEABLE = 1e-3
+_PLAIN_SPELL = 100
+# Where the arguments and NumPy's time are below these and kernels gain nothing, that is final.
+_TINY_BITS, _TINY_SECONDS = 17, 5e-5
+# After this many new sizes in a row, another has to be worth looking its plan up.
+_MOST_NEW_SIZES = 4
+_MOST_REMEMBERED = 4096
 
 
 @dataclass
+class Purchase:
+    """Segments that are to be bought after so many more calls. The rest is for `paced`."""
+
+    keys: list[Key]
+    calls_left: float
+    order: Any = None
+    has_come: bool = False
+
+
+class Habit:
+    """What is done with the calls of one size class. Times are counted in calls."""
+
+    def __init__(self, is_tiny: bool) -> None:
+        self.is_tiny, self.is_new, self.is_plain = is_tiny, True, False
+        # The calls since the last recording, and after how many there is to be another.
+        self.calls, self.next_look = 0, math.inf
+        self.purchase: Purchase | None = None
+        # The segments of the last recording that would be better in kernels.
+        self.wanted: list[Key] = []
+        # For `paced`: a replay that gives the plain function's very bits, and the same once it has
+        # its kernels.
+        self.exact_replay: Any = None
+        self.shortcut: Any = None
+        self.rent = self.balance = self.gain_of_replay = 0.0
+        self.patience = 1
+
+
 class Tally:
-    """What recording one call cost, and what its kernels spared NumPy."""
+    """One recorded call. `saving` is NumPy's time less that of the segments as they were run."""
 
-    cost: float = 2 * RECORD_INTERRUPTION
-    saving: float = 0.0
-    start: float = field(default_factory=time.thread_time)
+    def __init__(self, habit: Habit) -> None:
+        self.habit, self.is_first = habit, habit.is_new
+        self.numpy = self.saving = self.spent = 0.0
+        self.recording, self.replaying = _RECORD, _REPLAY
+        # What buying each of the others would have spared.
+        self.forgone: dict[Key, float] = {}
+        self.is_exact, self.operations = True, 0
+        habit.is_new = False
 
-    @contextmanager
-    def planning(self) -> Iterator[None]:
-        """Plans are paid for by `Pace.should_plan`, so their time does not count here."""
-        before = time.thread_time()
-        yield
-        self.start += time.thread_time() - before
-
-    def add_segment(self, segment: Segment, in_kernels: bool) -> None:
-        self.cost += RECORD_INTERRUPTION + RECORD_OPERATION * segment.operations
-        if in_kernels:
-            self.saving += _numpy_seconds(segment)
+    @property
+    def slack(self) -> float:
+        """How much longer the call may take, if the work that is still to come gains nothing."""
+        allowance = FIRST_ALLOWANCE * self.is_first + self.saving - self.spent
+        return allowance + (_FIRST_SHARE if self.is_first else _LATER_SHARE) * self.numpy
 
     def add_library_call(self) -> None:
-        self.cost += RECORD_INTERRUPTION
+        self.recording += _RECORD_STEP
+        self.replaying += _REPLAY_STEP
 
-
-@dataclass
-class Spell:
-    """A time during which the plain function is called."""
-
-    seconds_left: float
-    longest_call: float | None = None
+    def add_steps(self, count: int) -> None:
+        """Trips and calls of the function's own Python, which ran through hooks."""
+        self.recording += _RECORD_OPERATION * count
 
 
 class Pace:
     """One function's history. Threads may race on it, which costs at most some speed."""
 
     def __init__(self) -> None:
-        self._trust = TRUSTED_PLANS
-        self._rent_paid: dict[int, float] = defaultdict(float)
-        self._spells: dict[int, Spell] = {}
+        self.size_class = Sizer(None).size_class
+        self.habits: dict[SizeClass, Habit] = {}
+        # Whether a call must look its habit up before it tries the replays.
+        self.is_counting = False
+        self.replayed = 0
+        self._bought: set[int] = set()
+        # For each family that has been bought, how many of its last segments had new sizes.
+        self._families: Counter[int] = Counter()
 
-    def should_plan(self, segment: Segment) -> bool:
-        """Whether a segment that has no plan yet is worth one."""
-        price = _price(segment)
-        if self._trust > 0 and price <= TRUSTED_PRICE:
-            self._trust -= 1
-            return True
-        if len(self._rent_paid) > MOST_RENTALS:
-            self._rent_paid.clear()
-        identity = hash(segment.key)
-        self._rent_paid[identity] += _numpy_seconds(segment)
-        return self._rent_paid[identity] >= price
+    def habit(self, fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Habit:
+        if not 0 < len(self.habits) <= _MOST_REMEMBERED:
+            self.habits, self.size_class = {}, Sizer(fn).size_class
+        found = self.size_class(args, kwargs)
+        return self.habits.get(found) or self.habits.setdefault(found, Habit(found[0] < _TINY_BITS))
 
-    def restore_trust(self) -> None:
-        """Plans have turned out to be used again."""
-        self._trust = TRUSTED_PLANS
+    def buys(self, key: Key, tally: Tally) -> bool:
+        """Whether a segment runs in kernels, even if they have to be compiled now."""
+        found, operations = estimate(key), key.work[1]
+        tally.numpy += found.numpy
+        tally.operations += operations
+        tally.is_exact &= found.is_exact
+        tally.recording += _RECORD_STEP + _RECORD_OPERATION * operations
+        tally.replaying += _REPLAY_STEP
+        if found.identity in self._bought:
+            self._families[found.family] = 0
+        elif self._is_worth_it_now(found, tally.forgone.get(key, 0.0), tally):
+            is_known = found.family in self._families
+            tally.spent += self._price(found)
+            tally.recording += found.lookup * is_known
+            self._buy(found)
+        else:
+            overhead = _EVALUATE_STEP + _EVALUATE_OPERATION * operations
+            tally.saving -= overhead
+            tally.forgone[key] = tally.forgone.get(key, 0.0) + found.saving + overhead
+            return False
+        tally.saving += found.saving
+        tally.forgone.pop(key, None)
+        return True
 
-    def begin_plain_spell(self, args: tuple[Any, ...], tally: Tally) -> None:
-        self._spells[_size_class(args)] = Spell(PLAIN_SPELL * (time.thread_time() - tally.start))
+    def _is_worth_it_now(self, found: Estimate, forgone: float, tally: Tally) -> bool:
+        if found.family in self._families:
+            is_settled = self._families[found.family] < _MOST_NEW_SIZES or tally.is_first
+            return found.saving > (_LEAST_SHARE * found.lookup if is_settled else found.lookup)
+        is_fair = found.saving > 0 and found.saving + forgone >= FAIR_SAVING
+        return is_fair and self._price(found) <= tally.slack + found.saving
 
-    def plain_spell(self, args: tuple[Any, ...]) -> Spell | None:
-        spell = self._spells.get(_size_class(args)) if self._spells else None
-        return spell if spell and spell.seconds_left > 0 else None
+    def _price(self, found: Estimate) -> float:
+        if found.family in self._families:
+            return found.lookup
+        return found.price + _START * (not self._families)
 
+    def _buy(self, found: Estimate) -> None:
+        if len(self._bought) > _MOST_REMEMBERED:
+            self._bought.clear()
+        self._bought.add(found.identity)
+        self._families[found.family] += 1
 
-def call_plain(
-    spell: Spell, fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
-) -> Any:
-    start = time.thread_time()
-    result = fn(*args, **kwargs)
-    seconds = time.thread_time() - start
-    spell.longest_call = spell.longest_call or SURPRISE * max(seconds, NOTICEABLE)
-    spell.seconds_left = 0 if seconds > spell.longest_call else spell.seconds_left - seconds
-    return result
+    def complete(self, habit: Habit) -> None:
+        """Buys what was ordered."""
+        purchase, habit.purchase = habit.purchase, None
+        for key in purchase.keys if purchase else ():
+            self._buy(estimate(key))
+        habit.rent = habit.balance = habit.next_look = 0.0
+        habit.patience *= 2
 
+    def review(self, tally: Tally, has_replay: bool) -> None:
+        """After a recording, chooses for the next calls of its class."""
+        habit, cost = tally.habit, tally.recording + _MAKE_REPLAY * has_replay
+        calls, replayed, habit.calls, self.replayed = max(habit.calls, 1), self.replayed, 0, 0
+        least = _LEAST_SHARE * tally.numpy
+        wanted = {key: gain for key, gain in tally.forgone.items() if gain > least / 4}
+        gain_now = tally.saving - (tally.replaying if has_replay else cost)
+        gain_later = gain_now + sum(wanted.values())
 
-def _price(segment: Segment) -> float:
-    found = statements(segment.key.trace.parts)
-    shapes = {statement.target.form.shape for statement, _ in found}
-    return PLAN_STATEMENT * segment.statements + COMPILE_SHAPE * len(shapes)
+        kept = 0.0 if habit.is_plain else habit.balance + replayed * habit.gain_of_replay
+        habit.balance = min(kept, _MOST_CREDIT * cost) + tally.saving - cost
+        habit.gain_of_replay = gain_now if has_replay else habit.gain_of_replay
+        is_on_trial = has_replay and gain_now > 0 and habit.balance > -_TRIAL_RECORDINGS * cost
+        habit.is_plain, habit.next_look = habit.balance <= 0 and not is_on_trial, math.inf
 
+        seconds = max(tally.numpy - max(gain_now, 0), _REPLAY)
+        habit.wanted = list(wanted) if gain_later > max(least, gain_now) else []
+        if habit.wanted and not habit.purchase:
+            margin = _EXACT_MARGIN if tally.is_exact and has_replay else _MARGIN
+            self._pay_rent(habit, gain_later - max(gain_now, 0), calls, seconds / margin)
+        elif habit.is_plain and not habit.purchase:
+            at_best = tally.saving + sum(wanted.values()) - tally.replaying
+            if not (habit.is_tiny and tally.numpy < _TINY_SECONDS and at_best <= least):
+                habit.next_look = habit.patience * _PLAIN_SPELL * cost / seconds + 1
+                habit.patience *= 4
+        self.is_counting = any(
+            each.is_plain or each.purchase or each.next_look < math.inf
+            for each in list(self.habits.values())
+        )
 
-def _numpy_seconds(segment: Segment) -> float:
-    return NUMPY_OPERATION * segment.operations + NUMPY_ELEMENT * segment.elements
-
-
-def _size_class(args: tuple[Any, ...]) -> int:
-    return sum([arg.size for arg in args if isinstance(arg, np.ndarray)]).bit_length()
+    def _pay_rent(self, habit: Habit, gain: float, calls: int, seconds: float) -> None:
+        """`gain` is what the wanted segments would spare a call, which takes at least `seconds`."""
+        found = list(map(estimate, habit.wanted))
+        new = {each.family: each.price for each in found if each.family not in self._families}
+        price = sum(new.values()) + sum(each.lookup for each in found)
+        rent = (RENT if gain >= FAIR_SAVING else _SMALL_RENT) if new else price / _LEAST_SHARE
+        habit.rent += gain * calls
+        if (left := habit.patience * rent - habit.rent) > 0:
+            habit.next_look = math.ceil(left / gain)
+        else:
+            window = (BACKGROUND_START + price) / seconds
+            habit.purchase = Purchase(habit.wanted, max(window, price / gain) if new else 1)

@@ -8,7 +8,8 @@ from fusejit.backends import Backend, Executable, prepare, prepare_for_cpu
 from fusejit.driver import autotune
 from fusejit.driver.options import Options
 from fusejit.forking import on_fork
-from fusejit.frontend.recorder import Segment
+from fusejit.frontend.recorder import Key, Segment
+from fusejit.runtime.cpu.plan import CpuPlan
 
 MOST_PLANS = 256
 
@@ -41,13 +42,23 @@ class _RecentlyUsed:
 _executables = _RecentlyUsed()
 
 
-def find(segment: Segment, backend: Backend, options: Options) -> Executable | None:
-    return _executables.get(_key(segment, backend, options))
+def find(key: Key, backend: Backend, options: Options) -> Executable | None:
+    return _executables.get(_key(key, backend, options))
 
 
-def build(segment: Segment, backend: Backend, options: Options) -> Executable:
+def adopt(key: Key, plan: CpuPlan, options: Options) -> None:
+    from fusejit.runtime.cpu.executable import CpuExecutable
+
+    _executables.add(_key(key, "cpu", options), CpuExecutable(plan))
+
+
+def executable_for(segment: Segment, backend: Backend, options: Options) -> Executable:
+    return find(segment.key, backend, options) or _build(segment, backend, options)
+
+
+def _build(segment: Segment, backend: Backend, options: Options) -> Executable:
     with _executables.building:
-        if (executable := find(segment, backend, options)) is not None:
+        if (executable := find(segment.key, backend, options)) is not None:
             return executable
         if options.autotune:
             executable = autotune.fastest(segment, backend, options)
@@ -55,7 +66,7 @@ def build(segment: Segment, backend: Backend, options: Options) -> Executable:
             executable = prepare_for_cpu(segment.program, options.fastmath)
         else:
             executable = prepare(options.plan(segment.program, backend).launches, backend)
-        _executables.add(_key(segment, backend, options), executable)
+        _executables.add(_key(segment.key, backend, options), executable)
         return executable
 
 
@@ -64,7 +75,7 @@ def _is_reusable(backend: Backend, options: Options) -> bool:
     return backend == "cpu" and options.schedule is None
 
 
-def _key(segment: Segment, backend: Backend, options: Options) -> Hashable:
+def _key(key: Key, backend: Backend, options: Options) -> Hashable:
     # A schedule function may depend on anything, so each use of the decorator asks it anew.
     choices = options if options.schedule else (options.fastmath, options.autotune)
-    return segment.key, backend, choices
+    return key, backend, choices

@@ -13,7 +13,7 @@ from fusejit.frontend.python.lengths import reaches_long_loops
 
 if TYPE_CHECKING:
     from fusejit.baseline.instrument import Watcher
-    from fusejit.driver.caller import Caller
+    from fusejit.driver.paced import PacedCaller
 
 
 class Tiers:
@@ -62,7 +62,7 @@ class Tiers:
         return found
 
     @cached_property
-    def _recorder(self) -> Caller:
-        from fusejit.driver.caller import Caller
+    def _recorder(self) -> PacedCaller:
+        from fusejit.driver.paced import PacedCaller
 
-        return Caller("cpu", self._options)
+        return PacedCaller(self._options)

@@ -208,7 +208,7 @@ def test_a_reshaped_scalar_is_a_scalar():
 
 def test_giving_up_waits_for_the_end_of_a_numpy_call(monkeypatch):
     monkeypatch.setenv("FUSEJIT_BACKEND", "cpu")
-    monkeypatch.setattr(Pace, "should_plan", lambda pace, segment: False)
+    monkeypatch.setattr(Pace, "buys", lambda pace, key, tally: False)
 
     def ramp(a, count):
         end = a[1]

@@ -13,6 +13,7 @@ import numpy as np
 from fusejit.errors import FusejitError
 from fusejit.frontend.numpy.array import Recorded, new_array, new_view, view_of
 from fusejit.frontend.numpy.library import call_library
+from fusejit.frontend.tape.density import density
 from fusejit.frontend.tape.forms import Form, Shape, dense
 from fusejit.frontend.tape.operations import COPY, UNSET, Count
 from fusejit.frontend.tape.ops import Number, Operand, Varying, View
@@ -21,6 +22,8 @@ from fusejit.frontend.tape.session import THREAD, Session
 from fusejit.ir.expr import INT64, DType
 
 _MAX_DEPTH = 8
+# A kernel works on the elements that a mask leaves out, too. Where that is worth avoiding:
+_COSTLY_ADDS, _LEAST_SAMPLED, _RARE = 35, 1 << 16, 0.02
 
 
 class Mask:
@@ -33,6 +36,20 @@ class Mask:
         self._stamp = _stamp_of(session, view)
         # What `np.nonzero` gives for it, once somebody needs that.
         self.positions: Any = None
+        # The arithmetic done under it, in additions, and whether it has been found to be rare.
+        self._adds = 0
+        self._source = weakref.ref(view.buffer)
+        self._is_rare = True if view.buffer.rare_since == view.buffer.written else None
+
+    def is_too_rare_for(self, session: Session, adds: int) -> bool:
+        """Whether NumPy, which picks the elements first, would be faster at this much more work."""
+        self._adds += adds
+        is_costly = self._adds >= _COSTLY_ADDS and self.array.size >= _LEAST_SAMPLED
+        if self._is_rare is None and is_costly and session.options.may_give_up:
+            self._is_rare = density(session, self.array._resolved()) < _RARE
+            if self._is_rare and (source := self._source()):
+                source.rare_since = source.written
+        return bool(self._is_rare)
 
     @property
     def spread(self) -> Any:

@@ -68,8 +68,11 @@ def callee(function: Any) -> Any:
     heap = active()
     if heap is None:
         return function
-    heap.poll()
-    return resolve(heap, function)
+    if type(function) is FunctionType or type(function) is MethodType:
+        heap.step(sys._getframe(1))
+    else:
+        heap.poll()
+    return function if heap.session.finished else resolve(heap, function)
 
 
 def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:

@@ -12,6 +12,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from types import FrameType
 from typing import Any
 
 import numpy as np
@@ -187,6 +188,23 @@ class Heap:
             yield self.escape()
         finally:
             self.interrupts.is_holding, THREAD.session = True, self.session
+
+    def step(self, frame: FrameType) -> None:
+        """`frame` has ended a trip, or is about to call a function that would get hooks."""
+        self.poll()
+        self.session.count_step()
+        if self.session.gave_up:
+            self._retire(frame)
+
+    def _retire(self, innermost: FrameType) -> None:
+        """Leave the rest of the call to NumPy."""
+        with self.suspended("its operations are too small to record") as escape:
+            frame: FrameType | None = innermost
+            while frame is not None and id(frame) != self.session.outermost_frame:
+                escape(frame)
+                frame = frame.f_back
+        self.session.finished, THREAD.session = True, None
+        self.interrupts.is_holding = False
 
     def poll(self) -> None:
         """Run the handlers of any signals that have come."""

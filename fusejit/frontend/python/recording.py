@@ -77,7 +77,8 @@ def record(
             "function, so some of its work was never done. Let that error pass to see its cause."
         )
     result = None if options.explain else outcome[0]
-    return Call(result, tuple(session.library_calls), session.gave_up, refusal or None)
+    notes = session.gave_up, refusal or None, session.follows_numpy, session.steps
+    return Call(result, tuple(session.library_calls), *notes)
 
 
 def _innermost(function: Any) -> tuple[Any, int]:

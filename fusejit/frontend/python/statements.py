@@ -5,17 +5,16 @@ from __future__ import annotations
 import builtins
 import sys
 from collections.abc import Generator
-from types import CellType, FrameType, GeneratorType, ModuleType
+from types import CellType, GeneratorType, ModuleType
 from typing import Any
 
 import numpy as np
 
-from fusejit.frontend.current import THREAD
 from fusejit.frontend.python.attributes import attribute, bind
 from fusejit.frontend.python.calls import call, call_other
 from fusejit.frontend.python.containers import contents, entry, field, set_entry, store_field
 from fusejit.frontend.python.data import SELF_SUFFICIENT, Opaque, as_key
-from fusejit.frontend.python.heap import Heap, active
+from fusejit.frontend.python.heap import active
 from fusejit.frontend.python.instrument import hook
 from fusejit.frontend.python.members import is_written, member
 from fusejit.frontend.python.operators import item, iterable
@@ -241,17 +240,4 @@ def caught(_: None) -> None:
 def safepoint(_: None) -> None:
     """The end of a trip."""
     if heap := active():
-        heap.poll()
-        if heap.session.gave_up:
-            _retire(heap, sys._getframe(1))
-
-
-def _retire(heap: Heap, innermost: FrameType) -> None:
-    """Leave the rest of the call to NumPy."""
-    with heap.suspended("its operations are too small to record") as escape:
-        frame: FrameType | None = innermost
-        while frame is not None and id(frame) != heap.session.outermost_frame:
-            escape(frame)
-            frame = frame.f_back
-    heap.session.finished, THREAD.session = True, None
-    heap.interrupts.is_holding = False
+        heap.step(sys._getframe(1))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Callable
 from typing import Any
 from weakref import WeakKeyDictionary, WeakSet
@@ -13,10 +12,9 @@ from fusejit.frontend.replay.source import LATE_MISS, MISS, Replay
 from fusejit.frontend.tape.memory import HOST, Memory
 
 MOST_REPLAYS = 16
-# After this many recordings in a row, making replays gets only a small share of the time.
-PATIENCE = 8
-_SHARE = 0.02
-_SCRIPT_SECONDS = 1e-3
+# After this many recordings in a row, only one in so many is made into a replay. No clock is read,
+# since a replay bears on whether NumPy or a kernel rounds a result.
+PATIENCE, _SELDOM = 8, 24
 # A replay that turns on arrays' values wastes its work when it misses. It gains a credit for each
 # hit and loses one for each such miss, and a function may run only so many out of credit.
 _FIRST_CREDIT, _MOST_CREDIT, _MOST_DROPPED = 2, 32, 8
@@ -34,7 +32,6 @@ class Replays:
         self._dropped = 0
         # Calls recorded since the last replay.
         self.misses = 0
-        self._next_try = 0.0
         # The numbers that the last script loaded, and those of them that have been seen to change.
         self._numbers: dict[Path, object] = {}
         self._varying: frozenset[Path] = frozenset()
@@ -59,32 +56,31 @@ class Replays:
     def script(self, count_library_call: Callable[[], object]) -> Script | None:
         """A script for a call that is about to be recorded, if a replay is worth trying for."""
         self.misses += 1
-        if self.misses > PATIENCE and time.monotonic() < self._next_try:
+        if self.misses > PATIENCE and self.misses % _SELDOM:
             return None
-        self._next_try = time.monotonic() + _SCRIPT_SECONDS / _SHARE
         return Script(self._memory, count_library_call, self._numbers, self._varying)
 
-    def learn(self, script: Script | None) -> bool:
-        """Make a replay of a finished call if possible. Returns whether it is likely to be used."""
+    def learn(self, script: Script | None) -> Replay | None:
+        """Make a replay of a finished call if possible."""
         if script is None:
-            return False
+            return None
         try:
-            return not script.refusal and self._learn(script)
+            return None if script.refusal else self._learn(script)
         finally:
             script.release()
 
-    def _learn(self, script: Script) -> bool:
+    def _learn(self, script: Script) -> Replay | None:
         self._numbers, self._varying = script.guards.numbers, frozenset(script.guards.followed)
         if script.source.checked and self._dropped >= _MOST_DROPPED:
-            return False
-        start = time.monotonic()
-        replay = script.replay()
-        self._next_try += (time.monotonic() - start) / _SHARE
-        if replay is None:
-            return False
-        self._has_checks |= script.source.checked > 0
-        self._put_first(replay)
-        return self.misses < PATIENCE
+            return None
+        if replay := script.replay():
+            self._has_checks |= script.source.checked > 0
+            self._put_first(replay)
+        return replay
+
+    def clear(self) -> None:
+        """Drop the replays, because segments are to run in another way."""
+        self._replays, self.misses = (), 0
 
     def give_up_for_now(self) -> None:
         """Drop the replays that have only been a cost, and be ready to try a few more later."""

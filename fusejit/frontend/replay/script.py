@@ -34,6 +34,8 @@ Runner = Callable[[Sequence[Any], Sequence[Any]], object]
 _MOST_LAUNCHES = 4096
 # Copying more than this twice takes longer than recording the call again.
 _MOST_STAGED_BYTES = 1 << 20
+# Each item of a list that a library call gives is checked by itself.
+_MOST_ITEMS = 1024
 _STORAGE = re.compile(r"\bs\d+\b")
 
 
@@ -53,6 +55,8 @@ class Script:
     ) -> None:
         self.source = source = Source()
         self.runners: dict[Key, Runner] = {}
+        # For the segments that have none: functions that take the `Segment` itself.
+        self.segment_runners: dict[Key, Callable[[Segment], object]] = {}
         self._ledger = Ledger(source)
         self.guards = Guards(self._ledger, earlier or {}, varying)
         self._memory, self._count_library_call = memory, count_library_call
@@ -61,7 +65,7 @@ class Script:
         source.require(f"{is_usual} or not {source.call(errors_matter)}")
         if errors_matter():
             source.refuse("NumPy's error state calls for each operation to run by itself")
-        self._storage_count = self._launches = self._library_calls = 0
+        self._storage_count = self._launches = self._library_calls = self._items_taken_up = 0
         # By variable: each buffer from before the call, and the step that fetches its storage.
         self._given: dict[str, tuple[Buffer, int]] = {}
         # The steps that write to those.
@@ -89,10 +93,13 @@ class Script:
     def add_launch(self, segment: Segment) -> None:
         source, key = self.source, segment.key
         self._launches += 1
-        if key not in self.runners or self._launches > _MOST_LAUNCHES:
+        has_runner = key in self.runners or key in self.segment_runners
+        if not has_runner or self._launches > _MOST_LAUNCHES:
             source.refuse("it has too many segments, or one did not run in kernels")
         if source.refusal:
             return
+        if key not in self.runners:
+            return self._add_whole_segment(segment)
         names: dict[int, str] = {}
         arrays = []
         for slot, form, offset in key.translation.regions:
@@ -104,6 +111,15 @@ class Script:
         scalars = self._numbers(segment.scalars, [number.origin for number in segment.numbers])
         self._note_writes(names[slot] for slot in key.written if slot in names)
         source.steps.append(source.call(self.runners[key], as_tuple(arrays), scalars))
+
+    def _add_whole_segment(self, segment: Segment) -> None:
+        source, key = self.source, segment.key
+        pairs = zip(key.trace.slots, segment.buffers, strict=True)
+        names = ["None" if slot.role is Role.TEMPORARY else self._storage(b) for slot, b in pairs]
+        scalars = self._numbers(segment.scalars, [number.origin for number in segment.numbers])
+        self._note_writes(names[slot] for slot in key.written)
+        made = source.call(Segment.on, source.constant(key), as_tuple(names), scalars)
+        source.steps.append(source.call(self.segment_runners[key], made))
 
     def assume(self, view: View, contents: Any) -> None:
         source, buffer = self.source, view.buffer
@@ -202,6 +218,10 @@ class Script:
         """Check that a library call gave what it did when it was recorded, but for the values."""
         source = self.source
         if isinstance(result, tuple | list):
+            self._items_taken_up += len(result)
+            if self._items_taken_up > _MOST_ITEMS:
+                source.refuse("a library call gives a long list")
+                return result
             source.require(f"len({name}) == {len(result)}", is_late=True)
             items = [self._take_up(each, f"{name}[{at}]") for at, each in enumerate(result)]
             return retupled(result, items) if isinstance(result, tuple) else items

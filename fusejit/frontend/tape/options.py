@@ -41,9 +41,14 @@ class Options:
 
 @dataclass(frozen=True)
 class Call:
-    """A finished run. `refusal` says why it cannot be replayed, if that is known."""
+    """A finished run. `refusal` says why it cannot be replayed, if that is known.
+
+    The rest are as in `Session`.
+    """
 
     result: Any
     library_calls: tuple[LibraryCall, ...]
     gave_up: bool
     refusal: str | None = None
+    follows_numpy: bool = True
+    steps: int = 0

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from fusejit.frontend.tape.memory import Memory
+from fusejit.frontend.tape.memory import HOST, Memory
 from fusejit.frontend.tape.operations import UNSET, Operation
 from fusejit.frontend.tape.ops import Buffer, Number, View
 from fusejit.frontend.tape.trace import Access, Part, Role, Statement, Trace, statements
@@ -81,6 +81,14 @@ class Segment:
     numbers: Sequence[Number]
     made: Sequence[Buffer]
     memory: Memory
+
+    @staticmethod
+    def on(key: Key, storage: Sequence[Any], scalars: Sequence[Any]) -> Segment:
+        """On host arrays, one for each slot. A temporary has None."""
+        buffers = [Buffer(slot.form) for slot in key.trace.slots]
+        for buffer, array in zip(buffers, storage, strict=True):
+            buffer.storage = array
+        return Segment(key, buffers, [Number(value, False) for value in scalars], (), HOST)
 
     @property
     def program(self) -> Program:

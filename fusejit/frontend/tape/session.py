@@ -30,6 +30,9 @@ from fusejit.ir.program import Line
 _BREAK_EVEN_ELEMENTS = 8192
 # How many unrolled operations and library calls are watched before that is judged.
 _TRIAL = 400
+# Even a call that could be replayed must not be slow the first time. It is judged after each so
+# many operations, trips and calls, and must have gone through so many elements for each.
+_LONG_TRIAL, _ELEMENTS_TO_HIDE_A_STEP = 4000, 20_000
 # After this many operations in a row on single elements, NumPy does the next ones directly.
 MAX_STREAK = 100
 
@@ -70,6 +73,8 @@ class Session:
         self.exposures = 0
         # Whether the operations on the tape are the ones that the plain function would do.
         self.follows_numpy = True
+        # The trips and calls that the function's own Python has made.
+        self.steps = 0
         self.gave_up = self.failed = self.finished = False
         # Real arrays that were there before the call, and their views once they have been used.
         self.given: dict[int, tuple[Any, str]] = {}
@@ -77,6 +82,7 @@ class Session:
         self.selections: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
         self._copies = Copies()
         self._calls = self._elements = 0
+        self._next_judgement = _LONG_TRIAL
 
     def add(self, operation: Operation, target: View, operands: Sequence[Operand]) -> None:
         """Record an operation. Recording arrays must hold its buffers, in case it flushes."""
@@ -265,6 +271,15 @@ class Session:
         is_small = self._calls > _TRIAL and self._elements < self._calls * _BREAK_EVEN_ELEMENTS
         if is_small and self.options.may_give_up and self.transcript is None:
             self.gave_up = True
+
+    def count_step(self) -> None:
+        """Note a trip or a call, and give up if hooks and recording take long beside the work."""
+        self.steps += 1
+        pending = self.pending
+        recorded = self.steps + pending.flushed + len(pending.ops)
+        if recorded >= self._next_judgement and self.options.may_give_up:
+            self._next_judgement = recorded + _LONG_TRIAL
+            self.gave_up |= self._elements + pending.elements < recorded * _ELEMENTS_TO_HIDE_A_STEP
 
     def observe(self, view: View) -> Any:
         """The current contents of a view, to be read at once and not kept."""

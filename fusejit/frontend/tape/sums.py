@@ -15,6 +15,8 @@ from fusejit.ir.index import Lookup, as_index, indices
 from fusejit.ir.program import new_axes
 from fusejit.ir.reducer import Reducer
 
+_LEAST_OPTIMISED = 1 << 17
+
 
 @immutable(eq=False)
 class Contraction(Operation):
@@ -35,9 +37,14 @@ class Contraction(Operation):
         return Definition((term,), summed, Reducer((plus,))) if summed else Definition((term,))
 
     def evaluate(self, out: Any, *operands: Any) -> None:
-        labels = list(range(operands[0].ndim))
-        pairs = (part for operand in operands for part in (operand, labels))
-        out[...] = np.einsum(*pairs, labels[: out.ndim], dtype=self.dtype, casting="unsafe")
+        labels = [[axis for axis, n in enumerate(each.shape) if n > 1] for each in operands]
+        arrays = [each.squeeze().astype(self.dtype, copy=False) for each in operands]
+        pairs = (part for pair in zip(arrays, labels, strict=True) for part in pair)
+        kept = sorted({axis for own in labels for axis in own if axis < out.ndim})
+        # Optimising takes some tens of microseconds, and leads to BLAS.
+        is_large = len(arrays) == 2 and max(each.size for each in arrays) >= _LEAST_OPTIMISED
+        result = np.einsum(*pairs, kept, optimize=is_large)
+        out[...] = result.reshape([n if axis in kept else 1 for axis, n in enumerate(out.shape)])
 
 
 _UFUNCS = {

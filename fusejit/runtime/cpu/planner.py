@@ -69,6 +69,10 @@ class Order:
             return self.is_cached
         return not any(task.is_pending for task in self._tasks.values())
 
+    def is_delivered(self) -> bool:
+        """Whether `wait` has nothing to do but collect."""
+        return all(task.reply for task in self._tasks.values()) if self._tasks else self.is_cached
+
     def wait(self) -> list[CpuPlan]:
         """This process takes its share of what is left, and whatever another has failed at."""
         self._submit(0)

@@ -36,7 +36,7 @@ from fusejit.frontend.tape.ops import Number, Operand, Varying, View
 from fusejit.frontend.tape.session import MAX_STREAK, Session
 from fusejit.immutable import immutable
 from fusejit.ir.expr import BOOL, DType
-from fusejit.scalars import ops_of, supports
+from fusejit.scalars import cost, ops_of, supports
 
 # How an argument takes part in promotion: an array, a NumPy scalar, or a weak Python number.
 Kind = Form | DType | type
@@ -118,7 +118,8 @@ def _compute_converted(
     if selection is not None and (out is None or is_unresolved(out)):
         mask = selection._mask
         spread = spread_out(session, [*args, *([] if out is None else [out])], mask)
-        if spread is not None and not _can_fail(function, args):
+        is_rare = mask.is_too_rare_for(session, _adds(function, args, selection.dtype))
+        if spread is not None and not (is_rare or _can_fail(function, args)):
             if out is not None:
                 compute(session, function, spread[:-1], spread[-1], options)
                 return out
@@ -127,6 +128,12 @@ def _compute_converted(
     for arg in filter(is_unresolved, args):
         view_of(session, arg)
     return compute(session, function, args, out, options)
+
+
+def _adds(function: Any, args: Sequence[Any], dtype: DType) -> int:
+    if function is np.power and type(args[1]) is int:
+        return _MAX_LITERAL_EXPONENT
+    return sum(cost(op, dtype) for op in ops_of(function))
 
 
 def _can_fail(function: Any, args: Sequence[Any]) -> bool:

@@ -1,0 +1,172 @@
+"""A call under a bare `@fuse` on the CPU, which goes as `pace` says.
+
+Work that is bit for bit NumPy's also runs in kernels as soon as a cache or another process has
+them. The pace is not told, so it goes on alike in every run.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from fusejit.driver import foreign, plans
+from fusejit.driver.caller import Caller
+from fusejit.driver.options import Options
+from fusejit.driver.pace import FAIR_SAVING, Habit, Pace, Tally
+from fusejit.frontend import recorder
+from fusejit.frontend.python.script import script_of
+from fusejit.frontend.replay.source import LATE_MISS, MISS
+from fusejit.frontend.tape.estimates import estimate
+from fusejit.runtime.counters import count_library_call
+
+if TYPE_CHECKING:
+    from fusejit.runtime.cpu.planner import Order
+
+# A first call may spend this long, and this share of its time, on looking for plans on disk.
+_LOOKUP_SECONDS, _LOOKUP_SHARE = 0.03, 0.1
+_MANY_OPERATIONS = 1000
+
+
+class PacedCaller(Caller):
+    def __init__(self, options: Options) -> None:
+        super().__init__("cpu", options)
+        self.pace = Pace()
+
+    def call(self, fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        pace, is_due = self.pace, False
+        if pace.is_counting and (habit := pace.habits.get(pace.size_class(args, kwargs))):
+            habit.calls += 1
+            if habit.purchase:
+                self._follow_purchase(habit)
+            is_due = habit.calls >= habit.next_look
+            if habit.is_plain and not is_due:
+                if habit.shortcut:
+                    result = habit.shortcut(fn, args, kwargs)
+                    if result is LATE_MISS:
+                        habit.shortcut = habit.exact_replay = None
+                    elif result is not MISS:
+                        return result
+                return fn(*args, **kwargs)
+        if not is_due and (result := self._replays.run(fn, args, kwargs)) is not MISS:
+            pace.replayed += 1
+            return result
+        if foreign.is_foreign(fn, args, kwargs):
+            return foreign.call(self._options, fn, args, kwargs)
+        return self._record_paced(fn, args, kwargs)
+
+    def _record_paced(
+        self, fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Any:
+        pace, options = self.pace, self._options
+        habit = pace.habit(fn, args, kwargs)
+        tally, script = Tally(habit), self._replays.script(count_library_call)
+        searches = _Searches(options, tally)
+
+        def run(segment: recorder.Segment) -> None:
+            key = segment.key
+            if pace.buys(key, tally):
+                executable = plans.executable_for(segment, "cpu", options)
+                if script:
+                    script.runners[key] = executable.run
+                executable.run(segment.arrays(), segment.scalars)
+            else:
+                searches.search(key)
+                found = estimate(key)
+                may_switch = found.is_exact and found.saving > 0 and not options.fastmath
+                runner = (
+                    partial(_run_unbought, options) if may_switch else recorder.Segment.evaluate
+                )
+                if script:
+                    script.segment_runners[key] = runner
+                runner(segment)
+
+        def on_library_call(_: object) -> None:
+            count_library_call()
+            tally.add_library_call()
+
+        recording = recorder.Options(
+            run, may_give_up=True, on_library_call=on_library_call, handover=self._handover(fn)
+        )
+        try:
+            call = recorder.record(fn, args, kwargs, recording, script)
+        except Exception:
+            pace.review(tally, has_replay=False)
+            raise
+        tally.add_steps(call.steps)
+        if call.gave_up and tally.operations >= _MANY_OPERATIONS and _has_source(fn):
+            # Its loops are short, but too long to record.
+            self.on_long_loop()
+        replay = self._replays.learn(script)
+        tally.is_exact &= call.follows_numpy and not options.fastmath
+        pace.review(tally, replay is not None)
+        habit.shortcut, habit.exact_replay = None, replay if tally.is_exact else None
+        self._prepare(habit, tally)
+        return call.result
+
+    def _prepare(self, habit: Habit, tally: Tally) -> None:
+        options, purchase = self._options, habit.purchase
+        if habit.is_plain:
+            self._replays.give_up_for_now()
+        if habit.wanted and all(plans.find(key, "cpu", options) for key in habit.wanted):
+            habit.shortcut = habit.exact_replay
+        if purchase and purchase.order is None:
+            purchase.order = _order(purchase.keys, options)
+            purchase.order.start()
+        elif tally.is_first and habit.wanted and sum(tally.forgone.values()) >= FAIR_SAVING:
+            # Only a first call has the time for this.
+            import_module("fusejit.runtime.cpu.background")
+            import_module("fusejit.runtime.cpu.planner")
+
+    def _follow_purchase(self, habit: Habit) -> None:
+        if (purchase := habit.purchase) is None:
+            return
+        purchase.calls_left -= 1
+        is_due, order = purchase.calls_left <= 0, purchase.order
+        if order and not purchase.has_come and (is_due or order.is_delivered()):
+            purchase.has_come = True
+            for key, plan in zip(purchase.keys, order.wait(), strict=True):
+                plans.adopt(key, plan, self._options)
+            habit.shortcut = habit.exact_replay
+        if is_due:
+            self.pace.complete(habit)
+            self._replays.clear()
+
+
+class _Searches:
+    """Looks on disk for the plans of a first call's exact segments, while that is cheap."""
+
+    def __init__(self, options: Options, tally: Tally) -> None:
+        self._options, self._tally = options, tally
+        self._searched: set[recorder.Key] = set()
+        self._seconds = 0.0
+
+    def search(self, key: recorder.Key) -> None:
+        found, tally, options = estimate(key), self._tally, self._options
+        is_fair = found.saving > 0 and sum(tally.forgone.values()) >= FAIR_SAVING
+        has_time = self._seconds + found.lookup <= _LOOKUP_SECONDS + _LOOKUP_SHARE * tally.numpy
+        is_wanted = tally.is_first and found.is_exact and not options.fastmath and is_fair
+        if is_wanted and has_time and key not in self._searched:
+            self._searched.add(key)
+            self._seconds += found.lookup
+            if not plans.find(key, "cpu", options) and (order := _order([key], options)).is_cached:
+                plans.adopt(key, order.wait()[0], options)
+
+
+def _has_source(fn: Any) -> bool:
+    code = getattr(getattr(fn, "func", fn), "__code__", None)
+    return code is not None and script_of(code) is not None
+
+
+def _order(keys: list[recorder.Key], options: Options) -> Order:
+    from fusejit.runtime.cpu.planner import Order
+
+    return Order([key.program for key in keys], options.fastmath)
+
+
+def _run_unbought(options: Options, segment: recorder.Segment) -> None:
+    if executable := plans.find(segment.key, "cpu", options):
+        executable.run(segment.arrays(), segment.scalars)
+    else:
+        segment.evaluate()
