@@ -18,7 +18,7 @@ from property_tests.python_fuzzer.observing import first_difference, observe
 
 # CPU-seconds. A shrunk script may never end, and nor may a faulty compiled loop.
 _LONGEST_PLAIN_RUN = 0.5
-_LONGEST_FUSED_RUN = 60
+_LONGEST_FUSED_RUN = 30
 # Seconds on the clock, for a deadlock, which uses no CPU.
 _LONGEST_WAIT = 300
 

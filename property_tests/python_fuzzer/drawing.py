@@ -33,7 +33,7 @@ _QUESTIONS = re.compile(r"\$(test|int|complex|IVEC\[)|math| or |^(min|max|float)
 _STEMS = {
     "VEC": "w", "MAT": "m", "MASK": "mask", "NUM": "x", "INT": "h", "COMPLEX": "z", "INDEX": "i",
     "INNER": "j", "COUNTER": "t", "POSITION": "at", "LIST": "kept", "GRID": "g", "FUNCTION": "f",
-    "OTHER": "o",
+    "OTHER": "o", "ROW": "row",
 }  # fmt: skip
 # What each kind of helper returns.
 _HELPERS = {"vec_helper": "$vec", "num_helper": "$num", "procedure": "None", "method": "None"}
@@ -106,6 +106,8 @@ class Drawer:
         lines = [self.fill(line, context) for line in opening]
         if self._rng.random() < 0.4:
             lines.append(self.fill("$+VEC = $VEC * $float", context))
+        if self._weights.get("lists", 0) > 1 and self._rng.random() < 0.4:
+            lines.append(self.fill("$+ROW = [$float, $NUM]", context))
         if is_a_loop:
             lines += [self._statement(context) for _ in range(self._rng.choice((0, 0, 1)))]
             lines.append(self._statement(context, LOOPS))

@@ -1,6 +1,7 @@
 """Stands in for the CPU's planner and launcher, so that a compiled loop needs no kernels.
 
-Native code launches a program as it always does, and the interpreter runs it.
+Native code launches a program as it always does, and the interpreter runs it. Trips that threads
+would share run from the last to the first, so that a dependence between them always shows.
 """
 
 import contextlib
@@ -13,6 +14,7 @@ from unittest import mock
 import numpy as np
 
 from fusejit.graph.pipeline import build_graph
+from fusejit.host import compiled
 from fusejit.ir.expr import Scalar
 from fusejit.ir.program import Loop
 from fusejit.ir.ranges import evaluate
@@ -21,9 +23,12 @@ from fusejit.runtime.cpu import executable, layout, planner
 from property_tests.python_fuzzer.interpreter import Interpreter
 
 _WORD = ctypes.c_int64
+_FOUR_WORDS = ctypes.CFUNCTYPE(*[_WORD] * 5)
 # Each plan's graph and scalars, by its number, which stands for its address.
 _planned = []
 _errors = []
+# How many trips each loop had that was shared.
+SHARED = []
 
 
 class _Plan(NamedTuple):
@@ -76,7 +81,7 @@ def _array_at(address, dtype, shape=(), strides=()):
     return np.asarray(SimpleNamespace(__array_interface__=interface))
 
 
-@ctypes.CFUNCTYPE(_WORD, _WORD, _WORD, _WORD, _WORD)
+@_FOUR_WORDS
 def _run_program(pool, number, objects, at):
     def value_of(item):
         held = _WORD.from_address(objects + (layout.FIRST_ITEM + item) * layout.WORD).value
@@ -100,6 +105,20 @@ def _run_program(pool, number, objects, at):
     return 0
 
 
+@ctypes.CFUNCTYPE(_WORD, _WORD, _WORD)
+def _share(pool, job):
+    words = (_WORD * layout.ARGUMENTS).from_address(job)
+    run = _FOUR_WORDS(words[layout.ENTRY])
+    for task in reversed(range(words[layout.TASKS])):
+        run(job + layout.ARGUMENTS * layout.WORD, 0, task, task + 1)
+    SHARED.append(words[layout.TASKS])
+    return 0
+
+
+_POOL = (_WORD * (layout.SHARE_FUNCTION + 1))()
+_POOL[layout.SHARE_FUNCTION] = ctypes.cast(_share, ctypes.c_void_p).value
+
+
 class _Executable:
     workspace_bytes = pool_address = 0
     run_program_address = ctypes.cast(_run_program, ctypes.c_void_p).value
@@ -117,8 +136,12 @@ class _Executable:
 @contextlib.contextmanager
 def interpreted_launches():
     """Whatever is planned meanwhile must not be run afterwards."""
+    SHARED.clear()
     try:
         with (
+            mock.patch.object(
+                compiled, "_pool_of_all_threads", lambda: (ctypes.addressof(_POOL), 2)
+            ),
             mock.patch.object(planner, "Order", _Order),
             mock.patch.object(executable, "CpuExecutable", _Executable),
         ):

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import random
 import sys
 import traceback
 import types
@@ -65,6 +66,8 @@ def describe(state, home="drawn"):
         elif kind.__module__ == home:
             for name, item in vars(value).items():
                 visit(f"{path}.{name}", item)
+        elif kind is random.Random:
+            seen[path] += f": {hash(value.getstate()[1])}"
         elif kind is np.random.Generator:
             seen[path] += f": {value.bit_generator.state}"
         elif isinstance(value, int | float | complex | str | np.generic):

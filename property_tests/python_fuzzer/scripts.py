@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from property_tests.python_fuzzer.drawing import Context, Drawer, attributes, joined
 
-_MODULES = ("contextlib", "copy", "functools", "math", "pickle", "threading")
+_MODULES = ("cmath", "contextlib", "copy", "functools", "math", "pickle", "random", "threading")
 
 # Each is in a script only if the script names it.
 _DEFINITIONS = {
@@ -43,6 +43,30 @@ def progress(items):
     for item in items:
         print("before", item)
         yield item""",
+    "first_above": """\
+def first_above(u, level):
+    for place in range(len(u)):
+        if u[place] > level:
+            return u[place]
+    return 0""",
+    "unread": """\
+def unread(value):
+    print("called back")
+    return next(iter({0: value}.values()))""",
+    "Countdown": """\
+class Countdown:
+    def __init__(self, first):
+        self.first = first
+
+    def __iter__(self):
+        self.left = self.first
+        return self
+
+    def __next__(self):
+        self.left -= 1
+        if self.left < 0:
+            raise StopIteration
+        return self.left""",
     "field": """\
 def field(seed, shape, dtype):
     values = np.random.default_rng(seed).integers(-8, 9, shape)
@@ -52,6 +76,8 @@ def field(seed, shape, dtype):
     "COUNT": "COUNT = 0",
     "HISTORY": "HISTORY = []",
     "TAPS": "TAPS = [0.25, 2, -0.5]",
+    "WEIGHTS": "WEIGHTS = (0.5, 0.25, -1.0)",
+    "DICE": "DICE = random.Random(0)",
     "LOCK": "LOCK = threading.RLock()",
     "RANDOM": "RANDOM = np.random.default_rng(0)",
 }
@@ -79,7 +105,15 @@ _SETTINGS = {
 
 # What else may change between two calls, by a name that the script must have.
 _CHANGES = {
-    "a": ["a[:] = {v}", "a[0] += 1", "a = a.copy()", "overwrite(result)"],
+    "a": [
+        "a[:] = {v}",
+        "a[0] += 1",
+        "a[1] = np.nan",
+        "a[-1] = -0.0",
+        "a = a.copy()",
+        "overwrite(result)",
+        "a = a[:]\na.flags.writeable = False",
+    ],
     "b": ["a, b = b, a", "both = {wide}\na, b = both[:n], both[1:n + 1]", "b = a"],
     "m": ["a = m[1]", "m *= -1"],
     "grid": [
@@ -96,6 +130,7 @@ _CHANGES = {
     "FIELD": ["FIELD[-1] = 3"],
     "HISTORY": ["HISTORY.clear()", "HISTORY = [1]"],
     "TAPS": ["TAPS[1] = 0.75", "TAPS.reverse()"],
+    "WEIGHTS": ["WEIGHTS = (1, 2, 3)", "WEIGHTS = (0.5, -0.0, 2.0)"],
     r"num_helper\d+": ["{name}.__defaults__ = (3,)", "{name} = lambda u, v, s=1: u[0] - s"],
     r"vec_helper\d+": ["{name}.__code__ = (lambda u, v, s: v * s).__code__"],
     r"procedure\d+": ["{name} = fuse({name})"],

@@ -16,10 +16,22 @@ FEATURES = {
         "$+VEC1 = np.empty_like($VEC)\n$VEC1[1:] = $VEC[:-1]\n$VEC1[0] = $num",
     ],
     "slices": ["$piece = $part", "$piece $op $part", "$piece = $num"],
+    "odd slices": [
+        "$VEC[$end:$end:$stride] $op $num",
+        "$VEC[$end1:$end2] = $VEC[$end1:$end2][::-1]",
+        "$VEC[$end:$end] = $VEC[$end:$end]",
+        "$NUM += np.floor($MAT[$end:$end, $end:$end:$stride]).sum()",
+        "$MAT[$index, $end1:] -= $num * $MAT[$index, $end1:]",
+        "$MAT[$end1:, $end2:] $op np.outer($MAT[$end1:, $index], $MAT[$index, $end2:])",
+    ],
     "masks": [
         "$VEC[$mask] = $num",
         "$+MASK1 = $mask\n$VEC[$MASK1] $op $VEC[$MASK1]",
         "np.copyto($VEC, $vec, where=$mask)",
+        "$+OTHER1 = $VEC[$mask]\n$statement\n$NUM += np.floor($OTHER1).sum()",
+        "$+MASK1 = $mask\n$+OTHER1 = $VEC[$MASK1]\n$statement\n$VEC[$MASK1] = $OTHER1",
+        "$+OTHER1 = $VEC[$mask]\n$+OTHER2 = $OTHER1\n$statement\n"
+        "$OTHER1 += 1\n$LIST.append($OTHER2)",
     ],
     "aliases": [
         "$+VEC = $VEC",
@@ -28,6 +40,8 @@ FEATURES = {
         "$+VEC = $MAT[:, $index]",
         "$+MAT = $MAT.T",
         "$VEC = $VEC",
+        "$+VEC = $VEC if $test else $VEC",
+        "if $test:\n    $VEC1 = $vec\n$VEC1[1:] $op $VEC[:-1]",
     ],
     "swaps": [
         "$VEC1, $VEC2 = $VEC2, $VEC1",
@@ -55,6 +69,8 @@ FEATURES = {
         "$INT = $int",
         "$+COMPLEX = $complex",
         "$COMPLEX $op $complex",
+        "$NUM = (x := $num) + $num",
+        "$NUM = $NUM = $num",
     ],
     "elements": [
         "$VEC[$index] = $num",
@@ -65,6 +81,9 @@ FEATURES = {
         "$IVEC[$index] += $small",
         "$+POSITION = $IVEC[$index] % n",
         "$VEC1[$index1], $VEC1[$index2] = $VEC1[$index2], $VEC1[$index1]",
+        "$VEC[$index] = $NUM = $MAT[$index, $index] = $num",
+        "$+OTHER1 = np.ones(n, $dtype)\n$OTHER1[$index] = $int % 100\n"
+        "$OTHER1[$index] *= $OTHER1[$index]\n$NUM += $OTHER1[$index].real",
     ],
     # Whether the trips are independent turns on the indices, and on which arrays overlap.
     "sweeps": [
@@ -78,7 +97,26 @@ FEATURES = {
         "for $+INDEX1 in range(n):\n    $+NUM1 = $start\n    for $+INDEX2 in range($INDEX1):\n"
         "        $NUM1 += $MAT[$INDEX1, $INDEX2] * $VEC[$INDEX2]\n    $VEC[$INDEX1] = $NUM1",
     ],
+    # Nothing but memory passes from trip to trip, so that threads may come to share them.
+    "nests": [
+        "for $+OTHER1 in range(n):\n    $VEC[$OTHER1] $op $VEC[$OTHER1] * $float",
+        "for $+OTHER1 in range(1, n):\n    $VEC[$OTHER1 - $bit] = $VEC[$OTHER1 - $bit] + $NUM",
+        "for $+OTHER1 in range(n // 2):\n    $VEC[2 * $OTHER1 + $bit] = $VEC[$OTHER1 + $small] / 4",
+        "for $+OTHER1 in range(n):\n    $VEC[$OTHER1] += $VEC[$IVEC[$OTHER1]] + $VEC[$index]",
+        "for $+OTHER1 in range(n - 1):\n    for $+OTHER2 in range(1, n):\n"
+        "        $MAT[$OTHER1 + $bit, $OTHER2] $op $MAT[$OTHER1 + $bit, $OTHER2 - $bit]",
+        "for $+OTHER1 in range(n):\n    for $+OTHER2 in range($OTHER1 + $bit):\n"
+        "        $VEC[$OTHER1] += $MAT[$OTHER2, $OTHER1] * $VEC[$OTHER2]",
+        "for $+OTHER1 in range(n):\n    for $+OTHER2 in range(n):\n"
+        "        $MAT[$OTHER1][$OTHER2] = math.sqrt($MAT[$OTHER2, $OTHER1] + 1.5)",
+        "for $+OTHER1 in range(n):\n"
+        "    $MAT[$OTHER1, $end1:] -= $VEC[$OTHER1] * $MAT[$index, $end1:]",
+        "for $+OTHER1 in range(n - 1):\n    $VEC[$OTHER1:$OTHER1 + 1 + $bit] += $VEC[$OTHER1]",
+        "for $+OTHER1 in range(n):\n    if $VEC[$OTHER1] > $float:\n"
+        "        $VEC[$OTHER1 + $small] = first_above($VEC, $float)",
+    ],
     "bad indices": [
+        "$NUM, $VEC[$index], $VEC[$int], $INT = $num, $num, $num, $int",
         "$VEC[$INDEX + $small] = $num",
         "$NUM += $VEC[$int]",
         "$MAT[$index, $IVEC[$index]] $op $num",
@@ -133,6 +171,9 @@ FEATURES = {
         "for $+VEC in ($VEC, $VEC):\n    $loop",
         "for $+GRID in [$GRID, $GRID]:\n    $loop",
         "for $+INDEX in reversed(range(n)):\n    $loop",
+        "for $+NUM, $+NUM in zip(reversed(TAPS), WEIGHTS):\n    $loop",
+        "for $+NUM in reversed($VEC):\n    $loop",
+        "for $+INDEX in Countdown(3):\n    $loop",
         "for $+INDEX, $+INDEX in np.ndindex(2, 3):\n    $loop",
         "for $+COUNTER in progress(range($trips)):\n    $loop",
         "for $+NUM in ($VEC[place] for place in range(n)):\n    $loop",
@@ -164,6 +205,9 @@ FEATURES = {
         "$GRID.$method($VEC, $num)",
         "$GRID.level = $num",
         "$VEC $op coarsened($vec)",
+        "$NUM $op $num + $num_helper($VEC, $VEC) * unread($num)",
+        "unread($VEC)[$index] = $num",
+        "if $COUNTER % 3 == 0:\n    unread($anything)",
     ],
     "closures": [
         "$+FUNCTION = lambda p: p * $NUM + $VEC",
@@ -181,7 +225,23 @@ FEATURES = {
         "$DICT[$COUNTER % 3] = $anything",
         "$NUM += $DICT.get('bias', 1)",
     ],
+    "lists": [
+        "$+ROW = [$num, $num]",
+        "$+ROW = $ROW",
+        "$+ROW = $ROW if $test else [$num, $num]",
+        "$ROW[$small % 2] = $num",
+        "$ROW.append($num)",
+        "$ROW = $ROW[::-1]",
+        "$ROW = [$num, *$ROW[:1]]",
+        "$ROW1, $ROW2 = $ROW2, $ROW1",
+        "$NUM, *$+OTHER = $ROW",
+        "$+ROW1 = [$num, $num]\n$LIST.append($ROW1)\n$statement",
+        "$+OTHER1 = [$VEC, $vec]\n$statement\n$OTHER1[1] $op $OTHER1[0]\n$VEC = $OTHER1[1]",
+        "TAPS[$int % 3] = $num",
+    ],
     "prints": [
+        "print('%d' % $num)",
+        "$+OTHER1 = f'{$INT}: {$NUM:.1f}'\n$statement\nprint($OTHER1)",
         "print($num, $int)",
         "print($VEC.tolist())",
         'print(f"{$NUM:.3f}", repr($NUM))',
@@ -196,10 +256,13 @@ FEATURES = {
         "$NUM = np.median($vec)",
         "$NUM += RANDOM.random()",
         "RANDOM.shuffle($VEC)",
+        "$INT += RANDOM.integers(0, $int)",
+        "$NUM += DICE.choice((1, 2.5, -3))",
     ],
     "exceptions": [
         "try:\n    $body\n    $failure\n    $statement\nexcept Exception:\n    $statement",
         "try:\n    $body\nexcept (IndexError, ArithmeticError) as error:\n    print(repr(error))",
+        "try:\n    $body\nexcept (ValueError, IndexError, ArithmeticError):\n    $statement",
         "try:\n    $statement\n    $failure\nfinally:\n    $statement",
         "with contextlib.suppress(ValueError, IndexError):\n    $statement\n    $failure",
     ],
@@ -209,6 +272,9 @@ FEATURES = {
     ],
     "other python": [
         "with LOCK:\n    $body",
+        "$+OTHER1 = $vec\n$VEC $op $OTHER1\ndel $OTHER1",
+        "$NUM += locals()['s']",
+        "with np.errstate(all='ignore'):\n    $body",
         "$+OTHER1 = threading.Thread(target=$VEC.fill, args=($float,))\n"
         "$OTHER1.start()\n$OTHER1.join()",
         "import numpy as xp\n$+VEC1 = xp.ones(n)\n$VEC1[1:] = $VEC[:-1]",
@@ -230,20 +296,22 @@ FAILURES = {
 }
 
 WITHOUT_QUESTIONS = ("arrays", "slices", "masks", "aliases", "swaps", "restores", "time loops")
-LOOPS = ("time loops", "index loops", "iterators", "while")
+LOOPS = ("time loops", "index loops", "iterators", "while", "nests")
 
 # The weights of the features in the profiles: any Python, loops over arrays, and element loops.
 PROFILES = ("python", "loops", "elements")
 WEIGHTS = {
     "arrays":        (10, 12,  1),
     "slices":        ( 6, 12,  3),
+    "odd slices":    ( 1,  2,  2),
     "masks":         ( 2,  2,  0),
-    "aliases":       ( 4,  1,  1),
+    "aliases":       ( 4,  2,  2),
     "swaps":         ( 2,  5,  1),
     "restores":      ( 4,  2,  1),
     "scalars":       ( 4,  8, 12),
     "elements":      ( 4,  3, 16),
     "sweeps":        ( 0,  0,  4),
+    "nests":         ( 0,  1,  3),
     "bad indices":   ( 0,  0,  2),
     "overflow":      ( 0,  0,  2),
     "division":      ( 1,  1,  2),
@@ -253,12 +321,13 @@ WEIGHTS = {
     "iterators":     ( 1,  2,  2),
     "while":         ( 1,  2,  1),
     "exits":         ( 3,  4,  3),
-    "helpers":       ( 4,  3,  1),
-    "closures":      ( 2,  0,  0),
+    "helpers":       ( 4,  4,  3),
+    "closures":      ( 2,  1,  0),
     "appends":       ( 3,  2,  1),
+    "lists":         ( 2,  2,  2),
     "prints":        ( 2,  1,  1),
-    "library calls": ( 3,  1,  0),
-    "exceptions":    ( 3,  1,  1),
+    "library calls": ( 3,  2,  1),
+    "exceptions":    ( 3,  2,  2),
     "errstate":      ( 1,  0,  0),
-    "other python":  ( 2,  0,  0),
+    "other python":  ( 2,  1,  1),
 }  # fmt: skip

@@ -13,7 +13,7 @@ from fusejit.frontend.capture import inline
 from fusejit.frontend.python import handover
 from fusejit.host import main, sharing, threads
 from fusejit.runtime import cache
-from property_tests.python_fuzzer.launches import interpreted_launches
+from property_tests.python_fuzzer.launches import SHARED, interpreted_launches
 
 # The shares of scripts that go through LLVM's optimiser, and that have real kernels too.
 _OPTIMISED, _WITH_KERNELS = 0.25, 0.02
@@ -46,22 +46,30 @@ class _Moments:
         self._odds_of_forgetting = rng.choice((0, 0, 0.3))
         self._starts_anywhere = rng.random() < 0.3
         self._run, self._capture = sites.Site.run, regions.Shelf.capture
-        # For each loop that the interpreter has run, its region if one has run.
-        self.loops = {}
+        self._loop = interpreter.Frame.loop
+        # The loops that Python has come to, and the last region that ran for each loop or block.
+        self.loops, self.regions = set(), {}
+
+    def loop(self, frame, loop, cursor):
+        if cursor is None or cursor.remaining() != 0:
+            self.loops.add(loop)
+        return self._loop(frame, loop, cursor)
+
+    def region_of(self, loop):
+        """A loop over an iterator has a region for its body."""
+        return self.regions.get((loop, True)) or self.regions.get((loop.body[0], False))
 
     def run(self, site, scope, trips=1):
         statement, is_loop = site.statement, site._is_loop
-        if is_loop:
-            self.loops.setdefault(statement, None)
-        elif statement.index and not self._starts_anywhere:
+        if not is_loop and statement.index and not self._starts_anywhere:
             return None
         if self._rng.random() < self._odds_of_waiting:
             return None
         if site.running and self._rng.random() < self._odds_of_forgetting:
             site.__init__(statement, is_loop, site._settings)
         outcome = self._run(site, scope, trips)
-        if outcome is not None and is_loop and site.running:
-            self.loops[statement] = site.running[0]
+        if outcome is not None and site.running:
+            self.regions[statement, is_loop] = site.running[0]
         return outcome
 
     def capture(self, shelf, scope):
@@ -76,18 +84,19 @@ class _Moments:
 
 def _settings(rng, moments):
     """By the object that has each."""
-    disk, is_watched, is_strict = {}, rng.random() < 0.5, rng.random() < 0.15
+    disk, is_strict = {}, rng.random() < 0.15
     first_offered = rng.choice((0, 0, 0, 20))
-    least_shared = rng.choice((0, sharing.LEAST_SHARED_WORK))
+    least_shared = rng.choice((0, 0, sharing.LEAST_SHARED_WORK))
     return {
         sites: {
             "CAPTURE_SECONDS": 0,
             "LEAST_SAVING": -float("inf"),
             "ENTRY_SECONDS": -float("inf"),
             "_FREE_SECONDS": 1e9,
-            "_is_watched": lambda: is_watched,
+            "_is_watched": lambda: rng.random() < 0.3,
         },
         sites.Site: {"run": lambda *args: moments.run(*args)},
+        interpreter.Frame: {"loop": lambda *args: moments.loop(*args)},
         regions.Shelf: {"capture": lambda *args: moments.capture(*args)},
         tiers: {"reaches_long_loops": lambda *call: True},
         offers: {
@@ -130,9 +139,10 @@ def compiling_loops(seed):
         instrument.watcher.cache_clear()
         stack.callback(instrument.watcher.cache_clear)
         yield
-    compiled = [region for region in moments.loops.values() if region]
+    compiled = list(filter(None, map(moments.region_of, moments.loops)))
     OUTCOMES.update(labels)
-    OUTCOMES["scripts with a compiled loop"] += bool(compiled)
+    OUTCOMES["scripts that ran native code"] += bool(moments.regions)
+    OUTCOMES["scripts that shared a loop's trips"] += realism >= _WITH_KERNELS and bool(SHARED)
     OUTCOMES["loops that Python came to"] += len(moments.loops)
     OUTCOMES["loops compiled"] += len(compiled)
     OUTCOMES["loops compiled with no exit to Python"] += sum(not r.summary.stops for r in compiled)
