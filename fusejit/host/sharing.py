@@ -60,7 +60,7 @@ def _shared(loop: Loop, forms: LinearForms) -> list[Step]:
         return []
     return [
         *test.steps,
-        replace(loop, sharing=Sharing(test.holds, body, int(work), tuple(written))),
+        replace(loop, sharing=Sharing(test.holds, body, int(work) + 1, tuple(written))),
     ]
 
 

@@ -4,14 +4,14 @@ import contextlib
 import copy
 import io
 import traceback
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from unittest import mock
 
 import numpy as np
 
 import fusejit
 from fusejit.baseline.interpreter import Frame
-from fusejit.baseline.regions import Region
+from fusejit.baseline.regions import Region, Shelf
 from property_tests.python_fuzzer.observing import describe, first_difference
 
 # Enough trips for a loop that uses its counter to be compiled under `backend="cpu"`.
@@ -29,11 +29,12 @@ class Counts:
 
     entries: int = 0
     python_trips: int = 0
+    notes: list = field(default_factory=list)
 
 
 @contextlib.contextmanager
 def counting():
-    counts, run, trip = Counts(), Region.run, Frame._trip
+    counts, run, trip, capture = Counts(), Region.run, Frame._trip, Shelf.capture
 
     def counted_run(*args):
         outcome = run(*args)
@@ -44,7 +45,13 @@ def counting():
         counts.python_trips += 1
         return trip(*args)
 
+    def noted_capture(*args):
+        found = capture(*args)
+        counts.notes += found.summary.notes if isinstance(found, Region) else [found]
+        return found
+
     with (
+        mock.patch.object(Shelf, "capture", noted_capture),
         mock.patch.object(Region, "run", counted_run),
         mock.patch.object(Frame, "_trip", counted_trip),
     ):
@@ -72,7 +79,7 @@ def agrees(function, *args, fused=None, raises=None, must_compile=True):
     with counting() as counts:
         difference = first_difference([expected], [observe(fused, args, home)])
     assert difference is None, difference[1:]
-    assert counts.entries or not must_compile, "nothing was compiled"
+    assert counts.entries or not must_compile, counts
     return counts
 
 
@@ -80,5 +87,5 @@ def compiles_whole(function, *args, raises=None):
     """One entry to native code runs the whole loop. Python may only repeat its last trip."""
     fused = fusejit.fuse(function, backend="cpu", strict=True)
     counts = agrees(function, *args, fused=fused, raises=raises)
-    assert counts.entries <= 1 + bool(raises)
-    assert counts.python_trips <= 1
+    assert counts.entries <= 1 + bool(raises), counts
+    assert counts.python_trips <= 1, counts

@@ -224,6 +224,8 @@ def _numpy(c: Capture, function: Function, values: Sequence[Value], kind: type) 
     """Operators on scalars have code of their own in NumPy, which calls the C library."""
     dtype = np.dtype(kind)
     if function is operator.pow and dtype.kind == "f" and dtype.itemsize > 2:
+        # If it must convert both, NumPy calls the ufunc, which has a formula of its own.
+        c.findings.is_exact &= kind in map(type_of, values)
         return Computed(kind, _power(c, *(promoted(c, value, dtype) for value in values)))
     if function is operator.mul and dtype.kind == "c":
         return Computed(kind, _product(c, *(promoted(c, value, dtype) for value in values)))

@@ -111,7 +111,7 @@ def operate(c: Capture, function: Any, *values: Value) -> Value:
             return scalar_ufunc(c, OPERATORS[function][1], *values)
         if inline.applies(c, values) and (found := _inline_operator(c, function, values)):
             return found
-    return call(c, function, values, {})
+    return call(c, np.absolute if function is abs else function, values, {})
 
 
 def _inline_operator(c: Capture, function: Any, values: Sequence[Value]) -> Value:

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Protocol
 
 from fusejit.frontend.capture import operators, sequences
-from fusejit.frontend.capture.arithmetic import apply
+from fusejit.frontend.capture.arithmetic import apply, require
 from fusejit.frontend.capture.context import Capture
 from fusejit.frontend.capture.expressions import evaluate
 from fusejit.frontend.capture.fixpoint import Checkpoint, Unsettled, roll
@@ -33,7 +33,7 @@ from fusejit.host.program import Launch, walk
 _ALWAYS_UNROLLED = 2
 _UNROLLED_TO_FUSE = 4
 # The root goes back to Python after this many trips, so that even the shortest are interrupted.
-_LONGEST_RUN = 1 << 26
+_LONGEST_RUN = 1 << 23
 
 
 class Body(Protocol):
@@ -99,6 +99,12 @@ class _Trips:
         if is_constant and count <= _ALWAYS_UNROLLED:
             return self._unrolled()
         self.at_head(0)
+        if is_fixable(count, Drift.VARYING) and count is not None:
+            is_long = hint(count) > _LONGEST_RUN
+            require(c, apply(c, operator.gt if is_long else operator.le, count, _LONGEST_RUN))
+            if is_long:
+                # It becomes a root of its own.
+                raise leave(c)
         c.settle()
         start = Checkpoint.of(c)
         goes_on = attempt(c, partial(self.rolled, count))

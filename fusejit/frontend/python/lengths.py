@@ -137,8 +137,11 @@ def _items(node: ast.expr, names: Mapping[str, Any]) -> int:
             if None in ends or 0 in ends[2:]:
                 return _ENDLESS
             return len(range(*(min(max(end or 0, -_ENDLESS // 2), _ENDLESS // 2) for end in ends)))
-        case ast.Call(ast.Name(name) | ast.Attribute(_, name)):
-            return _ENDLESS * (name in ("tqdm", "trange", "count", "arange", "linspace", "ndindex"))
+        case ast.Call(ast.Name(name) | ast.Attribute(_, name), args):
+            if name in ("tqdm", "trange", "count", "arange", "linspace", "ndindex"):
+                return _ENDLESS
+            # As in `progress(range(n))` and `product(range(n), range(m))`.
+            return max((_items(arg, names) for arg in args if type(arg) is ast.Call), default=0)
         case ast.Name(name):
             found: Any = names.get(name)
             is_array = type(found) is np.ndarray and found.ndim
