@@ -11,7 +11,7 @@ export UV_COMPILE_BYTECODE ?= 1
 PYENV_ROOT ?= $(HOME)/.pyenv
 export PATH := $(PATH)$(subst $() :,:,$(addprefix :,$(wildcard $(PYENV_ROOT)/versions/3.*/bin)))
 
-.PHONY: demo examples test test-slow test-simulator test-newest lint format
+.PHONY: demo examples test test-slow test-numpy test-simulator test-newest lint format
 .PHONY: bench promise audit fuzz fuzz-python mutants gpu-check gpu-bench
 .PHONY: emulator test-emulated test-emulated-all
 
@@ -33,6 +33,9 @@ test: $(VENV)/.has-dev
 test-slow: $(VENV)/.has-dev
 	$(BIN)/python -m pytest -m slow $(ARGS)
 	$(if $(ARGS),,FUSEJIT_THOROUGH_TESTS=1 $(BIN)/python -m pytest property_tests)
+
+test-numpy: $(VENV)/.has-dev
+	$(BIN)/python -m property_tests.numpys_tests $(ARGS)
 
 test-simulator: $(VENV)/.has-dev
 	NUMBA_ENABLE_CUDASIM=1 $(BIN)/python -m pytest $(or $(ARGS),tests/test_smoke.py)
