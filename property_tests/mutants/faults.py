@@ -143,6 +143,78 @@ LOWERING = [
     ),
 ]
 
+FRONT_END = [
+    Mutant(
+        "unread-code-overtakes-pending-work",
+        "frontend/python/heap.py",
+        "session.flush()",
+        "session.flush() if self.overlay else None",
+    ),
+    Mutant(
+        "load-misses-a-waiting-store",
+        "frontend/python/containers.py",
+        "key in change.items",
+        "False",
+    ),
+    Mutant(
+        "proxy-stays-in-a-tuple",
+        "frontend/python/escape.py",
+        "all(new is old for new, old in zip(items, values, strict=True))",
+        "any(new is old for new, old in zip(items, values, strict=True))",
+    ),
+    Mutant(
+        "variable-of-the-next-trip-is-dead",
+        "frontend/code/liveness.py",
+        "live != live_before[number]",
+        "False",
+    ),
+    Mutant(
+        "error-state-is-ignored",
+        "frontend/numpy/dispatch.py",
+        "errors_matter()",
+        "False",
+    ),
+]
+
+GUARDS = [
+    Mutant(
+        "guard-ignores-strides",
+        "frontend/replay/guards.py",
+        "('shape', 'strides', 'dtype')",
+        "('shape', 'dtype')",
+    ),
+    Mutant(
+        "guard-ignores-overlap",
+        "frontend/replay/addresses.py",
+        "len(spans) > 1",
+        "False",
+    ),
+    Mutant(
+        "guard-ignores-a-numbers-type",
+        "frontend/replay/source.py",
+        "f'type({name}) is {self.constant(type(value))}'",
+        "'True'",
+    ),
+    Mutant(
+        "guard-ignores-a-helpers-code",
+        "frontend/python/calls.py",
+        "heap.part(function, '__code__')",
+        "None",
+    ),
+    Mutant(
+        "branch-on-data-is-not-checked",
+        "frontend/replay/varying.py",
+        "has_type if is_real else source.equals(name, result)",
+        "has_type",
+    ),
+    Mutant(
+        "write-before-a-late-miss-is-made-twice",
+        "frontend/replay/script.py",
+        "at < source.checked",
+        "False",
+    ),
+]
+
 GRAPH = [
     Mutant(
         "restoring-write-is-dropped",
@@ -239,6 +311,8 @@ RUNTIME_AND_CACHES = [
 # Each group, with the property tests that are likeliest to catch it.
 GROUPS = [
     (LOWERING, ("indices", "schedules")),
+    (FRONT_END, ("python",)),
+    (GUARDS, ("python", "histories")),
     (GRAPH, ("python",)),
     (PLANNING, ("schedules",)),
     (RUNTIME_AND_CACHES, ("histories", "sizes")),
