@@ -5,7 +5,7 @@ import pytest
 
 import fusejit
 from fusejit.interop.chunked.memory import MOST_LOCAL_ELEMENTS
-from tests.chunked.helpers import check, da, nothing_computed, random
+from tests.chunked.helpers import check, da, dask, nothing_computed, random
 
 LARGE = MOST_LOCAL_ELEMENTS + 7
 
@@ -106,6 +106,29 @@ def test_shift_and_gather_are_lazy_without_the_decorator(function):
     with nothing_computed():
         lazy = function(da.from_array(random(9, 6), 4))
     np.testing.assert_array_equal(lazy.compute(), function(random(9, 6)), strict=True)
+
+
+def halved_until_small(a):
+    while a.max() > 3:
+        a = (a / 2).persist()
+    return a
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda a: a - a.mean().compute(),
+        lambda a: (a + 1).compute() * 2,
+        lambda a: np.multiply(*dask.compute(a + 1, a.max())),
+        lambda a: a * (2 if isinstance(a + 1, da.Array) else 3),
+        halved_until_small,
+    ],
+)
+def test_dasks_habits_give_dasks_types(function):
+    x = da.from_array(np.arange(8.0), 4)
+    got, want = fusejit.fuse(function, backend="checker")(x), function(x)
+    assert type(got) is type(want)
+    np.testing.assert_array_equal(got, want)
 
 
 def test_a_bad_index_gets_numpys_message():

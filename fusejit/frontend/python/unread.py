@@ -22,7 +22,7 @@ from typing import Any
 from fusejit.frontend.code.assembler import line_table
 from fusejit.frontend.code.bytecode import original_of
 from fusejit.frontend.code.liveness import is_introspective, variables_named_in, variables_of
-from fusejit.frontend.code.packages import package_of
+from fusejit.frontend.code.packages import name_of, package_of
 from fusejit.frontend.code.sites import users_frame, variable_name
 from fusejit.frontend.numpy.array import Recorded
 from fusejit.frontend.numpy.dispatch import NO_KERNEL, enter_nearest_line
@@ -67,6 +67,8 @@ def call_unread(
         variables["__call__"] = partial(function, *map(escape, args), **keywords)
         # A library may look at its caller for a line, a module or variables, as numexpr does.
         result = eval(_call_from(frame.f_code, frame.f_lineno), frame.f_globals, _Locals(variables))
+    if session.memory.is_lazy and name_of(function) == "compute":
+        session.memory.was_computed = True
     made = elements_in(leaves(result)) if reason and _makes_arrays(function) else 0
     if reason and made and not work:
         session.note_library_call(name, reason)

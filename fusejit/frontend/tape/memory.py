@@ -17,6 +17,8 @@ class Memory:
     is_lazy = False
     # Whether kernels run on a GPU.
     is_device = False
+    # Whether the function has called `compute`, so that what follows from it is not to be lazy.
+    was_computed = False
     lazy_type: Any = None
 
     def holds(self, value: object) -> bool:

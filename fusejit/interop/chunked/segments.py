@@ -43,10 +43,11 @@ def submit(memory: DaskMemory, segment: Segment) -> None:
         buffer, value = buffers[slot], builder.values[array]
         buffer.is_remote |= not value.is_local
         is_small = value.is_local and buffer.form.size <= MOST_LOCAL_ELEMENTS
+        is_eager = memory.was_computed and not buffer.is_remote
         is_visible = buffer.given or buffer.peers or is_exposed(buffer)
         if is_visible and slot not in hosted:
             _replace_contents(buffer.storage, value.array)
-        elif is_visible or (is_small and slot not in key.trace.returned):
+        elif is_visible or is_eager or (is_small and slot not in key.trace.returned):
             _require_local(buffer, value)
             local[buffer] = value.array
         else:
