@@ -9,7 +9,7 @@ from fusejit.ir.program import Line
 from fusejit.schedule import restructure
 from fusejit.schedule.handle import StageHandle, positive_count
 from fusejit.schedule.nest import Target
-from fusejit.schedule.siblings import adopt_siblings
+from fusejit.schedule.siblings import merge_siblings
 from fusejit.schedule.state import ScheduleState
 
 
@@ -82,4 +82,4 @@ def apply_schedule(state: ScheduleState, schedule: Callable[[Schedule], object])
     state.is_users_turn = True
     schedule(Schedule(state))
     state.is_users_turn = False
-    adopt_siblings(state)
+    merge_siblings(state)

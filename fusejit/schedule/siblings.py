@@ -17,7 +17,7 @@ from fusejit.schedule.restructure import spatial_history
 from fusejit.schedule.state import At, Root, ScheduleState, StageState, With
 
 
-def adopt_siblings(state: ScheduleState) -> None:
+def merge_siblings(state: ScheduleState) -> None:
     """Where a stage placed in one output also feeds another, let that one share the loops."""
     consumers = state.consumers()
 
@@ -28,7 +28,7 @@ def adopt_siblings(state: ScheduleState) -> None:
             stage = stage.placement.host
         return stage
 
-    def can_adopt(leader: StageState, other: StageState) -> bool:
+    def can_merge(leader: StageState, other: StageState) -> bool:
         is_free = other.is_output and other is not leader and other.placement is None
         leads = any(rival.placement == With(other) for rival in state.stages)
         return is_free and not leads and _can_follow(other, leader)
@@ -40,28 +40,28 @@ def adopt_siblings(state: ScheduleState) -> None:
         place = stage.placement
         is_sibling = isinstance(place, With) and not isinstance(place.leader.placement, At)
         is_stored = stage.is_output or place == Root() or is_sibling
-        return consumers[stage] if not is_stored and (is_near or can_adopt(leader, host)) else []
+        return consumers[stage] if not is_stored and (is_near or can_merge(leader, host)) else []
 
     for stage in state.stages:
         leader = outermost_host(stage)
         if leader is stage or not leader.is_output or isinstance(leader.placement, With):
             continue
         for other in post_order([stage], partial(onward, leader)):
-            if can_adopt(leader, other):
+            if can_merge(leader, other):
                 other.placement = With(leader)
 
 
 def _can_follow(follower: StageState, leader: StageState) -> bool:
     if len(follower.stage.axes) != len(leader.stage.axes):
         return False
-    mine, theirs = _outline(follower.loops), _outline(leader.loops)
-    unscheduled = _outline(Loops(follower.loops.axes, (), follower.loops.axes))
+    mine, theirs = _structure(follower.loops), _structure(leader.loops)
+    unscheduled = _structure(Loops(follower.loops.axes, (), follower.loops.axes))
     if mine not in (theirs, unscheduled):
         return False
     return reduce_alike(follower, leader) or reduces_plainly(follower)
 
 
-def _outline(loops: Loops) -> tuple[Any, ...]:
+def _structure(loops: Loops) -> tuple[Any, ...]:
     """The loops over elements, in a form that compares across stages."""
     number = {axis: position for position, axis in enumerate(loops.axes)}
     steps = []

@@ -186,7 +186,7 @@ def test_other_kinds_of_array_keep_their_own_behaviour(array):
 
 def test_a_plain_array_that_changes_before_the_flush():
     def reuse(a):
-        import numpy  # Imported here, it is not a stand-in, so `scratch` is a plain array.
+        import numpy  # An import in the body is read too.
 
         scratch, total = numpy.zeros(4), a * 0
         for step in range(6):

@@ -10,6 +10,7 @@ import sys
 import threading
 import types
 import warnings
+from collections.abc import Sized
 from fractions import Fraction
 
 import numpy as np
@@ -174,6 +175,17 @@ def test_raw_access(tmp_path):
         return np.ndarray.sum(a * 0), np.fromfile(tmp_path / "b"), b + 1, b.flags.owndata
 
     assert_acts_like_numpy(raw, normal(4), strict=False)
+
+
+def test_a_proxy_answers_questions_as_its_value_would():
+    def ask(a):
+        names = ("__iter__", "__len__", "_view", "__array_interface__")
+        return [
+            [isinstance(x, Sized), type(x.flags), x.__doc__, *(hasattr(x, n) for n in names)]
+            for x in (a + 1, a.sum())
+        ]
+
+    assert fuse(ask)(np.ones(2)) == ask(np.ones(2))
 
 
 def test_resize():

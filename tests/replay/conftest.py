@@ -1,5 +1,3 @@
-import sys
-
 import pytest
 
 from fusejit.frontend import recorder
@@ -8,8 +6,6 @@ from fusejit.frontend import recorder
 @pytest.fixture
 def recordings(monkeypatch):
     """A list that gains an entry for each call that is recorded and not replayed."""
-    if sys.gettrace() is not None:
-        pytest.skip("a debugger or coverage tool holds the hook that tripwires need")
     calls, record = [], recorder.record
 
     def counted(fn, *rest):

@@ -1,5 +1,6 @@
 """Each test gets a call replayed, changes one thing, and checks that the next call sees it."""
 
+import abc
 import collections
 import enum
 import functools
@@ -58,6 +59,20 @@ def test_global_array_changed_in_place(check, set_global):
 
 def test_global_that_hides_a_builtin(check, set_global):
     check(lambda a: a * abs(-2), set_global("abs", lambda n: n))
+
+
+def test_class_registered_with_an_abstract_base(check):
+    shape, thing = abc.ABCMeta("Shape", (), {}), types.SimpleNamespace()
+    check(lambda a: a * isinstance(thing, int | shape), lambda: shape.register(type(thing)))
+
+
+def test_class_that_chooses_its_instances(check, set_global):
+    class Choosy(type):
+        def __instancecheck__(cls, value):
+            return type(value) is np.ndarray and GAIN > 3
+
+    chosen = Choosy("Chosen", (), {})
+    check(lambda a: a * isinstance(a, chosen), set_global("GAIN", 5.0))
 
 
 def test_helper_rebound(check, set_global):

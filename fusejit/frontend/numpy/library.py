@@ -318,7 +318,7 @@ def _take_up(
         or any(not isinstance(v, np.ndarray) or session.memory.root(v) is root for v in others)
     ):
         return value
-    view, is_new = session.registry.adopt(value)
+    view, is_new = session.registry.view_of(value)
     base = None if owner is None else lent[id(owner)][1]
     array = Recorded(session, view, base, is_writeable(value))
     if is_new:

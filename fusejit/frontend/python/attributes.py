@@ -46,6 +46,7 @@ _BINDING = (
     types.ClassMethodDescriptorType,
 )
 _METADATA = frozenset({"shape", "ndim", "size", "dtype", "itemsize", "nbytes", "strides"})
+_TRUE_CLASSES = {Flags: type(np.empty(0).flags), BoundMethod: types.BuiltinMethodType}
 _TUPLE_FIELD = type(collections.namedtuple("Pair", "first").first)  # type: ignore[attr-defined]
 
 
@@ -112,7 +113,10 @@ def _of_array(heap: Heap, array: Any, name: str) -> Any:
     if name == "__class__":
         return cls
     is_dasks = not issubclass(cls, np.ndarray | np.generic) and not hasattr(np.ndarray, name)
-    if is_dasks or (name.startswith("_") and hasattr(cls, name) and not hasattr(array, name)):
+    is_private = name.startswith("_")
+    if is_private and not is_dasks and (name == "__doc__" or not hasattr(cls, name)):
+        return getattr(np.empty((), array.dtype)[() if issubclass(cls, np.generic) else ...], name)
+    if is_dasks or (is_private and not hasattr(array, name)):
         return call_other(heap, getattr, (array, name))
     found = getattr(array, name)
     return BoundMethod(array, name) if type(found) is MethodType else taken_up(heap, found)
@@ -123,7 +127,9 @@ def class_of(heap: Heap, value: Any) -> Any:
     memory = heap.session.memory
     if type(value) in PROXIES and memory.is_lazy and value._is_remote():
         return memory.lazy_type
-    return value.__class__ if type(value) in PROXIES or type(value) is Followed else type(value)
+    if type(value) in PROXIES or type(value) is Followed:
+        return value.__class__
+    return _TRUE_CLASSES.get(type(value), type(value))
 
 
 def _of_instance(heap: Heap, instance: Any, name: str) -> Any:

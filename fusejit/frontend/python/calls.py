@@ -14,6 +14,7 @@ from types import (
     MethodType,
     MethodWrapperType,
     ModuleType,
+    UnionType,
     WrapperDescriptorType,
 )
 from typing import Any
@@ -51,6 +52,7 @@ _DIRECT = {id(each) for each in (super, locals, issubclass, callable, object, sl
 _METHODS = (MethodDescriptorType, WrapperDescriptorType)
 # Handlers that are known to treat a followed number just as they would the number.
 _FOLLOWING = {id(each) for each in (np.where, np.clip, np.full, np.full_like, np.array, np.pad)}
+_MADE_BY_PYTHON = (slice, type, UnionType)
 _NUMPYS_CALLABLES = (FunctionType, BuiltinFunctionType, type, np.ufunc, type(np.sum))
 
 
@@ -359,7 +361,7 @@ def taken_up(heap: Heap, result: Any) -> Any:
     if type(result) not in SELF_SUFFICIENT:
         for value in leaves(result):
             kind = type(value)
-            if not (kind in SELF_SUFFICIENT or is_scalar_type(kind) or kind in (slice, type)):
+            if not (kind in SELF_SUFFICIENT or is_scalar_type(kind) or kind in _MADE_BY_PYTHON):
                 heap.refuse(f"it uses an object of type {kind.__name__} that NumPy made")
                 heap.meet(value)
     return result

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Callable, Mapping, Sequence
-from types import FunctionType
+from types import FunctionType, UnionType
 from typing import Any
 
 import numpy as np
@@ -52,7 +52,7 @@ def data(heap: Heap, value: Any, by_identity: bool = False) -> Any:
     if kind in _VIEWS:
         data(heap, list(value), by_identity)
         return value
-    if issubclass(kind, type | np.ufunc | enum.Enum):
+    if issubclass(kind, type | UnionType | np.ufunc | enum.Enum):
         return value
     if issubclass(kind, int | float | str) and not is_written(heap, kind, "__eq__", "__float__"):
         heap.refuse("it computes with a subclass of a number or a string")

@@ -5,6 +5,7 @@ A function that has no model here is called as unread code, which is right but e
 
 from __future__ import annotations
 
+import abc
 import builtins
 import cmath
 import copy
@@ -41,7 +42,7 @@ from fusejit.frontend.python.calls import (
 from fusejit.frontend.python.containers import contents
 from fusejit.frontend.python.data import PROXIES, SELF_SUFFICIENT, Opaque, arguments, as_key, data
 from fusejit.frontend.python.heap import Heap, active
-from fusejit.frontend.python.members import is_written
+from fusejit.frontend.python.members import is_written, member
 from fusejit.frontend.python.operators import (
     OPERATORS,
     binary,
@@ -195,8 +196,20 @@ def _type(heap: Heap, function: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 @models(isinstance)
 def _is_instance(heap: Heap, function: Any, value: Any, kinds: Any, /) -> bool:
-    is_lazy = heap.session.memory.is_lazy and type(value) in PROXIES
-    return issubclass(class_of(heap, value), kinds) if is_lazy else isinstance(value, kinds)
+    if type(kinds) in (tuple, types.UnionType):
+        options = getattr(kinds, "__args__", kinds)
+        return any(_is_instance(heap, function, value, kind) for kind in options)
+    cls = class_of(heap, value)
+    if type(kinds) is abc.ABCMeta:
+        # A class may be registered with it between two calls.
+        return heap.read("", issubclass, cls, kinds) or (
+            cls is type(value) and isinstance(value, kinds)
+        )
+    if type(check := member(heap, type(kinds), "__instancecheck__")) is types.FunctionType:
+        return cls is kinds or truth(call(check, kinds, value))
+    if type(value) in PROXIES and isinstance(kinds, type):
+        return issubclass(cls, kinds)
+    return isinstance(value, kinds)
 
 
 @models(id)

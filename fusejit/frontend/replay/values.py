@@ -19,7 +19,8 @@ _CONSTANTS = (
     *(type, types.ModuleType, types.CodeType, types.NoneType, types.EllipsisType, enum.Enum),
     *(types.NotImplementedType, types.BuiltinFunctionType, types.MethodDescriptorType),
     *(types.WrapperDescriptorType, types.MemberDescriptorType, types.GetSetDescriptorType),
-    *(property, staticmethod, classmethod, np.dtype, np.ufunc, type(np.sum), np.finfo, np.iinfo),
+    *(types.UnionType, property, staticmethod, classmethod),
+    *(np.dtype, np.ufunc, type(np.sum), np.finfo, np.iinfo),
     *map(type, (np.s_, np.r_, np.c_, np.mgrid, np.ogrid)),
 )
 _NUMBER_MODULES = ("fractions", "decimal", "datetime")

@@ -47,7 +47,7 @@ class Registry:
         found = [buffer for buffer in nearby if _overlaps(buffer, array, form, address)]
         return sorted(found, key=lambda buffer: (-buffer.form.size, buffer.address))
 
-    def adopt(self, array: Any) -> tuple[View, bool]:
+    def view_of(self, array: Any) -> tuple[View, bool]:
         """The view that `array` is, and whether it needed a new buffer."""
         form, address = self.memory.form_of(array), self.memory.address(array)
         peers = self.overlapping(array)

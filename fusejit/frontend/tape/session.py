@@ -164,11 +164,11 @@ class Session:
         """The view that an array from before the call is, or one from another recording."""
         if id(array) not in self._given_views:
             _, name = self.given.setdefault(id(array), (array, name))
-            # Adopting the base first lets a view of it be an index map.
+            # Registering the base first lets a view of it be an index map.
             base = getattr(array, "base", None)
             if base is not None and id(base) in self.given:
                 self.view_of_given(base)
-            view, is_new = self.registry.adopt(self._private(array))
+            view, is_new = self.registry.view_of(self._private(array))
             if is_new:
                 view.buffer.given, view.buffer.name = True, name
             self._given_views[id(array)] = view
@@ -194,7 +194,7 @@ class Session:
         self.transcript = None
         self.memory.writable(root := self.memory.root(array))
         is_given = id(root) in self.given
-        view = self.view_of_given(array) if is_given else self.registry.adopt(array)[0]
+        view = self.view_of_given(array) if is_given else self.registry.view_of(array)[0]
         if not is_exposed(view.buffer):
             share(view.buffer)
             if self.pending.is_waiting(view.buffer):

@@ -35,7 +35,7 @@ def index_ranges(session: Session, index: Any) -> Iterator[Range]:
 
 
 def checked_index(session: Session, index: Any, extent: int) -> Any:
-    """`index` counted from the start. An error must come now, before any later write lands."""
+    """`index` counted from the start. An error must come now, before any later write is made."""
     if not index.size:
         return index
     ranges = index_ranges(session, index)
