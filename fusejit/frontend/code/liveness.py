@@ -6,6 +6,7 @@ between, as for `while residual > tol`, would write each of them to memory.
 
 import ctypes
 import dis
+import gc
 import re
 import sys
 from collections.abc import Callable, Iterator
@@ -17,6 +18,7 @@ from fusejit.frontend.code.bytecode import (
     NO_FALLING_THROUGH,
     Listing,
     by_code,
+    is_rewritten,
     listing_of,
     locate,
 )
@@ -25,6 +27,18 @@ from fusejit.frontend.code.packages import is_installed
 # Code that names any of these may read its variables in ways that its bytecode does not show.
 _INTROSPECTION = {"locals", "vars", "eval", "exec", "breakpoint", "f_locals", "set_trace"}
 _JUMPS = {dis.opname[opcode] for opcode in dis.hasjrel}
+
+
+class _FrameObject(ctypes.Structure):
+    """The start of CPython 3.14's `PyFrameObject`."""
+
+    _fields_ = (
+        ("header", ctypes.c_char * object.__basicsize__),
+        ("back_frame_and_trace", ctypes.c_void_p * 3),
+        ("line_and_flags", ctypes.c_int * 2),
+        ("extra_and_cached_locals", ctypes.c_void_p * 2),
+        ("overwritten", ctypes.c_void_p),
+    )
 
 
 def unbind_dead_variables(outermost: int, is_pending: Callable[[Any], bool]) -> None:
@@ -55,6 +69,19 @@ def variables_of(frame: FrameType) -> Iterator[dict[str, Any]]:
         # Here `f_locals` is a copy, which must be written back and then must not hold anything.
         ctypes.pythonapi.PyFrame_LocalsToFast(ctypes.py_object(frame), 0)
         variables.clear()
+    elif sys.version_info >= (3, 14) and is_rewritten(frame.f_code):
+        _release_overwritten(frame)
+
+
+def _release_overwritten(frame: FrameType) -> None:
+    """Python 3.14 keeps each value that `f_locals` replaces, in case the stack has borrowed it.
+
+    Code with hooks borrows nothing, and a long loop would keep every trip's arrays.
+    """
+    field = _FrameObject.from_address(id(frame))
+    if field.overwritten in [id(each) for each in gc.get_referents(frame) if type(each) is tuple]:
+        address, field.overwritten = field.overwritten, None
+        ctypes.pythonapi.Py_DecRef(ctypes.c_void_p(address))
 
 
 def is_introspective(code: CodeType) -> bool:

@@ -26,6 +26,8 @@ import numpy as np
 
 from fusejit.frontend.code.sites import users_frame
 from fusejit.frontend.numpy.dispatch import NO_KERNEL, call_numpy
+from fusejit.frontend.numpy.library import plain
+from fusejit.frontend.numpy.nesting import leaves, map_leaves
 from fusejit.frontend.python import containers, operators
 from fusejit.frontend.python.attributes import attribute, class_of, store_attribute
 from fusejit.frontend.python.calls import (
@@ -318,6 +320,16 @@ def _of_iterable(heap: Heap, function: Any, /, *args: Any, **kwargs: Any) -> Any
     if "iterable" in kwargs:
         kwargs["iterable"] = _wrapped(kwargs["iterable"])
     return function(*map(_wrapped, args[:1]), *map(fixed, args[1:]), **kwargs)
+
+
+@models(np.ndindex)
+def _index_tuples(heap: Heap, function: Any, /, *shape: Any) -> Any:
+    found = arguments(heap, shape, {})
+    if found is None:
+        return call_other(heap, function, shape)
+    # NumPy checks the extents, and Python's own iterator needs no hook.
+    function(*(shape := map_leaves(found[0], plain)))
+    return itertools.product(*map(range, leaves(shape)))
 
 
 @models(tuple.__new__)
