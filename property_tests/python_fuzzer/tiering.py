@@ -16,9 +16,9 @@ from fusejit.runtime import cache
 from property_tests.python_fuzzer.launches import SHARED, interpreted_launches
 
 # The shares of scripts that go through LLVM's optimiser, and that have real kernels too.
-_OPTIMISED, _WITH_KERNELS = 0.25, 0.02
-# Another region may start after every exit, so there could be dozens.
-_MOST_CAPTURES = 6
+_OPTIMISED, _WITH_KERNELS = 0.2, 0.01
+# Another region may start after every exit and at every call, so there could be dozens.
+_MOST_CAPTURES = (1, 1, 2, 2, 3, 8)
 
 # What has become of the scripts and their loops, and the reasons for leaving work to Python.
 OUTCOMES, REASONS = Counter(), Counter()
@@ -41,7 +41,7 @@ class _Moments:
     """Python may run any trip itself, and a new process finds only what is on disk."""
 
     def __init__(self, rng):
-        self._rng, self._captures = rng, 0
+        self._rng, self._captures_left = rng, rng.choice(_MOST_CAPTURES)
         self._odds_of_waiting = rng.choice((0, 0, 0, 0.2, 0.5))
         self._odds_of_forgetting = rng.choice((0, 0, 0.3))
         self._starts_anywhere = rng.random() < 0.3
@@ -73,8 +73,8 @@ class _Moments:
         return outcome
 
     def capture(self, shelf, scope):
-        self._captures += 1
-        if self._captures > _MOST_CAPTURES:
+        self._captures_left -= 1
+        if self._captures_left < 0:
             return regions.Note("", 0, "", True, 0)
         found = self._capture(shelf, scope)
         notes = found.summary.notes if isinstance(found, regions.Region) else [found]

@@ -74,7 +74,7 @@ def test_a_loop_that_catches_ctrl_c_itself():
     def run(state):
         while True:
             try:
-                advance(state, 300)
+                advance(state, FOREVER)
             except KeyboardInterrupt:
                 return "caught"
 

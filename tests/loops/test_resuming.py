@@ -290,3 +290,18 @@ def test_a_loop_over_what_is_no_iterable_fails_at_its_line():
                 pass
 
     agrees(run, numbers(), raises=TypeError)
+
+
+def test_a_selection_with_two_names_is_one_array():
+    def run(a):
+        total = 0
+        for t in range(N):
+            picked = same = a[a > t % 5]
+            a += 1
+            if t % 9 == 0:
+                through_python(t)
+            picked += 1
+            total += same.sum()
+        return total, picked, same
+
+    agrees(run, numbers(200))

@@ -318,10 +318,9 @@ def _power(c: Capture, base: Operand, exponent: Operand) -> Variable:
 
 
 def _complex(c: Capture, function: Function, values: Sequence[Value], kind: type) -> Value:
-    # From 3.14 on, Python does not make a real operand complex first, which shows in signs of 0.
-    is_mixed = any(dtype_of(type_of(value)).kind != "c" for value in values)
-    if is_mixed and str(-0.0j + 0.0) != str(-0.0j + 0j):
-        raise Refusal("it mixes real and complex Python numbers")
+    are_real = [dtype_of(type_of(value)).kind != "c" for value in values]
+    if sys.version_info >= (3, 14) and any(are_real) and function in _ON_PARTS:
+        return Computed(complex, _with_real(c, function, values, are_real[0]))
     operands = [cast(c, value, COMPLEX128) for value in values]
     if function is operator.mul:
         product = _product(c, *operands)
@@ -335,6 +334,29 @@ def _complex(c: Capture, function: Function, values: Sequence[Value], kind: type
     if function is operator.pow:
         return Computed(complex, finite(c, _complex_power(c, operands[0], values[1])))
     return Computed(kind, c.compute(ops_of(OPERATORS[function][1])[0], dtype_of(kind), *operands))
+
+
+_ON_PARTS = (operator.add, operator.sub, operator.mul, operator.truediv)
+
+
+def _with_real(c: Capture, function: Function, values: Sequence[Value], is_first: bool) -> Variable:
+    """From 3.14 on, Python does not make a real operand complex, which shows in signs of 0."""
+    number, z = values if is_first else values[::-1]
+    x, (p, q) = cast(c, number, FLOAT64), _parts(c, c.operand(z))
+    operate = partial(c.compute, ops_of(OPERATORS[function][1])[0], FLOAT64)
+    if function is operator.truediv:
+        if is_first:
+            # A zero among the parts may come out with another sign than from a complex dividend.
+            quotient = finite(c, _quotient(c, cast(c, number, COMPLEX128), c.operand(z)))
+            for part in _parts(c, quotient):
+                c.guard(c.compute("not_equal", BOOL, part, np.float64(0)))
+            return quotient
+        require(c, apply(c, operator.ne, number, 0))
+    if function in (operator.mul, operator.truediv):
+        q = operate(q, x)
+    elif function is operator.sub and is_first:
+        q = c.compute("negative", FLOAT64, q)
+    return c.compute("complex", COMPLEX128, operate(x, p) if is_first else operate(p, x), q)
 
 
 def _parts(c: Capture, z: Operand) -> tuple[Variable, Variable]:

@@ -20,6 +20,7 @@ from fusejit.frontend.capture.values import (
     Memory,
     NewList,
     Reduced,
+    Selected,
     Value,
     inside,
     parts_of,
@@ -66,7 +67,7 @@ class Boxer:
             case Reduced(_, loaded) | Lazy(stored=loaded):
                 assert loaded is not None
                 return self.box(loaded)
-            case Array() | NewList():
+            case Array() | NewList() | Selected():
                 return self._object(value)
             case Built(template, parts):
                 return template.format(*map(self.box, parts))
@@ -80,7 +81,7 @@ class Boxer:
             return "(" + "".join(f"{self.box(item)}, " for item in value) + ")"
         return "UNBOUND" if value is UNTOUCHED else self._guards.spell(value)
 
-    def _object(self, value: Array | NewList) -> str:
+    def _object(self, value: Array | NewList | Selected) -> str:
         """Each is made once, when it is first asked for, so that it keeps its identity."""
         if isinstance(value, Array) and value.is_owner is True:
             if value.memory.given:
@@ -92,6 +93,8 @@ class Boxer:
             number = self._objects[value] = len(self._objects)
             if isinstance(value, NewList):
                 source = f"list({self.box(self._lists[Location(value, Key.CONTENTS)])})"
+            elif isinstance(value, Selected):
+                source = value.template.format(*map(self.box, value.parts))
             else:
                 source = self._view(value)
             self._lines.append(f"def make{number}(): return made.setdefault({number}, {source})")

@@ -60,8 +60,7 @@ class Join:
         self._c, self._edges, self._model = c, edges, model
         self._joined: dict[Hashable, Value] = {}
         self.memories: dict[Memory, Column] = {}
-        # What stands for each new list of each edge.
-        self._lists: dict[tuple[int, NewList], NewList] = {}
+        self._stand_ins: dict[tuple[int, Value], Value] = {}
         places = dict.fromkeys(at for edge in edges for at in edge.values)
         for at in places:
             if not isinstance(at.owner, NewList):
@@ -115,6 +114,8 @@ class Join:
         elif isinstance(value, Array):
             self.memories[value.memory] = [value.memory] * len(self._edges)
         else:
+            if isinstance(value, Selected):
+                self._standing_for([value] * len(self._edges), value)
             for part in value.options.values() if isinstance(value, Choice) else parts_of(value):
                 self.value([part] * len(self._edges))
 
@@ -137,7 +138,7 @@ class Join:
         rows = [[v] * len(parts_of(first)) if v is _ABSENT else parts_of(v) for v in column]
         parts = tuple(map(self.value, zip(*rows, strict=True)))
         if isinstance(first, Selected):
-            return Selected(first.template, parts)
+            return self._standing_for(column, Selected(first.template, parts))
         if isinstance(first, Built):
             return replace(first, parts=parts)
         return parts if type(first) is tuple else slice(*parts)
@@ -167,10 +168,7 @@ class Join:
         else:
             joined = NewList(is_merged=True)
             self.widened |= not getattr(column[self._model], "is_merged", False)
-        for number, each in enumerate(column):
-            if each is not _ABSENT and self._lists.setdefault((number, each), joined) is not joined:
-                raise TooLarge("two names have the same new list on only some paths")
-        at = Location(joined, Key.CONTENTS)
+        at = Location(self._standing_for(column, joined), Key.CONTENTS)
         if at not in self.values:
             self.values[at] = ()
             self.values[at] = self.value(
@@ -179,6 +177,13 @@ class Join:
                     for each, edge in zip(column, self._edges, strict=True)
                 ]
             )
+        return joined
+
+    def _standing_for(self, column: Column, joined: Value) -> Value:
+        """Python is given a new object for each, so a change through one must show in no other."""
+        for key in enumerate(column):
+            if key[1] is not _ABSENT and self._stand_ins.setdefault(key, joined) is not joined:
+                raise TooLarge("two names have one new list or selection on only some paths")
         return joined
 
     def _array(self, column: Column, first: Array) -> Array:
