@@ -1,8 +1,10 @@
 """One call of a fused function: a replay if one fits, else a recording."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
+from fusejit import profiling
 from fusejit.backends import Backend, Executable
 from fusejit.driver import foreign, plans
 from fusejit.driver.options import Options
@@ -62,17 +64,28 @@ class Caller:
 
         def run(segment: recorder.Segment) -> None:
             executable = plans.executable_for(segment, self._backend, self._options)
+            timed = partial(plans.timed, kind="kernels", key=segment.key)
             if script:
-                script.runners[segment.key] = self._runner(executable, self._memory)
-            self._runner(executable, memory)(segment.arrays(), segment.scalars)
+                script.runners[segment.key] = timed(self._runner(executable, self._memory))
+            timed(self._runner(executable, memory))(segment.arrays(), segment.scalars)
 
         options = recorder.Options(
             run,
             self._options.strict,
-            on_library_call=lambda _: count_library_call(),
+            on_library_call=note_library_call,
             memory=memory,
             handover=self._handover(fn),
         )
         call = recorder.record(fn, args, kwargs, options, script)
         self._replays.learn(script)
+        note_recording(call)
         return call.result
+
+
+def note_library_call(call: recorder.LibraryCall) -> None:
+    count_library_call()
+    profiling.count("library", call.line, f"{call.name}: {call.reason}")
+
+
+def note_recording(call: recorder.Call) -> None:
+    profiling.count("recorded", None, call.refusal or "its shapes, counts or objects keep changing")

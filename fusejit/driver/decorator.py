@@ -20,6 +20,7 @@ from typing import (
     overload,
 )
 
+from fusejit import profiling
 from fusejit.backends import Backend, choose_backend, gpu_obstacle
 from fusejit.driver.options import Options, ScheduleFunction
 from fusejit.driver.reloading import teach_autoreload
@@ -59,7 +60,7 @@ class Fused(Transparent, Generic[P, R]):
         else:
             backend = choose_backend(self._options.backend)
             if backend not in self._callers:
-                self._callers.setdefault(backend, _new_caller(backend, self._options))
+                self._callers.setdefault(backend, _profiled(_new_caller(backend, self._options)))
             result = self._callers[backend].call(self.__wrapped__, args, kwargs)
         return result
 
@@ -112,6 +113,14 @@ def _look_up(module: str, qualified_name: str) -> object:
 def _from_main(qualified_name: str, twin: FunctionType, options: Options) -> object:
     is_here = _look_up("__main__", f"{qualified_name}._twin") is twin
     return _look_up("__main__", qualified_name) if is_here else Fused(twin, options)
+
+
+def _profiled(caller: Any) -> Any:
+    if not profiling.IS_ON:
+        return caller
+    from fusejit.driver.profiled import Profiled
+
+    return Profiled(caller)
 
 
 def _new_caller(backend: Backend, options: Options) -> Caller | Tiers:

@@ -38,7 +38,7 @@ def call(options: Options, fn: Function, args: Args, kwargs: Kwargs) -> Any:
 
     def run(segment: recorder.Segment) -> None:
         executable = plans.executable_for(segment, backend, options)
-        executable.run(segment.arrays(), segment.scalars)
+        plans.timed(executable.run, "kernels", segment.key)(segment.arrays(), segment.scalars)
 
     recording = recorder.Options(
         run, options.strict, on_library_call=lambda _: count_library_call()

@@ -77,6 +77,27 @@ class Habit:
         self.shortcut: Any = None
         self.rent = self.balance = self.gain_of_replay = 0.0
         self.patience = 1
+        # Why the last recording could not be made into a replay.
+        self.refusal: str | None = None
+
+    def why_plain(self) -> str:
+        """With what to change."""
+        if self.wanted:
+            return (
+                "compiling would not have been repaid yet. Pass backend='cpu' to compile at the "
+                "first call"
+            )
+        if self.refusal and not self.is_tiny:
+            return (
+                f"{self.refusal}, so each call would have to be recorded. Move that out of the "
+                "function, or put @fuse on the function that has the loop"
+            )
+        if self.gain_of_replay > 0:
+            return "its shapes or counts keep changing. Pad its arrays to a few fixed shapes"
+        return (
+            "NumPy is as fast at so little work. Put @fuse on a function that does more in one "
+            "call, such as the one that has the loop"
+        )
 
 
 class Tally:

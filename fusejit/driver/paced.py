@@ -11,8 +11,9 @@ from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from fusejit import profiling
 from fusejit.driver import foreign, plans
-from fusejit.driver.caller import Caller
+from fusejit.driver.caller import Caller, note_library_call, note_recording
 from fusejit.driver.options import Options
 from fusejit.driver.pace import FAIR_SAVING, Habit, Pace, Tally
 from fusejit.frontend import recorder
@@ -48,6 +49,8 @@ class PacedCaller(Caller):
                         habit.shortcut = habit.exact_replay = None
                     elif result is not MISS:
                         return result
+                if profiling.IS_ON:
+                    profiling.count("plain", None, habit.why_plain())
                 return fn(*args, **kwargs)
         if not is_due and (result := self._replays.run(fn, args, kwargs)) is not MISS:
             pace.replayed += 1
@@ -67,23 +70,24 @@ class PacedCaller(Caller):
         def run(segment: recorder.Segment) -> None:
             key = segment.key
             if pace.buys(key, tally):
-                executable = plans.executable_for(segment, "cpu", options)
+                launch = plans.timed(
+                    plans.executable_for(segment, "cpu", options).run, "kernels", key
+                )
                 if script:
-                    script.runners[key] = executable.run
-                executable.run(segment.arrays(), segment.scalars)
+                    script.runners[key] = launch
+                launch(segment.arrays(), segment.scalars)
             else:
                 searches.search(key)
                 found = estimate(key)
                 may_switch = found.is_exact and found.saving > 0 and not options.fastmath
-                runner = (
-                    partial(_run_unbought, options) if may_switch else recorder.Segment.evaluate
-                )
+                runner = plans.timed(recorder.Segment.evaluate, "library", key)
+                runner = partial(_run_unbought, options, runner) if may_switch else runner
                 if script:
                     script.segment_runners[key] = runner
                 runner(segment)
 
-        def on_library_call(_: object) -> None:
-            count_library_call()
+        def on_library_call(call: recorder.LibraryCall) -> None:
+            note_library_call(call)
             tally.add_library_call()
 
         recording = recorder.Options(
@@ -94,6 +98,7 @@ class PacedCaller(Caller):
         except Exception:
             pace.review(tally, has_replay=False)
             raise
+        note_recording(call)
         tally.add_steps(call.steps)
         if call.gave_up and tally.operations >= _MANY_OPERATIONS and _has_source(fn):
             # Its loops are short, but too long to record.
@@ -102,7 +107,9 @@ class PacedCaller(Caller):
         tally.is_exact &= call.follows_numpy and not options.fastmath
         pace.review(tally, replay is not None)
         habit.shortcut, habit.exact_replay = None, replay if tally.is_exact else None
-        self._prepare(habit, tally)
+        habit.refusal = call.refusal
+        with plans.compiling(*habit.wanted):
+            self._prepare(habit, tally)
         return call.result
 
     def _prepare(self, habit: Habit, tally: Tally) -> None:
@@ -126,8 +133,9 @@ class PacedCaller(Caller):
         is_due, order = purchase.calls_left <= 0, purchase.order
         if order and not purchase.has_come and (is_due or order.is_delivered()):
             purchase.has_come = True
-            for key, plan in zip(purchase.keys, order.wait(), strict=True):
-                plans.adopt(key, plan, self._options)
+            with plans.compiling(*purchase.keys):
+                for key, plan in zip(purchase.keys, order.wait(), strict=True):
+                    plans.adopt(key, plan, self._options)
             habit.shortcut = habit.exact_replay
         if is_due:
             self.pace.complete(habit)
@@ -150,8 +158,10 @@ class _Searches:
         if is_wanted and has_time and key not in self._searched:
             self._searched.add(key)
             self._seconds += found.lookup
-            if not plans.find(key, "cpu", options) and (order := _order([key], options)).is_cached:
-                plans.adopt(key, order.wait()[0], options)
+            with plans.compiling(key):
+                order = None if plans.find(key, "cpu", options) else _order([key], options)
+                if order and order.is_cached:
+                    plans.adopt(key, order.wait()[0], options)
 
 
 def _has_source(fn: Any) -> bool:
@@ -165,8 +175,10 @@ def _order(keys: list[recorder.Key], options: Options) -> Order:
     return Order([key.program for key in keys], options.fastmath)
 
 
-def _run_unbought(options: Options, segment: recorder.Segment) -> None:
+def _run_unbought(
+    options: Options, evaluate: Callable[..., None], segment: recorder.Segment
+) -> None:
     if executable := plans.find(segment.key, "cpu", options):
-        executable.run(segment.arrays(), segment.scalars)
+        plans.timed(executable.run, "kernels", segment.key)(segment.arrays(), segment.scalars)
     else:
-        segment.evaluate()
+        evaluate(segment)

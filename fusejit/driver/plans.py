@@ -2,14 +2,21 @@
 
 import threading
 from collections import OrderedDict
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
+from contextlib import AbstractContextManager
+from functools import lru_cache, partial
+from typing import Any, TypeVar
 
+from fusejit import profiling
 from fusejit.backends import Backend, Executable, prepare, prepare_for_cpu
 from fusejit.driver import autotune
 from fusejit.driver.options import Options
 from fusejit.forking import on_fork
 from fusejit.frontend.recorder import Key, Segment
+from fusejit.ir.program import Line
 from fusejit.runtime.cpu.plan import CpuPlan
+
+F = TypeVar("F", bound=Callable[..., Any])
 
 MOST_PLANS = 256
 
@@ -42,6 +49,22 @@ class _RecentlyUsed:
 _executables = _RecentlyUsed()
 
 
+def timed(function: F, kind: profiling.Kind, key: Key) -> F:
+    """For the profile, a function that does a segment's work."""
+    return profiling.timed(function, kind, partial(_shares, key))
+
+
+def compiling(*keys: Key) -> AbstractContextManager[object]:
+    return profiling.span("compiling", partial(_shares, *keys))
+
+
+@lru_cache(maxsize=MOST_PLANS)
+def _shares(*keys: Key) -> dict[Line | None, float]:
+    from fusejit.frontend.tape.estimates import shares_of_lines
+
+    return shares_of_lines(*keys)
+
+
 def find(key: Key, backend: Backend, options: Options) -> Executable | None:
     return _executables.get(_key(key, backend, options))
 
@@ -57,7 +80,7 @@ def executable_for(segment: Segment, backend: Backend, options: Options) -> Exec
 
 
 def _build(segment: Segment, backend: Backend, options: Options) -> Executable:
-    with _executables.building:
+    with _executables.building, compiling(segment.key):
         if (executable := find(segment.key, backend, options)) is not None:
             return executable
         if options.autotune:

@@ -19,6 +19,13 @@ def byte_count(count: float) -> str:
     return f"{count:.0f} {unit}" if unit == "bytes" else f"{count:.1f} {unit}"
 
 
+def duration(seconds: float) -> str:
+    for unit, scale in (("s", 1), ("ms", 1e3)):
+        if seconds * scale >= 0.9995:
+            return f"{seconds * scale:.{2 if seconds * scale < 10 else 0}f} {unit}"
+    return f"{seconds * 1e6:.0f} us"
+
+
 def box(extents: Iterable[int]) -> str:
     return " x ".join(map(str, extents)) or "scalar"
 

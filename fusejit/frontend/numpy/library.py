@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from fusejit import profiling
 from fusejit.frontend.code.packages import name_of, package_of
 from fusejit.frontend.numpy.array import (
     Recorded,
@@ -87,6 +88,7 @@ def call_library(
             _raise_numpys_error(session, function, args, kwargs)
         session.note_library_call(qualified_name(function), reason)
     lent: dict[int, tuple[Any, Recorded]] = {}
+    timed = profiling.timed(function, "library", lambda: {session.line: 1.0})
     if counterpart := _counterpart(session, function, args, kwargs):
         session.catch_up()
         storage = [
@@ -94,7 +96,7 @@ def call_library(
         ]
         result = _call_unrecorded(counterpart, storage, kwargs, lent)
     else:
-        result = _call_unrecorded(function, args, kwargs, lent)
+        result = _call_unrecorded(timed, args, kwargs, lent)
     made = elements_in(leaves(result))
     if made and not work:
         session.note_library_call(qualified_name(function), reason)
@@ -105,7 +107,7 @@ def call_library(
     result = map_leaves(result, lambda value: _take_up(session, value, lent, others))
     if transcript and not others:
         session.transcript = transcript
-        return transcript.add_call(function, args, kwargs, result)
+        return transcript.add_call(timed, args, kwargs, result)
     return result
 
 

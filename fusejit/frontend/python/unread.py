@@ -19,6 +19,7 @@ from types import (
 )
 from typing import Any
 
+from fusejit import profiling
 from fusejit.frontend.code.assembler import line_table
 from fusejit.frontend.code.bytecode import original_of
 from fusejit.frontend.code.liveness import is_introspective, variables_named_in, variables_of
@@ -66,7 +67,9 @@ def call_unread(
         keywords = {key: escape(value) for key, value in kwargs.items()}
         variables["__call__"] = partial(function, *map(escape, args), **keywords)
         # A library may look at its caller for a line, a module or variables, as numexpr does.
-        result = eval(_call_from(frame.f_code, frame.f_lineno), frame.f_globals, _Locals(variables))
+        code = _call_from(frame.f_code, frame.f_lineno)
+        with profiling.span("library", lambda: {session.line: 1.0}):
+            result = eval(code, frame.f_globals, _Locals(variables))
     if session.memory.is_lazy and name_of(function) == "compute":
         session.memory.was_computed = True
     made = elements_in(leaves(result)) if reason and _makes_arrays(function) else 0

@@ -5,7 +5,7 @@ is read, so the choices that follow from them are the same in every run.
 """
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -15,6 +15,7 @@ from fusejit.frontend.tape.forms import Form, common_shape
 from fusejit.frontend.tape.segment import Key
 from fusejit.frontend.tape.trace import Role, Statement, Trace, statements
 from fusejit.ir.expr import Const
+from fusejit.ir.program import Line
 from fusejit.ir.ranges import LEAST_SIZE
 from fusejit.scalars import cost
 
@@ -67,7 +68,7 @@ def estimate(key: Key) -> Estimate:
     trace = key.trace
     found = [(each, math.prod(trips)) for each, trips in statements(trace.parts)]
     largest = max(_bytes(access.form) for each, _ in found for access in each.accesses)
-    byte = next(seconds for most, seconds in _BYTE if largest <= most)
+    byte = _byte_seconds(largest)
     times = [_numpy_seconds(each, byte) * runs for each, runs in found]
     numpy = sum(times)
     kernels = _LAUNCH + byte * _kernel_bytes(trace, found)
@@ -80,6 +81,20 @@ def estimate(key: Key) -> Estimate:
     lookup = _LOOKUP + _LOOKUP_STATEMENT * len(listed)
     price, family = _price(trace, listed), _family(trace, listed)
     return Estimate(numpy, kernels, price, lookup, is_exact_trace(trace), family, hash(trace))
+
+
+def shares_of_lines(*keys: Key) -> dict[Line | None, float]:
+    """Each line's part of the time that NumPy would take over some segments."""
+    seconds: dict[Line | None, float] = defaultdict(float)
+    for each, trips in (found for key in keys for found in statements(key.trace.parts)):
+        byte = _byte_seconds(max(_bytes(access.form) for access in each.accesses))
+        seconds[each.line] += _numpy_seconds(each, byte) * math.prod(trips)
+    total = sum(seconds.values())
+    return {line: own / total for line, own in seconds.items()}
+
+
+def _byte_seconds(largest: int) -> float:
+    return next(seconds for most, seconds in _BYTE if largest <= most)
 
 
 def _numpy_seconds(statement: Statement, byte: float) -> float:
