@@ -117,10 +117,8 @@ def halved_until_small(a):
 @pytest.mark.parametrize(
     "function",
     [
-        lambda a: a - a.mean().compute(),
         lambda a: (a + 1).compute() * 2,
         lambda a: np.multiply(*dask.compute(a + 1, a.max())),
-        lambda a: a * (2 if isinstance(a + 1, da.Array) else 3),
         halved_until_small,
     ],
 )

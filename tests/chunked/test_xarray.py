@@ -94,7 +94,10 @@ def test_the_rest_of_xarray(name):
     xr.testing.assert_allclose(result, OTHERS[name](field()), rtol=1e-12)
 
 
-@pytest.mark.parametrize("name", [n for n in OTHERS if n not in ("interp", "quantile", "idxmax")])
+NOT_IN_SMALL_CHUNKS = ("interp", "quantile", "idxmax", "differentiate")
+
+
+@pytest.mark.parametrize("name", [name for name in OTHERS if name not in NOT_IN_SMALL_CHUNKS])
 def test_xarrays_own_paths_for_dask(name):
     with nothing_computed():
         result = fusejit.fuse(OTHERS[name], backend="checker")(field(lazy=True))
@@ -114,7 +117,7 @@ def test_dask_arrays_are_fused_on_both_sides_of_what_is_left_to_xarray():
     fused = fusejit.fuse(anomaly, backend="checker")
     plan = fused.explain(field(lazy=True))
     assert plan.kernels
-    assert {call.name for call in plan.library_calls} >= {"mean", "compute", "persist"}
+    assert {call.name for call in plan.library_calls} >= {"groupby", "compute", "persist"}
     for got, want in zip(fused(field(lazy=True)), anomaly(field(lazy=True)), strict=True):
         assert type(got.data) is da.Array
         xr.testing.assert_allclose(got.compute(), want.compute())

@@ -125,8 +125,11 @@ def test_the_flat_iterator_takes_a_computed_mask():
 
 def test_numpys_own_test_of_unaligned_indexing():
     suite = pytest.importorskip("numpy._core.tests.test_indexing").TestIndexing
+    # In its own file it would count as NumPy's code, and not be read.
+    code = suite.test_unaligned.__code__.replace(co_filename=__file__)
+    test = type(suite.test_unaligned)(code, {"np": np, "assert_equal": np.testing.assert_equal})
     launches = fusejit.stats().launches
-    fusejit.fuse(suite.test_unaligned, backend="checker")(suite())
+    fusejit.fuse(test, backend="checker")(suite())
     assert fusejit.stats().launches > launches
 
 
