@@ -5,21 +5,21 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable
 from functools import cache, partial
-from types import CodeType, FunctionType, MethodType
+from types import CellType, CodeType, FunctionType, MethodType
 from typing import Any
 
+from fusejit.baseline.effort import Effort
 from fusejit.baseline.interpreter import Body, Frame, Signal, Tier
 from fusejit.baseline.regions import Settings, release_memory
-from fusejit.baseline.sites import Trial, largest, operations_in
+from fusejit.baseline.sites import ENTRY_SECONDS, Trial
 from fusejit.frontend.code.packages import is_library_object
 from fusejit.frontend.python.pieces import Builder, name, returning
 from fusejit.frontend.python.script import Script, Statement, script_of
 
 # A function that nothing can be made of is called as it is after this many calls.
 _TRIAL_CALLS = 2000
-# Its whole body is offered for compiling once calls have gone through this many elements.
-_HEAVY_ELEMENTS = 100_000_000
-_ELEMENTS_IN_AN_OPERATION = 1000
+# Its whole body is offered for compiling once its calls seem to have taken this many seconds.
+_HEAVY_SECONDS = 0.1
 _MOST_TWINS = 4096
 # The interpreter's frames count towards Python's limit, so deeper recursion goes on without it.
 _DEEPEST_RECURSION = 12
@@ -28,7 +28,11 @@ _DEEPEST_RECURSION = 12
 class Twin:
     def __init__(self, body: Body, function: FunctionType) -> None:
         self._body, self._trial = body, Trial(_TRIAL_CALLS)
-        self._elements, self._operations = 0.0, operations_in(body.script.nodes, 0)
+        self._effort = Effort(body.script.nodes, with_loops=False)
+        # Not the function itself, whose closure may hold arrays.
+        self._globals = function.__globals__
+        self._calls = self._next_weighing = 0
+        self._seconds = 0.0
         self._calls_running: list[None] = []
         self.code: CodeType | None = self._instrumented(function)
 
@@ -89,8 +93,18 @@ class Twin:
             self._calls_running.pop()
 
     def _is_heavy(self, *arguments: Any) -> bool:
-        self._elements += self._operations * (_ELEMENTS_IN_AN_OPERATION + largest(arguments))
-        return self._elements > _HEAVY_ELEMENTS
+        self._calls += 1
+        if self._calls >= self._next_weighing:
+            self._next_weighing, code = 2 * self._calls, self._body.script.code
+            values = {name: self._globals.get(name) for name in self._effort.names}
+            values |= zip(code.co_varnames, arguments, strict=False)
+            cells = tuple(CellType() for _ in code.co_freevars)
+            function = FunctionType(code, self._globals, None, None, cells)
+            self._seconds = self._effort.seconds(function, values)
+        if self._calls * self._seconds < _HEAVY_SECONDS or self._seconds < 2 * ENTRY_SECONDS:
+            return False
+        site = self._body.entries.get(self._body.script.body[0])
+        return site is None or not site.is_hopeless or self._body.is_promising(None)
 
     def _run_all(self, closure: Any) -> Signal:
         self._body.enter_at(self._body.script.body, 0)

@@ -6,14 +6,16 @@ Python itself runs each simple statement, test and `try`. Only the control flow 
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Hashable, Mapping, Sequence
+import itertools
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from functools import partial
 from types import CellType, CodeType, FunctionType
 from typing import Any, NamedTuple
 
-from fusejit.baseline.regions import Region, Scope, Settings
-from fusejit.baseline.sites import Site, Trial
-from fusejit.frontend.python.cursors import Cursor, described
+from fusejit.baseline.regions import Scope, Settings
+from fusejit.baseline.sites import Progress, Site, Trial
+from fusejit.frontend.python.cursors import DESCRIBED, Cursor, described
+from fusejit.frontend.python.lengths import most_recorded_trips
 from fusejit.frontend.python.pieces import BREAK, CONTINUE, Builder, name
 from fusejit.frontend.python.script import UNBOUND, Script, Stage, Statement, script_of
 
@@ -23,8 +25,11 @@ Operands = Mapping[int, Any]
 
 _NO_OPERANDS: Operands = {}
 _SPENT = object()
-# A loop that nothing can be made of goes back to its own bytecode after this many trips.
-_TRIAL_TRIPS = 256
+
+# A loop that nothing can be made of goes back to its own bytecode after it has started so often.
+_TRIAL_STARTS = 100
+# Where blocks in a loop may be worth compiling, so many trips are run statement by statement.
+_TRIPS_TO_LOOK_WITHIN = 3
 
 
 class Point(NamedTuple):
@@ -48,9 +53,10 @@ class Body:
         self.loops = {s: Site(s, True, tier.settings) for s in script.statements if s.is_loop}
         # The statements at which a region may start.
         self.entries: dict[Statement, Site] = {}
+        self._sites_in: dict[Statement | None, list[Site]] = {}
         self.plain_loops: set[Statement] = set()
         self.refused_loops: set[Statement] = set()
-        self.trials = {loop: Trial(_TRIAL_TRIPS) for loop in self.loops}
+        self.trials = {loop: Trial(_TRIAL_STARTS) for loop in self.loops}
         self.pieces: dict[Hashable, CodeType] = {}
 
     def enter_at(self, block: Sequence[Statement], index: int) -> None:
@@ -59,7 +65,15 @@ class Body:
             and block[index] not in self.entries
             and not self.tier.settings.is_strict
         ):
-            self.entries[block[index]] = Site(block[index], False, self.tier.settings)
+            site = self.entries[block[index]] = Site(block[index], False, self.tier.settings)
+            self._sites_in.setdefault(next(block[index].loops_around(), None), []).append(site)
+
+    def sites_in(self, loop: Statement | None) -> list[Site]:
+        """Those of the blocks in a loop's own trip, or outside all loops."""
+        return self._sites_in.get(loop, [])
+
+    def is_promising(self, loop: Statement | None) -> bool:
+        return any(site.is_promising for site in self.sites_in(loop))
 
     def enter_around(self, statement: Statement) -> None:
         """Python runs this statement, so look for work within it and after it."""
@@ -121,23 +135,35 @@ class Frame:
         site, is_opaque = body.loops[loop], cursor is not None and cursor.source is None
         if is_opaque:
             body.enter_at(loop.body, 0)
+        if (is_opaque or site.is_hopeless) and body.trials[loop].has_failed():
+            body.plain_loops.add(loop)
+        done = 0
         while True:
-            if loop in body.plain_loops:
-                return self._piece(_whole_loop, loop, _NO_OPERANDS, cursor and cursor.rest())
             remaining = cursor.remaining() if cursor else None
             if remaining is not None and remaining <= 0:
                 return self.block(loop.orelse)
+            if not done and (remaining is None or remaining > most_recorded_trips(loop)):
+                Progress.long_loops += 1
             outcome = None if is_opaque else self._native(site, cursor, remaining)
-            if outcome is None:
-                if (is_opaque or site.is_hopeless) and body.trials[loop].has_failed():
-                    body.plain_loops.add(loop)
-                signal = self._trip(loop, cursor)
-            else:
+            done += 1
+            if outcome is not None:
                 signal = self._resume_trip(loop, cursor, *outcome)
+            elif body.is_promising(loop) or (done <= _TRIPS_TO_LOOK_WITHIN and body.sites_in(loop)):
+                signal = self._trip(loop, cursor)
+            elif is_opaque:
+                signal = self._plain_trips(loop, cursor, None) or _SPENT
+            else:
+                done += (count := site.pass_over(done, remaining)) - 1
+                signal = self._plain_trips(loop, cursor, count)
             if signal is _SPENT:
                 return self.block(loop.orelse)
             if signal and signal != CONTINUE:
                 return None if signal == BREAK else signal
+
+    def _plain_trips(self, loop: Statement, cursor: Cursor | None, count: int | None) -> Signal:
+        """So many trips at Python's own speed, apart from the loops within them."""
+        items = cursor.take(count) if cursor else itertools.repeat(None, count or 0)
+        return self._piece(_trips, loop, _NO_OPERANDS, items, self.statement, self.body.plain_loops)
 
     def _trip(
         self, loop: Statement, cursor: Cursor | None, operands: Operands = _NO_OPERANDS
@@ -156,15 +182,9 @@ class Frame:
     ) -> tuple[Any, Any] | None:
         verdict = site.verdict
         outcome = site.run(Scope(self.cells, self.function, cursor), trips)
-        if site.verdict is not verdict:
-            statements = self.body.script.statements
-            stops = (
-                site.verdict.summary.stops
-                if isinstance(site.verdict, Region)
-                else [site.statement.number]
-            )
-            for stop in (statements[number] for number in stops):
-                self.body.enter_around(stop)
+        if site.verdict is not verdict and site.verdict is not None:
+            for number in site.verdict.summary.stops:
+                self.body.enter_around(stop := self.body.script.statements[number])
                 if stop is site.statement and stop.is_loop:
                     self.body.enter_at(stop.body, 0)
         return outcome
@@ -201,7 +221,7 @@ class Frame:
         point = Point._make(points[0])
         has_moved = cursor is None or point.cursors[loop.number][1] != cursor.position
         if cursor is not None:
-            cursor.position = point.cursors[loop.number][1]
+            cursor.move_to(point.cursors[loop.number][1])
         if point.statement != loop.number:
             return self._resume_in(loop.body, points, error)
         operands = self._operands(loop, points, error)
@@ -328,8 +348,8 @@ def _test(builder: Builder, statement: Statement) -> list[ast.stmt]:
 def _cursor(builder: Builder, statement: Statement) -> list[ast.stmt]:
     def describing(node: ast.expr) -> ast.expr:
         match node:
-            case ast.Call(ast.Name("zip" | "enumerate" | "reversed")) if (
-                node not in builder.replacements
+            case ast.Call(ast.Name(called) | ast.Attribute(_, called)) if (
+                called in DESCRIBED and node not in builder.replacements
             ):
                 call = builder.call(
                     described, builder.copied(node.func), *map(describing, node.args)
@@ -361,10 +381,30 @@ def _guarded(builder: Builder, statement: Statement) -> list[ast.stmt]:
     return [builder.copied(statement.node, signals=True)]
 
 
-def _whole_loop(builder: Builder, loop: Statement) -> list[ast.stmt]:
+def _trips(builder: Builder, loop: Statement) -> list[ast.stmt]:
+    """It is given the items, what runs an inner loop, and those loops that it is to run itself."""
+    for inner in loop.script.statements:
+        if inner.is_loop and next(_loops_above(inner), None) is loop and not inner.orelse:
+            is_plain = ast.Compare(builder.constant(inner), [ast.In()], [name(".given2")])
+            handed = ast.Call(name(".given1"), [builder.constant(inner)], [])
+            builder.replacements[inner.node] = ast.If(
+                is_plain, [builder.copied(inner.node, True)], [builder.passing_on(handed)]
+            )
+    body = builder.copied(loop.node.body, signals=True, in_loop=True)
     if isinstance(loop.node, ast.For):
-        builder.replacements[loop.node.iter] = name(".given0")
-    return [builder.copied(loop.node, signals=True)]
+        target = builder.copied(loop.node.target)
+    else:
+        target, test = ast.Name(".trip", ast.Store()), builder.copied(loop.node.test)
+        body.insert(0, ast.If(test, [ast.Pass()], [ast.Return(builder.constant(_SPENT))]))
+    trips = ast.For(target, name(".given0"), body, [ast.Return()])
+    return [trips, ast.Return(ast.Constant(BREAK))]
+
+
+def _loops_above(statement: Statement) -> Iterator[Statement]:
+    """Those that hold it, in their bodies or after their `else`."""
+    while statement.parent is not None:
+        statement = statement.parent
+        yield from [statement] * statement.is_loop
 
 
 def _called(builder: Builder, statement: Statement) -> list[ast.stmt]:

@@ -3,22 +3,20 @@
 from __future__ import annotations
 
 import pickle
-import sys
 import textwrap
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from contextlib import suppress
-from hashlib import sha256
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from fusejit.frontend.capture import support
-from fusejit.frontend.capture.support import Note, Summary
-from fusejit.frontend.code.packages import is_library_object
-from fusejit.frontend.python.script import Statement
+from fusejit.frontend.capture.support import Summary
 from fusejit.host import frame
 from fusejit.host.compiled import Compiled, Loaded, Run
-from fusejit.runtime import cache
 
-_MOST_STORED = 8
+if TYPE_CHECKING:
+    from fusejit.host.compile import Compilation
+
 # A region that does less work than this, so many times in a row, is leaving early each time.
 _LEAST_WORK, _MOST_IDLE_RUNS = 200, 200
 
@@ -46,8 +44,15 @@ class Scope(NamedTuple):
 
 
 class Region:
-    def __init__(self, summary: Summary, compiled: Compiled | None, program: Any = None) -> None:
-        self.summary, self.compiled, self._program = summary, compiled, program
+    """It has a `program` if it was captured in this process, and is `stored` once compiled."""
+
+    def __init__(
+        self, summary: Summary, settings: Settings, program: Any = None, stored: bytes | None = None
+    ) -> None:
+        self.summary, self.program, self.stored = summary, program, stored
+        self.is_exact = summary.is_exact and not settings.fastmath
+        self._fastmath = settings.fastmath
+        self._compilation: Compilation | None = None
         self.loaded: Loaded | None = None
         self.is_idle = False
         self._idle_runs = 0
@@ -76,16 +81,37 @@ class Region:
         except Exception:
             return None
 
+    @cached_property
+    def compiled(self) -> Compiled | None:
+        """Reading it loads LLVM, which takes longer than a loop that is not worth compiling."""
+        if self.stored is None:
+            return None
+        machine, compiled = pickle.loads(self.stored)
+        return compiled if machine == _machine() else None
+
     @property
-    def can_compile(self) -> bool:
-        return self.compiled is not None or self._program is not None
+    def is_compiled(self) -> bool:
+        return self.compiled is not None
 
-    def load(self, settings: Settings) -> None:
+    def order(self) -> bool:
+        """Have another process start on its kernels. Returns whether one has."""
+        return not self.is_compiled and self._compiling().start()
+
+    def is_order_ready(self) -> bool:
+        return self._compilation is not None and self._compilation.is_ready()
+
+    def _compiling(self) -> Compilation:
+        from fusejit.host.compile import Compilation
+
+        self._compilation = self._compilation or Compilation(self.program, self._fastmath)
+        return self._compilation
+
+    def load(self) -> None:
         if self.compiled is None:
-            from fusejit.host.compile import compile_program
-
-            self.compiled = compile_program(self._program, settings.fastmath)
-        self.loaded, self._program = Loaded(self.compiled, self._function), None
+            self.compiled = self._compiling().finish()
+            self.stored = pickle.dumps((_machine(), self.compiled))
+        self.loaded = Loaded(self.compiled, self._function)
+        self.program = self._compilation = None
 
     def _function(self, source: str) -> Callable[..., Any]:
         found: dict[str, Any] = {}
@@ -127,52 +153,6 @@ def release_memory() -> None:
     while holding_memory:
         with suppress(KeyError):
             holding_memory.pop().release_memory()
-
-
-class Shelf:
-    """The regions that earlier processes captured at one place, after the same `earlier` ones."""
-
-    def __init__(
-        self, statement: Statement, is_loop: bool, settings: Settings, earlier: Sequence[Region]
-    ) -> None:
-        self._statement, self._is_loop, self._settings = statement, is_loop, settings
-        self._hints: list[Mapping[str, Any]] = [region.summary.hints for region in earlier]
-        history = sha256("".join(region.summary.guards for region in earlier).encode()).hexdigest()
-        place = statement.script.digest, statement.number, is_loop
-        self._key = f"region {place} {settings} {history} {sys.flags.optimize} {_machine()}"
-
-    def find(self, scope: Scope) -> Region | None:
-        regions = (Region(*pickle.loads(entry)) for entry in self._entries().values())
-        return next((region for region in regions if region.saving(scope) is not None), None)
-
-    def capture(self, scope: Scope) -> Region | Note:
-        from fusejit.frontend.capture.region import capture
-
-        def is_library(value: Any) -> bool:
-            return is_library_object(value, scope.function.__globals__)
-
-        found = capture(
-            self._statement,
-            self._is_loop,
-            scope._asdict(),
-            self._hints,
-            is_library,
-            self._settings.insists,
-        )
-        return found if isinstance(found, Note) else Region(found[0], None, found[1])
-
-    def store(self, region: Region) -> None:
-        summary = region.summary
-        with suppress(pickle.PicklingError, TypeError, AttributeError):
-            name = sha256(pickle.dumps((summary.guards, summary.pins, summary.constants))).digest()
-            entries = {name: pickle.dumps((summary, region.compiled))}
-            entries |= {key: entry for key, entry in self._entries().items() if key != name}
-            cache.store(self._key, pickle.dumps(dict(list(entries.items())[:_MOST_STORED])))
-
-    def _entries(self) -> dict[bytes, bytes]:
-        data = cache.load(self._key)
-        entries: dict[bytes, bytes] = pickle.loads(data) if data else {}
-        return entries
 
 
 def _machine() -> str:

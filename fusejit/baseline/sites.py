@@ -1,46 +1,48 @@
 """When a place in the user's code is captured, and when that is compiled.
 
-Every choice follows from the program and its sizes, never from a clock. A kernel may round a sum
-otherwise than NumPy, so a region that has one starts at the same trip whatever the cache holds.
+A kernel may round a sum otherwise than NumPy, so a region that has one starts at a trip that
+follows from the program and its sizes. Only an exact region may start sooner, because its code is
+on disk or another process has finished it.
 """
 
 from __future__ import annotations
 
+import _signal  # type: ignore[import-not-found]
 import ast
 import signal
-import threading
-from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
-import numpy as np
+from fusejit.baseline.effort import Effort
+from fusejit.baseline.regions import Region, Scope, Settings
+from fusejit.baseline.shelves import Shelf
+from fusejit.frontend.capture.support import is_only_thread
+from fusejit.frontend.python.script import Statement, contents
 
-from fusejit.baseline.regions import Region, Scope, Settings, Shelf
-from fusejit.frontend.capture.support import Note
-from fusejit.frontend.python.script import LOOPS, Statement, contents, own_nodes
-
-# Rough seconds. A place is captured when it seems to take the first, and is compiled when it
-# would spare at least the second, and a share of the price beyond what any first call may cost.
-CAPTURE_SECONDS = 2e-3
-LEAST_SAVING = 2e-2
-_SHARE_OF_PRICE, _FREE_SECONDS = 0.8, 0.35
+# Rough seconds. A place is captured when it seems to take the first. It is compiled when it would
+# spare the second, and more than a share of what its price exceeds the third by.
+CAPTURE_SECONDS, LEAST_SAVING, _FREE_SECONDS = 0.03, 0.05, 0.2
+_SHARE_OF_PRICE = 0.6
 # Going into native code and out again.
-ENTRY_SECONDS = 1e-5
-_OPERATION_SECONDS, _ELEMENT_SECONDS = 1e-7, 6e-10
-_OPERATIONS_IN_A_CALL, _TRIPS_OF_INNER_LOOPS, _TRIPS_OF_A_WHILE = 5, 100, 200
+ENTRY_SECONDS = 1.5e-5
+# How long Python goes on between looks at an order that another process has.
+_SECONDS_BETWEEN_LOOKS = 0.02
+_TRIPS_OF_A_WHILE = 60
+# With this many trips ahead, Python may take the first if that differs from the rest.
+_TRIPS_TO_SPARE_ONE = 16
 _MOST_REGIONS = 12
-_OPERATIONS = (ast.BinOp, ast.UnaryOp, ast.Compare, ast.Subscript, ast.AugAssign)
+_NEVER = 1 << 62
 _SIGNALS = [
-    getattr(signal, name)
+    int(getattr(signal, name))
     for name in ("SIGINT", "SIGTERM", "SIGALRM", "SIGUSR1")
     if hasattr(signal, name)
 ]
 
 
 class Progress:
-    """Counts the times that any region ran, or was found to be worth waiting for."""
+    """Counts the times that a region ran or was worth waiting for, and that a loop was long."""
 
-    count = 0
+    count = long_loops = 0
 
 
 class Trial:
@@ -65,28 +67,51 @@ class Site:
     def __init__(self, statement: Statement, is_loop: bool, settings: Settings) -> None:
         self.statement, self._is_loop, self._settings = statement, is_loop, settings
         self.running: list[Region] = []
-        # What the last look found: why it cannot be compiled, or the region, if it has gone so far.
-        self.verdict: Region | Note | None = None
+        # The region that the last look found, and whether it showed that nothing is to be gained.
+        self.verdict: Region | None = None
         self.is_hopeless = False
-        self._regions: list[Region] = []
         self._shelves: dict[Region, Shelf] = {}
-        self._visits = self._next_look = self._captures = 0
+        self._visits = self._next_look = self._entries = 0
+        self._has_waited = False
+        # The visit at which to ask again after a region that is being compiled elsewhere.
+        self._ordered: Region | None = None
+        self._next_question = _NEVER
+
+    @property
+    def is_promising(self) -> bool:
+        return bool(self.running) or (self._next_look > 0 and not self.is_hopeless)
 
     def run(self, scope: Scope, trips: int | None = 1) -> tuple[Any, BaseException | None] | None:
         """Runs a region for the `trips` that remain, if one fits or is now worth compiling."""
         for region in self.running:
-            if (outcome := region.run(scope, self._is_loop and _is_watched())) is not None:
+            if (outcome := region.run(scope, self._polls_exit(scope))) is not None:
                 if region.is_idle and not self._settings.is_strict:
-                    self.running, self._next_look, self.is_hopeless = [], 1 << 62, True
+                    self.running, self._next_look, self.is_hopeless = [], _NEVER, True
+                self._has_waited = False
                 Progress.count += 1
                 return outcome
         self._visits += 1
+        self._entries += 1
         ahead = _TRIPS_OF_A_WHILE if trips is None else trips
-        if self._visits + ahead <= self._next_look:
+        if self._visits + ahead <= self._next_look and not self._is_order_ready(scope):
             return None
         self._next_look = 2 * self._visits + ahead + ahead // 2
         found = self._start(scope, ahead)
-        return found.run(scope, self._is_loop and _is_watched()) if found else None
+        return found.run(scope, self._polls_exit(scope)) if found else None
+
+    def pass_over(self, most: int, trips: int | None) -> int:
+        """How many trips Python is to run without asking, out of the `trips` that remain."""
+        until_look = (
+            self._next_look - self._visits - (_TRIPS_OF_A_WHILE if trips is None else trips)
+        )
+        if trips is not None and until_look >= 0:
+            # Each of these trips leaves the total as it is.
+            until_look = trips
+        count = min(
+            until_look, self._next_question - self._visits, most if self.running else _NEVER
+        )
+        self._visits += max(count, 1) - 1
+        return max(count, 1)
 
     def is_ready(self, scope: Scope) -> bool:
         """Whether a region will run."""
@@ -94,131 +119,116 @@ class Site:
         return fits or self._start(scope, 1) is not None
 
     def _start(self, scope: Scope, ahead: int) -> Region | None:
-        if region := self._look(scope, ahead):
-            Progress.count += 1
-            self.running, self._visits, self._next_look = [region, *self.running], 0, 0
+        region = self._look(scope, ahead)
+        if region is None or not self._is_worth_it(region, scope, ahead):
+            return None
+        is_new = not region.is_compiled
+        region = self._with_program(region, scope) if is_new else region
+        region.load()
+        if is_new:
+            self._shelves[region].store(region)
+        Progress.count += 1
+        self.running, self._ordered, self._next_question = [region, *self.running], None, _NEVER
+        self._visits = self._entries = self._next_look = 0
         return region
 
     def _look(self, scope: Scope, ahead: int) -> Region | None:
+        """The region for this entry, if it seems worth capturing."""
         insists = self._settings.insists
-        region = next(
-            (r for r in self._regions if r.loaded is None and r.saving(scope) is not None), None
+        may_wait = (
+            self._is_loop and ahead >= _TRIPS_TO_SPARE_ONE and not (self._has_waited or insists)
         )
+        waiting = (r for r in self._shelves if not r.loaded and (may_wait or not r.summary.waits))
+        region = next((r for r in waiting if r.saving(scope) is not None), None)
         if region is None:
-            seconds = self.seconds(scope) * (self._visits + ahead)
-            is_hot = insists or seconds >= CAPTURE_SECONDS * 4**self._captures
-            if not is_hot or self._captures >= _MOST_REGIONS or not (region := self._find(scope)):
-                self.is_hopeless = self._captures > 0
+            captures = sum(not r.summary.waits for r in self._shelves)
+            seconds = self.seconds(scope)
+            is_hot = seconds * (self._visits + ahead) >= CAPTURE_SECONDS * 4**captures
+            if not (is_hot or insists) or len(self._shelves) >= _MOST_REGIONS:
+                self.is_hopeless = captures > 0 or seconds * ahead < 2 * ENTRY_SECONDS
                 return None
-        self.verdict, summary, saving = region, region.summary, region.saving(scope) or 0.0
-        pays = saving * (ahead if summary.comes_round else 1) > ENTRY_SECONDS
-        self.is_hopeless = not pays
-        Progress.count += pays
-        is_exact = summary.is_exact and not self._settings.fastmath
-        is_free = is_exact and region.compiled is not None
-        price = 0 if is_free else _SHARE_OF_PRICE * (summary.price - _FREE_SECONDS)
-        is_worth_it = pays and saving * (self._visits + ahead) >= max(
-            LEAST_SAVING, price * (LEAST_SAVING > 0)
-        )
-        return (
-            self._loaded(region, scope)
-            if (self.accepts(region) if insists else is_worth_it)
-            else None
-        )
+            region = self._find(scope, may_wait)
+        self._has_waited = region.summary.waits
+        if self._has_waited:
+            self._next_look = 0
+            return None
+        self.verdict = region
+        return region
 
-    def accepts(self, region: Region) -> bool:
-        """Under `strict` nothing may be left to NumPy, and otherwise something must be compiled."""
-        return not region.summary.notes if self._settings.is_strict else region.summary.has_work
+    def _is_worth_it(self, region: Region, scope: Scope, ahead: int) -> bool:
+        summary, saving = region.summary, region.saving(scope) or 0.0
+        if self._settings.insists:
+            # Under `strict` nothing may be left to NumPy, and otherwise something must be compiled.
+            return not summary.notes if self._settings.is_strict else summary.has_work
+        trips_in_a_run = ahead if summary.comes_round else 1
+        self.is_hopeless = not saving * trips_in_a_run > ENTRY_SECONDS
+        if self.is_hopeless:
+            return False
+        Progress.count += 1
+        # Waiting is not free either.
+        total = saving * (self._visits + ahead) + ENTRY_SECONDS * self._entries / 2
+        if total < LEAST_SAVING:
+            return False
+        if total >= _SHARE_OF_PRICE * (summary.price - _FREE_SECONDS):
+            return True
+        if region.is_exact and (region.is_compiled or region.is_order_ready()):
+            return True
+        if saving * self._visits >= LEAST_SAVING and self._ordered is not region:
+            self._ordered = self._with_program(region, scope)
+            if self._ordered.order() and region.is_exact:
+                self._next_question = self._visits
+        return False
 
-    def _find(self, scope: Scope) -> Region | None:
-        self._captures += 1
-        shelf = Shelf(self.statement, self._is_loop, self._settings, self._regions)
-        found = shelf.find(scope)
-        if found is None:
-            self.verdict = captured = shelf.capture(scope)
-            if isinstance(captured, Note):
-                return None
-            shelf.store(found := captured)
-        self._regions.append(found)
+    def _is_order_ready(self, scope: Scope) -> bool:
+        if self._visits < self._next_question or self._ordered is None:
+            return False
+        saving = self._ordered.saving(scope) or _SECONDS_BETWEEN_LOOKS
+        is_ready = self._ordered.is_order_ready()
+        wait = _NEVER if is_ready else 1 + int(_SECONDS_BETWEEN_LOOKS / abs(saving))
+        self._next_question = self._visits + wait
+        return is_ready
+
+    def _find(self, scope: Scope, may_wait: bool) -> Region:
+        shelf = Shelf(self.statement, self._is_loop, self._settings, [*self._shelves], may_wait)
+        if (found := shelf.find(scope)) is None:
+            shelf.store(found := shelf.capture(scope))
         self._shelves[found] = shelf
         return found
 
-    def _loaded(self, region: Region, scope: Scope) -> Region | None:
-        shelf, is_new = self._shelves[region], region.compiled is None
-        if not region.can_compile:
-            captured = shelf.capture(scope)
-            if isinstance(captured, Note):
-                return None
-            self._regions[self._regions.index(region)] = self.verdict = region = captured
-        region.load(self._settings)
-        if is_new:
-            shelf.store(region)
-        return region
+    def _with_program(self, region: Region, scope: Scope) -> Region:
+        """One from the disk has only its summary, unless it was compiled."""
+        if region.program is not None or region.is_compiled:
+            return region
+        self.verdict = captured = self._shelves[region].capture(scope)
+        self._shelves = {captured if r is region else r: s for r, s in self._shelves.items()}
+        return captured
 
     def seconds(self, scope: Scope) -> float:
-        """A rough figure for one trip, from its source and the sizes of its arrays."""
-        operations, names = self._outline
-        variables = self.statement.script.variables
-        values = [
-            contents(scope.cells[variables.index(name)])
+        """A rough figure for one trip."""
+        variables, names = self.statement.script.variables, scope.function.__globals__
+        values = {
+            name: contents(scope.cells[variables.index(name)])
             if name in variables
-            else scope.function.__globals__.get(name)
-            for name in names
-        ]
-        return operations * (_OPERATION_SECONDS + _ELEMENT_SECONDS * largest(values))
+            else names.get(name)
+            for name in self._effort.names
+        }
+        return self._effort.seconds(scope.function, values)
 
     @cached_property
-    def _outline(self) -> tuple[float, set[str]]:
-        """The operations, and the names that they use for more than single elements."""
+    def _effort(self) -> Effort:
         statement = self.statement
-        nodes = (
-            [statement.node]
-            if self._is_loop
-            else [each.node for each in statement.block[statement.index :]]
-        )
-        own = list(own_nodes(nodes))
-        picked = {
-            node.value
-            for node in own
-            if isinstance(node, ast.Subscript)
-            and not any(isinstance(n, ast.Slice) for n in ast.walk(node.slice))
-        }
-        names = {node.id for node in own if isinstance(node, ast.Name) and node not in picked}
+        if self._is_loop:
+            return Effort(list(ast.iter_child_nodes(statement.node)), with_loops=True)
         # The loops within a block have sites of their own.
-        inner = _TRIPS_OF_INNER_LOOPS if self._is_loop else 0
-        return operations_in(
-            ast.iter_child_nodes(nodes[0]) if self._is_loop else nodes, inner
-        ), names
+        return Effort([each.node for each in statement.block[statement.index :]], with_loops=False)
 
-
-def operations_in(nodes: Iterable[ast.AST], inner_trips: int) -> float:
-    total = 0.0
-    for node in nodes:
-        own = _OPERATIONS_IN_A_CALL if isinstance(node, ast.Call) else isinstance(node, _OPERATIONS)
-        total += own + operations_in(ast.iter_child_nodes(node), inner_trips) * (
-            inner_trips if isinstance(node, LOOPS) else 1
-        )
-    return total
-
-
-def largest(values: Sequence[Any], depth: int = 2) -> int:
-    """The size of the largest array among some values, their first items and their attributes."""
-    size = 0
-    for value in values:
-        kind = type(value)
-        if kind is np.ndarray:
-            size = max(size, value.size)
-        elif depth and kind in (list, tuple):
-            size = max(size, largest(value[:4], depth - 1))
-        elif depth and (kind is dict or (kind.__dictoffset__ and kind.__module__ != "builtins")):
-            table = value if kind is dict else object.__getattribute__(value, "__dict__")
-            size = max(size, largest(list(table.values()) if len(table) < 200 else (), depth - 1))
-    return size
+    def _polls_exit(self, scope: Scope) -> bool:
+        return self._is_loop and (_is_watched() or bool(scope.cursor and scope.cursor.bar))
 
 
 def _is_watched() -> bool:
     """Whether a signal handler or another thread may look at what a loop holds, or change it."""
-    handlers = map(signal.getsignal, _SIGNALS)
-    if any(callable(handler) and handler is not signal.default_int_handler for handler in handlers):
-        return True
-    return sum(not thread.name.startswith("fusejit-") for thread in threading.enumerate()) > 1
+    for handler in map(_signal.getsignal, _SIGNALS):
+        if callable(handler) and handler is not signal.default_int_handler:
+            return True
+    return not is_only_thread()

@@ -29,11 +29,20 @@ class Tiers:
         self.call: Callable[..., Any] = self._call_first
 
     def _call_first(self, fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        if reaches_long_loops(fn, args, kwargs):
-            self._watch_loops(fn)
-        else:
-            self._recorder.on_long_loop = lambda: self._watch_loops(fn)
-            self.call = self._recorder.call
+        if not reaches_long_loops(fn, args, kwargs):
+            return self._start_recording(fn, args, kwargs)
+        from fusejit.baseline.sites import Progress
+
+        self._watch_loops(fn)
+        before = Progress.long_loops
+        result = self.call(fn, args, kwargs)
+        if Progress.long_loops == before:
+            self.call = self._start_recording
+        return result
+
+    def _start_recording(self, fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        self._recorder.on_long_loop = lambda: self._watch_loops(fn)
+        self.call = self._recorder.call
         return self.call(fn, args, kwargs)
 
     def _watch_loops(self, fn: Any) -> None:

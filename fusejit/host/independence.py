@@ -19,6 +19,7 @@ from fusejit.host.program import (
     Block,
     Call,
     Compute,
+    Draw,
     Launch,
     Leave,
     Load,
@@ -82,7 +83,7 @@ def _require_private_variables(loop: Loop, forms: LinearForms) -> None:
     moves = [step for step in steps if isinstance(step, Move)]
     for step in steps:
         leaves = isinstance(step, Leave) and step.label not in labels
-        if leaves or isinstance(step, Call | Launch):
+        if leaves or isinstance(step, Call | Draw | Launch):
             raise Dependent
     for target in {target for move in moves for target in move.targets}:
         if sum(target in move.targets for move in moves) != forms.moves[target]:

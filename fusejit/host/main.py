@@ -14,6 +14,7 @@ from fusejit.host.program import (
     FRAME,
     INT64,
     Call,
+    Draw,
     Exit,
     Launch,
     Loop,
@@ -24,6 +25,7 @@ from fusejit.host.program import (
 from fusejit.host.threads import SharedLoop
 from fusejit.runtime.cpu import layout
 from fusejit.runtime.cpu.plan import CpuPlan
+from fusejit.scalars.llvm import llvm_type
 
 # Python runs its signal handlers as it enters any function.
 NOTHING = "return True"
@@ -88,6 +90,8 @@ class Main(Function):
                 self.builder.branch(self.way_out(step))
             case Call():
                 self._call_back(step)
+            case Draw():
+                self._draw(step)
             case Poll(exit):
                 self._poll(exit)
             case Launch():
@@ -144,6 +148,29 @@ class Main(Function):
         self.count(self.work, WORD(_CALL_WORK))
         self.require(builder.icmp_unsigned("==", result, self._read(frame.TRUE)), call.exit)
         self.exchange(self._frame, frame.EXCHANGE, call.results, loads=True)
+
+    def _draw(self, draw: Draw) -> None:
+        builder, function = self.builder, self.get(draw.function)
+        if draw.exit is None:
+            values = [self.get(arg) for arg in draw.args]
+            # C takes a flag as a whole byte.
+            args = [builder.zext(v, WORD) if v.type == ir.IntType(1) else v for v in values]
+            kind = ir.FunctionType(llvm_type(draw.target.dtype), [arg.type for arg in args])
+            return self.set(
+                draw.target, builder.call(builder.inttoptr(function, kind.as_pointer()), args)
+            )
+        self._acquire()
+        result, cell = (
+            self.call(self._read(frame.CALL_OBJECT), function),
+            self.alloca(llvm_type(draw.target.dtype)),
+        )
+        has_result = builder.icmp_unsigned("!=", result, WORD(0))
+        with builder.if_then(has_result, likely=True):
+            builder.store(self.load(self.word(result, layout.VALUE), draw.target.dtype), cell)
+            self.call(self._read(frame.RELEASE_OBJECT), result)
+        self._release()
+        self.require(has_result, draw.exit)
+        return self.set(draw.target, builder.load(cell))
 
     def _launch(self, launch: Launch) -> None:
         """The launcher reads values out of a tuple of objects, so the table imitates one."""

@@ -136,6 +136,16 @@ class Call:
 
 
 @immutable(eq=False)
+class Draw:
+    """Calls a C function, or if it has an `exit`, a Python object that gives a float."""
+
+    target: Variable
+    function: Operand
+    args: tuple[Operand, ...]
+    exit: Exit | None
+
+
+@immutable(eq=False)
 class Poll:
     """A few times a second, lets Python run its signal handlers, which may raise."""
 
@@ -144,11 +154,15 @@ class Poll:
 
 @immutable(eq=False)
 class Launch:
-    """Runs the kernels of a segment, given its `key`, and its scalars and arrays by slot."""
+    """Runs the kernels of a segment, given its `key`, and its scalars and arrays by slot.
+
+    Those arrays have `size` bytes in all.
+    """
 
     key: Any
     scalars: tuple[Operand, ...]
     pointers: tuple[Operand, ...]
+    size: int = 0
 
 
 @immutable(eq=False)
@@ -213,6 +227,7 @@ Step = (
     | Guard
     | Subscript
     | Call
+    | Draw
     | Poll
     | Launch
     | If
@@ -248,7 +263,7 @@ def walk(steps: Iterable[Step]) -> Iterator[Step]:
 def assigned(step: Step) -> Sequence[Variable]:
     """The variables that the step itself writes."""
     match step:
-        case Compute(target) | Load(target) | Subscript(target) | Loop(target):
+        case Compute(target) | Load(target) | Subscript(target) | Loop(target) | Draw(target):
             return (target,)
         case Move(targets) | Call(results=targets):
             return targets
@@ -270,6 +285,8 @@ def operands(step: Step) -> Sequence[Operand]:
             return (index, extent, *exit.outputs)
         case Call(outputs=values, exit=exit):
             return (*values, *exit.outputs)
+        case Draw(_, function, args, exit):
+            return (function, *args, *(exit.outputs if exit else ()))
         case Launch(_, scalars, pointers):
             return (*scalars, *pointers)
         case If(condition):
@@ -286,7 +303,7 @@ def callbacks(steps: Iterable[Step]) -> Iterator[Exit | Call]:
     for step in walk(steps):
         if isinstance(step, Exit | Call):
             yield step
-        if isinstance(step, Guard | Subscript | Call | Poll):
+        if isinstance(step, Guard | Subscript | Call | Draw | Poll) and step.exit:
             yield step.exit
 
 
@@ -300,7 +317,9 @@ def work_of(body: Sequence[Step], inner_loops: bool = False) -> tuple[float, flo
     work = stores = 0.0
     for step in body:
         times = step.typical_count * inner_loops if isinstance(step, Loop) else 1
-        is_library = isinstance(step, Compute) and step.op.startswith(_COSTLY)
+        is_library = isinstance(step, Draw) or (
+            isinstance(step, Compute) and step.op.startswith(_COSTLY)
+        )
         work, stores = (
             work + (_LIBRARY_WORK if is_library else 0.5),
             stores + isinstance(step, Store),

@@ -6,10 +6,10 @@ import random
 from collections import Counter
 from unittest import mock
 
-from fusejit.baseline import instrument, interpreter, offers, regions, sites
+from fusejit.baseline import instrument, interpreter, offers, shelves, sites
 from fusejit.codegen import machine
 from fusejit.driver import plans, tiers
-from fusejit.frontend.capture import inline
+from fusejit.frontend.capture import context, inline, loops
 from fusejit.frontend.python import handover
 from fusejit.host import main, sharing, threads
 from fusejit.runtime import cache
@@ -45,7 +45,7 @@ class _Moments:
         self._odds_of_waiting = rng.choice((0, 0, 0, 0.2, 0.5))
         self._odds_of_forgetting = rng.choice((0, 0, 0.3))
         self._starts_anywhere = rng.random() < 0.3
-        self._run, self._capture = sites.Site.run, regions.Shelf.capture
+        self._run, self._capture = sites.Site.run, shelves.Shelf.capture
         self._loop = interpreter.Frame.loop
         # The loops that Python has come to, and the last region that ran for each loop or block.
         self.loops, self.regions = set(), {}
@@ -75,10 +75,10 @@ class _Moments:
     def capture(self, shelf, scope):
         self._captures_left -= 1
         if self._captures_left < 0:
-            return regions.Note("", 0, "", True, 0)
+            with mock.patch.object(context, "_MOST_OPERATIONS", 0):
+                return self._capture(shelf, scope)
         found = self._capture(shelf, scope)
-        notes = found.summary.notes if isinstance(found, regions.Region) else [found]
-        REASONS.update({note.reason for note in notes if note.is_exit})
+        REASONS.update({note.reason for note in found.summary.notes if note.is_exit})
         return found
 
 
@@ -93,11 +93,12 @@ def _settings(rng, moments):
             "LEAST_SAVING": -float("inf"),
             "ENTRY_SECONDS": -float("inf"),
             "_FREE_SECONDS": 1e9,
+            "_TRIPS_TO_SPARE_ONE": rng.choice((1, 16, 16)),
             "_is_watched": lambda: rng.random() < 0.3,
         },
         sites.Site: {"run": lambda *args: moments.run(*args)},
         interpreter.Frame: {"loop": lambda *args: moments.loop(*args)},
-        regions.Shelf: {"capture": lambda *args: moments.capture(*args)},
+        shelves.Shelf: {"capture": lambda *args: moments.capture(*args)},
         tiers: {"reaches_long_loops": lambda *call: True},
         offers: {
             "watcher": lambda settings, package: instrument.watcher(
@@ -108,8 +109,9 @@ def _settings(rng, moments):
             "most_recorded_trips": lambda loop: first_offered,
             "MOST_RECORDED_TRIPS": first_offered // 2,
         },
-        instrument: {"_HEAVY_ELEMENTS": rng.choice([0, *[instrument._HEAVY_ELEMENTS] * 5])},
-        interpreter: {"_TRIAL_TRIPS": rng.choice((2, 256, 256))},
+        instrument: {"_HEAVY_SECONDS": rng.choice([0, *[1e9] * 5]), "ENTRY_SECONDS": 0},
+        interpreter: {"_TRIAL_STARTS": rng.choice((2, 256, 256))},
+        loops: {"LEAST_TILED_BYTES": 0, "_TILED_TRIPS": rng.choice((2, 4, 12))},
         inline: {"MOST_ELEMENTS": rng.choice((0, 0, 6, 128, 128))},
         main: {"WORK_BETWEEN_POLLS": rng.choice((0, 100, 10**8, 10**8))},
         sharing: {"LEAST_SHARED_WORK": least_shared, "_LEAST_WORK_PER_STORE": 0},

@@ -11,7 +11,8 @@ import numpy as np
 
 import fusejit
 from fusejit.baseline.interpreter import Frame
-from fusejit.baseline.regions import Region, Shelf
+from fusejit.baseline.regions import Region
+from fusejit.baseline.shelves import Shelf
 from property_tests.python_fuzzer.observing import describe, first_difference
 
 # Enough trips for a loop that uses its counter to be compiled under `backend="cpu"`.
@@ -35,6 +36,7 @@ class Counts:
 @contextlib.contextmanager
 def counting():
     counts, run, trip, capture = Counts(), Region.run, Frame._trip, Shelf.capture
+    plain_trips = Frame._plain_trips
 
     def counted_run(*args):
         outcome = run(*args)
@@ -45,15 +47,20 @@ def counting():
         counts.python_trips += 1
         return trip(*args)
 
+    def counted_trips(frame, loop, cursor, count):
+        counts.python_trips += count or 1
+        return plain_trips(frame, loop, cursor, count)
+
     def noted_capture(*args):
         found = capture(*args)
-        counts.notes += found.summary.notes if isinstance(found, Region) else [found]
+        counts.notes += found.summary.notes
         return found
 
     with (
         mock.patch.object(Shelf, "capture", noted_capture),
         mock.patch.object(Region, "run", counted_run),
         mock.patch.object(Frame, "_trip", counted_trip),
+        mock.patch.object(Frame, "_plain_trips", counted_trips),
     ):
         yield counts
 

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from fusejit.frontend.capture import inline, steps, views
+from fusejit.frontend.capture import inline, picking, steps, views
 from fusejit.frontend.capture.arithmetic import OPERATORS, apply, promotion_kind, tried
 from fusejit.frontend.capture.context import Capture
-from fusejit.frontend.capture.conversions import beside_arrays
+from fusejit.frontend.capture.conversions import beside_arrays, stored
 from fusejit.frontend.capture.inline_functions import FUNCTIONS
-from fusejit.frontend.capture.joins import resolved
+from fusejit.frontend.capture.joins import is_row_major, resolved
 from fusejit.frontend.capture.mathematics import scalar_ufunc
 from fusejit.frontend.capture.values import (
     Array,
@@ -27,12 +28,14 @@ from fusejit.frontend.capture.values import (
     is_number,
     type_of,
 )
+from fusejit.frontend.capture.variables import kept
 from fusejit.scalars.exactness import is_exact_scalar
 from fusejit.scalars.table import ops_of
 
 _IN_PLACE = {
     f: getattr(operator, f"i{f.__name__.rstrip('_')}", None) for f in (*OPERATORS, operator.matmul)
 }
+_UPDATES = {update: function for function, update in _IN_PLACE.items() if update}
 _QUESTIONS = {np.shape: "shape", np.ndim: "ndim", np.size: "size"}
 _SYNONYMS: dict[object, object] = {np.amin: np.min, np.amax: np.max}
 
@@ -45,11 +48,14 @@ def call(c: Capture, function: Any, args: Sequence[Value], kwargs: Mapping[str, 
     # The handlers take longer to load than the rest of capture, and element loops need none.
     from fusejit.frontend.capture import kernels
 
-    _refuse_costly_selections(c, function, args)
     try:
-        return kernels.record(c, function, args, kwargs)
+        if _is_costly_selection(c, function, args):
+            raise kernels.NoKernel("NumPy works it out only where the mask is true")
+        return kernels.record(c, operator.abs if function is abs else function, args, kwargs)
     except kernels.NoKernel as refusal:
         reason = str(refusal)
+    if any(isinstance(arg, Selected) for arg in inside(tuple(args), c.values)):
+        return _with_own_shapes(c, function, args, kwargs)
     has_masks = any(
         isinstance(v, Array) and v.dtype.kind == "b" for v in inside(tuple(args[1:2]), c.values)
     )
@@ -87,18 +93,43 @@ def _inline_or_none(c: Capture, ufunc: np.ufunc, values: Sequence[Value]) -> Val
         return None
 
 
-def _refuse_costly_selections(c: Capture, function: Any, args: Sequence[Value]) -> None:
+def _is_costly_selection(c: Capture, function: Any, args: Sequence[Value]) -> bool:
     """A kernel would work on every element, where NumPy takes just those selected."""
     ufunc = OPERATORS[function][1] if function in OPERATORS else function
-    if (
-        c.insists
-        or not isinstance(ufunc, np.ufunc)
-        or not any(isinstance(v, Selected) for v in args)
-    ):
-        return
+    is_selected = any(isinstance(value, Selected) for value in args)
+    if not isinstance(ufunc, np.ufunc) or not is_selected:
+        return False
     is_square = function is operator.pow and type(args[1]) is int and args[1] == 2
-    if not is_square and not all(is_exact_scalar(op, np.dtype(float)) for op in ops_of(ufunc)):
-        raise Refusal(f"NumPy works out {ufunc.__name__} only where the mask is true")
+    return not is_square and not all(is_exact_scalar(op, np.dtype(float)) for op in ops_of(ufunc))
+
+
+def _with_own_shapes(
+    c: Capture, function: Any, args: Sequence[Value], kwargs: Mapping[str, Value]
+) -> Value:
+    """The call again, on the selected elements alone."""
+    made: dict[Selected, Array] = {}
+    with c.holding(*(arg for arg in args if not isinstance(arg, Selected))) as held:
+        for value in list(inside(tuple(args), c.values)):
+            if isinstance(value, Selected) and value not in made:
+                held.append(made.setdefault(value, picking.compressed(c, value)))
+
+        def replaced(value: Value) -> Value:
+            if type(value) is tuple:
+                return tuple(map(replaced, value))
+            return made[value] if isinstance(value, Selected) else value
+
+        args = replaced(tuple(args))
+        if function is operator.getitem:
+            return get_item(c, *args)
+        if function is operator.setitem:
+            return set_item(c, *args)
+        if function in _UPDATES:
+            return operate_in_place(c, _UPDATES[function], *args)
+        return (
+            operate(c, function, *args)
+            if function in OPERATORS
+            else call(c, function, args, kwargs)
+        )
 
 
 def operate(c: Capture, function: Any, *values: Value) -> Value:
@@ -139,7 +170,12 @@ def get_item(c: Capture, array: Value, key: Value) -> Value:
     array = array.force() if isinstance(array, Lazy) else array
     parts = views.basic_key(c, key, len(array.shape)) if isinstance(array, Array) else None
     if parts is None:
-        return call(c, operator.getitem, (array, key), {})
+        indices = picking.leading_indices(key, array) if isinstance(array, Array) else None
+        if indices and _is_picked_inline(c, array, indices):
+            return picking.gather(c, array, indices)
+        found = call(c, operator.getitem, (array, key), {})
+        is_whole = isinstance(found, Selected) and isinstance(array, Array) and _is_mask(key)
+        return replace(found, source=(array, c.frame.statement, c.writes)) if is_whole else found
     if views.picks_element(key, parts):
         return views.load_element(c, array, parts)
     return views.view(c, array, parts)
@@ -150,7 +186,7 @@ def set_item(c: Capture, array: Value, key: Value, value: Value) -> None:
     parts = views.basic_key(c, key, len(array.shape)) if isinstance(array, Array) else None
     value = resolved(c, value)
     if parts is None:
-        call(c, operator.setitem, (array, key, value), {})
+        _set_picked(c, array, key, value)
     elif views.picks_element(key, parts):
         if isinstance(value, Array) and not value.shape:
             value = views.load_element(c, value, ())
@@ -160,6 +196,46 @@ def set_item(c: Capture, array: Value, key: Value, value: Value) -> None:
         target = views.view(c, array, parts)
         with c.holding(target):
             _assign(c, target, value)
+
+
+def _is_mask(key: Value) -> bool:
+    return isinstance(key, Array | Lazy) and key.dtype.kind == "b" and bool(key.shape)
+
+
+def _is_picked_inline(c: Capture, array: Array, indices: Sequence[Value]) -> bool:
+    """Few elements are, even of a large array."""
+    rest = array.shape[len(indices) :]
+    if not is_row_major(array) or not inline.applies(c, indices, (*indices[0].shape, *rest)):
+        return False
+    c.flush()
+    return True
+
+
+def _set_picked(c: Capture, array: Value, key: Value, value: Value) -> None:
+    if isinstance(array, Array) and (is_number(value) or isinstance(value, Array | Lazy)):
+        indices = picking.leading_indices(key, array)
+        is_rows = not is_number(value) and len(value.shape) == len(array.shape) + 1 - len(
+            getattr(key, "shape", ())
+        )
+        if indices and _is_picked_inline(c, array, indices) and inline.applies(c, [value]):
+            return picking.scatter(c, array, indices, value)
+        if _is_mask(key) and is_rows and inline.has_changing_shape(value):
+            return picking.expand(c, array, kept(key), value)
+        if (
+            _is_mask(key)
+            and is_number(value)
+            and len(key.shape) == len(array.shape)
+            and inline.applies(c, [array, key])
+        ):
+            return _set_where(c, array, key, value)
+    call(c, operator.setitem, (array, key, value), {})
+    return None
+
+
+def _set_where(c: Capture, array: Array, mask: Value, number: Value) -> None:
+    for extents in zip(mask.shape, array.shape, strict=True):
+        inline.require_equal(c, *extents)
+    inline.assign(c, array, inline.where(c, mask, stored(c, number, array.dtype), array))
 
 
 def _assign(c: Capture, target: Array, value: Value) -> None:
@@ -180,7 +256,7 @@ def attribute(c: Capture, array: Value, name: str) -> Value:
             "getattr({1}, {0})", (name, array.force() if isinstance(array, Lazy) else array)
         )
     if isinstance(array, Selected):
-        raise Refusal("the shape of a selection by a mask depends on the data")
+        array = picking.compressed(c, array)
     match name:
         case "shape" | "dtype":
             return getattr(array, name)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import ast
+import itertools
 import operator
 import sys
 from collections.abc import Callable, Mapping, Sequence
@@ -10,7 +12,17 @@ from typing import Any
 
 import numpy as np
 
-from fusejit.frontend.capture import arrays, objects, operators, sequences, steps, views
+from fusejit.frontend.capture import (
+    arrays,
+    draws,
+    instances,
+    objects,
+    operators,
+    records,
+    sequences,
+    steps,
+    views,
+)
 from fusejit.frontend.capture.arithmetic import apply, require, tried
 from fusejit.frontend.capture.context import Capture
 from fusejit.frontend.capture.conversions import as_index, component, converted
@@ -22,7 +34,9 @@ from fusejit.frontend.capture.values import (
     Array,
     Backwards,
     Choice,
+    Entries,
     Generated,
+    Grid,
     Invariant,
     Lazy,
     Method,
@@ -35,7 +49,7 @@ from fusejit.frontend.capture.values import (
     is_number,
     type_of,
 )
-from fusejit.frontend.capture.variables import kept, read
+from fusejit.frontend.capture.variables import kept
 from fusejit.frontend.python.script import UNBOUND
 
 
@@ -84,8 +98,43 @@ def _reversed(c: Capture, items: Value) -> Value:
     return Generated("{}", (turned,))
 
 
+def _ndindex(c: Capture, *shape: Value) -> Value:
+    extents = [as_index(c, n) for n in (shape[0] if [*map(type, shape)] == [tuple] else shape)]
+    for extent in extents:
+        require(c, apply(c, operator.ge, extent, 0))
+    return _product(c, *(sequences.range_of(0, extent, 1) for extent in extents))
+
+
+def _product(c: Capture, *parts: Value) -> Value:
+    if not parts:
+        raise Refusal("it makes an empty product")
+    fixed_parts = (part if isinstance(part, Range) else sequences.items(c, part) for part in parts)
+    return Grid("Product({})", (tuple(fixed_parts),))
+
+
+def _allclose(c: Capture, a: Value, b: Value, *args: Value, **options: Value) -> Value:
+    if is_number(a) and is_number(b):
+        return arrays.call(c, np.allclose, (a, b, *args), options)
+    close = arrays.call(c, np.isclose, (a, b, *args), options)
+    return operators.truth(c, arrays.call(c, np.all, [close], {}))
+
+
+def _array_equal(c: Capture, a: Value, b: Value) -> Value:
+    if not (isinstance(a, Array | Lazy) and isinstance(b, Array | Lazy) and a.shape):
+        return arrays.call(c, np.array_equal, (a, b), {})
+    if len(a.shape) != len(b.shape):
+        return False
+    for extents in zip(a.shape, b.shape, strict=True):
+        require(c, apply(c, operator.eq, *extents), "it compares arrays of different shapes")
+    return operators.truth(c, arrays.call(c, np.all, [arrays.operate(c, operator.eq, a, b)], {}))
+
+
 def _len(c: Capture, items: Value) -> Value:
     kept_items = resolved(c, items)
+    if method := instances.special_method(c, kept_items, "__len__"):
+        count = as_index(c, instances.repeatably(c, method, [kept_items], {}))
+        require(c, apply(c, operator.ge, count, 0))
+        return count
     if is_array(kept_items):
         return sequences.subscript(c, arrays.attribute(c, kept_items, "shape"), 0)
     return sequences.length(c, kept(kept_items))
@@ -178,6 +227,11 @@ BUILTINS: dict[object, Callable[..., Value]] = {
     slice: _slice,
     isinstance: _isinstance,
     print: _print,
+    ord: operators.code_of,
+    itertools.product: _product,
+    np.ndindex: _ndindex,
+    np.allclose: _allclose,
+    np.array_equal: _array_equal,
 }
 
 
@@ -190,17 +244,25 @@ def call_method(
     if kind is np.ufunc:
         return arrays.call(c, getattr(owner, name), args, kwargs)
     if steps.is_generator(owner):
-        return steps.draw(c, owner, name, args, kwargs)
+        return draws.draw(c, owner, name, args, kwargs)
     if kind is str and name == "format":
         template, parts = steps.call_template(args, kwargs)
         return operators.text(c, f"{{}}.format({template})", (owner, *parts))
+    is_unused = getattr(c.frame.statement.node, "value", None) is c.frame.calling
+    is_output = steps.is_bystander(owner) or (kind in steps.STREAMS and name in ("write", "flush"))
+    if is_output and is_unused and isinstance(c.frame.statement.node, ast.Expr):
+        steps.require_plain(c, *args, *kwargs.values())
+        template, parts = steps.call_template(list(map(kept, args)), kwargs)
+        return steps.effect(c, f"getattr({{}}, {{}})({template})", owner, name, *parts)
     if not kwargs:
         if kind is list and name == "append" and len(args) == 1:
             return objects.append(c, owner, args[0])
         if kind is list and name == "copy" and not args:
             return sequences.new_list(c, sequences.items(c, owner))
+        if kind is dict and name in ("keys", "values", "items") and not args:
+            return Entries(f"{{}}.{name}()", (owner,))
         if kind is dict and name == "get" and 1 <= len(args) <= 2:
-            found = read(c, objects.in_dict(c, owner, args[0]))
+            found = records.entry(c, owner, args[0])
             return (*args, None)[1] if found is UNBOUND else found
         if is_number(owner) and name == "conjugate" and not args:
             return component(c, name, owner)

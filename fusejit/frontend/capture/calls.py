@@ -8,11 +8,19 @@ import inspect
 from collections.abc import Mapping, Sequence
 from types import FunctionType
 
-from fusejit.frontend.capture import arrays, mathematics, steps
+from fusejit.frontend.capture import arrays, instances, mathematics, steps
 from fusejit.frontend.capture.builtin_functions import BUILTINS, call_method
 from fusejit.frontend.capture.context import Capture
 from fusejit.frontend.capture.joins import resolved
-from fusejit.frontend.capture.values import Invariant, Method, Refusal, Value, is_constant, type_of
+from fusejit.frontend.capture.values import (
+    Invariant,
+    Method,
+    Refusal,
+    Value,
+    is_constant,
+    is_number,
+    type_of,
+)
 from fusejit.frontend.current import Transparent
 
 _ARRAY_PACKAGES = ("numpy", "scipy", "fusejit")
@@ -27,11 +35,13 @@ def call(
         method, owner = function.parts
         if isinstance(method, Invariant):
             return call(c, node, method, (owner, *args), kwargs)
-        if type(method) is str or steps.is_generator(owner):
+        if type(method) is str or steps.is_generator(owner) or steps.is_bystander(owner):
             return call_method(c, owner, str(getattr(method, "__name__", method)), args, kwargs)
         function = method
     elif isinstance(function, Invariant):
         return _call_object(c, node, function, args, kwargs)
+    elif method := instances.special_method(c, function, "__call__"):
+        return c.inline(c, method, (function, *args), kwargs, node)
     elif is_constant(function) and callable(function):
         found = _call_known(c, function, args, kwargs)
         if found is not NotImplemented:
@@ -71,7 +81,12 @@ def _call_known(
             return NotImplemented
         return BUILTINS[function](c, *args, **kwargs)
     if mathematics.is_mathematical(function) and not kwargs:
-        return mathematics.call_mathematical(c, function, *args)
+        try:
+            return mathematics.call_mathematical(c, function, *args)
+        except Refusal as refusal:
+            if not all(map(is_number, args)):
+                raise
+            return steps.library_call(c, (function, None), function, args, {}, str(refusal))
     if function in steps.CLOCKS:
         c.require_private(c.barrier is None)
         return steps.library_call(
@@ -80,31 +95,6 @@ def _call_known(
     package = str(getattr(function, "__module__", None)).partition(".")[0]
     if steps.is_pure(function) or (package in _ARRAY_PACKAGES and not isinstance(function, type)):
         return arrays.call(c, function, args, kwargs)
+    if isinstance(function, type):
+        return instances.construct(c, function, args, kwargs)
     return NotImplemented
-
-
-def bound_arguments(
-    c: Capture, function: Invariant, args: Sequence[Value], kwargs: Mapping[str, Value]
-) -> dict[str, Value]:
-    """The value of each parameter."""
-    code = function.value.__code__
-    positional = code.co_varnames[: code.co_argcount]
-    named = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
-    found = dict(zip(positional, args, strict=False))
-    takes_more = code.co_flags & inspect.CO_VARARGS
-    is_wrong = any(name in found or name not in named[code.co_posonlyargcount :] for name in kwargs)
-    if (
-        is_wrong
-        or code.co_flags & inspect.CO_VARKEYWORDS
-        or (len(args) > len(positional) and not takes_more)
-    ):
-        raise Refusal(f"it calls {code.co_name} with arguments that are not matched here")
-    found |= kwargs
-    for at, name in enumerate(named):
-        if name not in found and name in positional:
-            found[name] = c.guards.load("{}.__defaults__[{}]", function, at - len(positional))
-        elif name not in found:
-            found[name] = c.guards.load("{}.__kwdefaults__[{}]", function, name)
-    if takes_more:
-        found[code.co_varnames[len(named)]] = tuple(args[len(positional) :])
-    return found

@@ -34,6 +34,7 @@ from fusejit.frontend.capture.values import (
     Value,
     dtype_of,
     inside,
+    next_serial,
 )
 from fusejit.frontend.python.script import UNBOUND
 from fusejit.host.program import (
@@ -48,11 +49,18 @@ from fusejit.host.program import (
 )
 
 # Past this, compiling would take longer than most programs run.
-_MOST_OPERATIONS = 60_000
+_MOST_OPERATIONS = 25_000
 
 
 class TooLarge(Exception):
     """Ends a whole capture. The argument tells the user why."""
+
+
+class Thawed(Exception):
+    """The region writes an array whose values it took to be constant, and must be read again."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
 
 
 class Tape(Protocol):
@@ -76,6 +84,8 @@ class Findings:
     frozen: set[object] = field(default_factory=set)
     written: set[object] = field(default_factory=set)
     is_exact: bool = True
+    # Seconds to compile, for each family of segments that share a plan.
+    prices: dict[int, float] = field(default_factory=dict)
     # Whether the last loop that was read gets to its next trip without an exit.
     comes_round: bool = False
 
@@ -88,7 +98,7 @@ Inline = Callable[["Capture", Invariant, Sequence[Value], Mapping[str, Value], a
 
 class Capture:
     """`inline` runs one of the user's functions. `changing` names variables of the root frame
-    that loops around the region assign."""
+    that loops around the region assign, and the paths of arrays that it is known to write."""
 
     def __init__(
         self, guards: Guards, root: Frame, inline: Inline, changing: set[str], insists: bool
@@ -109,6 +119,12 @@ class Capture:
         # The identities of numbers that stand in the source, which kernels may compile in.
         self.literals: set[int] = set()
         self.frequency = "1"
+        # The divisors of remainders, which tell how often a test of one holds.
+        self.periods: dict[ast.AST, Value] = {}
+        # How many times over the loops around this point have been unrolled.
+        self.copies = 1
+        # Counts the writes to arrays that already had values.
+        self.writes = 0
         self.initial: dict[Location, Value] = {}
         self._changing = changing
         self._exit: tuple[Exit, set[Memory]] | None = None
@@ -233,6 +249,24 @@ class Capture:
         self.force()
         self.flush()
 
+    @contextmanager
+    def repeatable(self, oldest: NewList | None = None) -> Iterator[None]:
+        """Runs code that Python would start again after an exit, such as a comprehension.
+
+        It may change `oldest`, and whatever it makes itself.
+        """
+        frame, outer, scope = self.frame, self.barrier, self.frame.scope
+        self.force()
+        serial = oldest.serial - 1 if oldest else next_serial()
+        self.barrier = outer or Barrier(len(self.frames) - 1, len(frame.operands), serial)
+        frame.scope = dict(scope)
+        try:
+            yield
+        finally:
+            frame.scope = scope
+        # A refusal passes with the barrier still up, since its exit must be to the start.
+        self.barrier = outer
+
     # Locations
 
     def read(self, location: Location) -> Value:
@@ -260,20 +294,30 @@ class Capture:
 
     def require_private(self, is_private: bool) -> None:
         if not is_private:
-            raise Refusal("a comprehension has side effects")
+            raise Refusal("a comprehension, a constructor or an operator has side effects")
 
     def will_write(self, memory: Memory) -> None:
         self.require_private(self.barrier is None or memory.serial > self.barrier.serial)
-        if any(isinstance(m, Memory) and m.may_alias(memory) for m in self.findings.frozen):
-            raise Refusal("it writes an array whose values decide shapes or offsets")
+        for other in self.findings.frozen:
+            if isinstance(other, Memory) and other.given and other.may_alias(memory):
+                raise Thawed(other.given.path)
         self.findings.written.add(memory)
+        self.writes += 1
 
-    def contents(self, memory: Memory) -> Any:
-        """The array from outside that a memory is, which is assumed to keep its values."""
+    def frozen(self, memory: Memory) -> Invariant | None:
+        """The array from outside that a memory is, if it can be assumed to keep its values."""
         given, written = memory.given, self.findings.written
-        if given is None or any(isinstance(m, Memory) and m.may_alias(memory) for m in written):
+        if given is None or given.path in self._changing:
+            return None
+        if any(isinstance(m, Memory) and m.may_alias(memory) for m in written):
             return None
         self.findings.frozen.add(memory)
+        return given
+
+    def contents(self, memory: Memory) -> Any:
+        """The same as an array, whose values the guards compare."""
+        if (given := self.frozen(memory)) is None:
+            return None
         self.guards.assume("{}.shape == {}", given, given.value.shape)
         self.guards.assume("{}.tobytes() == {}", given, given.value.tobytes())
         return given.value
@@ -306,9 +350,11 @@ class Capture:
         finally:
             self._holding.pop()
 
-    def reachable(self) -> Iterator[Value]:
+    def reachable(self, with_held: bool = True) -> Iterator[Value]:
+        """From the frames and the heap, and if `with_held` from what capture itself is holding."""
         roots = [v for at, v in self.live().items() if not isinstance(at.owner, NewList)]
-        return inside((*roots, self.held()), self.values)
+        held = self.held() if with_held else tuple(frame.held() for frame in self.frames)
+        return inside((*roots, held), self.values)
 
     def memories_in_use(self) -> set[Memory]:
         """Those that the code from here on, or the way out of it, may read."""

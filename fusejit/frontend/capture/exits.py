@@ -92,7 +92,8 @@ class Boxer:
                 self._lines.append("made = {}")
             number = self._objects[value] = len(self._objects)
             if isinstance(value, NewList):
-                source = f"list({self.box(self._lists[Location(value, Key.CONTENTS)])})"
+                contents = self.box(self._lists[Location(value, Key.CONTENTS)])
+                source = f"build({self.box(value.kind)}, {contents})"
             elif isinstance(value, Selected):
                 source = value.template.format(*map(self.box, value.parts))
             else:

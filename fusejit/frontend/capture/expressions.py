@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import ast
 import operator
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from fusejit.frontend.capture import calls, fixpoint, objects, operators, sequences
+from fusejit.frontend.capture import calls, fixpoint, objects, operators, records, sequences
 from fusejit.frontend.capture.builtin_functions import add_to_sum
 from fusejit.frontend.capture.context import Capture
-from fusejit.frontend.capture.frames import Barrier, is_transient
+from fusejit.frontend.capture.frames import is_transient
 from fusejit.frontend.capture.integers import fixed, hint, is_fixable
+from fusejit.frontend.capture.joins import resolved
 from fusejit.frontend.capture.mathematics import negation
 from fusejit.frontend.capture.paths import either
 from fusejit.frontend.capture.values import (
@@ -23,7 +23,7 @@ from fusejit.frontend.capture.values import (
     NewList,
     Refusal,
     Value,
-    next_serial,
+    type_of,
 )
 from fusejit.frontend.capture.variables import kept, load_name, store_name
 
@@ -73,7 +73,10 @@ def _evaluate(c: Capture, node: ast.expr, as_test: bool) -> Value:
         case ast.Name(name):
             return load_name(c, name)
         case ast.BinOp(left, op, right):
-            return operators.operate(c, BINARY[type(op)], evaluate(c, left), evaluate(c, right))
+            a, b = evaluate(c, left), evaluate(c, right)
+            if isinstance(op, ast.Mod):
+                c.periods[node] = b
+            return operators.operate(c, BINARY[type(op)], a, b)
         case ast.Subscript(owner, key):
             return objects.get_item(c, evaluate(c, owner), evaluate(c, key))
         case ast.Attribute(owner, name):
@@ -84,6 +87,10 @@ def _evaluate(c: Capture, node: ast.expr, as_test: bool) -> Value:
             return tuple(map(kept, _each(c, items)))
         case ast.List(items):
             return sequences.new_list(c, list(map(kept, _each(c, items))))
+        case ast.Dict(keys, values):
+            return records.new_record(c, dict, _entries(c, list(zip(keys, values, strict=True))))
+        case ast.DictComp(key, value, clauses):
+            return _dict_comprehension(c, key, value, clauses)
         case ast.Slice(lower, upper, step):
             return slice(*(part and evaluate(c, part) for part in (lower, upper, step)))
         case ast.UnaryOp(ast.Not(), operand):
@@ -139,11 +146,41 @@ def _call(c: Capture, node: ast.Call) -> Value:
         case ast.Call(_, [ast.GeneratorExp() as terms], []) if function is sum:
             return _sum(c, terms)
     args = _each(c, node.args)
-    if any(keyword.arg is None for keyword in node.keywords):
-        raise Refusal("it passes a dict of keywords")
     with c.holding(*args):
-        kwargs = {str(keyword.arg): evaluate(c, keyword.value) for keyword in node.keywords}
+        named = [(ast.Constant(k.arg) if k.arg else None, k.value) for k in node.keywords]
+        kwargs = _entries(c, named, may_repeat=False)
     return calls.call(c, node, function, args, kwargs)
+
+
+def _entries(
+    c: Capture, pairs: Sequence[tuple[ast.expr | None, ast.expr]], may_repeat: bool = True
+) -> dict[Any, Value]:
+    """A pair with no key is a dict to unpack."""
+    found: dict[Any, Value] = {}
+    with c.holding() as held:
+        for key, node in pairs:
+            if key is not None:
+                new = {records.as_key(c, evaluate(c, key)): evaluate(c, node)}
+            elif type_of(table := resolved(c, evaluate(c, node))) is dict:
+                new = {name: records.entry(c, table, name) for name in records.keys_of(c, table)}
+            else:
+                raise Refusal("it unpacks something other than a dict")
+            if not may_repeat and any(name in found or type(name) is not str for name in new):
+                raise Refusal("it raises TypeError")
+            found |= new
+            held += new.values()
+    return found
+
+
+def _dict_comprehension(
+    c: Capture, key: ast.expr, value: ast.expr, clauses: Sequence[ast.comprehension]
+) -> Value:
+    def add() -> None:
+        pairs.append((records.as_key(c, evaluate(c, key)), kept(evaluate(c, value))))
+
+    with c.repeatable(), c.holding() as pairs:
+        _generate(c, clauses, add)
+    return records.new_record(c, dict, dict(pairs))
 
 
 def _compare(
@@ -200,23 +237,8 @@ def _joined(c: Capture, pieces: Sequence[ast.expr]) -> Value:
     return operators.text(c, f"''.join(({template}))", parts)
 
 
-@contextmanager
-def _repeatable(c: Capture) -> Iterator[None]:
-    """Runs a comprehension, which Python would start again after an exit."""
-    frame, outer, scope = c.frame, c.barrier, c.frame.scope
-    c.force()
-    c.barrier = outer or Barrier(len(c.frames) - 1, len(frame.operands), next_serial())
-    frame.scope = dict(scope)
-    try:
-        yield
-    finally:
-        frame.scope = scope
-    # A refusal passes with the barrier still up, since its exit must be to the start.
-    c.barrier = outer
-
-
 def _comprehension(c: Capture, node: ast.ListComp | ast.GeneratorExp) -> tuple[Value, ...]:
-    with _repeatable(c), c.holding() as found:
+    with c.repeatable(), c.holding() as found:
         _generate(c, node.generators, lambda: found.append(kept(evaluate(c, node.elt))))
     return tuple(found)
 
@@ -282,7 +304,7 @@ def _bind(c: Capture, target: ast.expr, value: Value) -> None:
 
 def _sum(c: Capture, node: ast.GeneratorExp) -> Value:
     """The total is kept in a list of the comprehension's own, so that loops carry it."""
-    with _repeatable(c), c.holding(total := NewList()):
+    with c.repeatable(), c.holding(total := NewList()):
         at = Location(total, Key.CONTENTS)
         c.values[at] = (0,)
 

@@ -12,8 +12,16 @@ from fusejit.frontend.capture.frames import Edge
 from fusejit.frontend.capture.integers import bounds, guess
 from fusejit.frontend.capture.joins import Join
 from fusejit.frontend.capture.paths import PathEnded, attempt
-from fusejit.frontend.capture.values import Computed, Location, NeedsConstant, Value
-from fusejit.host.program import INT64, Loop, Poll, Step, Variable, is_leaf
+from fusejit.frontend.capture.values import (
+    UNTOUCHED,
+    Choice,
+    Computed,
+    Location,
+    NeedsConstant,
+    Value,
+)
+from fusejit.frontend.python.script import UNBOUND
+from fusejit.host.program import INT64, Launch, Loop, Poll, Step, Variable, is_leaf, walk
 
 _MOST_PASSES = 8
 # How many trips a `while` loop is taken to make.
@@ -57,11 +65,13 @@ def roll(
     trip: Callable[[Value], object],
     may_peel: bool = False,
     times: str | None = None,
+    is_fussy: bool = False,
 ) -> None:
     """Add a loop of `count` trips, or an endless one for None. No array work may be pending.
 
     `at_head` puts the frames before the trip of a given number. If `may_peel`, it raises
-    `Unsettled` rather than give up the form of an array.
+    `Unsettled` rather than give up the form of an array. If it `is_fussy`, it does so too
+    where a loop with kernels carries anything that changes its type.
     """
     counter = Variable(INT64)
     limit = None if count is None else c.operand(count)
@@ -105,11 +115,21 @@ def roll(
                 raise PathEnded
             return
         start.restore(c)
-        if may_peel and joined.is_unsettled:
+        has_kernels = is_fussy and any(isinstance(step, Launch) for step in walk(body))
+        if (may_peel and joined.is_unsettled) or (has_kernels and _changes_type(joined)):
             raise Unsettled
         head, carried = joined.values, [phi for phi, _ in joined.phis.values()]
     at_head(0)
     raise NeedsConstant("what the loop carries changes in kind on every trip")
+
+
+def _changes_type(joined: Join) -> bool:
+    choices = (value for value in joined.values.values() if isinstance(value, Choice))
+    return any(
+        sum(option is not UNBOUND and option is not UNTOUCHED for option in choice.options.values())
+        > 1
+        for choice in choices
+    )
 
 
 def _variables(operands: list[Variable | np.generic]) -> set[Variable]:

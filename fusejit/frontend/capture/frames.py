@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from fusejit.frontend.capture.liveness import liveness_of
-from fusejit.frontend.capture.values import Generated, Invariant, Lazy, Location, Value, Zip
+from fusejit.frontend.capture.values import Generated, Grid, Invariant, Lazy, Location, Value, Zip
 from fusejit.frontend.python.script import Script, Stage, Statement
 from fusejit.host.program import Step
 
@@ -87,4 +87,6 @@ class Barrier(NamedTuple):
 
 def is_transient(value: Value) -> bool:
     """Whether Python would evaluate it again from its operands, not be given it."""
-    return isinstance(value, Zip | Generated) or (isinstance(value, Lazy) and not value.stored)
+    return isinstance(value, Zip | Grid | Generated) or (
+        isinstance(value, Lazy) and not value.stored
+    )

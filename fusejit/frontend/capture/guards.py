@@ -18,6 +18,7 @@ from fusejit.frontend.capture.values import (
     Array,
     Base,
     Drift,
+    Grid,
     Invariant,
     Memory,
     Method,
@@ -30,13 +31,13 @@ from fusejit.frontend.capture.values import (
     identity,
     parts_of,
 )
-from fusejit.frontend.python.cursors import Zipped
+from fusejit.frontend.python.cursors import Product, Zipped
 from fusejit.frontend.python.script import UNBOUND
 from fusejit.host import frame
 from fusejit.host.program import INT64, Address, Load, Step, Variable
 
 _LONGEST_TUPLE = 64
-_BUILTIN_TYPES = (bool, int, float, complex, str, list, dict, tuple, range, slice)
+_BUILTIN_TYPES = (bool, int, float, complex, str, bytes, list, dict, tuple, range, slice)
 _ACCESS = support.ALIGNED | support.WRITEABLE
 # A number that has changed in this many captures is taken to change at every entry.
 _CAPTURES_UNTIL_VARYING = 3
@@ -62,7 +63,7 @@ class Guards:
         self.assumed: dict[tuple[int, str], None] = {}
         self.written_types: set[type] = set()
         self.arrays: list[Array] = []
-        self._earlier, self._is_library = hints, is_library
+        self._earlier, self.is_library = hints, is_library
         self._scope = {**support.NAMESPACE, **scope, "C": self.constants}
         self._sources: list[str] = []
         self._checks: dict[int, list[str]] = defaultdict(list)
@@ -226,7 +227,7 @@ class Guards:
             first, understood = self._objects[id(value)]
             checks.append(f"{found.name} is {first.name}")
             return understood
-        is_named = isinstance(value, ModuleType | type) or self._is_library(value)
+        is_named = isinstance(value, ModuleType | type) or self.is_library(value)
         if is_named and support.fingerprint(value):
             self.pin(found)
             self._objects[id(value)] = found, value
@@ -235,7 +236,7 @@ class Guards:
             checks.append(f"type({found.name}) is {kind.__name__}")
         else:
             self.pin(found, "type({})")
-        if kind in NUMBERS or kind is str:
+        if kind in NUMBERS or kind in (str, bytes):
             return found
         if (taken_apart := self._taken_apart(found)) is not None:
             return taken_apart
@@ -257,6 +258,8 @@ class Guards:
             return slice(*parts) if kind is slice else Range("range({}, {}, {})", parts)
         if kind is Zipped:
             return Zip("Zipped({}, {})", (self.load("{}[0]", found), self.load("{}[1]", found)))
+        if kind is Product:
+            return Grid("Product({})", (self.load("{}[0]", found),))
         if kind is MethodType or kind is BuiltinMethodType:
             owner = self.load("{}.__self__", found)
             if type(getattr(value, "__func__", None)) is FunctionType:

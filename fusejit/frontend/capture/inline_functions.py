@@ -12,9 +12,16 @@ import numpy as np
 from fusejit.frontend.capture import allocation, inline, sequences, views
 from fusejit.frontend.capture.arithmetic import apply, cast, require, tried
 from fusejit.frontend.capture.context import Capture
-from fusejit.frontend.capture.conversions import as_index, beside_arrays, is_index, stored
+from fusejit.frontend.capture.conversions import (
+    as_index,
+    beside_arrays,
+    converted,
+    is_index,
+    stored,
+)
 from fusejit.frontend.capture.inline import Indices, applies, lazy, reader, shape_of
 from fusejit.frontend.capture.integers import fixed
+from fusejit.frontend.capture.mathematics import scalar_ufunc
 from fusejit.frontend.capture.values import (
     NUMPY_NUMBERS,
     Array,
@@ -25,9 +32,12 @@ from fusejit.frontend.capture.values import (
     is_number,
     type_of,
 )
+from fusejit.frontend.capture.variables import kept
 from fusejit.host.program import BOOL, INT64, DType, Operand, Store, Variable
+from fusejit.scalars.table import ops_of
 
 _ARRAYS = (Array, Lazy)
+_CLIP: np.ufunc = np._core.umath.clip  # type: ignore[attr-defined]
 _IDENTITIES = {"logical_or": np.False_, "logical_and": np.True_}
 
 
@@ -48,7 +58,11 @@ def _reduction(
     axis: Value = None,
 ) -> Value:
     """`along` reduces the elements of a shape, and `result_of` is the function in NumPy."""
-    if not _takes(c, a) or (a.dtype.kind == "c" and result_of not in (np.sum, np.mean)):
+    if (
+        type(axis) is tuple
+        or not _takes(c, a)
+        or (a.dtype.kind == "c" and result_of not in (np.sum, np.mean))
+    ):
         return None
     shape, dtype = shape_of(c, a), result_of(np.zeros(1, a.dtype)).dtype
     read = reader(c, a, a.dtype)
@@ -232,6 +246,47 @@ def _array(c: Capture, given: Value, dtype: Value = None) -> Value:
     return array
 
 
+def _flip(c: Capture, a: Value) -> Value:
+    if not isinstance(a, _ARRAYS) or not a.shape:
+        return None
+    return views.view(c, kept(a), [slice(None, None, -1)] * len(a.shape))
+
+
+def _clip(c: Capture, a: Value, least: Value, most: Value) -> Value:
+    if all(map(is_number, (a, least, most))) and issubclass(type_of(a), float | np.floating):
+        # Unlike a ufunc, it makes an array of a Python float.
+        a = converted(c, np.float64, a) if type_of(a) is float else a
+        return scalar_ufunc(c, _CLIP, a, least, most) if ops_of(_CLIP) else None
+    is_plain = isinstance(a, _ARRAYS) and a.dtype.kind == "f" and bool(ops_of(_CLIP))
+    return (
+        inline.elementwise(c, _CLIP, (a, least, most))
+        if is_plain and applies(c, (a, least, most))
+        else None
+    )
+
+
+def _difference(c: Capture, a: Value) -> Value:
+    if not _takes(c, a) or a.dtype.kind == "b":
+        return None
+    array, whole = kept(a), [slice(None)] * (len(a.shape) - 1)
+    with c.holding(array):
+        parts = [views.view(c, array, [*whole, part]) for part in (slice(1, None), slice(None, -1))]
+    return inline.elementwise(c, np.subtract, parts)
+
+
+def _deviation(root: bool, c: Capture, a: Value) -> Value:
+    if not _takes(c, a) or a.dtype not in (np.float32, np.float64):
+        return None
+    array = kept(a)
+    apart = inline.elementwise(c, np.subtract, [array, _reduction(_mean, np.mean, c, array)])
+    found = _reduction(_mean, np.mean, c, inline.elementwise(c, np.square, [apart]))
+    return Computed(found.type, c.compute("sqrt", a.dtype, found.variable)) if root else found
+
+
+def _as_array(c: Capture, a: Value) -> Value:
+    return a if isinstance(a, _ARRAYS) else None
+
+
 def _both(name: str) -> tuple[Any, Any]:
     return getattr(np, name), getattr(np.ndarray, name)
 
@@ -266,6 +321,12 @@ FUNCTIONS: dict[object, tuple[Callable[..., Value], int, str | None]] = {
     np.ndarray.astype: (_converted, 2, None),
     np.array: (_array, 1, "dtype"),
     np.linalg.norm: (_norm, 1, None),
+    **dict.fromkeys(_both("clip"), (_clip, 3, None)),
+    **dict.fromkeys(_both("var"), (partial(_deviation, False), 1, None)),
+    **dict.fromkeys(_both("std"), (partial(_deviation, True), 1, None)),
+    np.asarray: (_as_array, 1, None),
+    np.diff: (_difference, 1, None),
+    np.flip: (_flip, 1, None),
     np.outer: (_outer, 2, None),
     np.where: (_where, 3, None),
 }

@@ -166,7 +166,7 @@ class Join:
             at = Location(joined, Key.CONTENTS)
             column = [joined if at in edge.values else _ABSENT for edge in self._edges]
         else:
-            joined = NewList(is_merged=True)
+            joined = NewList(joined.kind, is_merged=True)
             self.widened |= not getattr(column[self._model], "is_merged", False)
         at = Location(self._standing_for(column, joined), Key.CONTENTS)
         if at not in self.values:
@@ -288,7 +288,7 @@ def tag_of(c: Capture, value: Value) -> int:
     elif isinstance(value, Built):
         kind = type(value), value.template, len(value.parts)
     elif type(value) in (tuple, slice, NewList):
-        kind = type(value), len(parts_of(value))
+        kind = type(value), type_of(value), len(parts_of(value))
     else:
         kind = type_of(value) if _is_native_number(value) else identity(value)
     return c.tags.setdefault(kind, len(c.tags))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -16,11 +17,10 @@ from fusejit.frontend.capture.context import Capture, TooLarge
 from fusejit.frontend.capture.conversions import beside_arrays, stored
 from fusejit.frontend.capture.integers import fixed, hint, is_fixable
 from fusejit.frontend.capture.joins import resolved
-from fusejit.frontend.capture.mathematics import negation
 from fusejit.frontend.capture.values import (
     Array,
     Base,
-    Computed,
+    Drift,
     Invariant,
     Lazy,
     Memory,
@@ -40,7 +40,8 @@ from fusejit.frontend.current import THREAD
 from fusejit.frontend.numpy.array import Recorded, RecordedScalar, Unrecordable, view_of
 from fusejit.frontend.numpy.dispatch import REFUSALS, UNUSUAL_ARGUMENTS, handler_of
 from fusejit.frontend.numpy.selection import Selection, is_unresolved
-from fusejit.frontend.tape import operations
+from fusejit.frontend.tape import deduction, operations
+from fusejit.frontend.tape.estimates import estimate
 from fusejit.frontend.tape.exactness import is_exact
 from fusejit.frontend.tape.forms import Form
 from fusejit.frontend.tape.memory import HOST
@@ -48,14 +49,11 @@ from fusejit.frontend.tape.ops import Buffer, Number, Op, Varying, View
 from fusejit.frontend.tape.ops import Operand as TapeOperand
 from fusejit.frontend.tape.options import Options
 from fusejit.frontend.tape.session import Session
-from fusejit.host.program import INT64, Launch, Operand
+from fusejit.host.program import BOOL, INT64, Launch, Operand
 from fusejit.ir.program import Line
-from fusejit.scalars import cost
 
-_CALL_SECONDS = 7e-7
-_ELEMENT_SECONDS = 6e-10
-# NumPy's own loops are vectorised too, so an operation's cost counts for less than in additions.
-_ADDS_PER_ELEMENT = 8
+# What a launch from native code costs, and what the estimates allow for one from Python.
+_LAUNCH_SECONDS, _PYTHONS_LAUNCH_SECONDS = 2e-7, 3e-6
 _MOST_PENDING = 2000
 _MOST_OBSERVED = 4096
 
@@ -72,6 +70,10 @@ class _Changing(Varying):
     def __init__(self, c: Capture, number: Value) -> None:
         self._c, self.number = c, number
         self.value = hint(number) if isinstance(number, Invariant) else sample(number)
+
+    @property
+    def is_fixable(self) -> bool:
+        return is_fixable(self.number, Drift.STABLE)
 
     def fix(self) -> Any:
         return fixed(self._c, self.number)
@@ -126,9 +128,16 @@ class _Recorder(Session):
     def observe(self, view: View) -> Any:
         return self._tape.observe(view)
 
-    def checked_range(self, index: Any, extent: int) -> tuple[int, int]:
-        self._tape.require_none(((index < -extent) | (index >= extent)).any())
-        return -extent, extent - 1
+    def assumes(self, holds: Any) -> bool:
+        self._tape.exit_if(lambda: ~holds)
+        return True
+
+    def assumed_within(self, index: Any, least: int, most: int) -> tuple[Any, int]:
+        if (low := self._tape.least_index(view_of(self, index), least, most)) is not None:
+            return index, low
+        index = index.astype(np.int64, copy=False) if index.dtype != np.uint64 else index
+        self._tape.exit_if(lambda: (index < least) | (index > most))
+        return index.astype(np.int64, copy=False).clip(least, most), least
 
     def expose(self, view: View) -> Any:
         raise NoKernel("there is no kernel for a part of it")
@@ -150,7 +159,9 @@ class Tape:
         self._scalars: dict[tuple[int, type], Operand] = {}
         self._originals: dict[int, tuple[Recorded, Value]] = {}
         self._written: set[Memory] = set()
-        self.rolls = False
+        # By shape: where the checks that are still to be made would fail.
+        self._failures: dict[tuple[int, ...], Any] = {}
+        self._has_effects = self.rolls_next = False
 
     @property
     def is_empty(self) -> bool:
@@ -171,14 +182,16 @@ class Tape:
         c.force()
         if len(session.pending.ops) > _MOST_PENDING:
             self.flush()
-        session.line = Line(c.frame.script.code.co_filename, c.frame.statement.node.lineno)
+        session.line = _line(c.frame.script.code.co_filename, c.frame.statement.node.lineno)
         args = [value if value is None else resolved(c, value) for value in args]
         dtypes = [value.dtype for value in args if isinstance(value, Array | Lazy)]
         dtypes += [value.parts[0].dtype for value in args if isinstance(value, Selected)]
         args = [beside_arrays(c, value, dtypes) for value in args]
         outer, THREAD.session = THREAD.session, session
         try:
-            return self._captured(self._record(handler, args, kwargs))
+            result = self._captured(self._record(handler, args, kwargs))
+            c.findings.is_exact &= session.follows_numpy
+            return result
         finally:
             THREAD.session = outer
             self._originals.clear()
@@ -201,21 +214,22 @@ class Tape:
 
     def admit(self, op: Op) -> None:
         """Make the checks that must come before an operation, and note what it spares."""
-        c, operation = self._c, op.operation
+        c = self._c
+        if op.target.buffer.settled:
+            if self._failures:
+                self.flush(within_handler=True)
+            self._has_effects = True
         c.exit()
         for number in op.operands:
             if isinstance(number, Number) and isinstance(number.origin, _Changing):
                 converted = stored(c, number.origin.number, number.value.dtype)
                 self._scalars[id(number.origin), type(number.value)] = c.operand(converted)
         if (base := self._bases.get(op.target.buffer)) is not None:
-            c.will_write(base.memory)
+            if op.target.buffer.settled or op.target.buffer.born:
+                c.will_write(base.memory)
             self._written.add(base.memory)
-        views = [op.target, *(view for view in op.operands if isinstance(view, View))]
-        elements, weight = max(view.form.size for view in views), 1.0
-        if isinstance(operation, operations.Elementwise):
-            weight += cost(operation.op, operation.arg_dtypes[-1]) / _ADDS_PER_ELEMENT
-        c.findings.is_exact &= is_exact(operation) and self._session.follows_numpy
-        c.spend(_CALL_SECONDS + _ELEMENT_SECONDS * elements * weight)
+        c.findings.is_exact &= is_exact(op.operation)
+        c.spend(0)
 
     def observe(self, view: View) -> Any:
         """The values of a constant, or of a small array from outside that guards can compare."""
@@ -230,16 +244,50 @@ class Tape:
                 return HOST.view(contents, view.form, view.offset)
         raise NoKernel("its shape or its errors depend on the data")
 
-    def require_none(self, found: Recorded) -> None:
-        """Exit if a recorded scalar is true. The handler that asks keeps all of its arrays."""
-        c, reduced = self._c, self._captured(found)
-        with c.holding(reduced):
+    def exit_if(self, failures: Callable[[], Any]) -> None:
+        """Exit if any element of a recorded array is true, as a later kernel will find.
+
+        Until then kernels only make new arrays, so Python can start again from before them.
+        """
+        if self._has_effects:
             self.flush(within_handler=True)
-        c.guard(c.operand(negation(c, Computed(bool, reduced.loaded.variable))))
+        self._c.exit()
+        found = failures()
+        is_recorded = issubclass(type(found), Recorded)
+        if not is_recorded or deduction.is_constant(self._session, found._resolved()):
+            if np.any(
+                deduction.contents(self._session, found._resolved()) if is_recorded else found
+            ):
+                raise NoKernel("it raises an error")
+            return
+        earlier = self._failures.get(found.shape)
+        self._failures[found.shape] = found if earlier is None else earlier | found
+
+    def least_index(self, view: View, least: int, most: int) -> int | None:
+        """0 or `least`, for an array from outside that guards find to lie between the two."""
+        base = self._bases.get(view.buffer)
+        given = base.memory.given if base else None
+        if base is None or given is None or given.value.dtype != view.form.dtype:
+            return None
+        low, high = int(given.value.min()), int(given.value.max())
+        if low < least or high > most or not self._c.frozen(base.memory):
+            return None
+        low = least if low < 0 else 0
+        self._c.guards.assume("{1} <= {0}.min() and {0}.max() <= {2}", given, low, most)
+        return low
+
+    def _checks(self) -> list[Reduced]:
+        outer, THREAD.session = THREAD.session, self._session
+        failures, self._failures = self._failures, {}
+        try:
+            return [self._captured(found.any()) for found in failures.values()]
+        finally:
+            THREAD.session = outer
 
     def flush(self, within_handler: bool = False) -> None:
         c, pending = self._c, self._session.pending
-        reachable = list(c.reachable())
+        checks = self._checks()
+        reachable = [*c.reachable(), *checks, *(check.array for check in checks)]
         wanted = {value.base for value in reachable if isinstance(value, Array)}
         made = dict.fromkeys(op.target.buffer for op in pending.ops if not op.target.buffer.settled)
         for buffer in made:
@@ -248,7 +296,7 @@ class Tape:
             buffer.name = self._bases[buffer].name if buffer in self._bases else ""
         kept = [buffer for buffer in made if buffer.is_alive]
         in_use = c.memories_in_use()
-        segment = pending.take(len(pending.ops), rolls=self.rolls)
+        segment = pending.take(len(pending.ops), rolls=self.rolls_next)
         if any(buffer.home for buffer in kept):
             raise TooLarge("it keeps a value from every trip of an unrolled loop")
         regions = segment.key.translation.regions if segment.key.written else ()
@@ -264,10 +312,18 @@ class Tape:
                 for number in segment.numbers
             )
             pointers = tuple(self._pointer(segment.buffers[r.slot], r.offset) for r in regions)
-            c.emit(Launch(segment.key, scalars, pointers))
+            size = sum(_bytes(segment.buffers[slot].form) for slot in {r.slot for r in regions})
+            c.emit(Launch(segment.key, scalars, pointers, size))
+            found = estimate(segment.key)
+            c.spend(max(found.saving + _PYTHONS_LAUNCH_SECONDS, 0) - _LAUNCH_SECONDS)
+            c.findings.prices[found.family] = found.price
         for value in reachable:
             if isinstance(value, Reduced) and value.loaded is None:
                 value.loaded = load_at(c, value.array, ())
+        for check in checks:
+            assert check.loaded is not None
+            c.guard(c.compute("logical_not", BOOL, check.loaded.variable))
+        self._has_effects = self.rolls_next = False
         self._session.forget_copies()
         self._written.clear()
         if not within_handler:
@@ -325,7 +381,9 @@ class Tape:
             parts = tuple(self._recorded(part, fixes) for part in parts_of(value))
             return parts if type(value) is tuple else slice(*parts)
         if type_of(value) is list:
-            return [self._recorded(item, fixes) for item in sequences.items(c, value)]
+            # A list of integers is likely to be an index or a shape.
+            items = sequences.items(c, value)
+            return [self._recorded(item, fixes or type_of(item) is int) for item in items]
         if is_number(value):
             number = beside_arrays(c, c.settled(value), ())
             if fixes and is_fixable(number):
@@ -384,6 +442,14 @@ class Tape:
         mask = selection._mask
         parts = self._captured((selection._values, mask.array))
         return Selected(f"{{}}[{':, ' * mask.before}{{}}]", parts, selection)
+
+
+def _bytes(form: Form) -> int:
+    return form.size * form.dtype.itemsize
+
+
+# Rolling knows a loop by the identities of its lines.
+_line = lru_cache(maxsize=4096)(Line)
 
 
 def record(c: Capture, function: Any, args: Sequence[Value], kwargs: Mapping[str, Value]) -> Value:

@@ -8,17 +8,20 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Protocol
 
+import numpy as np
+
 from fusejit.frontend.capture import operators, sequences
 from fusejit.frontend.capture.arithmetic import apply, require
 from fusejit.frontend.capture.context import Capture
 from fusejit.frontend.capture.expressions import evaluate
 from fusejit.frontend.capture.fixpoint import Checkpoint, Unsettled, roll
 from fusejit.frontend.capture.frames import Target
-from fusejit.frontend.capture.integers import fixed, hint, is_fixable
+from fusejit.frontend.capture.integers import fixed, guess, hint, is_fixable
 from fusejit.frontend.capture.joins import resolved
 from fusejit.frontend.capture.mathematics import extremum
 from fusejit.frontend.capture.paths import PathEnded, attempt, converge, fork, jump, leave
 from fusejit.frontend.capture.values import (
+    Computed,
     Drift,
     Generated,
     Lazy,
@@ -27,13 +30,36 @@ from fusejit.frontend.capture.values import (
     Zip,
 )
 from fusejit.frontend.python.script import Stage, Statement
-from fusejit.host.program import Launch, walk
+from fusejit.host.program import (
+    INT64,
+    Block,
+    Call,
+    Compute,
+    Draw,
+    Exit,
+    Guard,
+    Launch,
+    Load,
+    Loop,
+    Step,
+    Store,
+    Subscript,
+    assigned,
+    walk,
+)
 
-# A loop of so few trips is unrolled at once, and one with kernels in it up to the second number.
-_ALWAYS_UNROLLED = 2
-_UNROLLED_TO_FUSE = 4
+# A loop of so few trips is unrolled at once. One with kernels in it is unrolled up to the second
+# number, or if it is a single launch, as over a filter's taps, while that has so many statements.
+_ALWAYS_UNROLLED, _UNROLLED_TO_FUSE, _MOST_FUSED_STATEMENTS = 2, 4, 160
+_MOST_COPIES = 400
+# A launch on so many bytes that is all of a trip takes this many trips at once, to tile in time.
+LEAST_TILED_BYTES, _TILED_TRIPS, _MOST_TILED_STATEMENTS = 1 << 22, 12, 60
 # The root goes back to Python after this many trips, so that even the shortest are interrupted.
 _LONGEST_RUN = 1 << 23
+
+
+class FirstTripDiffers(Exception):
+    """Once Python has run a trip, there will be less to compile."""
 
 
 class Body(Protocol):
@@ -56,7 +82,7 @@ def run(c: Capture, loop: Statement, body: Body) -> None:
     converge(c, until_broken, partial(frame.move_to, loop, Stage.END))
 
 
-def run_root(c: Capture, loop: Statement, body: Body) -> None:
+def run_root(c: Capture, loop: Statement, body: Body, may_wait: bool) -> None:
     """From the trip that Python has come to. It deals with the loop's end itself."""
     trips, count = _Trips(c, loop, body, None, is_root=True), None
     if isinstance(loop.node, ast.For):
@@ -69,6 +95,7 @@ def run_root(c: Capture, loop: Statement, body: Body) -> None:
             apply(c, operator.sub, sequences.length(c, trips.source), trips.first),
             _LONGEST_RUN,
         )
+    trips.may_wait = may_wait
     trips.rolled(count)
     raise leave(c)
 
@@ -90,6 +117,7 @@ class _Trips:
         self._c, self._frame, self._loop, self._body = c, c.frame, loop, body
         self.source, self._is_root = source, is_root
         self.first: Value = 0
+        self.may_wait = False
         self._done: Target | None = None
 
     def run(self, count: Value, done: Target) -> None:
@@ -108,19 +136,23 @@ class _Trips:
         c.settle()
         start = Checkpoint.of(c)
         goes_on = attempt(c, partial(self.rolled, count))
-        notes = c.findings.notes[len(start.findings.notes) :]
-        has_kernels = any(isinstance(step, Launch) for step in walk(c.code[start.steps :]))
-        most = (
-            sequences.LONGEST_UNROLLED
-            if any(note.needs_constant for note in notes)
-            else _UNROLLED_TO_FUSE * has_kernels
-        )
-        if is_known and 0 < hint(count) <= most:
+        if is_known and 0 < hint(count) <= self._most_unrolled(start):
             start.restore(c)
             return self._unrolled()
         if not goes_on:
             raise PathEnded
         return None
+
+    def _most_unrolled(self, start: Checkpoint) -> int:
+        """Given the loop as it has been rolled since `start`."""
+        c = self._c
+        if any(note.needs_constant for note in c.findings.notes[len(start.findings.notes) :]):
+            return min(sequences.LONGEST_UNROLLED, _MOST_COPIES // c.copies)
+        launches = [step for step in walk(c.code[start.steps :]) if isinstance(step, Launch)]
+        if len(launches) == 1 and _moves_a_window(c.code[-1], launches[0]):
+            most = _MOST_FUSED_STATEMENTS // launches[0].key.work[0]
+            return int(max(most, _UNROLLED_TO_FUSE))
+        return _UNROLLED_TO_FUSE * bool(launches)
 
     def arrive(self) -> None:
         """After the last trip."""
@@ -138,9 +170,12 @@ class _Trips:
     def rolled(self, count: Value) -> None:
         c, first = self._c, self.first
         times = "1" if self._is_root else None
+        start = Checkpoint.of(c)
         try:
-            roll(c, count, self.at_head, self._trip, True, times)
+            roll(c, count, self.at_head, self._trip, True, times, self.may_wait)
         except Unsettled:
+            if self.may_wait:
+                raise FirstTripDiffers from None
             with c.weighing("0" if self._is_root else "1"):
                 self._peeled(count)
             self.first = sequences.advanced(c, first, 1)
@@ -148,10 +183,43 @@ class _Trips:
             c.settle()
             count = count if count is None else apply(c, operator.sub, count, 1)
             roll(c, count, self.at_head, self._trip, False, times)
+        else:
+            if _is_worth_tiling(c.code[-1]):
+                start.restore(c)
+                count = self._tiled(count)
         if self._is_root:
             self.at_head(count)
         else:
             self.arrive()
+
+    def _tiled(self, count: Value) -> Value:
+        """The planner is given several trips as one segment. Gives the count of the odd ones."""
+        from fusejit.frontend.capture.kernels import tape_of
+
+        c, first = self._c, self.first
+        self.at_head(0)
+        tiles, odd = (
+            apply(c, each, count, _TILED_TRIPS) for each in (operator.floordiv, operator.mod)
+        )
+
+        def start_of(tile: Value) -> Value:
+            if type(tile) is int:
+                return tile * _TILED_TRIPS
+            product = c.compute("multiply", INT64, c.operand(tile), np.int64(_TILED_TRIPS))
+            return Computed(int, product, (0, 1 << 62))
+
+        def trips(tile: Value) -> None:
+            for trip in range(_TILED_TRIPS):
+                self._trip(sequences.advanced(c, start_of(tile), trip))
+            tape_of(c).rolls_next = True
+
+        share = (
+            f"{1 / _TILED_TRIPS}" if self._is_root else f"max({guess(count)} / {_TILED_TRIPS}, 0)"
+        )
+        roll(c, tiles, lambda tile: self.at_head(start_of(tile)), trips, False, share)
+        self.first = sequences.advanced(c, first, start_of(tiles))
+        roll(c, odd, self.at_head, self._trip, False, "0")
+        return odd
 
     def _peeled(self, count: Value) -> None:
         self.at_head(0)
@@ -163,12 +231,17 @@ class _Trips:
         c, position = self._c, 0
         self.first = 0
         self.at_head(0)
-        while position < fixed(c, sequences.length(c, self.source)):
-            if position > sequences.LONGEST_UNROLLED:
-                raise Refusal("it goes through a list that keeps growing")
-            self._trip(position)
-            position += 1
-            self.at_head(position)
+        copies = c.copies
+        try:
+            while position < (count := fixed(c, sequences.length(c, self.source))):
+                if position > sequences.LONGEST_UNROLLED:
+                    raise Refusal("it goes through a list that keeps growing")
+                c.copies = copies * count
+                self._trip(position)
+                position += 1
+                self.at_head(position)
+        finally:
+            c.copies = copies
         self.arrive()
 
     def _trip(self, number: Value) -> None:
@@ -221,3 +294,35 @@ class _Trips:
                 fork(c, goes_on, go_on, stop, times="1")  # type: ignore[arg-type]
 
             converge(c, branch, arrive)
+
+
+def _only_launch(loop: Step) -> Launch | None:
+    """The launch that is all of a trip's work, apart from finding its arrays."""
+    if not isinstance(loop, Loop) or loop.count is None:
+        return None
+    launches = [step for step in loop.body if isinstance(step, Launch)]
+    others = (
+        step for step in loop.body if isinstance(step, Store | Loop | Block | Call | Draw | Exit)
+    )
+    return launches[0] if len(launches) == 1 and not any(others) else None
+
+
+def _moves_a_window(loop: Step, launch: Launch) -> bool:
+    is_moved = isinstance(loop, Loop) and any(
+        isinstance(step, Compute) and step.op == "advance" for step in loop.body
+    )
+    return is_moved and _only_launch(loop) is launch
+
+
+def _is_worth_tiling(loop: Step) -> bool:
+    """Whether all trips are the same launch, on more than the nearer caches hold."""
+    launch = _only_launch(loop)
+    if launch is None or not isinstance(loop, Loop) or loop.typical_count < 2 * _TILED_TRIPS:
+        return False
+    changing = {variable for step in walk([loop]) for variable in assigned(step)}
+    for step in loop.body:
+        is_users = isinstance(step, Load) and step.address.family is not None
+        if is_users or isinstance(step, Guard | Subscript) or _moves_a_window(loop, launch):
+            return False
+    is_short = launch.key.work[0] <= _MOST_TILED_STATEMENTS
+    return is_short and launch.size >= LEAST_TILED_BYTES and changing.isdisjoint(launch.scalars)

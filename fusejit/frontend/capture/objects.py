@@ -9,13 +9,15 @@ from types import FunctionType, MemberDescriptorType, ModuleType, SimpleNamespac
 
 import numpy as np
 
-from fusejit.frontend.capture import arrays, sequences, steps, views
+from fusejit.frontend.capture import arrays, instances, records, sequences, steps, views
+from fusejit.frontend.capture.arithmetic import require
 from fusejit.frontend.capture.context import Capture
 from fusejit.frontend.capture.conversions import as_index, component
-from fusejit.frontend.capture.integers import fixed
+from fusejit.frontend.capture.integers import fixed, is_fixable
 from fusejit.frontend.capture.joins import resolved
 from fusejit.frontend.capture.values import (
     Array,
+    Drift,
     Invariant,
     Key,
     Lazy,
@@ -64,7 +66,7 @@ def get_attribute(c: Capture, node: ast.expr, owner: Value, name: str) -> Value:
         found = _module_attribute(c, owner, name)
     elif isinstance(owner, type):
         found = _class_attribute(c, owner, name)
-    elif isinstance(owner, Invariant):
+    elif isinstance(owner, Invariant | NewList):
         found = _instance_attribute(c, node, owner, name)
     else:
         found = UNBOUND
@@ -96,15 +98,21 @@ def _class_attribute(c: Capture, kind: type, name: str) -> Value:
     return found if type_of(found) is FunctionType else _bound(c, found, None, kind)
 
 
-def _instance_attribute(c: Capture, node: ast.expr, owner: Invariant, name: str) -> Value:
+def _instance_attribute(c: Capture, node: ast.expr, owner: Invariant | NewList, name: str) -> Value:
     _require_plain(c, owner, "__getattribute__")
-    inherited = c.guards.load("class_attribute(type({}), {})", owner, name)
+    inherited = instances.inherited(c, owner, name)
     kind = type_of(inherited)
     if kind is property:
         getter = c.guards.load("{}.fget", inherited)
         if type_of(getter) is not FunctionType or not isinstance(getter, Invariant):
             return UNBOUND
         return c.inline(c, getter, [owner], {}, node)
+    is_field = kind is MemberDescriptorType or kind is _TUPLE_FIELD
+    if isinstance(owner, NewList) and (is_field or not hasattr(kind, "__set__")):
+        own = records.entries_of(c, owner).get(name, UNBOUND)
+        return _bound(c, inherited, owner, None) if own is UNBOUND and not is_field else own
+    if isinstance(owner, NewList):
+        return UNBOUND
     if kind is MemberDescriptorType:
         return read(c, Location(owner, name))
     if kind is _TUPLE_FIELD:
@@ -119,26 +127,30 @@ def _instance_attribute(c: Capture, node: ast.expr, owner: Invariant, name: str)
     return _bound(c, inherited, owner, None)
 
 
-def _bound(c: Capture, found: Value, instance: Invariant | None, owner: type | None) -> Value:
+def _bound(c: Capture, found: Value, instance: Value, owner: type | None) -> Value:
     kind = type_of(found)
     if kind is staticmethod:
         return c.guards.load("{}.__func__", found)
     if kind is classmethod:
-        receiver = owner or c.guards.load("type({})", instance)
+        receiver = owner or _class_of(c, instance)
         return Method("MethodType({}, {})", (c.guards.load("{}.__func__", found), receiver))
     if kind is FunctionType:
         return Method("MethodType({}, {})", (found, instance))
     return UNBOUND if hasattr(kind, "__get__") else found
 
 
-def _require_plain(c: Capture, owner: Invariant, method: str) -> None:
-    kind = type(owner.value)
+def _class_of(c: Capture, owner: Invariant | NewList) -> Value:
+    return owner.kind if isinstance(owner, NewList) else c.guards.load("type({})", owner)
+
+
+def _require_plain(c: Capture, owner: Invariant | NewList, method: str) -> None:
+    kind = type_of(owner)
     plain = next(
         (each for each in _PLAIN_OWNERS if getattr(kind, method) is getattr(each, method)), None
     )
     if plain is None:
         raise Refusal(f"the class {kind.__name__} has its own {method}")
-    c.guards.assume(f"type({{}}).{method} is {{}}.{method}", owner, plain)
+    require(c, c.guards.derive(f"{{}}.{method} is {{}}.{method}", _class_of(c, owner), plain))
 
 
 def _in_dict(c: Capture, owner: Invariant, name: str) -> Location:
@@ -152,13 +164,18 @@ def set_attribute(c: Capture, owner: Value, name: str, value: Value) -> None:
     owner = resolved(c, owner)
     if type(owner) is ModuleType and owner.__name__ not in ("numpy", "scipy"):
         return c.write(Location(c.guards.load("{}.__dict__", owner), name), kept(value))
-    if isinstance(owner, Invariant) and not is_number(owner):
+    # A library's object may be given to a step, which would not see a store that waits.
+    is_users = type_of(owner) is SimpleNamespace or not c.guards.is_library(type_of(owner))
+    if isinstance(owner, Invariant | NewList) and is_users:
         _require_plain(c, owner, "__setattr__")
-        kind = type_of(c.guards.load("class_attribute(type({}), {})", owner, name))
-        if kind is MemberDescriptorType and hasattr(type(owner.value), "__slots__"):
-            return c.write(Location(owner, name), kept(value))
-        if not hasattr(kind, "__set__") and type(owner.value).__dictoffset__:
-            return c.write(_in_dict(c, owner, name), kept(value))
+        kind, own = type_of(instances.inherited(c, owner, name)), type_of(owner)
+        is_slot = kind is MemberDescriptorType and hasattr(own, "__slots__")
+        is_in_dict = not hasattr(kind, "__set__") and own.__dictoffset__
+        if isinstance(owner, NewList) and (is_slot or is_in_dict) and not issubclass(own, tuple):
+            return records.set_entry(c, owner, name, value)
+        if isinstance(owner, Invariant) and (is_slot or is_in_dict):
+            location = Location(owner, name) if is_slot else _in_dict(c, owner, name)
+            return c.write(location, kept(value))
     raise Refusal(f"it assigns the attribute {name!r}")
 
 
@@ -166,33 +183,21 @@ def get_item(c: Capture, owner: Value, key: Value) -> Value:
     owner = resolved(c, owner)
     if is_array(owner):
         return arrays.get_item(c, owner, key)
-    if isinstance(owner, Invariant) and type(owner.value) is dict:
-        if (found := read(c, in_dict(c, owner, key))) is UNBOUND:
+    if type_of(owner) is dict:
+        if (found := records.entry(c, owner, key)) is UNBOUND:
             raise Refusal("it raises KeyError")
         return found
+    if method := instances.special_method(c, owner, "__getitem__"):
+        return instances.repeatably(c, method, (owner, key), {})
     return sequences.subscript(c, owner, key)
-
-
-def in_dict(c: Capture, table: Invariant, key: Value) -> Location:
-    key = fixed(c, key)
-    if not all(
-        type(part) in (str, int, bool, type(None))
-        for part in (key if type(key) is tuple else (key,))
-    ):
-        raise Refusal("it looks up a key that is not made of strings and integers")
-    return Location(table, key)
 
 
 def set_item(c: Capture, owner: Value, key: Value, value: Value) -> None:
     owner = resolved(c, owner)
     if is_array(owner):
         return arrays.set_item(c, owner, key, value)
-    if isinstance(owner, Invariant) and type(owner.value) is dict:
-        location = in_dict(c, owner, key)
-        if c.at_entry(location) is UNBOUND:
-            # The order of a dict's keys can be seen.
-            raise Refusal("it adds a key to a dict")
-        return c.write(location, kept(value))
+    if type_of(owner) is dict:
+        return _set_entry(c, owner, key, value)
     if type_of(owner) is not list:
         raise Refusal(f"it assigns an item of an object of type {type_of(owner).__name__}")
     count = fixed(c, sequences.length(c, owner))
@@ -200,17 +205,37 @@ def set_item(c: Capture, owner: Value, key: Value, value: Value) -> None:
     if isinstance(owner, NewList):
         items = sequences.items(c, owner)
         if identity(items[index]) != identity(value):
-            _replace_items(c, owner, (*items[:index], value, *items[index + 1 :]))
+            records.replace_contents(c, owner, (*items[:index], value, *items[index + 1 :]))
     elif not is_array(value) or read(c, Location(owner, index)) is not value:
         _will_change(c, owner, "items")
         c.write(Location(owner, index), value)
     return None
 
 
+def _set_entry(c: Capture, table: Invariant | NewList, key: Value, value: Value) -> None:
+    if isinstance(table, NewList):
+        return records.set_entry(c, table, records.as_key(c, key), value)
+    is_fixed = all(
+        is_fixable(part, Drift.STABLE) for part in inside(key, c.values) if type(part) is not tuple
+    )
+    if is_fixed and c.at_entry(location := records.in_dict(c, table, key)) is not UNBOUND:
+        return c.write(location, kept(value))
+    # The order of a dict's keys can be seen, so Python adds each at once.
+    is_read = any(at.owner is table for at in (*c.initial, *c.values))
+    if is_read or (table, "keys") in c.findings.frozen:
+        raise Refusal("it adds a key to a dict that it reads")
+    if not all(is_number(v) or type_of(v) in (str, tuple) for v in inside(key, c.values)):
+        raise Refusal("it looks up a key that is not made of strings and numbers")
+    if any(map(_is_remade, inside(kept(value), c.values))):
+        raise Refusal("it puts a list or a view in a dict")
+    c.findings.written.add((table, "steps"))
+    return steps.effect(c, "{}[{}] = {}", table, key, kept(value))
+
+
 def append(c: Capture, owner: Value, value: Value) -> None:
     value = kept(value)
     if isinstance(owner, NewList):
-        return _replace_items(c, owner, (*sequences.items(c, owner), value))
+        return records.replace_contents(c, owner, (*sequences.items(c, owner), value))
     # Python is given a new object for a list or a view, so the region must be done with it.
     remade = {part for part in inside(value, c.values) if _is_remade(part)}
     if any(_is_remade(other) and other in remade for other in _beside_argument(c)):
@@ -234,12 +259,6 @@ def _beside_argument(c: Capture) -> list[Value]:
     found = list(c.reachable())
     c.frame.operands = operands
     return found
-
-
-def _replace_items(c: Capture, owner: NewList, items: tuple[Value, ...]) -> None:
-    if owner.is_merged:
-        raise Refusal("it changes a list that may be one of several")
-    c.write(Location(owner, Key.CONTENTS), items)
 
 
 def _will_change(c: Capture, owner: Invariant, part: str) -> None:

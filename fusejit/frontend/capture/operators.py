@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from fusejit.frontend.capture import arithmetic, arrays, objects, sequences, steps
+from fusejit.frontend.capture import arithmetic, arrays, instances, records, sequences, steps
 from fusejit.frontend.capture.arithmetic import COMPARISONS, OPERATORS, apply, tried
 from fusejit.frontend.capture.context import Capture
 from fusejit.frontend.capture.integers import fixed, hint
@@ -19,12 +19,14 @@ from fusejit.frontend.capture.joins import distributed, resolved
 from fusejit.frontend.capture.mathematics import call_mathematical
 from fusejit.frontend.capture.values import (
     Array,
+    Character,
     Choice,
     Computed,
     Drift,
     Invariant,
     NewList,
     Range,
+    Reduced,
     Refusal,
     Text,
     Value,
@@ -35,7 +37,6 @@ from fusejit.frontend.capture.values import (
     parts_of,
     type_of,
 )
-from fusejit.frontend.capture.variables import read
 from fusejit.frontend.python.script import UNBOUND
 from fusejit.host.program import BOOL, Operand
 
@@ -50,6 +51,10 @@ def operate(c: Capture, function: Any, *values: Value) -> Value:
             same = is_identical(c, *values)
             return same if function is operator.eq else apply(c, operator.xor, same, True)
         values = tuple(value if value is None else resolved(c, value) for value in values)
+        if (found := _overloaded(c, function, values)) is not NotImplemented:
+            return found
+    if function is operator.matmul and steps.is_operator(values[0]):
+        return steps.library_call(c, (function, None), function, values, {}, "it is SciPy's")
     if any(map(is_array, values)):
         return arrays.operate(c, function, *values)
     if function is operator.matmul:
@@ -66,11 +71,37 @@ def operate(c: Capture, function: Any, *values: Value) -> Value:
     is_repeated = function is operator.mul and kinds[0] in (tuple, list) and kinds[1] is int
     if is_repeated and (count := fixed(c, values[1])) <= sequences.LONGEST_UNROLLED:
         return _like(c, kinds[0], sequences.items(c, values[0]) * count)
+    if function in COMPARISONS and any(isinstance(value, Character) for value in values):
+        return apply(c, function, *(code_of(c, value) for value in values))
     if function in COMPARISONS and all(map(_is_data, values)):
         if all(map(is_constant, values)):
             return tried(function, *values)
         return c.guards.derive(OPERATORS[function][0], *values)
     raise Refusal(f"it applies {function.__name__} to an object of type {kinds[0].__name__}")
+
+
+def _overloaded(c: Capture, function: Any, values: Sequence[Value]) -> Value:
+    """By a method of one of the user's classes, where Python would surely try that one first."""
+    name = function.__name__.strip("_")
+    first, *others = values
+    is_same_kind = all(type_of(v) is type_of(first) or is_number(v) or is_array(v) for v in others)
+    if is_same_kind and (method := instances.special_method(c, first, f"__{name}__")):
+        return instances.repeatably(c, method, values, {})
+    is_reflected = (
+        others and type_of(first) in (int, float, complex) and function not in COMPARISONS
+    )
+    if is_reflected and (method := instances.special_method(c, others[0], f"__r{name}__")):
+        return instances.repeatably(c, method, values[::-1], {})
+    return NotImplemented
+
+
+def code_of(c: Capture, character: Value) -> Value:
+    """`ord(character)`."""
+    if isinstance(character, Character):
+        return character.parts[0]
+    if type_of(character) is not str or isinstance(character, Text):
+        raise Refusal("it needs a single character")
+    return tried(ord, fixed(c, character))
 
 
 def _is_data(value: Value) -> bool:
@@ -164,7 +195,11 @@ def is_identical(c: Capture, a: Value, b: Value) -> Value:
 def contains(c: Capture, container: Value, item: Value) -> Value:
     container = resolved(c, container)
     if isinstance(container, Invariant) and type(container.value) is dict:
-        return read(c, objects.in_dict(c, container, item)) is not UNBOUND
+        is_changing = any(isinstance(part, Computed | Reduced) for part in inside(item, c.values))
+        if is_changing or (container, "steps") in c.findings.written:
+            return steps.question(c, "{} in {}", item, container)
+    if type_of(container) is dict:
+        return records.entry(c, container, item) is not UNBOUND
     if type_of(container) not in (tuple, list) and not isinstance(container, Range):
         raise Refusal(f"it searches an object of type {type_of(container).__name__}")
     found: Value = False
@@ -190,7 +225,7 @@ def truth(c: Capture, value: Value) -> Value:
     if isinstance(value, Choice):
         return distributed(c, partial(truth, c), [value])
     kind = type_of(value)
-    if kind in (tuple, list, range):
+    if kind in (tuple, list, range) or (kind is dict and isinstance(value, NewList)):
         return apply(c, operator.ne, sequences.length(c, value), 0)
     if is_constant(value):
         return bool(value)

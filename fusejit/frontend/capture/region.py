@@ -2,83 +2,93 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+import ast
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from fusejit.frontend.capture import loops, statements
-from fusejit.frontend.capture.context import Capture, TooLarge
+from fusejit.frontend.capture.context import Capture, Thawed, TooLarge
 from fusejit.frontend.capture.frames import Frame
 from fusejit.frontend.capture.guards import Guards
 from fusejit.frontend.capture.paths import attempt, leave
-from fusejit.frontend.capture.support import Note, Summary
+from fusejit.frontend.capture.support import Request, Summary
 from fusejit.frontend.capture.values import Invariant, Refusal
-from fusejit.frontend.python.script import Stage, Statement, bound_names
+from fusejit.frontend.python.script import Stage, bound_names
 from fusejit.host.program import Call, Launch, Loop, Program, callbacks, walk
 
-# Rough seconds to compile the host program, a step of it, a segment, and a statement of that.
-_HOST_PRICE, _STEP_PRICE, _SEGMENT_PRICE, _STATEMENT_PRICE = 0.08, 2e-4, 0.06, 3e-3
+# Rough seconds to compile the host program, and a step of it.
+_HOST_PRICE, _STEP_PRICE = 0.04, 1.5e-4
 
 
 def capture(
-    statement: Statement,
-    is_loop: bool,
-    scope: dict[str, Any],
-    hints: list[Mapping[str, Any]],
-    is_library: Callable[[Any], bool],
-    insists: bool,
-) -> tuple[Summary, Program] | Note:
+    request: Request, scope: dict[str, Any], is_library: Callable[[Any], bool]
+) -> tuple[Summary, Program]:
     """`scope` has the frame's `cells` and `function`, and the loop's `cursor`.
 
-    If it `insists`, kernels are used even where NumPy would be faster. A note says why nothing
-    could be captured.
+    If nothing can be captured, the program only exits, and the summary's note says why.
     """
-    guards = Guards(scope, hints, is_library)
-    function = guards.load("function")
+    changing: set[str] = set()
+    while True:
+        guards = Guards(scope, request.hints, is_library)
+        c, waits = _start(request, guards, changing), False
+        try:
+            with np.errstate(all="ignore"):
+                attempt(c, partial(_run, c, request))
+        except Thawed as thawed:
+            changing.add(thawed.path)
+            continue
+        except (TooLarge, Refusal, RecursionError, loops.FirstTripDiffers) as error:
+            waits = isinstance(error, loops.FirstTripDiffers)
+            c = _start(request, guards, changing)
+            c.note("it nests too deeply" if isinstance(error, RecursionError) else str(error), True)
+            attempt(c, partial(_leave, c, request))
+        program = Program(tuple(guards.parameters.values()), guards.prologue + c.code)
+        return _summary(c, program, request.is_loop, waits), program
+
+
+def _start(request: Request, guards: Guards, changing_arrays: set[str]) -> Capture:
+    statement, function = request.statement, guards.load("function")
     assert isinstance(function, Invariant)
     around = list(statement.loops_around())
     changing = bound_names(around[-1].nodes) if around else set()
-    root = Frame(
-        statement.script, function, statement, stage=Stage.HEAD if is_loop else Stage.START
-    )
-    c = Capture(guards, root, statements.inline, changing, insists)
+    stage = Stage.HEAD if request.is_loop else Stage.START
+    root = Frame(statement.script, function, statement, stage=stage)
+    return Capture(guards, root, statements.inline, changing | changing_arrays, request.insists)
 
-    def run() -> None:
-        if is_loop:
-            loops.run_root(c, statement, statements.Body(statement))
-        statements.run_block(c, statement.block[statement.index :])
-        raise leave(c)
 
-    try:
-        with np.errstate(all="ignore"):
-            attempt(c, run)
-    except (TooLarge, Refusal, RecursionError) as error:
-        reason = "it nests too deeply" if isinstance(error, RecursionError) else str(error)
-        return Note(
-            statement.script.code.co_filename, statement.node.lineno, reason, True, statement.number
-        )
-    program = Program(tuple(guards.parameters.values()), guards.prologue + c.code)
+def _run(c: Capture, request: Request) -> None:
+    statement = request.statement
+    if request.is_loop:
+        loops.run_root(c, statement, statements.Body(statement), request.may_wait)
+    statements.run_block(c, statement.block[statement.index :])
+    raise leave(c)
+
+
+def _leave(c: Capture, request: Request) -> None:
+    if isinstance(request.statement.node, ast.For) and request.is_loop:
+        c.frame.cursors[request.statement] = None, c.guards.load("cursor.position")
+    raise leave(c)
+
+
+def _summary(c: Capture, program: Program, is_loop: bool, waits: bool) -> Summary:
+    guards, steps, exits = c.guards, list(walk(program.body)), list(callbacks(program.body))
     savings = [f"{seconds:.3g}*{times}" for times, seconds in c.findings.savings.items()]
-    source = guards.source(
-        [step.source for step in callbacks(program.body)], " + ".join(savings) or "0"
-    )
-    steps = list(walk(program.body))
-    exchanged = [program.parameters, *(step.outputs for step in callbacks(program.body))]
+    exchanged = [program.parameters, *(step.outputs for step in exits)]
     exchanged += [step.results for step in steps if isinstance(step, Call)]
-    segments = {step.key for step in steps if isinstance(step, Launch)}
-    price = _HOST_PRICE + _STEP_PRICE * len(steps)
-    summary = Summary(
-        source,
+    return Summary(
+        guards.source([step.source for step in exits], " + ".join(savings) or "0"),
         tuple(guards.constants),
         tuple(guards.pins),
         guards.hints,
         tuple(dict.fromkeys(c.findings.notes)),
         2 * max(map(len, exchanged)) + 1,
         len(c.pools),
-        price + sum(_SEGMENT_PRICE + _STATEMENT_PRICE * key.work[0] for key in segments),
+        _HOST_PRICE + _STEP_PRICE * len(steps) + sum(c.findings.prices.values()),
         c.findings.is_exact,
         is_loop and c.findings.comes_round,
         any(isinstance(step, Launch | Loop) for step in steps),
+        waits,
     )
-    return summary, program

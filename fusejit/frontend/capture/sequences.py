@@ -9,7 +9,7 @@ from functools import partial, reduce
 
 import numpy as np
 
-from fusejit.frontend.capture import views
+from fusejit.frontend.capture import records, views
 from fusejit.frontend.capture.arithmetic import apply, tried
 from fusejit.frontend.capture.context import Capture
 from fusejit.frontend.capture.conversions import as_index
@@ -20,9 +20,12 @@ from fusejit.frontend.capture.values import (
     NUMBERS,
     Array,
     Backwards,
+    Character,
     Computed,
     Drift,
+    Entries,
     Generated,
+    Grid,
     Invariant,
     Key,
     Lazy,
@@ -62,7 +65,11 @@ def zip_of(parts: Sequence[Value], first: Value = None) -> Zip:
 def contents(c: Capture, sequence: Value) -> Value:
     """A tuple for a sequence that the region has made, and else the sequence."""
     sequence = resolved(c, sequence)
-    if isinstance(sequence, NewList):
+    if records.is_record(sequence) and issubclass(sequence.kind, tuple):
+        return tuple(records.entries_of(c, sequence).values())
+    if type_of(sequence) is dict:
+        return records.keys_of(c, sequence)
+    if type_of(sequence) is list and isinstance(sequence, NewList):
         return resolved(c, c.values[Location(sequence, Key.CONTENTS)])
     if isinstance(sequence, Lazy):
         return sequence.force()
@@ -82,6 +89,12 @@ def length(c: Capture, sequence: Value) -> Value:
         return views.count_between(c, start, stop, step)
     if isinstance(sequence, Backwards):
         return sequence.parts[1]
+    if isinstance(sequence, Entries):
+        return length(c, sequence.parts[0])
+    if isinstance(sequence, Grid):
+        return reduce(partial(apply, c, operator.mul), (length(c, p) for p in sequence.parts[0]))
+    if isinstance(sequence, Invariant) and type(sequence.value) in (str, bytes):
+        return c.guards.derive("len({})", sequence)
     if isinstance(sequence, Zip):
         return reduce(partial(extremum, c, min), (length(c, part) for part in sequence.parts[0]))
     if isinstance(sequence, Invariant) and type(sequence.value) is list:
@@ -110,6 +123,16 @@ def item(c: Capture, sequence: Value, position: Value) -> Value:
     if isinstance(sequence, Backwards):
         turned, last = sequence.parts[0], apply(c, operator.sub, sequence.parts[1], 1)
         return item(c, turned, apply(c, operator.sub, last, position))
+    if isinstance(sequence, Entries):
+        key = item(c, sequence.parts[0], position)
+        pair = key, records.entry(c, sequence.parts[0], key)
+        return {"{}.keys()": key, "{}.values()": pair[1]}.get(sequence.template, pair)
+    if isinstance(sequence, Grid):
+        return _grid_point(c, sequence.parts[0], position)
+    if type_of(sequence) in (str, bytes) and not is_fixable(position, Drift.STABLE):
+        code = views.load_at(c, c.guards.load("codes({})", sequence), [position])
+        number = Computed(int, c.compute("cast", INT64, code.variable), (0, 0x10FFFF))
+        return number if type_of(sequence) is bytes else Character("chr({})", (number,))
     if isinstance(sequence, Zip):
         parts, first = sequence.parts
         found = tuple(item(c, part, position) for part in parts)
@@ -131,6 +154,15 @@ def item(c: Capture, sequence: Value, position: Value) -> Value:
     return c.guards.load("{}[{}]", sequence, position)
 
 
+def _grid_point(c: Capture, parts: Sequence[Value], position: Value) -> tuple[Value, ...]:
+    found: list[Value] = []
+    for part in reversed(parts[1:]):
+        count = length(c, part)
+        found.insert(0, item(c, part, apply(c, operator.mod, position, count)))
+        position = apply(c, operator.floordiv, position, count)
+    return (item(c, parts[0], position), *found)
+
+
 def items(c: Capture, sequence: Value) -> tuple[Value, ...]:
     count = fixed(c, length(c, sequence))
     if count > LONGEST_UNROLLED:
@@ -142,7 +174,11 @@ def items(c: Capture, sequence: Value) -> tuple[Value, ...]:
 
 def subscript(c: Capture, sequence: Value, key: Value) -> Value:
     """`sequence[key]`, for any but an array."""
+    if isinstance(sequence, Entries):
+        raise Refusal("it raises TypeError")
     if type(key) is slice:
+        if isinstance(sequence, Invariant) and type(sequence.value) in (str, bytes):
+            return c.guards.derive("{}[{}]", sequence, fixed(c, key))
         if isinstance(sequence, Range):
             picked = tried(range(*fixed(c, sequence.parts)).__getitem__, fixed(c, key))
             return range_of(picked.start, picked.stop, picked.step)

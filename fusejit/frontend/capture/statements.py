@@ -3,19 +3,29 @@
 from __future__ import annotations
 
 import ast
+import operator
 from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from fusejit.frontend.capture import arrays, calls, loops, objects, operators
+from fusejit.frontend.capture import (
+    arrays,
+    branches,
+    instances,
+    loops,
+    objects,
+    operators,
+    sequences,
+)
 from fusejit.frontend.capture.context import Capture
 from fusejit.frontend.capture.expressions import BINARY, evaluate, unpacked
 from fusejit.frontend.capture.frames import Frame, Target
 from fusejit.frontend.capture.integers import hint
 from fusejit.frontend.capture.joins import resolved
-from fusejit.frontend.capture.paths import converge, fork, jump, leave
+from fusejit.frontend.capture.parameters import bound_arguments
+from fusejit.frontend.capture.paths import converge, jump, leave
 from fusejit.frontend.capture.values import (
     Array,
     Invariant,
@@ -49,7 +59,7 @@ def _run(c: Capture, statement: Statement) -> None:
         case ast.Expr(value):
             evaluate(c, value)
         case ast.If(test):
-            _branch(c, statement, evaluate(c, test, as_test=True))
+            branches.run(c, statement, evaluate(c, test, as_test=True), run_block)
         case ast.For() | ast.While():
             loops.run(c, statement, Body(statement))
         case ast.Return(value):
@@ -148,8 +158,10 @@ def _update(c: Capture, node: ast.AugAssign) -> None:
     value, function = evaluate(c, node.value), BINARY[type(node.op)]
     old = resolved(c, old)
     if type_of(old) is list:
-        raise Refusal("it extends a list")
-    if is_array(old):
+        new = _extended(c, old, function, value)
+    elif instances.special_method(c, old, f"__i{function.__name__.strip('_')}__"):
+        raise Refusal("it changes an object by an operator")
+    elif is_array(old):
         new = arrays.operate_in_place(c, function, old, resolved(c, value))
     else:
         new = kept(operators.operate(c, function, old, value))
@@ -157,24 +169,13 @@ def _update(c: Capture, node: ast.AugAssign) -> None:
     store(new)
 
 
-def _branch(c: Capture, statement: Statement, test: Value) -> None:
-    outcome = operators.decide(c, test)
-    if type(outcome) is bool:
-        return run_block(c, statement.body if outcome else statement.orelse)
-    c.settle()
-
-    def arm(block: Sequence[Statement], target: Target) -> None:
-        run_block(c, block)
-        c.frame.move_to(statement, Stage.END)
-        raise jump(c, target)
-
-    def run(target: Target) -> None:
-        fork(
-            c, outcome, partial(arm, statement.body, target), partial(arm, statement.orelse, target)
-        )
-
-    converge(c, run, partial(c.frame.move_to, statement, Stage.END))
-    return None
+def _extended(c: Capture, items: Value, function: Any, more: Value) -> Value:
+    added = sequences.items(c, more) if function is operator.add and type_of(more) is list else ()
+    # Python could not resume between two items.
+    if len(added) != 1 or not isinstance(c.frame.statement.node.value, ast.List):
+        raise Refusal("it extends a list")
+    objects.append(c, items, added[0])
+    return items
 
 
 def _assert(c: Capture, outcome: Any) -> None:
@@ -213,12 +214,17 @@ def inline(
         raise Refusal(f"it calls {code.co_name}, which is a generator or has no source")
     c.guards.pin(function, "{}.__code__")
     c.force()
-    arguments = calls.bound_arguments(
+    arguments = bound_arguments(
         c, function, [kept(v) for v in args], {k: kept(v) for k, v in kwargs.items()}
     )
     shapes = tuple(tuple(map(hint, v.shape)) for v in arguments.values() if isinstance(v, Array))
     _require_finite(c, script, shapes)
     c.spend(_CALL_SECONDS)
+    # Each level of a recursion is then a segment of its own, and the levels share their plans.
+    is_recursive = any(frame.script is script for frame in c.frames)
+    if is_recursive:
+        with c.holding(*arguments.values()):
+            c.flush()
     caller = c.frame
     caller.operands[caller.starts[node] :] = [(node, None)]
     depth, frame = len(c.frames), Frame(script, function, script.body[0], node, shapes=shapes)
@@ -235,6 +241,8 @@ def inline(
     result = converge(c, run, arrive)
     c.values = {at: value for at, value in c.values.items() if at.owner is not frame}
     caller.operands[-1] = node, result
+    if is_recursive:
+        c.flush()
     return result
 
 

@@ -33,6 +33,7 @@ from fusejit.frontend.capture.values import (
     Built,
     Choice,
     Computed,
+    Entries,
     Invariant,
     Lazy,
     Memory,
@@ -55,6 +56,7 @@ from fusejit.host.program import Call, Exit, Variable
 STREAMS = (io.TextIOWrapper, io.StringIO)
 CLOCKS = (time.time, time.perf_counter, time.monotonic, time.process_time)
 
+_PRINTABLE = ("builtins", "numpy")
 _STEP_SECONDS = 1.5e-6
 _PURE_PACKAGES = (
     "numpy.fft",
@@ -113,11 +115,25 @@ def is_generator(value: Value) -> bool:
     )
 
 
+def is_bystander(value: Value) -> bool:
+    """A progress bar, whose methods touch nothing of the user's."""
+    return isinstance(value, Invariant) and type(value.value).__module__.startswith("tqdm.")
+
+
+def is_operator(value: Value) -> bool:
+    """A sparse matrix, which a product only reads."""
+    return isinstance(value, Invariant) and type(value.value).__module__.startswith(
+        "scipy.sparse._"
+    )
+
+
 def require_plain(c: Capture, *values: Value) -> None:
     """Only such values can be printed or formatted without running the user's code."""
     for value in inside(values, c.values):
         if isinstance(value, Invariant) and type(value.value) not in (*NUMBERS, str, *STREAMS):
             raise Refusal(f"it formats an object of type {type(value.value).__name__}")
+        if isinstance(value, NewList | Entries) and type_of(value) not in (list, dict):
+            raise Refusal(f"it formats an object of type {type_of(value).__name__}")
 
 
 def effect(c: Capture, template: str, *parts: Value) -> None:
@@ -130,6 +146,20 @@ def effect(c: Capture, template: str, *parts: Value) -> None:
     c.emit(Call(boxer.source([line, "return True"]), boxer.outputs, (), c.exit()))
     c.forget_exit()
     c.spend(-_STEP_SECONDS)
+
+
+def question(c: Capture, template: str, item: Value, table: Invariant) -> Computed:
+    """Whether an expression holds, of a plain value and an object that is always up to date."""
+    require_plain(c, item)
+    if any(isinstance(part, Array | Lazy | NewList) for part in inside(c.settled(item), c.values)):
+        raise Refusal("it raises TypeError")
+    with c.holding(item):
+        _settle(c)
+    boxer = Boxer(c.guards, c.values)
+    lines = [f"result = {template.format(boxer.box(item), boxer.box(table))}"]
+    c.spend(-_STEP_SECONDS)
+    answer: Computed = _taken_back(c, boxer, lines, True, "()", True)
+    return answer
 
 
 def _settle(c: Capture) -> None:
@@ -283,7 +313,7 @@ def _argument(c: Capture, value: Value) -> Value:
     if type_of(value) is str and not isinstance(value, Text):
         return fixed(c, value)
     is_plain = is_constant(value) and (isinstance(value, type) or not callable(value))
-    if is_plain or is_number(value) or isinstance(value, Array):
+    if is_plain or is_number(value) or isinstance(value, Array) or is_operator(value):
         return value
     raise Refusal(f"it passes an object of type {type_of(value).__name__} to a library")
 
@@ -319,6 +349,7 @@ def _result(
         for value in inside(parts, c.values):
             if (
                 isinstance(value, Invariant)
+                and is_number(value)
                 and dtype_of(type(value.value)).kind in "iub"
                 and is_fixable(value)
             ):
@@ -327,7 +358,7 @@ def _result(
 
 
 def _is_changing_integer(value: Value) -> bool:
-    is_changing = isinstance(value, Computed | Reduced | Invariant) and not is_fixable(value)
+    is_changing = is_number(value) and not is_fixable(value)
     return is_changing and dtype_of(type_of(value)).kind in "iu"
 
 
@@ -374,4 +405,8 @@ def _description(value: Any, values: bool = True) -> Any:
         return value.dtype, value.shape, value.strides
     if type(value) in (tuple, list):
         return type(value), *(_description(item, values) for item in value)
-    return repr(value) if values else type(value)
+    return (
+        (repr(value) if type(value).__module__ in _PRINTABLE else id(value))
+        if values
+        else type(value)
+    )

@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 import cmath
+import ctypes
+import functools
 import itertools
 import math
 import operator
 import re
 import struct
 import sys
-from collections.abc import Container, Sequence
+import threading
+from collections.abc import Container, Mapping, Sequence
 from types import CodeType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from fusejit.frontend.python.cursors import Turned, Zipped
-from fusejit.frontend.python.script import UNBOUND, Unbound, contents, script_of
+from fusejit.frontend.python.cursors import Product, Turned, Zipped
+from fusejit.frontend.python.script import UNBOUND, Statement, Unbound, contents, script_of
 
 # Bits of `ndarray.flags.num`.
 OWNS_DATA, ALIGNED, WRITEABLE = 0x4, 0x100, 0x400
@@ -34,6 +37,20 @@ class Note(NamedTuple):
     is_exit: bool
     root: int
     needs_constant: bool = False
+
+
+class Request(NamedTuple):
+    """What to capture. `hints` has the numbers that each earlier capture there loaded.
+
+    If it `insists`, kernels are used even where NumPy would be faster. If it `may_wait`, a loop
+    whose first trip differs in kind from the rest is left until Python has run that trip.
+    """
+
+    statement: Statement
+    is_loop: bool
+    hints: list[Mapping[str, Any]]
+    insists: bool
+    may_wait: bool
 
 
 class Summary(NamedTuple):
@@ -54,6 +71,7 @@ class Summary(NamedTuple):
     is_exact: bool
     comes_round: bool
     has_work: bool
+    waits: bool
 
     @property
     def stops(self) -> list[int]:
@@ -120,6 +138,43 @@ def table(items: Sequence[Any], kind: type) -> Any:
     return np.array(items, kind)
 
 
+def codes(text: str | bytes) -> Any:
+    if isinstance(text, bytes):
+        return np.frombuffer(text, np.uint8)
+    return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<u4")
+
+
+def build(kind: Any, contents: tuple[Any, ...]) -> Any:
+    """A list of some items, or another object with some names and values."""
+    if kind is list or kind is dict:
+        return kind(contents)
+    if issubclass(kind, tuple):
+        return tuple.__new__(kind, [value for _, value in contents])
+    made = kind.__new__(kind)
+    for name, value in contents:
+        object.__setattr__(made, name, value)
+    return made
+
+
+def is_only_thread() -> bool:
+    """Apart from fusejit's own."""
+    if threading.active_count() == 1:
+        return True
+    return sum([not thread.name.startswith("fusejit-") for thread in threading.enumerate()]) == 1
+
+
+@functools.cache
+def distribution(name: str) -> int:
+    """The address of a function of NumPy's C interface for random numbers."""
+    library = ctypes.CDLL(sys.modules["numpy.random._generator"].__file__)
+    return ctypes.cast(library[name], ctypes.c_void_p).value or 0
+
+
+def rounds_each_operation() -> bool:
+    """Whether NumPy's C code is for a processor on which compilers do not fuse operations."""
+    return bool(np._core._multiarray_umath.__cpu_features__["SSE2"])  # type: ignore[attr-defined]
+
+
 def reports_floating_point_errors() -> bool:
     """Whether `np.errstate` asks for more than a warning, which compiled code cannot give."""
     state = _error_state.get()
@@ -148,7 +203,9 @@ NAMESPACE: dict[str, Any] = {
     **{module.__name__: module for module in (cmath, math, operator)},
     **{"MethodType": MethodType, "Unbound": Unbound, "Turned": Turned, "Zipped": Zipped},
     **{f.__name__: f for f in (contents, class_attribute, overlap, table, is_own_result)},
+    **{f.__name__: f for f in (codes, build, is_only_thread, distribution, rounds_each_operation)},
     "reports_floating_point_errors": reports_floating_point_errors,
+    "Product": Product,
     "UNBOUND": UNBOUND,
     "np": np,
     "ndarray": np.ndarray,

@@ -167,8 +167,12 @@ class Reduced:
 
 @dataclass(eq=False)
 class NewList:
-    """A list made in the region. One that a join has merged with another cannot be changed."""
+    """A list made in the region, or another `kind` of object, whose contents are then pairs.
 
+    One that a join has merged with another cannot be changed.
+    """
+
+    kind: type = list
     is_merged: bool = False
     serial: int = field(default_factory=next_serial)
 
@@ -201,6 +205,18 @@ class Backwards(Built):
     """Its parts are those of `cursors.Turned`."""
 
 
+class Grid(Built):
+    """Its one part has those of `cursors.Product`. It stands for an iterator too."""
+
+
+class Entries(Built):
+    """A view of the keys, the values or the items of its one part, a dict."""
+
+
+class Character(Built):
+    """Its one part is the code."""
+
+
 class Generated(Built):
     """An iterator over its one part, as from a generator expression. It is never kept."""
 
@@ -210,6 +226,8 @@ class Selected(Built):
     """`values[mask]`, and the recorder's own selection, until a join has parted them."""
 
     recorded: Any = None
+    # The array that was indexed, the statement that did so, and the count of writes by then.
+    source: tuple[Array, object, int] | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -266,12 +284,14 @@ def type_of(value: Value) -> type:
         return type(value.value)
     if isinstance(value, Reduced):
         return value.array.dtype.type
+    if isinstance(value, NewList):
+        return value.kind
     return _TYPES.get(type(value), type(value))
 
 
 _TYPES: dict[type, type] = {
     **dict.fromkeys((Array, Lazy, Selected), np.ndarray),
-    **{NewList: list, Text: str, Range: range, Zip: zip},
+    **{Character: str, Text: str, Range: range, Zip: zip},
 }
 
 

@@ -10,6 +10,8 @@ taken runs the whole loop, and then gives no items.
 from __future__ import annotations
 
 import ast
+import itertools
+import math
 import sys
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -23,7 +25,7 @@ from fusejit.frontend.code.bytecode import by_code
 from fusejit.frontend.code.liveness import variables_of
 from fusejit.frontend.numpy.array import Recorded
 from fusejit.frontend.python.calls import call
-from fusejit.frontend.python.cursors import Cursor, described
+from fusejit.frontend.python.cursors import DESCRIBED, Cursor, behind_bar, described
 from fusejit.frontend.python.heap import active
 from fusejit.frontend.python.lengths import (
     MOST_RECORDED_TRIPS,
@@ -34,12 +36,13 @@ from fusejit.frontend.python.lengths import (
 from fusejit.frontend.python.pieces import Builder, returning
 from fusejit.frontend.python.script import UNBOUND, Statement, bound_names, contents, script_of
 
+_PAIRING = (zip, enumerate, reversed, np.ndindex, itertools.product)
 # A `while` loop that counts may be short, so it is recorded for a few trips.
 _TRIP_OF_A_COUNT = 8
 
 
 class _Pairing(NamedTuple):
-    """A call of `zip`, `enumerate` or `reversed` that has not been made yet."""
+    """A call of `zip` or its like that has not been made yet."""
 
     function: Any
     args: tuple[Any, ...]
@@ -106,7 +109,9 @@ def _offering(builder: Builder, loop: Statement) -> ast.stmt:
 
 def _postponed(builder: Builder, node: ast.expr) -> ast.expr:
     match node:
-        case ast.Call(ast.Name("zip" | "enumerate" | "reversed") as function, args, keywords):
+        case ast.Call(ast.Name(name) | ast.Attribute(_, name) as function, args, keywords) if (
+            name in DESCRIBED
+        ):
             call = builder.call(_pair, function, *(_postponed(builder, arg) for arg in args))
             call.keywords = keywords
             return ast.copy_location(call, node)
@@ -120,7 +125,7 @@ def _cell_names(loop: Statement) -> Sequence[str]:
 
 
 def _pair(function: Any, /, *args: Any, **options: Any) -> Any:
-    if function is zip or function is enumerate or function is reversed:
+    if any(function is each for each in _PAIRING):
         return _Pairing(function, args, options)
     return _paired(_Pairing(function, args, options))
 
@@ -134,13 +139,19 @@ def _paired(items: Any) -> Any:
 
 def _length(items: Any) -> int:
     """0 for anything but a sequence."""
-    kind = type(items)
+    kind = type(items := behind_bar(items))
+    if kind is _Pairing and items.function is np.ndindex:
+        extents = items.args[0] if [*map(type, items.args)] == [tuple] else items.args
+        return math.prod(extent if type(extent) is int else 0 for extent in extents)
     if kind is _Pairing:
-        return min(map(_length, items.args[: None if items.function is zip else 1]), default=0)
+        lengths = [*map(_length, items.args[: 1 if items.function is enumerate else None])]
+        return (
+            math.prod(lengths) if items.function is itertools.product else min(lengths, default=0)
+        )
     if kind is range:
         return max((items.stop - items.start) // items.step, 0)
     is_array = (kind is np.ndarray or kind is Recorded) and items.ndim
-    return len(items) if is_array or kind in (list, tuple) else 0
+    return len(items) if is_array or kind in (list, tuple, str, bytes) else 0
 
 
 def _offer_items(loop: Statement, closure: Any, items: Any) -> Any:

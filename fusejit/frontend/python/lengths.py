@@ -16,8 +16,9 @@ from typing import Any
 import numpy as np
 
 from fusejit.frontend.code.packages import is_library_object
+from fusejit.frontend.code.source import definition_of
 from fusejit.frontend.current import Transparent
-from fusejit.frontend.python.script import LOOPS, Statement, bound_names, contents, script_of
+from fusejit.frontend.python.script import LOOPS, Statement, bound_names, contents
 
 # The most trips that are recorded, if all are alike, if they may differ, and if they hold loops.
 MOST_RECORDED_TRIPS, _MOST_DIFFERENT, _MOST_NESTED = 256, 32, 9
@@ -31,14 +32,18 @@ def has_loops(code: CodeType) -> bool:
     return not _BACKWARD.isdisjoint(code.co_code[::2])
 
 
-@functools.lru_cache(maxsize=1024)
 def most_recorded_trips(loop: Statement) -> int:
-    body = [node for statement in loop.body for node in statement.nodes]
+    return _most_recorded(loop.node)
+
+
+@functools.lru_cache(maxsize=1024)
+def _most_recorded(loop: ast.For | ast.While) -> int:
+    body = [node for statement in loop.body for node in ast.walk(statement)]
     if any(isinstance(node, LOOPS) for node in body):
         return _MOST_NESTED
-    if isinstance(loop.node, ast.While) or any(isinstance(node, ast.If) for node in body):
+    if isinstance(loop, ast.While) or any(isinstance(node, ast.If) for node in body):
         return _MOST_DIFFERENT
-    targets = bound_names(ast.walk(loop.node.target))
+    targets = bound_names(ast.walk(loop.target))
     is_used = any(isinstance(node, ast.Name) and node.id in targets for node in body)
     return _MOST_DIFFERENT if is_used else MOST_RECORDED_TRIPS
 
@@ -68,30 +73,50 @@ def reaches_long_loops(function: Any, args: tuple[Any, ...], kwargs: Mapping[str
     if type(function) is not FunctionType:
         return False
     given = {**dict(zip(function.__code__.co_varnames, args, strict=False)), **kwargs}
-    for found in _functions_named(function, list(given.values())):
-        script = script_of(found.__code__) if has_loops(found.__code__) else None
-        if script is not None:
-            names = {**_defaults(found), **(given if found is function else {})}
-            names = {k: v for k, v in found.__globals__.items() if k not in script.locals} | names
-            loops = (statement for statement in script.statements if statement.is_loop)
-            if any(_trips(loop, names) > most_recorded_trips(loop) for loop in loops):
+    named = functions_named(function, [*words_of(function.__code__)], [*given.values()])
+    for found in (function, *named):
+        if definition := _has_loops_within(found.__code__) and definition_of(found.__code__):
+            own = {*found.__code__.co_varnames, *found.__code__.co_cellvars}
+            names = {k: v for k, v in found.__globals__.items() if k not in own} | _defaults(found)
+            if _has_long_loop(definition, names | (given if found is function else {})):
                 return True
     return False
 
 
-def _functions_named(root: FunctionType, objects: list[Any]) -> Iterator[FunctionType]:
-    """The user's functions that names lead to: in globals, closures, modules and classes."""
+def _has_loops_within(code: CodeType) -> bool:
+    inner = (constant for constant in code.co_consts if type(constant) is CodeType)
+    return has_loops(code) or any(map(_has_loops_within, inner))
+
+
+def _has_long_loop(definition: ast.AST, names: Mapping[str, Any]) -> bool:
+    for node in ast.walk(definition):
+        if isinstance(node, ast.While):
+            return True
+        if isinstance(node, ast.For | ast.comprehension):
+            most = _most_recorded(node) if isinstance(node, ast.For) else _MOST_DIFFERENT
+            if _items(node.iter, names) > most:
+                return True
+    return False
+
+
+def functions_named(
+    root: FunctionType, words: list[str], objects: list[Any]
+) -> Iterator[FunctionType]:
+    """The user's functions that some words of `root` lead to, given the objects at hand."""
     functions, seen = [root], {id(root)}
     owners: list[Any] = []
     for function in functions:
-        yield function
-        words = list(_words(function.__code__))
+        if function is not root:
+            yield function
+            words = list(words_of(function.__code__))
         objects += map(contents, function.__closure__ or ())
         objects += [function.__globals__[word] for word in words if word in function.__globals__]
         objects += [_member(owner, word) for owner in owners for word in words]
         while objects and len(functions) < _MOST_FUNCTIONS:
             found = objects.pop()
             found = found.__wrapped__ if issubclass(type(found), Transparent) else found
+            if type(found) is MethodType:
+                objects += [found.__func__, found.__self__]
             if not issubclass(type(found), FunctionType | ModuleType | type):
                 found = type(found)
             if id(found) in seen or is_library_object(found, root.__globals__):
@@ -109,10 +134,10 @@ def _member(owner: Any, name: str) -> Any:
     return next((table[name] for table in tables if name in table), None)
 
 
-def _words(code: CodeType) -> Iterator[str]:
+def words_of(code: CodeType) -> Iterator[str]:
     yield from code.co_names
     for constant in code.co_consts:
-        yield from _words(constant) if type(constant) is CodeType else ()
+        yield from words_of(constant) if type(constant) is CodeType else ()
 
 
 def _defaults(function: FunctionType) -> dict[str, Any]:
@@ -121,32 +146,27 @@ def _defaults(function: FunctionType) -> dict[str, Any]:
     return {**dict(pairs), **(function.__kwdefaults__ or {})}
 
 
-def _trips(loop: Statement, names: Mapping[str, Any]) -> int:
-    if isinstance(loop.node, ast.While):
-        return _ENDLESS
-    return _items(loop.node.iter, names)
-
-
 def _items(node: ast.expr, names: Mapping[str, Any]) -> int:
-    """An unknown range is taken to be long, and any other unknown sequence to be short."""
+    """What is not known is taken to be long, unless it is of a kind that seldom is."""
     match node:
-        case ast.Call(ast.Name("enumerate" | "reversed" | "zip"), [first, *_]):
+        case ast.Call(ast.Name("enumerate" | "reversed"), [first, *_]):
             return _items(first, names)
+        case ast.Call(ast.Name("zip"), parts):
+            return min((_items(part, names) for part in parts), default=0)
         case ast.Call(ast.Name("range"), [_, *_] as args):
             ends = [_number(arg, names) for arg in args]
             if None in ends or 0 in ends[2:]:
                 return _ENDLESS
             return len(range(*(min(max(end or 0, -_ENDLESS // 2), _ENDLESS // 2) for end in ends)))
-        case ast.Call(ast.Name(name) | ast.Attribute(_, name), args):
-            if name in ("tqdm", "trange", "count", "arange", "linspace", "ndindex"):
-                return _ENDLESS
-            # As in `progress(range(n))` and `product(range(n), range(m))`.
-            return max((_items(arg, names) for arg in args if type(arg) is ast.Call), default=0)
+        case ast.Tuple(items) | ast.List(items):
+            return len(items)
+        case ast.Call(ast.Attribute(_, "items" | "values" | "keys")) | ast.Attribute(_, "shape"):
+            return 0
         case ast.Name(name):
             found: Any = names.get(name)
             is_array = type(found) is np.ndarray and found.ndim
-            return len(found) if is_array or type(found) in (list, tuple) else 0
-    return 0
+            return len(found) if is_array or type(found) in (list, tuple, dict) else _ENDLESS
+    return _ENDLESS
 
 
 def _number(node: ast.expr, names: Mapping[str, Any]) -> int | None:
@@ -158,7 +178,7 @@ def _number(node: ast.expr, names: Mapping[str, Any]) -> int | None:
         case ast.Attribute(_, "ndim"):
             return 3
         case ast.Call(ast.Name("len"), [items]):
-            return _items(items, names) or None
+            return _items(items, names)
         case ast.UnaryOp(ast.USub(), operand):
             return _number(ast.BinOp(ast.Constant(0), ast.Sub(), operand), names)
         case ast.BinOp(left, op, right) if type(op) in _ARITHMETIC:

@@ -45,7 +45,7 @@ class Holder:
 
 
 class Session:
-    # Whether it has `checked_range`, which leaves a check of indices to compiled code.
+    # Whether it has `assumed_within`, which leaves a check of indices to compiled code.
     checks_indices_later = False
 
     def __init__(self, name: str, options: Options, entry: CodeType | None, package: str) -> None:
@@ -289,6 +289,10 @@ class Session:
         if self.dry_run:
             self.dry_run.catch_up()
         return self.memory.readable(self.storage_of(view))
+
+    def assumes(self, holds: Any) -> bool:
+        """Whether a recorded scalar is true, where NumPy would raise an error if it were not."""
+        return bool(holds)
 
     def expose(self, view: View) -> Any:
         """The array behind a view, with nothing pending, to be used at once and not kept."""

@@ -10,7 +10,7 @@ import numpy as np
 from fusejit.frontend.numpy.array import Unrecordable
 from fusejit.frontend.numpy.dispatch import UNUSUAL_ARGUMENTS, records
 from fusejit.frontend.numpy.functions.bins import binned, require_few_bins
-from fusejit.frontend.numpy.functions.index_ranges import index_ranges
+from fusejit.frontend.numpy.functions.index_ranges import assumed_ranges
 from fusejit.frontend.numpy.functions.operands import as_array, leave_constants, python_value
 from fusejit.frontend.numpy.functions.sampling import searched
 from fusejit.frontend.numpy.library import constant_array
@@ -29,7 +29,8 @@ def bincount(session: Session, x: Any, /, weights: Any = None, minlength: Any = 
         raise Unrecordable(UNUSUAL_ARGUMENTS)
     leave_constants(session, *arrays)
     require_few_bins(session, max(length, 1), x.size)
-    for least, most in index_ranges(session, x):
+    x, ranges = assumed_ranges(session, x, 0, length - 1)
+    for least, most in ranges:
         if least >= 0 and most < length:
             break
     if least < 0:

@@ -1,13 +1,13 @@
 """Bounds on an array of indices, found as cheaply as will do."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from fusejit.frontend.numpy.array import view_of
 from fusejit.frontend.numpy.library import plain
-from fusejit.frontend.tape.deduction import MAX_DEDUCED, contents, is_deducible
+from fusejit.frontend.tape.deduction import MAX_DEDUCED, contents, is_constant, is_deducible
 from fusejit.frontend.tape.operations import COPY, Count, Elementwise
 from fusejit.frontend.tape.ops import Number, Operand, View
 from fusejit.frontend.tape.registry import is_exposed
@@ -38,9 +38,7 @@ def checked_index(session: Session, index: Any, extent: int) -> Any:
     """`index` counted from the start. An error must come now, before any later write is made."""
     if not index.size:
         return index
-    ranges = index_ranges(session, index)
-    if session.checks_indices_later:
-        ranges = _then_checked(session, next(ranges), index, extent)
+    index, ranges = assumed_ranges(session, index, -extent, extent - 1)
     least = next((r[0] for r in ranges if -extent <= r[0] <= r[1] < extent), None)
     if least is None:
         raise IndexError("an index is out of range")
@@ -50,9 +48,16 @@ def checked_index(session: Session, index: Any, extent: int) -> Any:
     return np.where(index < 0, index + extent, index)
 
 
-def _then_checked(session: Any, inferred: Range, index: Any, extent: int) -> Iterator[Range]:
-    yield inferred
-    yield session.checked_range(index, extent)
+def assumed_ranges(session: Any, index: Any, least: int, most: int) -> tuple[Any, Iterable[Range]]:
+    """An index and its ranges. In a compiled loop it is taken to lie between two ends."""
+    ranges = index_ranges(session, index)
+    is_assumed = session.checks_indices_later and least <= most
+    if not is_assumed or is_constant(session, view_of(session, index)):
+        return index, ranges
+    low, high = next(ranges)
+    if low < least or high > most:
+        (index, low), high = session.assumed_within(index, least, most), most
+    return index, [(low, high)]
 
 
 def _measured(session: Session, view: View) -> Range:
@@ -79,6 +84,8 @@ def _measured(session: Session, view: View) -> Range:
 def _inferred(session: Session, operand: Operand, may_read: bool, depth: int = 0) -> Range:
     """A range that follows from the pending operations, and if `may_read` from their inputs."""
     if isinstance(operand, Number):
+        if session.checks_indices_later and not getattr(operand.origin, "is_fixable", True):
+            return _dtype_range(operand.value.dtype)
         plain(operand.origin)
         return int(operand.value), int(operand.value)
     whole, buffer = _dtype_range(operand.form.dtype), operand.buffer

@@ -131,7 +131,8 @@ def reduce(
     initial = None if initial is None else result.type(python_value(session, initial))
     is_from_minus_zero = kind == "sum" and result.kind == "f" and _is_minus_zero(initial)
     if where is not True:
-        if kind not in _IDENTITIES and initial is None and not (is_selection and where.any()):
+        is_needed = kind not in _IDENTITIES and initial is None
+        if is_needed and not (is_selection and session.assumes(where.any())):
             raise ValueError("an empty reduction has no identity")
         neutral = result.type(_IDENTITIES[kind]) if kind in _IDENTITIES else extreme(result, kind)
         neutral = initial if is_from_minus_zero else neutral
@@ -163,7 +164,7 @@ def _extremum(kind: str, session: Session, a: Any, axis: Any = None, *args: Any,
 def _selected_arg_extremum(kind: str, session: Session, selection: Any) -> Any:
     """The place in `a[mask]` is the count of chosen elements before the place in `a`."""
     values, mask = selection._values, selection._mask.array
-    if not mask.any():
+    if not session.assumes(mask.any()):
         raise ValueError("an empty reduction has no identity")
     # If the filler wins, all values tie with it. It is then the first, and the count is 0.
     filled = np.where(mask, values, extreme(values.dtype, kind.removeprefix("arg")))

@@ -1,0 +1,90 @@
+"""Guesses how long some statements take, from their source and the sizes of their arrays.
+
+It only decides whether they are worth capturing, which gives a better figure.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable, Sequence
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+
+from fusejit.frontend.python.lengths import functions_named, words_of
+from fusejit.frontend.python.script import LOOPS, contents, own_nodes, script_of
+
+_SCALAR_SECONDS, _ARRAY_SECONDS, _ELEMENT_SECONDS = 8e-8, 5e-7, 6e-10
+_OPERATIONS_IN_A_CALL, _TRIPS_OF_INNER_LOOPS = 3, 100
+_OPERATIONS = (ast.BinOp, ast.UnaryOp, ast.Compare, ast.Subscript, ast.AugAssign)
+_MOST_ITEMS = 200
+
+
+class Effort:
+    """Of some nodes and of the functions that they name. Loops count only if `with_loops`."""
+
+    def __init__(self, nodes: Sequence[ast.AST], with_loops: bool) -> None:
+        self._inner_trips = _TRIPS_OF_INNER_LOOPS * with_loops
+        self._operations = _operations_in(nodes, self._inner_trips)
+        own = list(own_nodes(nodes))
+        self.names = {node.id for node in own if isinstance(node, ast.Name)}
+        self._words = [*self.names, *(n.attr for n in own if isinstance(n, ast.Attribute))]
+        self._whole = _used_whole(own)
+        self._callees: list[FunctionType] | None = None
+
+    def seconds(self, function: FunctionType, values: dict[str, Any]) -> float:
+        """`values` has what the names stand for."""
+        if self._callees is None:
+            self._callees = list(functions_named(function, self._words, [*values.values()]))
+            for script in filter(None, (script_of(each.__code__) for each in self._callees)):
+                self._operations += _operations_in(script.nodes, self._inner_trips)
+        arrays = [values[name] for name in self._whole if name in values]
+        for callee in self._callees:
+            arrays += map(callee.__globals__.get, words_of(callee.__code__))
+            arrays += map(contents, callee.__closure__ or ())
+        size = largest(arrays)
+        return self._operations * (
+            _ARRAY_SECONDS + _ELEMENT_SECONDS * size if size else _SCALAR_SECONDS
+        )
+
+
+def _used_whole(nodes: Sequence[ast.AST]) -> set[str]:
+    """The names that are used for more than single elements."""
+    subscripts = [node for node in nodes if isinstance(node, ast.Subscript)]
+    picked = {
+        node.value
+        for node in subscripts
+        if isinstance(node.slice, ast.Tuple)
+        and not any(isinstance(part, ast.Slice) for part in node.slice.elts)
+    }
+    return {node.id for node in nodes if isinstance(node, ast.Name) and node not in picked}
+
+
+def _operations_in(nodes: Iterable[ast.AST], inner_trips: int) -> float:
+    total = 0.0
+    for node in nodes:
+        own = _OPERATIONS_IN_A_CALL if isinstance(node, ast.Call) else isinstance(node, _OPERATIONS)
+        times = inner_trips if isinstance(node, LOOPS) else 1
+        total += own + times * _operations_in(ast.iter_child_nodes(node), inner_trips)
+    return total
+
+
+def largest(values: Iterable[Any], depth: int = 3) -> int:
+    """The size of the largest array among some values, their first items and their attributes."""
+    size = 0
+    for value in values:
+        kind = type(value)
+        if kind is np.ndarray:
+            size = max(size, value.size)
+        elif depth and issubclass(kind, list | tuple):
+            items = list.__iter__(value) if issubclass(kind, list) else tuple.__iter__(value)
+            size = max(
+                size, largest([item for item, _ in zip(items, range(4), strict=False)], depth - 1)
+            )
+        elif depth and (kind is dict or (kind.__dictoffset__ and kind.__module__ != "builtins")):
+            table = value if kind is dict else object.__getattribute__(value, "__dict__")
+            size = max(
+                size, largest([*table.values()] if len(table) < _MOST_ITEMS else (), depth - 1)
+            )
+    return size

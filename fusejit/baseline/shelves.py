@@ -1,0 +1,64 @@
+"""Captured regions on disk, so that a later process neither captures nor compiles them."""
+
+from __future__ import annotations
+
+import pickle
+import sys
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from hashlib import sha256
+from typing import Any
+
+from fusejit.baseline.regions import Region, Scope, Settings
+from fusejit.frontend.capture.support import Request
+from fusejit.frontend.code.packages import is_library_object
+from fusejit.frontend.python.script import Statement
+from fusejit.runtime import cache
+
+_MOST_STORED = 8
+
+
+class Shelf:
+    """The regions of one place, after the same `earlier` ones. The rest is as for a `Request`."""
+
+    def __init__(
+        self,
+        statement: Statement,
+        is_loop: bool,
+        settings: Settings,
+        earlier: Sequence[Region],
+        may_wait: bool,
+    ) -> None:
+        hints: list[Mapping[str, Any]] = [region.summary.hints for region in earlier]
+        self._request = Request(statement, is_loop, hints, settings.insists, may_wait)
+        self._settings = settings
+        history = sha256("".join(region.summary.guards for region in earlier).encode()).hexdigest()
+        place = statement.script.digest, statement.number, is_loop, may_wait
+        self._key = f"region {place} {settings} {history} {sys.flags.optimize}"
+
+    def find(self, scope: Scope) -> Region | None:
+        stored = (pickle.loads(entry) for entry in self._entries().values())
+        regions = (Region(summary, self._settings, stored=code) for summary, code in stored)
+        return next((region for region in regions if region.saving(scope) is not None), None)
+
+    def capture(self, scope: Scope) -> Region:
+        from fusejit.frontend.capture.region import capture
+
+        def is_library(value: Any) -> bool:
+            return is_library_object(value, scope.function.__globals__)
+
+        summary, program = capture(self._request, scope._asdict(), is_library)
+        return Region(summary, self._settings, program)
+
+    def store(self, region: Region) -> None:
+        summary = region.summary
+        with suppress(pickle.PicklingError, TypeError, AttributeError):
+            name = sha256(pickle.dumps((summary.guards, summary.pins, summary.constants))).digest()
+            entries = {name: pickle.dumps((summary, region.stored))}
+            entries |= {key: entry for key, entry in self._entries().items() if key != name}
+            cache.store(self._key, pickle.dumps(dict(list(entries.items())[:_MOST_STORED])))
+
+    def _entries(self) -> dict[bytes, bytes]:
+        data = cache.load(self._key)
+        entries: dict[bytes, bytes] = pickle.loads(data) if data else {}
+        return entries

@@ -1,0 +1,161 @@
+"""Dicts, objects, text and iterables that a compiled loop makes or goes through."""
+
+import io
+import itertools
+from collections import namedtuple
+from dataclasses import dataclass
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from tqdm import tqdm
+
+import fusejit
+from tests.loops.helpers import N, agrees, compiles_whole, numbers
+
+Pair = namedtuple("Pair", "low high", defaults=[1.0])
+
+
+@dataclass(frozen=True)
+class Step:
+    size: float
+    count: int = 2
+
+
+class Field:
+    def __init__(self, values, scale=1.0):
+        self.values = values * scale
+
+    def __add__(self, other):
+        return Field(self.values + other.values)
+
+    def __rmul__(self, factor):
+        return Field(self.values, factor)
+
+    def __getitem__(self, key):
+        return self.values[key]
+
+    def __len__(self):
+        return len(self.values)
+
+    @property
+    def turned(self):
+        return Field(self.values[::-1])
+
+
+def weighted(x, *, by=1.0, **others):
+    return x * by + others.get("shift", 0.0)
+
+
+def test_dicts_and_keywords():
+    def run(a, options):
+        for i in range(N):
+            terms = {"own": a[i], **{name: 2 * v for name, v in options.items()}}
+            terms["more"] = weighted(a[i], **options)
+            a[i] = sum(value for value in terms.values()) + len(terms) + ("by" in terms)
+        return terms
+
+    compiles_whole(run, numbers(), {"by": 3.0, "shift": 0.5})
+
+
+def test_named_tuples_dataclasses_and_namespaces():
+    def run(a):
+        for i in range(N):
+            pair, step, box = Pair(a[i]), Step(size=a[i] / 2), SimpleNamespace(n=i)
+            low, high = pair
+            box.n += step.count
+            a[i] = low + pair.high * high + step.size + box.n
+        return pair, step, box
+
+    compiles_whole(run, numbers())
+
+
+def test_objects_with_operators():
+    def run(a):
+        field = Field(a)
+        for i in range(N):
+            field = field + 0.5 * field.turned
+            a[i] = field[i] / len(field)
+        return field.values
+
+    compiles_whole(run, numbers())
+
+
+def test_an_error_inside_a_constructor_is_pythons():
+    class Checked:
+        def __init__(self, a, i):
+            self.value = a[i]
+
+    def run(a):
+        for i in range(N):
+            a[i - 1] = Checked(a, 2 * i).value
+
+    compiles_whole(run, numbers(), raises=IndexError)
+
+
+def test_a_dict_sees_stores_made_while_a_loop_goes_through_it():
+    def run(a, table):
+        for i in range(N):
+            for name, value in table.items():
+                table["b"] = value + a[i]
+                if i == 17 and name == "a":
+                    repr(object)
+                a[i] += value
+
+    agrees(run, numbers(), {"a": 1.0, "b": 2.0})
+
+
+def test_keys_are_added_in_order():
+    def run(a, seen):
+        for i in range(N):
+            if int(a[i]) not in seen:
+                seen[int(a[i])] = a[i] * i
+        return list(seen.items())
+
+    compiles_whole(run, numbers(), {})
+
+
+@pytest.mark.parametrize(
+    "first, second", [("kitténg" * 6, "sittin\U0001f600"), (b"ab" * 20, b"ba")]
+)
+def test_text(first, second):
+    def run(a, b, d):
+        for i, letter in enumerate(a):
+            for j in range(len(b)):
+                d[i, j] = (letter == b[j]) + (letter < b[-1 - j])
+        return letter
+
+    compiles_whole(run, first, second, np.zeros((len(first), len(second)), int))
+
+
+def test_grids_of_indices():
+    def run(a):
+        for _ in range(N):
+            for i, j in np.ndindex(a.shape):
+                a[i, j] += a[i - 1, j] % 3
+            for i, sign in itertools.product(range(len(a)), (1, -1)):
+                a[i, 0] += sign * i
+
+    compiles_whole(run, numbers(5, 7))
+
+
+def test_a_progress_bar_is_told_of_every_trip():
+    def run(a):
+        bar = tqdm(range(20_000), file=io.StringIO())
+        for k, i in enumerate(bar):
+            for j in range(N):
+                a[j] += (i + k) % 3
+        return bar.n
+
+    assert agrees(run, numbers(), fused=fusejit.fuse(run)).python_trips <= 1
+
+
+def test_a_list_is_extended_and_a_stream_written():
+    def run(a, log):
+        stream = io.StringIO()
+        for i in range(N):
+            log += [round(float(a[i]) / 7, 3)]
+            stream.write(f"{a[i]:.1f} ")
+        return stream.getvalue()
+
+    compiles_whole(run, numbers(), [])
