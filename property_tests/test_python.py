@@ -3,31 +3,12 @@
 import pytest
 
 from property_tests.profiles import sample_size
-from property_tests.python_fuzzer.checking import Case, Unfit, check
+from property_tests.python_fuzzer.checking import Case
+from property_tests.python_fuzzer.samples import assert_clean
 from property_tests.python_fuzzer.scripts import draw_script
-from property_tests.python_fuzzer.shrinking import reproducer, shrink
 from property_tests.python_fuzzer.statements import PROFILES
 
-COUNTS = {"interpreter": 100, "tiled": 15, "checker": 5, "cpu": 15, "watched": 30, "offered": 10}
-
-
-def assert_clean(cases, shrinks):
-    unfit = 0
-    for case in cases:
-        try:
-            _, failure = check(case)
-        except Unfit:
-            unfit += 1
-            continue
-        if failure:
-            case, failure = shrink(case, failure) if shrinks else (case, failure)
-            pytest.fail(f"{case.name}: {failure.message}\n{reproducer(case, failure)}", False)
-    assert unfit <= 1 + len(cases) // 20
-
-
-@pytest.fixture
-def shrinks(request):
-    return request.config.getoption("--hypothesis-profile") != "unshrunk"
+COUNTS = {"interpreter": 100, "tiled": 15, "checker": 5, "cpu": 15}
 
 
 @pytest.mark.parametrize("profile", PROFILES)

@@ -17,10 +17,12 @@ from property_tests.mutants.faults import MUTANTS
 from property_tests.mutants.mutant import ROOT
 
 TESTS = [path.stem[len("test_") :] for path in sorted(ROOT.glob("property_tests/test_*.py"))]
+# For what the small sample of `make test` draws too seldom.
+PLAIN_TESTS = ["tests/loops"]
 
 
 def copy_project(folder):
-    for package in ("fusejit", "property_tests"):
+    for package in ("fusejit", "property_tests", *PLAIN_TESTS):
         shutil.copytree(ROOT / package, folder / package)
     for file in ("conftest.py", "pyproject.toml"):
         shutil.copy(ROOT / file, folder)
@@ -28,7 +30,10 @@ def copy_project(folder):
 
 def first_failure(folder, tests):
     """The test that fails in `folder` and its error, or None if all pass."""
-    files = [f"property_tests/test_{name}.py" for name in dict.fromkeys(tests)]
+    files = [
+        name if name in PLAIN_TESTS else f"property_tests/test_{name}.py"
+        for name in dict.fromkeys(tests)
+    ]
     run = subprocess.run(
         [sys.executable, "-m", "pytest", "-xq", "--tb=no", "--hypothesis-profile=unshrunk", *files],
         cwd=folder,
@@ -40,7 +45,7 @@ def first_failure(folder, tests):
         return None
     if run.returncode < 0:
         return f"a crash ({signal.Signals(-run.returncode).name})"
-    failure = re.search(r"^FAILED property_tests/(.*)", run.stdout, re.MULTILINE)
+    failure = re.search(r"^FAILED (?:property_tests/)?(.*)", run.stdout, re.MULTILINE)
     if failure is None:
         raise SystemExit(f"pytest did not run the tests:\n{run.stdout}{run.stderr}")
     return failure[1]
@@ -73,7 +78,7 @@ def main():
         copy_project(folder)
         if not names:
             print("Running the property tests without a fault.", flush=True)
-            if failure := first_failure(folder, TESTS):
+            if failure := first_failure(folder, TESTS + PLAIN_TESTS):
                 raise SystemExit(f"They fail as it is: {failure}")
         caught = sum(
             catches(mutant, text, folder, options.quick) for mutant, text in sources.items()

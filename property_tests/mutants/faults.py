@@ -308,6 +308,173 @@ RUNTIME_AND_CACHES = [
     ),
 ]
 
+EXITS = [
+    Mutant(
+        "exit-forgets-the-operands", "frontend/capture/exits.py", "not is_transient(v)", "False"
+    ),
+    Mutant("exit-forgets-the-pending-stores", "frontend/capture/exits.py", "frame.stores", "()"),
+    Mutant(
+        "exit-skips-the-attributes",
+        "frontend/capture/exits.py",
+        "stores.append((store, box(value)))",
+        "None",
+    ),
+    Mutant(
+        "exit-goes-back-past-a-step",
+        "frontend/capture/steps.py",
+        "result is None or not repeatable",
+        "result is None",
+    ),
+    Mutant(
+        "handler-finds-a-stale-variable",
+        "frontend/capture/liveness.py",
+        "_reads(n for part in others for n in part)",
+        "_NONE",
+    ),
+    Mutant(
+        "appended-array-is-used-again",
+        "frontend/capture/steps.py",
+        "Boxer(c.guards, c.values)",
+        "Boxer(c.guards, c.values, escape=False)",
+    ),
+]
+
+RE_ENTRY = [
+    Mutant(
+        "inner-loop-starts-again",
+        "baseline/interpreter.py",
+        "Cursor(*point.cursors[loop.number])",
+        "Cursor(point.cursors[loop.number][0])",
+    ),
+    Mutant(
+        "resuming-skips-a-statement",
+        "baseline/interpreter.py",
+        "self.block(block, statement.index + 1)",
+        "self.block(block, statement.index + 2)",
+    ),
+    Mutant(
+        "region-starts-at-the-first-trip",
+        "frontend/capture/loops.py",
+        "c.guards.load('cursor.position', drift=Drift.VARYING)",
+        "0",
+    ),
+    Mutant("guards-miss-an-overlap", "frontend/capture/support.py", "any(views)", "False"),
+    Mutant(
+        "guards-miss-a-new-dtype",
+        "frontend/capture/guards.py",
+        'f"{name}.dtype == {self.spell(array.dtype)}"',
+        '"True"',
+    ),
+]
+
+CARRIED_TYPES = [
+    Mutant(
+        "floats-of-two-types-are-joined",
+        "frontend/capture/joins.py",
+        "type_of(value) if _is_native_number(value) else identity(value)",
+        "dtype_of(type_of(value)) if _is_native_number(value) else identity(value)",
+    ),
+    Mutant(
+        "a-loop-settles-before-its-types",
+        "frontend/capture/fixpoint.py",
+        "is_same and not joined.widened",
+        "is_same",
+    ),
+    Mutant(
+        "joined-arrays-never-alias",
+        "frontend/capture/joins.py",
+        "other is not memory and any(meet)",
+        "False",
+    ),
+]
+
+PROMOTION = [
+    Mutant(
+        "python-float-is-a-float64",
+        "frontend/capture/arithmetic.py",
+        "kind in (int, float, complex)",
+        "kind in (int, complex)",
+    ),
+    Mutant(
+        "python-integer-wraps",
+        "frontend/capture/arithmetic.py",
+        "c.guard(c.compute(f'{op}_fits', BOOL, *operands))",
+        "None",
+    ),
+    Mutant(
+        "python-integer-wraps-in-a-ufunc",
+        "frontend/capture/arithmetic.py",
+        "require_between(c, number, limits.min, min(limits.max, (1 << 63) - 1))",
+        "None",
+    ),
+    Mutant(
+        "max-keeps-the-second-of-equals",
+        "frontend/capture/mathematics.py",
+        "operator.lt if function is min else operator.gt",
+        "operator.le if function is min else operator.ge",
+    ),
+]
+
+BOUNDS = [
+    Mutant(
+        "index-may-equal-the-extent",
+        "host/llvm.py",
+        "builder.icmp_unsigned('<', place, count)",
+        "builder.icmp_unsigned('<=', place, count)",
+    ),
+    Mutant(
+        "hoisted-check-is-one-too-wide",
+        "host/checks.py",
+        "forms.of(extent) - place - 1",
+        "forms.of(extent) - place",
+    ),
+    Mutant(
+        "hoisted-check-misses-negative-indices",
+        "host/checks.py",
+        "[place, forms.of(extent) - place - 1]",
+        "[forms.of(extent) - place - 1]",
+    ),
+    Mutant(
+        "moving-window-leaves-its-array",
+        "frontend/capture/views.py",
+        "require(c, apply(c, operator.le, stop, extent))",
+        "None",
+    ),
+]
+
+INDEPENDENCE = [
+    Mutant(
+        "neighbouring-trips-are-apart",
+        "host/independence.py",
+        "test.at_most(width, test.of('absolute', a.step))",
+        "np.True_",
+    ),
+    Mutant(
+        "opposite-sweeps-are-in-step",
+        "host/independence.py",
+        'test.both(in_step, test.at_most(width, test.of("absolute", a.step)))',
+        'test.at_most(width, test.of("absolute", a.step))',
+    ),
+    Mutant(
+        "loads-never-meet-stores",
+        "host/independence.py",
+        "dict.fromkeys(access for _, access in accesses)",
+        "stores",
+    ),
+    Mutant(
+        "a-carried-number-is-private",
+        "host/independence.py",
+        "sum(target in move.targets for move in moves) != forms.moves[target]",
+        "False",
+    ),
+    Mutant(
+        "failed-trips-are-not-undone",
+        "host/threads.py",
+        "self._copy(ranges, saved, is_back=True)",
+        "None",
+    ),
+]
+
 # Each group, with the property tests that are likeliest to catch it.
 GROUPS = [
     (LOWERING, ("indices", "schedules")),
@@ -316,5 +483,9 @@ GROUPS = [
     (GRAPH, ("python",)),
     (PLANNING, ("schedules",)),
     (RUNTIME_AND_CACHES, ("histories", "sizes")),
+    (
+        EXITS + RE_ENTRY + CARRIED_TYPES + PROMOTION + BOUNDS + INDEPENDENCE,
+        ("loops", "tests/loops"),
+    ),
 ]
 MUTANTS = {mutant: tests for group, tests in GROUPS for mutant in group}
