@@ -9,10 +9,12 @@ from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from fusejit import profiling
 from fusejit.frontend.capture import support
 from fusejit.frontend.capture.support import Summary
 from fusejit.host import frame
 from fusejit.host.compiled import Compiled, Loaded, Run
+from fusejit.ir.line import Line
 
 if TYPE_CHECKING:
     from fusejit.host.compile import Compilation
@@ -57,6 +59,7 @@ class Region:
         self.is_idle = False
         self._idle_runs = 0
         self._runs: list[Run] = []
+        self._go: Callable[[Run, bool], tuple[Any, BaseException | None]] = Run.go
         self._pins: list[Any] = [None] * len(summary.pins)
         self._names = {
             **support.NAMESPACE,
@@ -121,7 +124,27 @@ class Region:
             found,
         )
         step: Callable[..., Any] = found["step"]
-        return step
+        if (line := self.summary.lines_of_steps.get(source)) is None:
+            return step
+        return profiling.timed(step, "library", lambda: {Line(*line): 1.0})
+
+    def time_runs(self, scope: Scope, head: Line) -> None:
+        """For the profile: native time goes to lines as the time that it spares them does."""
+        loads = self._enter(*scope, bytearray(self.summary.words * frame.WORD))
+        seconds = {
+            Line(*line): max(eval(support.in_table(source), self._names, {"V": loads}), 0)
+            for line, source in self.summary.savings_of_lines.items()
+        }
+        total = sum(seconds.values())
+        shares: dict[Line | None, float] = (
+            {line: own / total for line, own in seconds.items()} if total else {head: 1.0}
+        )
+
+        def go(run: Run, polls_exit: bool) -> tuple[Any, BaseException | None]:
+            profiling.count("run", head)
+            return run.go(polls_exit)
+
+        self._go = profiling.timed(go, "kernels", lambda: shares)
 
     def run(self, scope: Scope, polls_exit: bool) -> tuple[Any, BaseException | None] | None:
         """Where it left off and what it raised, or None if its guards fail."""
@@ -137,7 +160,7 @@ class Region:
         outcome = None
         if loads is not None:
             run.V, run.cells = loads, scope.cells
-            outcome = run.go(polls_exit)
+            outcome = self._go(run, polls_exit)
             self._idle_runs = self._idle_runs + 1 if run.words[frame.WORK] < _LEAST_WORK else 0
             self.is_idle = self._idle_runs > _MOST_IDLE_RUNS
         self._runs.append(run)

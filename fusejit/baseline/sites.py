@@ -9,15 +9,18 @@ from __future__ import annotations
 
 import _signal  # type: ignore[import-not-found]
 import ast
+import math
 import signal
 from functools import cached_property
 from typing import Any
 
+from fusejit import profiling
 from fusejit.baseline.effort import Effort
 from fusejit.baseline.regions import Region, Scope, Settings
 from fusejit.baseline.shelves import Shelf
 from fusejit.frontend.capture.support import is_only_thread
 from fusejit.frontend.python.script import Statement, contents
+from fusejit.ir.line import Line
 
 # Rough seconds. A place is captured when it seems to take the first. It is compiled when it would
 # spare the second, and more than a share of what its price exceeds the third by.
@@ -27,7 +30,7 @@ _SHARE_OF_PRICE = 0.6
 ENTRY_SECONDS = 1.5e-5
 # How long Python goes on between looks at an order that another process has.
 _SECONDS_BETWEEN_LOOKS = 0.02
-_TRIPS_OF_A_WHILE = 60
+TRIPS_OF_A_WHILE = 60
 # With this many trips ahead, Python may take the first if that differs from the rest.
 _TRIPS_TO_SPARE_ONE = 16
 _MOST_REGIONS = 12
@@ -37,6 +40,11 @@ _SIGNALS = [
     for name in ("SIGINT", "SIGTERM", "SIGALRM", "SIGUSR1")
     if hasattr(signal, name)
 ]
+
+
+def least_saving(price: float) -> float:
+    """What a region must spare to be compiled, given about how long that takes."""
+    return max(LEAST_SAVING, _SHARE_OF_PRICE * (price - _FREE_SECONDS))
 
 
 class Progress:
@@ -76,6 +84,9 @@ class Site:
         # The visit at which to ask again after a region that is being compiled elsewhere.
         self._ordered: Region | None = None
         self._next_question = _NEVER
+        self.line = Line(statement.script.code.co_filename, statement.node.lineno)
+        if is_loop:
+            profiling.watch(self)
 
     @property
     def is_promising(self) -> bool:
@@ -92,7 +103,7 @@ class Site:
                 return outcome
         self._visits += 1
         self._entries += 1
-        ahead = _TRIPS_OF_A_WHILE if trips is None else trips
+        ahead = TRIPS_OF_A_WHILE if trips is None else trips
         if self._visits + ahead <= self._next_look and not self._is_order_ready(scope):
             return None
         self._next_look = 2 * self._visits + ahead + ahead // 2
@@ -101,9 +112,7 @@ class Site:
 
     def pass_over(self, most: int, trips: int | None) -> int:
         """How many trips Python is to run without asking, out of the `trips` that remain."""
-        until_look = (
-            self._next_look - self._visits - (_TRIPS_OF_A_WHILE if trips is None else trips)
-        )
+        until_look = self._next_look - self._visits - (TRIPS_OF_A_WHILE if trips is None else trips)
         if trips is not None and until_look >= 0:
             # Each of these trips leaves the total as it is.
             until_look = trips
@@ -118,15 +127,31 @@ class Site:
         fits = any(region.saving(scope) is not None for region in self.running)
         return fits or self._start(scope, 1) is not None
 
+    def capture(self, scope: Scope) -> Region:
+        """For `explain`, with no cache."""
+        return Shelf(self.statement, self._is_loop, self._settings, [], False).capture(scope)
+
+    def trips_to_repay(self, region: Region, scope: Scope, trips: int | None) -> float:
+        """For `explain`: how many must have run or be about to, for a region to be compiled."""
+        if self._settings.insists:
+            return 0 if self._is_wanted(region) else math.inf
+        saving = region.saving(scope) or 0.0
+        if not _gains(region, saving, trips or TRIPS_OF_A_WHILE):
+            return math.inf
+        return least_saving(region.summary.price) / saving
+
     def _start(self, scope: Scope, ahead: int) -> Region | None:
-        region = self._look(scope, ahead)
-        if region is None or not self._is_worth_it(region, scope, ahead):
-            return None
-        is_new = not region.is_compiled
-        region = self._with_program(region, scope) if is_new else region
-        region.load()
-        if is_new:
-            self._shelves[region].store(region)
+        with profiling.span("compiling", lambda: {self.line: 1.0}):
+            region = self._look(scope, ahead)
+            if region is None or not self._is_worth_it(region, scope, ahead):
+                return None
+            is_new = not region.is_compiled
+            region = self._with_program(region, scope) if is_new else region
+            region.load()
+            if is_new:
+                self._shelves[region].store(region)
+        if profiling.IS_ON:
+            region.time_runs(scope, self.line)
         Progress.count += 1
         self.running, self._ordered, self._next_question = [region, *self.running], None, _NEVER
         self._visits = self._entries = self._next_look = 0
@@ -158,10 +183,8 @@ class Site:
     def _is_worth_it(self, region: Region, scope: Scope, ahead: int) -> bool:
         summary, saving = region.summary, region.saving(scope) or 0.0
         if self._settings.insists:
-            # Under `strict` nothing may be left to NumPy, and otherwise something must be compiled.
-            return not summary.notes if self._settings.is_strict else summary.has_work
-        trips_in_a_run = ahead if summary.comes_round else 1
-        self.is_hopeless = not saving * trips_in_a_run > ENTRY_SECONDS
+            return self._is_wanted(region)
+        self.is_hopeless = not _gains(region, saving, ahead)
         if self.is_hopeless:
             return False
         Progress.count += 1
@@ -169,7 +192,7 @@ class Site:
         total = saving * (self._visits + ahead) + ENTRY_SECONDS * self._entries / 2
         if total < LEAST_SAVING:
             return False
-        if total >= _SHARE_OF_PRICE * (summary.price - _FREE_SECONDS):
+        if total >= least_saving(summary.price):
             return True
         if region.is_exact and (region.is_compiled or region.is_order_ready()):
             return True
@@ -178,6 +201,10 @@ class Site:
             if self._ordered.order() and region.is_exact:
                 self._next_question = self._visits
         return False
+
+    def _is_wanted(self, region: Region) -> bool:
+        """Under `strict` nothing may be left to NumPy, and otherwise something must be compiled."""
+        return not region.summary.notes if self._settings.is_strict else region.summary.has_work
 
     def _is_order_ready(self, scope: Scope) -> bool:
         if self._visits < self._next_question or self._ordered is None:
@@ -224,6 +251,10 @@ class Site:
 
     def _polls_exit(self, scope: Scope) -> bool:
         return self._is_loop and (_is_watched() or bool(scope.cursor and scope.cursor.bar))
+
+
+def _gains(region: Region, saving: float, ahead: int) -> bool:
+    return saving * (ahead if region.summary.comes_round else 1) > ENTRY_SECONDS
 
 
 def _is_watched() -> bool:

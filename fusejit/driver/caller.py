@@ -41,7 +41,7 @@ class Caller:
 
     def _handover(self, fn: Callable[..., Any]) -> recorder.Handover | None:
         options = self._options
-        if self._backend != "cpu" or options.schedule or options.autotune:
+        if not options.compiles_loops(self._backend):
             return None
 
         def runner() -> Any:

@@ -3,20 +3,24 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from fusejit.backends import choose_backend, gpu_obstacle
+from fusejit.baseline.regions import Settings
 from fusejit.driver import autotune, foreign
+from fusejit.driver.forecast import Forecast, around_loops, forecast
 from fusejit.driver.options import Options
+from fusejit.driver.surveyor import Surveyor
+from fusejit.errors import FusejitError
 from fusejit.explain.plan import Plan
 from fusejit.explain.report import Report, Segment
 from fusejit.frontend import recorder
 from fusejit.frontend.code.packages import name_of
 from fusejit.frontend.replay.objects import is_plain_class
-from fusejit.ir.program import Program
+from fusejit.frontend.tape.estimates import shares_of_lines
 
 if TYPE_CHECKING:
     from fusejit.compile import PlannedProgram
@@ -39,28 +43,91 @@ def explain(
 def _explain_on_host(
     fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], options: Options
 ) -> Plan:
-    backend = choose_backend(options.backend)
-    planned: dict[Hashable, tuple[Program, PlannedProgram]] = {}
-    runs: Counter[Hashable] = Counter()
+    return Plan(_Explanation(options).of(fn, args, kwargs))
 
-    def plan(segment: recorder.Segment) -> None:
-        runs[segment.key] += 1
-        if segment.key not in planned:
-            program = segment.program
-            if options.autotune:
-                result = autotune.best_known(program, backend, options)
-            else:
-                result = options.plan(program, backend)
-            planned[segment.key] = program, result
 
-    call = recorder.record(fn, args, kwargs, recorder.Options(plan, options.strict, explain=True))
-    report = Report(
-        name=name_of(fn),
-        backend=backend,
-        segments=tuple(Segment(*planned[key], count) for key, count in runs.items()),
-        library_calls=call.library_calls,
-    )
-    return Plan(report)
+class _Explanation:
+    def __init__(self, options: Options) -> None:
+        self._options, self._backend = options, choose_backend(options.backend)
+        self._is_paced = self._backend == "cpu" and not options.insists_on_kernels
+        self._surveyor = Surveyor(
+            Settings(options.fastmath, options.insists_on_kernels, options.strict)
+        )
+        self._planned: dict[recorder.Key, PlannedProgram] = {}
+        # The segments outside long loops, in order. Those within are by whether they get kernels.
+        self._outside: list[recorder.Key] = []
+        self._within: dict[recorder.Key, bool] = {}
+        self._library_calls: dict[recorder.LibraryCall, None] = {}
+
+    def of(self, fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Report:
+        options, surveyor = self._options, self._surveyor
+        recording = recorder.Options(
+            self._add_segment,
+            options.strict,
+            explain=True,
+            on_library_call=self._add_library_call,
+            handover=surveyor.survey if options.compiles_loops(self._backend) else None,
+        )
+        try:
+            call, trouble = recorder.record(fn, args, kwargs, recording), ""
+        except Exception as error:
+            if isinstance(error, FusejitError) or not surveyor.survey.is_cut:
+                raise
+            call = recorder.Call(None, (), False)
+            trouble = f" The rest is not shown: with its loops cut short, it raises {type(error).__name__}."
+        if not self._is_paced:
+            found = Forecast(dict.fromkeys(self._outside, 1), "")
+        elif self._within or surveyor.loops:
+            found = around_loops(self._outside)
+        else:
+            found = forecast(fn, args, kwargs, self._outside, call, options.fastmath)
+        segments = [
+            self._segment(key, runs, found.first_calls.get(key), False)
+            for key, runs in Counter(self._outside).items()
+        ]
+        segments += [self._segment(key, runs, 1, True) for key, runs in surveyor.launches.items()]
+        segments += [
+            self._segment(key, 1, 1 if is_compiled else None, True)
+            for key, is_compiled in self._within.items()
+        ]
+        return Report(
+            name=name_of(fn),
+            backend=self._backend,
+            segments=tuple(segments),
+            library_calls=(*self._library_calls | surveyor.steps,),
+            verdict=(found.verdict + trouble).strip(),
+            loops=surveyor.loops,
+        )
+
+    def _add_segment(self, segment: recorder.Segment) -> None:
+        if self._surveyor.is_in_whole_loop:
+            return
+        # A schedule's errors name the line that flushed.
+        self._plan(segment.key)
+        if around := self._surveyor.around:
+            self._within[segment.key] = around[-1].is_compiled
+        else:
+            self._outside.append(segment.key)
+
+    def _add_library_call(self, call: recorder.LibraryCall) -> None:
+        if not self._surveyor.is_in_whole_loop:
+            self._library_calls[call] = None
+
+    def _plan(self, key: recorder.Key) -> PlannedProgram:
+        options, backend = self._options, self._backend
+        if key not in self._planned:
+            self._planned[key] = (
+                autotune.best_known(key.program, backend, options)
+                if options.autotune
+                else options.plan(key.program, backend)
+            )
+        return self._planned[key]
+
+    def _segment(
+        self, key: recorder.Key, runs: int, first_call: int | None, is_in_loop: bool
+    ) -> Segment:
+        lines = frozenset(line for line in shares_of_lines(key) if line)
+        return Segment(key.program, self._plan(key), runs, first_call, lines, is_in_loop)
 
 
 @contextmanager

@@ -37,6 +37,10 @@ class Options:
         """Whether fusible work runs in kernels even where NumPy would be faster."""
         return bool(self.backend or self.schedule or self.strict or self.autotune)
 
+    def compiles_loops(self, backend: Backend) -> bool:
+        """Whether long loops are compiled whole, and not recorded trip by trip."""
+        return backend == "cpu" and not (self.schedule or self.autotune)
+
     def plan(self, program: Program, backend: Backend, variant: int = 0) -> PlannedProgram:
         # Planning and lowering are half of the package, and would slow down `import fusejit`.
         from fusejit.compile import plan_program

@@ -13,7 +13,7 @@ from fusejit.driver import autotune
 from fusejit.driver.options import Options
 from fusejit.forking import on_fork
 from fusejit.frontend.recorder import Key, Segment
-from fusejit.ir.program import Line
+from fusejit.ir.line import Line
 from fusejit.runtime.cpu.plan import CpuPlan
 
 F = TypeVar("F", bound=Callable[..., Any])

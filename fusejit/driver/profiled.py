@@ -12,7 +12,7 @@ from typing import Any
 from fusejit import profiling
 from fusejit.driver import sampler
 from fusejit.frontend.code.packages import home_package, name_of
-from fusejit.ir.program import Line
+from fusejit.ir.line import Line
 from fusejit.profiling import ledger
 
 
@@ -41,9 +41,11 @@ def _account_of(fn: Any) -> ledger.Account:
 
 @atexit.register
 def _report() -> None:
+    from fusejit.explain.loops import observed
     from fusejit.explain.profile import describe
 
-    text = describe([account for account in ledger.accounts.values() if account.calls], [])
+    loops = [observed(site) for site in ledger.sites if site.verdict]
+    text = describe([account for account in ledger.accounts.values() if account.calls], loops)
     if profiling.PATH:
         try:
             with open(profiling.PATH, "a", encoding="utf-8", errors="backslashreplace") as file:

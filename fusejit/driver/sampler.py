@@ -15,7 +15,7 @@ from types import FrameType
 
 from fusejit.forking import on_fork
 from fusejit.frontend.code.packages import is_installed, package_of
-from fusejit.ir.program import Line
+from fusejit.ir.line import Line
 from fusejit.profiling import Kind, ledger
 
 # By default a thread that wants the interpreter waits 5 ms, and would miss shorter stretches.

@@ -2,14 +2,21 @@
 
 from __future__ import annotations
 
+import math
 import re
+import textwrap
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from fusejit.ir.program import Line
+from fusejit.baseline.regions import Region, Scope
+from fusejit.baseline.sites import TRIPS_OF_A_WHILE, Site
+from fusejit.frontend.capture.support import SELDOM
+from fusejit.frontend.python.script import Statement
+from fusejit.ir.line import Line
 
 # For the first pattern that a reason matches.
 _MENDS = (
+    (SELDOM, "Nothing need change"),
     (r"is a library call|draws random", "Call it less often, or on all trips' data at once"),
     (
         r"generator|iterator|has no source",
@@ -30,6 +37,8 @@ _MENDS = (
     (r"cannot address", "Convert that array to a native, aligned dtype before the loop"),
     (r"no kernel|no native form", "Write it with functions that fuse, or move it out of the loop"),
 )
+_NO_GAIN = "runs in Python, since native code would gain nothing"
+_WIDTH = 94
 _ANY_MEND = "Move it out of the loop, or put the array work in an inner loop of its own"
 
 
@@ -46,7 +55,8 @@ class Obstacle:
         return next((mend for words, mend in _MENDS if re.search(words, self.reason)), _ANY_MEND)
 
     def __str__(self) -> str:
-        return f"{self.line}: {self.reason}. {self.advice}."
+        what = "Compiled code stops" if self.stops else "It steps into Python"
+        return f"{what} at {self.line}: {self.reason}. {self.advice}."
 
 
 @dataclass(frozen=True)
@@ -59,6 +69,12 @@ class Loop:
     verdict: str
     obstacles: tuple[Obstacle, ...] = ()
 
+    @property
+    def is_whole(self) -> bool:
+        """Whether native code runs each trip to its end, but for lines that seldom run."""
+        stops = (each for each in self.obstacles if each.stops and each.reason != SELDOM)
+        return self.is_compiled and not any(stops)
+
     def holds(self, line: Line | None) -> bool:
         if line is None or line.file != self.line.file:
             return False
@@ -67,7 +83,48 @@ class Loop:
     def describe(self) -> Iterator[str]:
         yield f"{self.line}: {self.verdict}"
         for obstacle in self.obstacles:
-            yield f"  {'stops' if obstacle.stops else 'steps into Python'} at {obstacle}"
+            yield from textwrap.wrap(
+                str(obstacle), _WIDTH, initial_indent="  ", subsequent_indent="    "
+            )
 
     def __str__(self) -> str:
         return "\n".join(self.describe())
+
+
+def foreseen(site: Site, region: Region, scope: Scope) -> Loop:
+    """What a call would do with a loop that it has just come to."""
+    trips = scope.cursor.remaining() if scope.cursor else None
+    needed = site.trips_to_repay(region, scope, trips)
+    if needed == math.inf:
+        return _loop(site.statement, region, False, _NO_GAIN)
+    if needed <= (trips or TRIPS_OF_A_WHILE):
+        return _loop(site.statement, region, True, "compiled to native code")
+    about = f"about {float(f'{needed:.2g}'):,.0f} trips"
+    if trips is None:
+        return _loop(site.statement, region, True, f"compiled if it goes on for {about}")
+    verdict = f"runs in Python, since compiling is repaid only by {about} in all"
+    return _loop(site.statement, region, False, verdict)
+
+
+def observed(site: Site) -> Loop:
+    """What has become of a loop that was captured."""
+    if site.running:
+        return _loop(site.statement, site.running[0], True, "compiled to native code")
+    verdict = _NO_GAIN if site.is_hopeless else "ran in Python, since compiling would not be repaid"
+    return _loop(site.statement, site.verdict, False, verdict)
+
+
+def over_an_iterator(loop: Statement) -> Loop:
+    found = _loop(loop, None, False, "Python takes each item, and runs or launches the trip's work")
+    return replace(found, obstacles=(Obstacle(found.line, "its iterator is not read", True),))
+
+
+def _loop(loop: Statement, region: Region | None, is_compiled: bool, verdict: str) -> Loop:
+    notes = region.summary.notes if region else ()
+    obstacles = (Obstacle(Line(note.file, note.line), note.reason, note.is_exit) for note in notes)
+    line, last = Line(loop.script.code.co_filename, loop.node.lineno), loop.node.end_lineno
+    found = Loop(line, last, is_compiled, verdict, tuple(dict.fromkeys(obstacles)))
+    is_part = is_compiled and not found.is_whole
+    return (
+        replace(found, verdict=verdict.replace("compiled", "partly compiled")) if is_part else found
+    )

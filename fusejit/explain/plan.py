@@ -8,6 +8,7 @@ from pathlib import Path
 from fusejit import backends
 from fusejit.emit.code import KernelCode, Triple
 from fusejit.explain import page, text
+from fusejit.explain.loops import Loop
 from fusejit.explain.report import Report
 from fusejit.frontend.recorder import LibraryCall
 from fusejit.lower.buffers import Buffer
@@ -67,8 +68,16 @@ class Plan:
 
     @property
     def kernels(self) -> tuple[Kernel, ...]:
-        """The distinct kernels, in the order of their first launch."""
+        """The distinct kernels, in the order of their first launch.
+
+        Those that a bare `@fuse` finds too small to be worth running are among them.
+        """
         return self._kernels
+
+    @property
+    def loops(self) -> tuple[Loop, ...]:
+        """Each loop that may be compiled whole: its `line`, `is_compiled`, and `obstacles`."""
+        return self._report.loops
 
     @property
     def library_calls(self) -> tuple[LibraryCall, ...]:

@@ -10,7 +10,7 @@ from typing import get_args
 
 from fusejit.explain.loops import Loop
 from fusejit.explain.wording import counted, duration
-from fusejit.ir.program import Line
+from fusejit.ir.line import Line
 from fusejit.profiling import Kind
 from fusejit.profiling.ledger import Account
 
@@ -81,12 +81,8 @@ class _Profile:
 
     def _loop_lines(self, loop: Loop) -> Iterator[str]:
         head, *obstacles = loop.describe()
-        counts = [
-            counted(count, noun)
-            for event, noun in (("run", "native run"), ("step", "step"), ("exit", "early exit"))
-            if (count := self._count(event, loop.line))
-        ]
-        yield f"{head} ({', '.join(counts)})" if counts else head
+        runs = self._count("run", loop.line)
+        yield f"{head} ({counted(runs, 'native run')})" if runs else head
         yield from obstacles
 
     def _count(self, event: str, line: Line | None = None) -> int:
@@ -139,7 +135,7 @@ class _Profile:
             yield (
                 _HOPE_IN_PYTHON * seconds,
                 f"The loop at {loop.line} spends {duration(seconds)} in Python and NumPy. "
-                f"Compiled code stops at {obstacle}",
+                f"{obstacle}",
             )
 
     def _changes_to_calls(self) -> Iterator[tuple[float, str]]:

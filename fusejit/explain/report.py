@@ -9,8 +9,10 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from fusejit.emit.code import KernelCode
+from fusejit.explain.loops import Loop as LoopVerdict
 from fusejit.explain.traffic import fused_bytes, numpy_bytes
 from fusejit.frontend.recorder import LibraryCall
+from fusejit.ir.line import Line
 from fusejit.ir.program import Loop, Program, Stage, Step
 from fusejit.runtime import steps
 
@@ -21,11 +23,18 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False)
 class Segment:
-    """A flushed piece of the function, as recorded and as planned, and how often it ran."""
+    """A flushed piece of the function, as recorded and as planned, and how often it ran.
+
+    Its kernels run from `first_call` on. If that is None, NumPy does the work of its `lines`. In a
+    compiled loop, it runs so often on each trip at most.
+    """
 
     program: Program
     planned: PlannedProgram
     runs: int
+    first_call: int | None = 1
+    lines: frozenset[Line] = frozenset()
+    is_in_loop: bool = False
 
     @cached_property
     def notable_stages(self) -> tuple[StageInfo, ...]:
@@ -52,14 +61,20 @@ class KernelUse:
     code: KernelCode
     launches: int
     inlined: tuple[str, ...]
+    first_call: int | None
+    is_in_loop: bool
 
 
 @dataclass(frozen=True, eq=False)
 class Report:
+    """`verdict` says what a bare `@fuse` would do."""
+
     name: str
     backend: str
     segments: tuple[Segment, ...]
     library_calls: tuple[LibraryCall, ...]
+    verdict: str = ""
+    loops: tuple[LoopVerdict, ...] = ()
 
     @cached_property
     def kernels(self) -> tuple[KernelUse, ...]:
@@ -67,12 +82,25 @@ class Report:
         launches: Counter[str] = Counter()
         for segment in self.segments:
             for code, count in steps.kernels(segment.planned.launches.steps):
-                first.setdefault(code.source, (code, segment))
-                launches[code.source] += count * segment.runs
+                if code.source not in first or first[code.source][1].first_call is None:
+                    first[code.source], launches[code.source] = (code, segment), 0
+                if segment.first_call or first[code.source][1].first_call is None:
+                    launches[code.source] += count * segment.runs
         return tuple(
-            KernelUse(number, code, launches[code.source], _inlined(code, segment))
+            KernelUse(
+                number,
+                code,
+                launches[code.source],
+                _inlined(code, segment),
+                segment.first_call,
+                segment.is_in_loop,
+            )
             for number, (code, segment) in enumerate(first.values(), start=1)
         )
+
+    @property
+    def running_kernels(self) -> tuple[KernelUse, ...]:
+        return tuple(use for use in self.kernels if use.first_call)
 
     def kernel_numbers(self, segment: Segment) -> dict[str, int]:
         """By the kernels' names, which are distinct only within a segment."""
@@ -88,11 +116,11 @@ class Report:
 
     @cached_property
     def numpy_bytes(self) -> int:
-        return sum(s.runs * numpy_bytes(s.program.steps) for s in self.segments)
+        return sum(s.runs * numpy_bytes(s.program.steps) for s in self.segments if s.first_call)
 
     @cached_property
     def fused_bytes(self) -> int:
-        return sum(s.runs * fused_bytes(s.planned.launches) for s in self.segments)
+        return sum(s.runs * fused_bytes(s.planned.launches) for s in self.segments if s.first_call)
 
 
 def _inlined(code: KernelCode, segment: Segment) -> tuple[str, ...]:

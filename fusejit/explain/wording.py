@@ -37,14 +37,18 @@ def halo(buffer: Buffer) -> str:
 
 
 def headline(report: Report) -> str:
-    kernels = counted(len(report.kernels), "kernel")
-    return f"{kernels}, {counted(len(report.library_calls), 'library call')}"
+    parts = [counted(len(report.running_kernels), "kernel")]
+    if report.loops:
+        compiled = sum(loop.is_compiled for loop in report.loops)
+        parts.append(f"{compiled} of {counted(len(report.loops), 'loop')} compiled")
+    return ", ".join([*parts, counted(len(report.library_calls), "library call")])
 
 
 def traffic(report: Report) -> str:
     fused, unfused = report.fused_bytes, report.numpy_bytes
+    trip = ", with one trip of each loop" * any(use.is_in_loop for use in report.kernels)
     saved = f" ({unfused / fused:.1f}x less)" if unfused > fused > 0 else ""
-    return f"{byte_count(fused)}, against {byte_count(unfused)} in NumPy{saved}"
+    return f"{byte_count(fused)}, against {byte_count(unfused)} in NumPy{saved}{trip}"
 
 
 def launch(use: KernelUse) -> str:
@@ -55,4 +59,7 @@ def launch(use: KernelUse) -> str:
         parts = [f"grid {box(code.grid)}", f"block {box(code.block)}"]
         if code.shared_bytes:
             parts.append(f"{byte_count(code.shared_bytes)} shared")
-    return ", ".join([*parts, counted(use.launches, "launch")])
+    if use.first_call is None:
+        return "not run without backend='cpu'"
+    parts.append(counted(use.launches, "launch") + " in a compiled loop" * use.is_in_loop)
+    return ", ".join([*parts, *[f"by call {use.first_call:,}"] * (use.first_call > 1)])

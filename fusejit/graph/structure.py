@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 
 from fusejit.ir.index import Index, Monomial, Size, Var, new_serial, polynomial
-from fusejit.ir.program import Line, Program, Stage
+from fusejit.ir.line import Line
+from fusejit.ir.program import Program, Stage
 from fusejit.ir.ranges import LEAST_SIZE
 from fusejit.ir.rewrite import walk
 

@@ -2,30 +2,19 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterable
 
 from fusejit.immutable import immutable
 from fusejit.ir.expr import DType, Expr
 from fusejit.ir.index import Index, IndexLike, Var, as_index, indices
 from fusejit.ir.interning import cached
+from fusejit.ir.line import Line
 from fusejit.ir.ranges import length, volume
 from fusejit.ir.reducer import Reducer
 from fusejit.ir.rewrite import post_order, walk
 
 # Bytes in the widest vector access.
 VECTOR_BYTES = 16
-
-
-@immutable
-class Line:
-    """A line of the user's source."""
-
-    file: str
-    number: int
-
-    def __str__(self) -> str:
-        return f"{os.path.basename(self.file)}:{self.number}"
 
 
 @immutable(eq=False)

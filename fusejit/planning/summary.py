@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from fusejit.ir.expr import DType
-from fusejit.ir.program import Array, Line, Stage
+from fusejit.ir.line import Line
+from fusejit.ir.program import Array, Stage
 from fusejit.ir.ranges import evaluate
 from fusejit.schedule.nest import Memory, Nest
 from fusejit.schedule.state import ScheduleState, StageState

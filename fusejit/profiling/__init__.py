@@ -12,7 +12,7 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 if TYPE_CHECKING:
-    from fusejit.ir.program import Line
+    from fusejit.ir.line import Line
 
 F = TypeVar("F", bound=Callable[..., Any])
 Kind = Literal["kernels", "library", "python", "compiling"]
@@ -40,6 +40,14 @@ def span(
     from fusejit.profiling import ledger
 
     return ledger.Span(kind, shares())
+
+
+def watch(site: object) -> None:
+    """Keeps a loop's site, for the report to ask what became of it."""
+    if IS_ON:
+        from fusejit.profiling import ledger
+
+        ledger.sites.append(site)
 
 
 def count(event: str, line: Line | None = None, reason: str = "") -> None:

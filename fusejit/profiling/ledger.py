@@ -10,7 +10,7 @@ from types import FrameType
 from typing import Any
 
 from fusejit.forking import on_fork
-from fusejit.ir.program import Line
+from fusejit.ir.line import Line
 from fusejit.profiling import Kind
 
 Shares = Mapping[Line | None, float]

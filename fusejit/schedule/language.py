@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 
 from fusejit.errors import ScheduleError
 from fusejit.graph.pipeline import time_tiled
-from fusejit.ir.program import Line
+from fusejit.ir.line import Line
 from fusejit.schedule import restructure
 from fusejit.schedule.handle import StageHandle, positive_count
 from fusejit.schedule.nest import Target

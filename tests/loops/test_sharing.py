@@ -14,7 +14,7 @@ ROWS, COLUMNS = 150, 300
 
 @pytest.fixture(params=["threads", "backwards"])
 def shares(request):
-    """Checks a function, and whether it is shared. Backwards, a dependence needs no race to show."""
+    """Checks a function and whether it is shared. Backwards, a dependence shows with no race."""
     is_backwards = request.param == "backwards"
 
     def check(is_shared, function, *args, raises=None):

@@ -13,6 +13,7 @@ from fusejit.frontend.capture.fixpoint import Checkpoint
 from fusejit.frontend.capture.frames import Target
 from fusejit.frontend.capture.integers import hint, is_fixable
 from fusejit.frontend.capture.paths import PathEnded, attempt, converge, fork, jump, leave
+from fusejit.frontend.capture.support import SELDOM
 from fusejit.frontend.capture.values import Invariant, Value, type_of
 from fusejit.frontend.python.script import Stage, Statement
 from fusejit.host.program import Launch, walk
@@ -62,7 +63,7 @@ def _run_arm(c: Capture, block: Sequence[Statement], is_rare: bool, run_block: R
         c.frame.move_to(block[0], Stage.START)
         c.findings.notes += notes[-1:]
         if not notes:
-            c.note("it runs too seldom to repay compiling", True)
+            c.note(SELDOM, True)
         raise leave(c)
     if not goes_on:
         raise PathEnded

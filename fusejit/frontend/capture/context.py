@@ -51,6 +51,9 @@ from fusejit.host.program import (
 # Past this, compiling would take longer than most programs run.
 _MOST_OPERATIONS = 25_000
 
+# A file and a line of it.
+Place = tuple[str, int]
+
 
 class TooLarge(Exception):
     """Ends a whole capture. The argument tells the user why."""
@@ -78,8 +81,10 @@ class Findings:
     """What a capture has found out, all of which is forgotten with a discarded pass of a loop."""
 
     notes: list[Note] = field(default_factory=list)
-    # Seconds of Python and NumPy that are spared, by the source of how often.
-    savings: dict[str, float] = field(default_factory=lambda: defaultdict(float))
+    # Seconds of Python and NumPy that are spared, by the line and the source of how often.
+    savings: dict[tuple[Place, str], float] = field(default_factory=lambda: defaultdict(float))
+    # By the source of each step into Python.
+    lines_of_steps: dict[str, Place] = field(default_factory=dict)
     # Arrays and lists from outside whose contents are assumed, and those that are written.
     frozen: set[object] = field(default_factory=set)
     written: set[object] = field(default_factory=set)
@@ -136,21 +141,25 @@ class Capture:
         return self.frames[-1]
 
     @property
+    def place(self) -> Place:
+        return self.frame.script.code.co_filename, self.frame.statement.node.lineno
+
+    @property
     def ignores_errors(self) -> bool:
         """Whether an `np.errstate` within the region is in force, which a step would not see."""
         return any(frame.quiet_blocks for frame in self.frames)
 
     def spend(self, seconds: float, times: str | None = None) -> None:
         """Note an operation that would take Python this long."""
-        self.findings.savings[f"{self.frequency}*{times}" if times else self.frequency] += seconds
+        frequency = f"{self.frequency}*{times}" if times else self.frequency
+        self.findings.savings[self.place, frequency] += seconds
         self._operations += 1
         if self._operations > _MOST_OPERATIONS:
             raise TooLarge("it unrolls to too many operations")
 
     def note(self, reason: str, is_exit: bool, needs_constant: bool = False) -> None:
-        file, line = self.frame.script.code.co_filename, self.frame.statement.node.lineno
         self.findings.notes.append(
-            Note(file, line, reason, is_exit, self.frames[0].statement.number, needs_constant)
+            Note(*self.place, reason, is_exit, self.frames[0].statement.number, needs_constant)
         )
 
     # Code

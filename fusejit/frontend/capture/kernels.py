@@ -50,7 +50,7 @@ from fusejit.frontend.tape.ops import Operand as TapeOperand
 from fusejit.frontend.tape.options import Options
 from fusejit.frontend.tape.session import Session
 from fusejit.host.program import BOOL, INT64, Launch, Operand
-from fusejit.ir.program import Line
+from fusejit.ir.line import Line
 
 # What a launch from native code costs, and what the estimates allow for one from Python.
 _LAUNCH_SECONDS, _PYTHONS_LAUNCH_SECONDS = 2e-7, 3e-6

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -10,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from fusejit.frontend.capture import loops, statements
-from fusejit.frontend.capture.context import Capture, Thawed, TooLarge
+from fusejit.frontend.capture.context import Capture, Place, Thawed, TooLarge
 from fusejit.frontend.capture.frames import Frame
 from fusejit.frontend.capture.guards import Guards
 from fusejit.frontend.capture.paths import attempt, leave
@@ -75,11 +76,18 @@ def _leave(c: Capture, request: Request) -> None:
 
 def _summary(c: Capture, program: Program, is_loop: bool, waits: bool) -> Summary:
     guards, steps, exits = c.guards, list(walk(program.body)), list(callbacks(program.body))
-    savings = [f"{seconds:.3g}*{times}" for times, seconds in c.findings.savings.items()]
+    savings: dict[Place | None, dict[str, float]] = defaultdict(lambda: defaultdict(float))
+    for (place, times), seconds in c.findings.savings.items():
+        savings[place][times] += seconds
+        savings[None][times] += seconds
+    sums = {
+        place: " + ".join(f"{seconds:.3g}*{times}" for times, seconds in terms.items())
+        for place, terms in savings.items()
+    }
     exchanged = [program.parameters, *(step.outputs for step in exits)]
     exchanged += [step.results for step in steps if isinstance(step, Call)]
     return Summary(
-        guards.source([step.source for step in exits], " + ".join(savings) or "0"),
+        guards.source([step.source for step in exits], sums.get(None, "0")),
         tuple(guards.constants),
         tuple(guards.pins),
         guards.hints,
@@ -91,4 +99,6 @@ def _summary(c: Capture, program: Program, is_loop: bool, waits: bool) -> Summar
         is_loop and c.findings.comes_round,
         any(isinstance(step, Launch | Loop) for step in steps),
         waits,
+        {place: source for place, source in sums.items() if place},
+        c.findings.lines_of_steps,
     )

@@ -143,7 +143,7 @@ def effect(c: Capture, template: str, *parts: Value) -> None:
         _settle(c)
     boxer = Boxer(c.guards, c.values)
     line = template.format(*map(boxer.box, parts))
-    c.emit(Call(boxer.source([line, "return True"]), boxer.outputs, (), c.exit()))
+    _emit(c, Call(boxer.source([line, "return True"]), boxer.outputs, (), c.exit()))
     c.forget_exit()
     c.spend(-_STEP_SECONDS)
 
@@ -280,12 +280,17 @@ def _taken_back(
     failed = "return False" if repeatable else "run.result = result; return False"
     lines += [f"if not ({check}): {failed}" for check in checks] + [*stores, "return True"]
     exit = c.exit() if repeatable else _exit_with_result(c)
-    c.emit(Call(boxer.source(lines), boxer.outputs, tuple(variables), exit))
+    _emit(c, Call(boxer.source(lines), boxer.outputs, tuple(variables), exit))
     for value in values:
         if isinstance(value, Array):
             assert value.memory.owner is not None
             value.base.pointer = allocation.data_of(c, value.memory.owner)
     return tuple(values) if is_tuple else next(iter(values), None)
+
+
+def _emit(c: Capture, step: Call) -> None:
+    c.findings.lines_of_steps[step.source] = c.place
+    c.emit(step)
 
 
 def _exit_with_result(c: Capture) -> Exit:

@@ -24,6 +24,9 @@ from fusejit.frontend.python.script import UNBOUND, Statement, Unbound, contents
 # Bits of `ndarray.flags.num`.
 OWNS_DATA, ALIGNED, WRITEABLE = 0x4, 0x100, 0x400
 
+# The reason for an exit that costs next to nothing.
+SELDOM = "it runs too seldom to repay compiling"
+
 
 class Note(NamedTuple):
     """What stays in Python at a line of the user's source, as an exit or as a step, and why.
@@ -72,6 +75,9 @@ class Summary(NamedTuple):
     comes_round: bool
     has_work: bool
     waits: bool
+    # For the profile, with each line as a file and a number. The strings are source.
+    savings_of_lines: dict[tuple[str, int], str]
+    lines_of_steps: dict[str, tuple[str, int]]
 
     @property
     def stops(self) -> list[int]:

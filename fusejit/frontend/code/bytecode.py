@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from types import CodeType, FrameType
 from typing import TypeVar
 
-from fusejit.ir.program import Line
+from fusejit.ir.line import Line
 
 T = TypeVar("T")
 # The position of a value within nested tuples, outermost first.

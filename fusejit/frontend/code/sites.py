@@ -6,7 +6,7 @@ from types import CodeType, FrameType
 
 from fusejit.frontend.code.bytecode import Path, listing_of, locate
 from fusejit.frontend.code.packages import is_installed, package_of
-from fusejit.ir.program import Line
+from fusejit.ir.line import Line
 
 _HOOKS = "fusejit.frontend.python"
 _MAX_SITES = 50_000

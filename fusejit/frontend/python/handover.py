@@ -15,7 +15,7 @@ import math
 import sys
 from collections import Counter
 from collections.abc import Callable, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from types import CellType, CodeType, FrameType, FunctionType
 from typing import Any, NamedTuple, Protocol
 
@@ -80,8 +80,7 @@ def _handover() -> Handover | None:
     return heap.session.options.handover if heap else None
 
 
-@by_code
-def _with_offers(code: CodeType) -> CodeType:
+def with_offers(code: CodeType, rewritten: Callable[[Builder, Statement], ast.stmt]) -> CodeType:
     script = script_of(code) if has_loops(code) else None
     if script is None:
         return code
@@ -89,13 +88,13 @@ def _with_offers(code: CodeType) -> CodeType:
     for loop in reversed(script.statements):
         jumps = (node for each in loop.orelse for node in each.nodes)
         if loop.is_loop and not any(isinstance(n, ast.Break | ast.Continue) for n in jumps):
-            builder.replacements[loop.node] = _offering(builder, loop)
+            builder.replacements[loop.node] = rewritten(builder, loop)
     return builder.compiled(
         script.definition.args, builder.copied(script.nodes), script.definition, ()
     )
 
 
-def _offering(builder: Builder, loop: Statement) -> ast.stmt:
+def offering(builder: Builder, loop: Statement) -> ast.If:
     node = builder.copied(loop.node)
     place = builder.constant(loop), builder.closure(_cell_names(loop))
     if isinstance(node, ast.For):
@@ -105,6 +104,9 @@ def _offering(builder: Builder, loop: Statement) -> ast.stmt:
     if node.orelse:
         node.orelse = [ast.If(builder.call(_is_declined), node.orelse, [])]
     return ast.If(ast.Constant(True), [node, returning(builder.call(_outcome))], [])
+
+
+_with_offers = by_code(partial(with_offers, rewritten=offering))
 
 
 def _postponed(builder: Builder, node: ast.expr) -> ast.expr:

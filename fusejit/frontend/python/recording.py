@@ -25,7 +25,7 @@ from fusejit.frontend.python.heap import Heap
 from fusejit.frontend.replay.script import Script
 from fusejit.frontend.tape.options import Call, Options
 from fusejit.frontend.tape.session import Session
-from fusejit.ir.program import Line
+from fusejit.ir.line import Line
 
 
 def record(

@@ -8,7 +8,8 @@ from typing import Any
 
 from fusejit.frontend.tape.memory import HOST
 from fusejit.frontend.tape.ops import Buffer, View
-from fusejit.ir.program import VECTOR_BYTES, Line
+from fusejit.ir.line import Line
+from fusejit.ir.program import VECTOR_BYTES
 
 # A larger array is not worth copying or comparing.
 MAX_COPIED_BYTES = 1 << 24

@@ -15,7 +15,7 @@ from fusejit.frontend.tape.forms import Form, common_shape
 from fusejit.frontend.tape.segment import Key
 from fusejit.frontend.tape.trace import Role, Statement, Trace, statements
 from fusejit.ir.expr import Const
-from fusejit.ir.program import Line
+from fusejit.ir.line import Line
 from fusejit.ir.ranges import LEAST_SIZE
 from fusejit.scalars import cost
 

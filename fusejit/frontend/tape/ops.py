@@ -16,7 +16,7 @@ import numpy as np
 
 from fusejit.frontend.tape.forms import Form
 from fusejit.frontend.tape.memory import Memory
-from fusejit.ir.program import Line
+from fusejit.ir.line import Line
 
 if TYPE_CHECKING:
     from fusejit.frontend.tape.operations import Operation

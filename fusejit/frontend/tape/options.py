@@ -6,7 +6,7 @@ from typing import Any
 
 from fusejit.frontend.tape.memory import HOST, Memory
 from fusejit.frontend.tape.segment import Segment
-from fusejit.ir.program import Line
+from fusejit.ir.line import Line
 
 
 @dataclass(frozen=True)

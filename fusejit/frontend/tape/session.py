@@ -24,7 +24,7 @@ from fusejit.frontend.tape.room import LEAST_DOUBTFUL_ELEMENTS, expects_shortage
 from fusejit.frontend.tape.segment import Segment
 from fusejit.frontend.tape.transcript import Transcript
 from fusejit.frontend.tape.zeros import allocate_sparse_zeros
-from fusejit.ir.program import Line
+from fusejit.ir.line import Line
 
 # Recording loses to NumPy on operations smaller than this, unless they are rolled.
 _BREAK_EVEN_ELEMENTS = 8192

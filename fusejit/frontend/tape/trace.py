@@ -10,7 +10,8 @@ from fusejit.frontend.tape.forms import Form
 from fusejit.frontend.tape.operations import Operation
 from fusejit.frontend.tape.ops import Alias, Buffer, Entry, Number, Op, View
 from fusejit.ir.expr import Const, DType
-from fusejit.ir.program import VECTOR_BYTES, Line
+from fusejit.ir.line import Line
+from fusejit.ir.program import VECTOR_BYTES
 
 # Builds a named tuple in a third of the time that its constructor takes.
 _make = tuple.__new__

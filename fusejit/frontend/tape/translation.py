@@ -13,18 +13,8 @@ from fusejit.frontend.tape.trace import Access, Part, Role, Statement, Trace
 from fusejit.immutable import immutable
 from fusejit.ir.expr import Apply, Const, Expr, Scalar, cast
 from fusejit.ir.index import Var, as_index, indices
-from fusejit.ir.program import (
-    Array,
-    Line,
-    Loop,
-    Program,
-    Stage,
-    Step,
-    Write,
-    load,
-    new_axes,
-    result_at,
-)
+from fusejit.ir.line import Line
+from fusejit.ir.program import Array, Loop, Program, Stage, Step, Write, load, new_axes, result_at
 
 
 @immutable

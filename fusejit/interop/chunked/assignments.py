@@ -15,7 +15,8 @@ from fusejit.frontend.tape.placement import unravel
 from fusejit.interop.chunked.arrays import lazy_array
 from fusejit.ir.expr import Expr, Scalar, select
 from fusejit.ir.index import ZERO, Index, Var, dot, indices, within
-from fusejit.ir.program import Array, Line, Load, Loop, Stage, Step, Write, load, new_axes
+from fusejit.ir.line import Line
+from fusejit.ir.program import Array, Load, Loop, Stage, Step, Write, load, new_axes
 from fusejit.ir.rewrite import rewrite
 from fusejit.ir.simplify import floordiv, modulo
 

@@ -1,0 +1,81 @@
+"""For `explain`: what `pace` would make of a recorded call, were it made again and again."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from fusejit.baseline.sites import least_saving
+from fusejit.driver.pace import Pace, Tally
+from fusejit.frontend import recorder
+from fusejit.frontend.tape.estimates import estimate
+
+_MOST_RECORDINGS = 4
+
+
+class Forecast(NamedTuple):
+    """For each segment that comes to run in kernels, the number of the call from which it does."""
+
+    first_calls: dict[recorder.Key, int]
+    verdict: str
+
+
+def forecast(
+    fn: Callable[..., Any],
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    keys: Sequence[recorder.Key],
+    call: recorder.Call,
+    fastmath: bool,
+) -> Forecast:
+    """`keys` are those of the segments as they ran."""
+    pace = Pace()
+    habit, number, first_calls = pace.habit(fn, args, kwargs), 1, dict[recorder.Key, int]()
+    habit.refusal = call.refusal
+    for _ in range(_MOST_RECORDINGS):
+        tally = Tally(habit)
+        first_calls = {key: number for key in keys if pace.buys(key, tally)} | first_calls
+        tally.add_steps(call.steps)
+        for _ in call.library_calls:
+            tally.add_library_call()
+        tally.is_exact &= call.follows_numpy and not fastmath
+        pace.review(tally, has_replay=call.refusal is None)
+        if habit.purchase:
+            number += math.ceil(habit.purchase.calls_left)
+            pace.complete(habit)
+        elif habit.wanted:
+            habit.calls = math.ceil(habit.next_look)
+            number += habit.calls
+        else:
+            break
+    if not first_calls:
+        return Forecast({}, f"A call like this runs in NumPy, because {habit.why_plain()}.")
+    if max(first_calls.values()) == 1:
+        verdict = "Kernels run from the first call."
+    else:
+        verdict = _later(min(first_calls.values()) == 1, max(first_calls.values()), tally.is_exact)
+    if call.refusal:
+        verdict += f" Each call is recorded again, because {call.refusal}."
+    return Forecast(first_calls, verdict)
+
+
+def around_loops(keys: Sequence[recorder.Key]) -> Forecast:
+    """Outside the loops of a function that runs as its own bytecode, only heavy work is compiled."""
+    found = list(map(estimate, keys))
+    price = sum({each.family: each.price for each in found}.values())
+    if sum(each.saving for each in found) >= least_saving(price):
+        return Forecast(dict.fromkeys(keys, 1), "")
+    return Forecast({}, "NumPy does the work outside its loops, which is little." * bool(keys))
+
+
+def _later(some_run_at_once: bool, number: int, is_exact: bool) -> str:
+    start = "Some kernels run from the first call. For the rest, " if some_run_at_once else ""
+    when = (
+        f"when they are ready or on disk, and by call {number:,} at the latest"
+        if is_exact
+        else f"at call {number:,}, since they may round otherwise"
+    )
+    return (
+        f"{start}NumPy does the work at first, because one call would not repay compiling. Kernels "
+        f"are compiled in the background and take over {when}. "
+        "Pass backend='cpu' to compile at once."
+    )
