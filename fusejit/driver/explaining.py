@@ -74,7 +74,8 @@ class _Explanation:
             if isinstance(error, FusejitError) or not surveyor.survey.is_cut:
                 raise
             call = recorder.Call(None, (), False)
-            trouble = f" The rest is not shown: with its loops cut short, it raises {type(error).__name__}."
+            raised = type(error).__name__
+            trouble = f" The rest is not shown: with its loops cut short, it raises {raised}."
         if not self._is_paced:
             found = Forecast(dict.fromkeys(self._outside, 1), "")
         elif self._within or surveyor.loops:

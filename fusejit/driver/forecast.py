@@ -59,7 +59,7 @@ def forecast(
 
 
 def around_loops(keys: Sequence[recorder.Key]) -> Forecast:
-    """Outside the loops of a function that runs as its own bytecode, only heavy work is compiled."""
+    """Outside the loops of a function that runs as plain Python, only heavy work is compiled."""
     found = list(map(estimate, keys))
     price = sum({each.family: each.price for each in found}.values())
     if sum(each.saving for each in found) >= least_saving(price):

@@ -72,8 +72,11 @@ class Loop:
     @property
     def is_whole(self) -> bool:
         """Whether native code runs each trip to its end, but for lines that seldom run."""
-        stops = (each for each in self.obstacles if each.stops and each.reason != SELDOM)
-        return self.is_compiled and not any(stops)
+        return self.is_compiled and self.first_stop is None
+
+    @property
+    def first_stop(self) -> Obstacle | None:
+        return next((each for each in self.obstacles if each.stops and each.reason != SELDOM), None)
 
     def holds(self, line: Line | None) -> bool:
         if line is None or line.file != self.line.file:

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import get_args
 
-from fusejit.explain.loops import Loop
+from fusejit.explain.loops import Loop, Obstacle
 from fusejit.explain.wording import counted, duration
 from fusejit.ir.line import Line
 from fusejit.profiling import Kind
@@ -120,18 +120,17 @@ class _Profile:
             )
 
     def _changes_to_loops(self) -> Iterator[tuple[float, str]]:
-        spent: dict[Loop, float] = defaultdict(float)
+        spent: dict[tuple[Loop, Obstacle], float] = defaultdict(float)
         for stack, work, seconds in self._samples:
             around = (
-                loop
+                (loop, stop)
                 for line in stack
                 for loop in sorted(self._loops, key=lambda each: -each.line.number)
-                if loop.holds(line) and any(obstacle.stops for obstacle in loop.obstacles)
+                if loop.holds(line) and (stop := loop.first_stop)
             )
-            if work != "compiling" and (loop := next(around, None)):
-                spent[loop] += seconds
-        for loop, seconds in spent.items():
-            obstacle = next(each for each in loop.obstacles if each.stops)
+            if work != "compiling" and (stopped := next(around, None)):
+                spent[stopped] += seconds
+        for (loop, obstacle), seconds in spent.items():
             yield (
                 _HOPE_IN_PYTHON * seconds,
                 f"The loop at {loop.line} spends {duration(seconds)} in Python and NumPy. "

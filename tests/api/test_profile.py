@@ -97,3 +97,26 @@ def test_the_profile_goes_to_standard_error(tmp_path, setting):
 def test_without_the_variable_nothing_is_loaded_or_written(tmp_path):
     done = run(tmp_path, SMALL, "")
     assert (done.stdout, done.stderr) == ("['fusejit.profiling']\n", "")
+
+
+LOOP = """\
+import numpy as np
+import fusejit
+
+@fusejit.fuse
+def main(u):
+    for step in range(60_000):
+        u[1:-1] += 0.25 * (u[:-2] - 2 * u[1:-1] + u[2:])
+        if step % 10 == 0:
+            u += 1e-9 * np.sort(u)
+
+main(np.linspace(0, 1, 2000))
+"""
+
+
+def test_a_compiled_loop_has_its_time_on_its_own_lines(tmp_path):
+    (section,) = sections(run(tmp_path, LOOP, "1").stderr).values()
+    assert "user.py:6: compiled to native code" in section
+    assert "compiling" in columns(section, 6)
+    assert "kernels" in columns(section, 7)
+    assert "library" in columns(section, 9)

@@ -149,10 +149,10 @@ class Capture:
         """Whether an `np.errstate` within the region is in force, which a step would not see."""
         return any(frame.quiet_blocks for frame in self.frames)
 
-    def spend(self, seconds: float, times: str | None = None) -> None:
+    def spend(self, seconds: float, times: str | None = None, place: Place | None = None) -> None:
         """Note an operation that would take Python this long."""
         frequency = f"{self.frequency}*{times}" if times else self.frequency
-        self.findings.savings[self.place, frequency] += seconds
+        self.findings.savings[place or self.place, frequency] += seconds
         self._operations += 1
         if self._operations > _MOST_OPERATIONS:
             raise TooLarge("it unrolls to too many operations")

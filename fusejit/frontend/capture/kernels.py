@@ -41,7 +41,7 @@ from fusejit.frontend.numpy.array import Recorded, RecordedScalar, Unrecordable,
 from fusejit.frontend.numpy.dispatch import REFUSALS, UNUSUAL_ARGUMENTS, handler_of
 from fusejit.frontend.numpy.selection import Selection, is_unresolved
 from fusejit.frontend.tape import deduction, operations
-from fusejit.frontend.tape.estimates import estimate
+from fusejit.frontend.tape.estimates import estimate, shares_of_lines
 from fusejit.frontend.tape.exactness import is_exact
 from fusejit.frontend.tape.forms import Form
 from fusejit.frontend.tape.memory import HOST
@@ -315,7 +315,9 @@ class Tape:
             size = sum(_bytes(segment.buffers[slot].form) for slot in {r.slot for r in regions})
             c.emit(Launch(segment.key, scalars, pointers, size))
             found = estimate(segment.key)
-            c.spend(max(found.saving + _PYTHONS_LAUNCH_SECONDS, 0) - _LAUNCH_SECONDS)
+            saving = max(found.saving + _PYTHONS_LAUNCH_SECONDS, 0) - _LAUNCH_SECONDS
+            for line, share in shares_of_lines(segment.key).items():
+                c.spend(saving * share, place=line and (line.file, line.number))
             c.findings.prices[found.family] = found.price
         for value in reachable:
             if isinstance(value, Reduced) and value.loaded is None:
