@@ -51,8 +51,10 @@ test-newest: $(VENV)-newest/.has-dev
 # The tests for a GPU, on an emulated one. CI runs a sample, with each card on a core of its own.
 EMULATED := tools/emulated_gpu/run
 CARDS ?= h100 a100 4090 t4
-SAMPLE_h100 := tests/gpu/test_emulator.py tests/gpu/test_device_arrays.py tests/runtime/test_cuda.py
-SAMPLE_t4 := tests/gpu/test_schedulers.py -k "tiles or transposed or rows or columns or streamed"
+SAMPLE_h100 := tests/runtime/test_cuda.py \
+	$(patsubst %,tests/gpu/test_%.py,emulator device_arrays other_libraries capturing choice)
+SAMPLE_t4 := tests/gpu/test_schedulers.py tests/gpu/test_residency.py \
+	-k "tiles or transposed or odd or columns or crosses"
 emulator:
 	$(EMULATED) true
 

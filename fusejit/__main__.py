@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from importlib import metadata
 
 import fusejit
-from fusejit.backends import BACKENDS, choose_backend, gpu_obstacle, numba_obstacle
+from fusejit.backends import BACKENDS, choose_backend, gpu_obstacle, may_choose_gpu, numba_obstacle
 from fusejit.explain import wording
 from fusejit.runtime import cache
 
@@ -45,6 +45,8 @@ def _report(default: str) -> Iterator[str]:
     for backend in BACKENDS:
         obstacle = gpu_obstacle() if backend == "cuda" else None
         state = f"no GPU is used: {obstacle}" if obstacle else "available"
+        if backend == "cuda" and not obstacle and may_choose_gpu(None):
+            state += ", and used for device arrays and for work that repays the copies"
         if backend == "simulator":
             state = numba_obstacle() or state
         yield f"  {backend:13}{state}{' (default)' if backend == default else ''}"

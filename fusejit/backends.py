@@ -7,7 +7,13 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Literal, Protocol, get_args, runtime_checkable
 
 from fusejit.errors import FusejitError
-from fusejit.runtime.cuda.probe import gpu_obstacle, least_card, numba_obstacle, require_gpu
+from fusejit.runtime.cuda.probe import (
+    gpu_obstacle,
+    has_driver,
+    least_card,
+    numba_obstacle,
+    require_gpu,
+)
 from fusejit.schedule.gpu_limits import H100, Card
 
 if TYPE_CHECKING:
@@ -23,6 +29,7 @@ __all__ = [
     "card_of",
     "choose_backend",
     "gpu_obstacle",
+    "may_choose_gpu",
     "numba_obstacle",
     "prepare",
     "prepare_for_cpu",
@@ -49,17 +56,24 @@ class SelfTiming(Protocol):
 
 
 def choose_backend(name: str | None) -> Backend:
+    """Where nothing names one, work starts on the CPU. See `may_choose_gpu`."""
     origin = "backend"
     if name is None:
         name, origin = os.environ.get("FUSEJIT_BACKEND") or None, "FUSEJIT_BACKEND"
     if name is None:
         if os.environ.get("NUMBA_ENABLE_CUDASIM", "0") not in ("0", ""):
             return "simulator"
-        return "cpu" if gpu_obstacle() else "cuda"
+        return "cpu"
     if name not in BACKENDS:
         choices = ", ".join(map(repr, BACKENDS))
         raise ValueError(f"unknown {origin} {name!r}: choose one of {choices}")
     return name
+
+
+def may_choose_gpu(name: str | None) -> bool:
+    """Whether work goes to a GPU if its arrays are there, or if it repays the copies."""
+    is_open = name is None and not os.environ.get("FUSEJIT_BACKEND")
+    return is_open and has_driver() and choose_backend(None) == "cpu"
 
 
 def target_of(backend: Backend) -> Target:

@@ -21,7 +21,7 @@ from typing import (
 )
 
 from fusejit import profiling
-from fusejit.backends import Backend, choose_backend, gpu_obstacle
+from fusejit.backends import Backend, choose_backend, gpu_obstacle, may_choose_gpu
 from fusejit.driver.options import Options, ScheduleFunction
 from fusejit.driver.reloading import teach_autoreload
 from fusejit.frontend.current import THREAD, Transparent
@@ -29,6 +29,7 @@ from fusejit.frontend.current import THREAD, Transparent
 # Decorating loads as little as it can, so the rest is imported where it is first needed.
 if TYPE_CHECKING:
     from fusejit.driver.caller import Caller
+    from fusejit.driver.either_device import EitherDevice
     from fusejit.driver.tiers import Tiers
     from fusejit.explain.plan import Plan
 
@@ -51,7 +52,7 @@ class Fused(Transparent, Generic[P, R]):
         attributes = functools.WRAPPER_UPDATES if isinstance(fn, FunctionType) else ()
         functools.update_wrapper(self, fn, updated=attributes)
         self._options = options
-        self._callers: dict[Backend, Caller | Tiers] = {}
+        self._callers: dict[Backend, Caller | Tiers | EitherDevice] = {}
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         result: R
@@ -123,7 +124,16 @@ def _profiled(caller: Any) -> Any:
     return Profiled(caller)
 
 
-def _new_caller(backend: Backend, options: Options) -> Caller | Tiers:
+def _new_caller(backend: Backend, options: Options) -> Caller | Tiers | EitherDevice:
+    caller = _caller_on(backend, options)
+    if not may_choose_gpu(options.backend):
+        return caller
+    from fusejit.driver.either_device import EitherDevice
+
+    return EitherDevice(caller, options)
+
+
+def _caller_on(backend: Backend, options: Options) -> Caller | Tiers:
     if backend == "cpu" and not options.insists_on_kernels:
         from fusejit.driver.tiers import Tiers
 
@@ -191,7 +201,7 @@ def fuse(
     Use it as `@fuse`, as `@fuse(...)` or as `fuse(fn, ...)`.
 
     backend: "cuda", "cpu", "simulator" or "checker". The default is `FUSEJIT_BACKEND` if that is
-        set, else CUDA if a GPU answers, else the CPU.
+        set, else CUDA if the arrays are on a GPU or the work repays copying them, else the CPU.
     schedule: A function that places stages and shapes their loops. It changes only speed.
     strict: Raise `NotFusible` instead of running array work outside a kernel.
     fastmath: Allow fused multiply-add, reassociation and reciprocals.

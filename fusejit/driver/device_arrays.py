@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from fusejit.driver.either_device import HOST_VALUES
 from fusejit.forking import fork_safe_lock
 from fusejit.frontend.code.packages import home_package
 from fusejit.frontend.tape.memory import HOST
 from fusejit.interop.reach import Walk
 from fusejit.runtime import counters
-from fusejit.runtime.cuda.foreign import Foreign, describe
+from fusejit.runtime.cuda.foreign import Foreign, Unusable, describe
 from fusejit.runtime.cuda.mirrors import Mirrors
 from fusejit.scalars import DTYPES
 
@@ -44,12 +45,13 @@ class Survey:
         self._package = home_package(fn)
         self._on_device: dict[int, Foreign] = {}
         self._on_host: dict[int, Any] = {}
+        self._unusable: dict[int, str] = {}
         self._sightings = 0
         if deep:
             with _sharing:
                 self._walk(self._note, [fn, args, dict(kwargs)])
         else:
-            for value in (*args, *kwargs.values()):
+            for value in self._arguments:
                 self._note(value, "")
 
     @property
@@ -57,12 +59,33 @@ class Survey:
         return bool(self._on_device)
 
     @property
+    def is_whole(self) -> bool:
+        """Whether no argument can hold further arrays."""
+        return all(isinstance(v, HOST_VALUES) or id(v) in self._on_device for v in self._arguments)
+
+    @property
     def has_indirect_ones(self) -> bool:
-        direct = [id(value) in self._on_device for value in (*self._args, *self._kwargs.values())]
-        return self._sightings > sum(direct)
+        return self._sightings > sum(id(value) in self._on_device for value in self._arguments)
+
+    @property
+    def unusable_argument(self) -> str | None:
+        """Why kernels cannot take one of the arguments."""
+        return next(filter(None, (self._unusable.get(id(v)) for v in self._arguments)), None)
+
+    @property
+    def _arguments(self) -> tuple[Any, ...]:
+        return (*self._args, *self._kwargs.values())
 
     def run(self, action: Action) -> Any:
         """The action's result, in which new arrays are device arrays if any given one is."""
+        try:
+            return self._run(action)
+        except Exception as error:
+            for reason in set(self._unusable.values()):
+                error.add_note(f"fusejit left a device array to its own library: {reason}.")
+            raise
+
+    def _run(self, action: Action) -> Any:
         if not self._on_device:
             mirrors = Mirrors([])
             with _closing(mirrors):
@@ -76,7 +99,9 @@ class Survey:
         if isinstance(value, np.ndarray):
             root = HOST.root(value)
             self._on_host[id(root)] = root
-        elif found := self._on_device.get(id(value)) or describe(value):
+        elif isinstance(found := self._on_device.get(id(value)) or describe(value), Unusable):
+            self._unusable[id(value)] = found.reason
+        elif found:
             self._on_device[id(value)] = found
             self._sightings += 1
         return value
@@ -86,7 +111,7 @@ class Survey:
 
     def _run_on_mirrors(self, action: Action, roots: list[Any]) -> Any:
         """The arrays that only the call held are gone by the end, so they are not copied back."""
-        mirrors = Mirrors(list(self._on_device.values()))
+        mirrors = Mirrors(list(self._on_device.values()), are_shared=bool(roots))
         outcome: list[Any] = []
         with _closing(mirrors):
             inward = [self._args, dict(self._kwargs), *roots]

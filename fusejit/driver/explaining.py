@@ -8,9 +8,10 @@ from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from fusejit.backends import choose_backend, gpu_obstacle
+from fusejit.backends import Backend, choose_backend, gpu_obstacle, may_choose_gpu
 from fusejit.baseline.regions import Settings
-from fusejit.driver import autotune, foreign
+from fusejit.driver import autotune, foreign, plans
+from fusejit.driver.either_device import reaches_device_arrays
 from fusejit.driver.forecast import Forecast, around_loops, forecast
 from fusejit.driver.options import Options
 from fusejit.driver.surveyor import Surveyor
@@ -29,11 +30,14 @@ if TYPE_CHECKING:
 def explain(
     fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], options: Options
 ) -> Plan:
-    action = partial(_explain_on_host, options=options)
+    backend = choose_backend(options.backend)
+    if may_choose_gpu(options.backend) and reaches_device_arrays(fn, args, kwargs):
+        backend = "cuda"
+    action = partial(_explain_on_host, options=options, backend=backend)
     with state_kept(fn, *args, *kwargs.values()):
         if foreign.is_foreign(fn, args, kwargs):
             return foreign.explain(options, action, fn, args, kwargs)
-        if choose_backend(options.backend) != "cuda" or gpu_obstacle():
+        if backend != "cuda" or gpu_obstacle():
             return action(fn, args, kwargs)
         from fusejit.driver.gpu import on_host_copies
 
@@ -41,14 +45,18 @@ def explain(
 
 
 def _explain_on_host(
-    fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], options: Options
+    fn: Callable[..., Any],
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    options: Options,
+    backend: Backend,
 ) -> Plan:
-    return Plan(_Explanation(options).of(fn, args, kwargs))
+    return Plan(_Explanation(options, backend).of(fn, args, kwargs))
 
 
 class _Explanation:
-    def __init__(self, options: Options) -> None:
-        self._options, self._backend = options, choose_backend(options.backend)
+    def __init__(self, options: Options, backend: Backend) -> None:
+        self._options, self._backend = options, backend
         self._is_paced = self._backend == "cpu" and not options.insists_on_kernels
         self._surveyor = Surveyor(
             Settings(options.fastmath, options.insists_on_kernels, options.strict)
@@ -57,6 +65,7 @@ class _Explanation:
         # The segments outside long loops, in order. Those within are by whether they get kernels.
         self._outside: list[recorder.Key] = []
         self._within: dict[recorder.Key, bool] = {}
+        self._offloaded: set[recorder.Key] = set()
         self._library_calls: dict[recorder.LibraryCall, None] = {}
 
     def of(self, fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Report:
@@ -93,7 +102,7 @@ class _Explanation:
         ]
         return Report(
             name=name_of(fn),
-            backend=self._backend,
+            backend="cuda" if self._offloaded else self._backend,
             segments=tuple(segments),
             library_calls=(*self._library_calls | surveyor.steps,),
             verdict=(found.verdict + trouble).strip(),
@@ -103,6 +112,8 @@ class _Explanation:
     def _add_segment(self, segment: recorder.Segment) -> None:
         if self._surveyor.is_in_whole_loop:
             return
+        if plans.is_offloaded(segment, self._options):
+            self._offloaded.add(segment.key)
         # A schedule's errors name the line that flushed.
         self._plan(segment.key)
         if around := self._surveyor.around:
@@ -115,7 +126,7 @@ class _Explanation:
             self._library_calls[call] = None
 
     def _plan(self, key: recorder.Key) -> PlannedProgram:
-        options, backend = self._options, self._backend
+        options, backend = self._options, "cuda" if key in self._offloaded else self._backend
         if key not in self._planned:
             self._planned[key] = (
                 autotune.best_known(key.program, backend, options)

@@ -4,24 +4,22 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar
 
-import numpy as np
-
 from fusejit.backends import Executable
+from fusejit.driver import foreign
 from fusejit.driver.caller import Caller
 from fusejit.driver.device_arrays import Survey
+from fusejit.driver.either_device import HOST_VALUES
 from fusejit.driver.gpu_memory import DirectMemory, GpuMemory, MirroredMemory, ThreadsMemory
 from fusejit.driver.options import Options
+from fusejit.errors import NotFusible
 from fusejit.frontend.recorder import Memory
 from fusejit.frontend.replay.script import Runner
 from fusejit.frontend.replay.source import MISS
 from fusejit.runtime.cuda.executable import CudaExecutable
-from fusejit.runtime.cuda.foreign import describe
+from fusejit.runtime.cuda.foreign import Foreign, describe
 from fusejit.runtime.cuda.mirrors import Mirrors
 
 R = TypeVar("R")
-
-_PLAIN = (np.ndarray, np.generic, int, float, complex, str, type(None))
-
 
 _REPLAY_MEMORY = ThreadsMemory()
 
@@ -33,30 +31,42 @@ class GpuCaller(Caller):
 
     def call(self, fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Searching all that a call can reach is slow, so a replay is tried without that first."""
-        if (
-            not self._reaches_further
-            and (result := self._replay_flat(fn, args, kwargs)) is not MISS
-        ):
+        if (result := self.replay_directly(fn, args, kwargs)) is not MISS:
             return result
+        if not self._reaches_further and (flat := Survey(fn, args, kwargs, deep=False)).is_whole:
+            result = flat.run(partial(self._on_mirrors, False))
+            if result is not MISS:
+                return result
+        if foreign.is_foreign(fn, args, kwargs):
+            return foreign.call(self._options, fn, args, kwargs)
         survey = Survey(fn, args, kwargs, deep=True)
         self._reaches_further |= survey.has_indirect_ones
+        if self._options.strict and survey.unusable_argument:
+            raise NotFusible(f"kernels cannot take a device array: {survey.unusable_argument}")
         return survey.run(partial(self._on_mirrors, True))
 
-    def _replay_flat(
+    def replay_directly(
         self, fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> Any:
-        """Replays a call whose arguments are arrays and numbers."""
-        arrays = [describe(value) for value in args if not isinstance(value, _PLAIN)]
-        found = [array for array in arrays if array]
-        if len(found) < len(arrays) or not all(isinstance(v, _PLAIN) for v in kwargs.values()):
+        """Replays a call whose arguments are separate device arrays, host arrays and numbers."""
+        if self._reaches_further:
             return MISS
-        if not DirectMemory.suits(found):
-            return Survey(fn, args, kwargs, deep=False).run(partial(self._on_mirrors, False))
-        memory = DirectMemory(found)
-        args = tuple([memory.stand_ins.get(id(value), value) for value in args])
-        with memory.residency.device:
+        arrays = []
+        for value in args:
+            if not isinstance(value, HOST_VALUES):
+                if type(found := describe(value)) is not Foreign:
+                    return MISS
+                arrays.append(found)
+        if kwargs and not all(isinstance(value, HOST_VALUES) for value in kwargs.values()):
+            return MISS
+        if not DirectMemory.suits(arrays):
+            return MISS
+        memory = DirectMemory(arrays)
+        stand_in = memory.stand_ins.get
+        args = tuple([stand_in(id(value), value) for value in args])
+        with memory.device:
             result = self._using(memory, self._replays.run, fn, args, kwargs)
-        memory.residency.close()
+            memory.close()
         return result
 
     def _on_mirrors(
@@ -68,9 +78,10 @@ class GpuCaller(Caller):
         mirrors: Mirrors,
     ) -> Any:
         memory = MirroredMemory(mirrors)
-        result = self._using(memory, self._replays.run, fn, args, kwargs)
-        if result is MISS and may_record:
-            return self._using(memory, self._record, fn, args, kwargs, memory)
+        with mirrors.residency.device:
+            result = self._using(memory, self._replays.run, fn, args, kwargs)
+            if result is MISS and may_record:
+                return self._using(memory, self._record, fn, args, kwargs, memory)
         return result
 
     @staticmethod

@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -15,9 +15,10 @@ from fusejit.ir.program import VECTOR_BYTES
 from fusejit.runtime.cuda.cupy_calls import call_counterpart, has_counterpart
 from fusejit.runtime.cuda.elements import Elements, strided
 from fusejit.runtime.cuda.executable import CudaExecutable
-from fusejit.runtime.cuda.foreign import Foreign, make_like
+from fusejit.runtime.cuda.foreign import Foreign
 from fusejit.runtime.cuda.mirrors import Mirrors, common_device
 from fusejit.runtime.cuda.residency import Residency
+from fusejit.runtime.cuda.results import make_like, on_host
 from fusejit.runtime.memory import address_of
 
 
@@ -49,6 +50,10 @@ class MirroredMemory(GpuMemory):
         self._residency.lend(array)
         return array
 
+    def uncover(self, array: Any) -> None:
+        if not self._mirrors.stays_hidden(array):
+            self.writable(array)
+
     def counterpart(
         self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]
     ) -> Callable[..., Any] | None:
@@ -62,12 +67,13 @@ class MirroredMemory(GpuMemory):
         executable.run_with(self._residency, arrays, scalars)
 
 
-class _Span(NamedTuple):
+class _Span:
     """An array on the device that has no counterpart on the host."""
 
-    address: int
-    form: Form
-    owner: object
+    __slots__ = ("address", "form", "owner")
+
+    def __init__(self, address: int, form: Form, owner: object) -> None:
+        self.address, self.form, self.owner = address, form, owner
 
     @property
     def elements(self) -> Elements:
@@ -79,25 +85,36 @@ class DirectMemory(GpuMemory):
     """Bare device addresses: the cheap way to replay a call on separate arrays of one stream.
 
     Guards look only at an array's layout, so they are shown `stand_ins` that many calls share.
-    Use it inside the residency's device.
+    Use it inside its `device`.
     """
 
+    # Only a call that also uses arrays on the host needs one.
+    _residency: Residency | None = None
+
     def __init__(self, arrays: Sequence[Foreign]) -> None:
-        self._model = model = arrays[0]
-        self.residency = Residency(common_device(arrays), model.stream, model.keep)
+        self._model, self.device = arrays[0], common_device(arrays)
         self.stand_ins: dict[int, Any] = {}
         self._given: dict[int, _Span] = {}
         for position, array in enumerate(arrays):
-            address, shape, strides = array.elements[:3]
-            layout = (shape, strides, array.dtype, address % VECTOR_BYTES, array.is_writeable)
-            stand_in, form = _stand_in(position, *layout)
+            address, shape, strides, _, _, _ = array.elements
+            stand_in, form = _stand_in(
+                position, shape, strides, array.dtype, address % VECTOR_BYTES, array.is_writeable
+            )
             self.stand_ins[id(array.array)] = stand_in
             self._given[id(stand_in)] = _Span(address, form, array.array)
 
     @staticmethod
     def suits(arrays: Sequence[Foreign]) -> bool:
-        spans = [(array.elements.start, array.elements.stop) for array in arrays]
-        return are_disjoint(spans) and len({array.stream for array in arrays}) == 1
+        for array in arrays:
+            if array.loan is not None or array.stream != arrays[0].stream:
+                return False
+        if len(arrays) < 2:
+            return bool(arrays)
+        return are_disjoint([(array.elements.start, array.elements.stop) for array in arrays])
+
+    def close(self) -> None:
+        if self._residency:
+            self._residency.close()
 
     def _span(self, array: Any) -> _Span | None:
         """None for an array on the host, such as a table of constants."""
@@ -105,7 +122,7 @@ class DirectMemory(GpuMemory):
 
     def allocate(self, form: Form) -> Any:
         (start, stop), model = form.span, self._model
-        allocation = self.residency.device.allocate(stop - start, model.stream, model.keep)
+        allocation = self.device.pool.allocate(stop - start, model.stream, model.keep)
         return _Span(allocation.address - start, form, allocation)
 
     def view(self, array: Any, form: Form, offset: int) -> Any:
@@ -117,16 +134,11 @@ class DirectMemory(GpuMemory):
         )
 
     def readable(self, array: Any) -> Any:
-        span = self._span(array)
-        if span is None:
-            self.residency.fetch(array)
-            return array
-        start, stop = span.form.span
-        copy = np.empty(stop - start, np.uint8)
-        if copy.size:
-            device, stream = self.residency.device, self._model.stream
-            device.download(address_of(copy), span.address + start, copy.size, stream)
-        return np.ndarray(span.form.shape, span.form.dtype, copy, -start, span.form.strides)
+        if span := self._span(array):
+            return on_host(self.device, self._model.stream, span.elements, span.form.dtype)
+        if self._residency:
+            self._residency.fetch(array)
+        return array
 
     def output(self, array: Any, is_view: bool, writeable: bool) -> Any:
         span = self._span(array)
@@ -134,13 +146,25 @@ class DirectMemory(GpuMemory):
             return super().output(array, is_view, writeable)
         if span is not array and not is_view:
             return span.owner
-        return make_like(self._model, span.elements, span.form.dtype, span.owner)
+        return make_like(self._model, self.device, span.elements, span.form.dtype, span.owner)
 
     def run(
         self, executable: CudaExecutable, arrays: Sequence[Any], scalars: Sequence[Any]
     ) -> None:
+        model, addresses = self._model, []
+        for slot in executable.slots:
+            if (span := self._span(arrays[slot])) is None:
+                return self._run_with_host_arrays(executable, arrays, scalars)
+            addresses.append(span.address)
+        executable.launch(self.device, model.stream, model.keep, addresses, scalars)
+
+    def _run_with_host_arrays(
+        self, executable: CudaExecutable, arrays: Sequence[Any], scalars: Sequence[Any]
+    ) -> None:
+        model = self._model
+        self._residency = self._residency or Residency(self.device, model.stream, model.keep)
         places = [span.address if (span := self._span(array)) else array for array in arrays]
-        executable.run_with(self.residency, places, scalars)
+        executable.run_with(self._residency, places, scalars)
 
 
 @lru_cache(maxsize=64)

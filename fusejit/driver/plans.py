@@ -8,12 +8,20 @@ from functools import lru_cache, partial
 from typing import Any, TypeVar
 
 from fusejit import profiling
-from fusejit.backends import Backend, Executable, prepare, prepare_for_cpu
+from fusejit.backends import (
+    Backend,
+    Executable,
+    gpu_obstacle,
+    may_choose_gpu,
+    prepare,
+    prepare_for_cpu,
+)
 from fusejit.driver import autotune
 from fusejit.driver.options import Options
 from fusejit.forking import on_fork
 from fusejit.frontend.recorder import Key, Segment
 from fusejit.ir.line import Line
+from fusejit.ir.program import Program
 from fusejit.runtime.cpu.plan import CpuPlan
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -83,14 +91,35 @@ def _build(segment: Segment, backend: Backend, options: Options) -> Executable:
     with _executables.building, compiling(segment.key):
         if (executable := find(segment.key, backend, options)) is not None:
             return executable
-        if options.autotune:
-            executable = autotune.fastest(segment, backend, options)
-        elif _is_reusable(backend, options):
-            executable = prepare_for_cpu(segment.program, options.fastmath)
+        if is_offloaded(segment, options):
+            from fusejit.driver.offloading import Offloaded
+
+            for_cpu = partial(_prepare, segment.program, "cpu", options)
+            executable = Offloaded(_planned(segment, "cuda", options), for_cpu)
         else:
-            executable = prepare(options.plan(segment.program, backend).launches, backend)
+            executable = _planned(segment, backend, options)
         _executables.add(_key(segment.key, backend, options), executable)
         return executable
+
+
+def is_offloaded(segment: Segment, options: Options) -> bool:
+    if not may_choose_gpu(options.backend) or segment.memory.is_device:
+        return False
+    from fusejit.driver.offloading import repays_copies
+
+    return repays_copies(segment) and not gpu_obstacle()
+
+
+def _planned(segment: Segment, backend: Backend, options: Options) -> Executable:
+    if options.autotune:
+        return autotune.fastest(segment, backend, options)
+    return _prepare(segment.program, backend, options)
+
+
+def _prepare(program: Program, backend: Backend, options: Options) -> Executable:
+    if _is_reusable(backend, options):
+        return prepare_for_cpu(program, options.fastmath)
+    return prepare(options.plan(program, backend).launches, backend)
 
 
 def _is_reusable(backend: Backend, options: Options) -> bool:
@@ -101,4 +130,4 @@ def _is_reusable(backend: Backend, options: Options) -> bool:
 def _key(key: Key, backend: Backend, options: Options) -> Hashable:
     # A schedule function may depend on anything, so each use of the decorator asks it anew.
     choices = options if options.schedule else (options.fastmath, options.autotune)
-    return key, backend, choices
+    return key, backend, choices, may_choose_gpu(options.backend)

@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from cuda.bindings import driver
 
-from fusejit.runtime.cuda.device import checked, device
+from fusejit.runtime.cuda.calls import checked
+from fusejit.runtime.cuda.device import device
 from fusejit.runtime.cuda.elements import of_ndarray
 
 
@@ -121,4 +122,5 @@ class Emulator:
 
     def _bytes_in_use(self):
         gc.collect()
+        device(0).pool.free_spares()
         return self._driver.emulated_gpu_bytes_in_use()

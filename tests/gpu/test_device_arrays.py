@@ -1,15 +1,11 @@
 """Fused calls on the `cuda` backend, with host and device arrays."""
 
-import sys
 from concurrent.futures import ThreadPoolExecutor
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import fusejit
-from fusejit.frontend.numpy.dispatch import HANDLERS
-from fusejit.runtime.cuda.device import Device
 from tests.gpu.devices import GpuArray, address_of, new_stream, on_host
 
 pytestmark = pytest.mark.gpu
@@ -212,83 +208,3 @@ def test_explain_and_autotune_take_device_arrays():
     assert not fuse(pick).explain(x).library_calls
     np.testing.assert_array_equal(on_host(x), X)
     np.testing.assert_array_equal(on_host(fuse(pick, autotune=True)(x)), smooth(X + 1))
-
-
-def pretend_library(name, monkeypatch):
-    """The few parts of CuPy or PyTorch that fusejit calls, and the class of its arrays."""
-    kind = type("Array", (GpuArray,), {"__module__": name, "device": "cuda:0"})
-
-    def adopt(array, device=None):
-        result = object.__new__(kind)
-        result.interface, result.owner = array.__cuda_array_interface__, array
-        return result
-
-    stream = SimpleNamespace(cuda_stream=new_stream())
-    cuda = SimpleNamespace(current_stream=lambda device: stream, get_current_stream=lambda: stream)
-    library = SimpleNamespace(cuda=cuda, asarray=adopt, as_tensor=adopt)
-    monkeypatch.setitem(sys.modules, name, library)
-    return library, kind
-
-
-@pytest.mark.parametrize("name", ["cupy", "torch"])
-def test_results_have_the_callers_type(monkeypatch, name):
-    library, kind = pretend_library(name, monkeypatch)
-    stream = library.cuda.get_current_stream().cuda_stream
-    x = kind(X, stream=stream)
-    x.interface["stream"] = stream if name == "cupy" else None
-    result = fuse(smooth)(x)
-    assert type(result) is kind
-    np.testing.assert_array_equal(on_host(result, stream), smooth(X))
-
-
-def spectrum(x):
-    power = np.fft.rfft(x * 2, axis=0).real + 1
-    return power / np.dot(power, power)
-
-
-def test_library_calls_on_cupy_arrays_go_to_cupy(monkeypatch):
-    cupy, kind = pretend_library("cupy", monkeypatch)
-    cupy.fft = SimpleNamespace(rfft=lambda x, axis: kind(np.fft.rfft(on_host(x))))
-    # As for a product that is left to the library.
-    monkeypatch.delitem(HANDLERS, np.dot)
-    cupy.dot = lambda a, b: kind(on_host(a) @ on_host(b))
-    x, fetched = kind(X), []
-    download = Device.download
-    monkeypatch.setattr(Device, "download", lambda *a: (fetched.append(a[3]), download(*a)))
-    np.testing.assert_array_equal(on_host(fuse(spectrum)(x)), spectrum(X))
-    assert not fetched
-
-
-def real_library(name):
-    """How to copy to the GPU and back, and a context that changes the current stream."""
-    if name == "numba":
-        from numba import cuda
-
-        stream = cuda.stream()
-        return (
-            lambda x: cuda.to_device(x, stream),
-            lambda x: x.copy_to_host(),
-            stream.auto_synchronize(),
-        )
-    module = pytest.importorskip(name)
-    if name == "cupy":
-        return module.asarray, module.asnumpy, module.cuda.Stream(non_blocking=True)
-    side = module.cuda.stream(module.cuda.Stream())
-    return lambda x: module.tensor(x, device="cuda"), lambda x: x.cpu().numpy(), side
-
-
-@pytest.mark.parametrize("library", ["cupy", "torch", "numba"])
-def test_real_device_arrays(library):
-    to_device, to_host, stream = real_library(library)
-    u = np.zeros(40)
-    u[0] = 9
-    with stream:
-        x, state, fused = to_device(X), to_device(u), fuse(smooth, strict=True)
-        results = [fused(x) for _ in range(3)]
-        assert fuse(relax, strict=True)(state) is state
-        transformed = fuse(spectrum)(x)
-    pytest.importorskip("numba.cuda").synchronize()
-    assert {type(result) for result in results} == {type(x)}
-    np.testing.assert_array_equal([to_host(result) for result in results], [smooth(X)] * 3)
-    np.testing.assert_array_equal(to_host(state), relax(u))
-    np.testing.assert_allclose(to_host(transformed), spectrum(X), atol=1e-6)

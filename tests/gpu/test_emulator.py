@@ -7,7 +7,8 @@ import pytest
 from cuda.bindings import driver
 
 from fusejit.errors import FusejitError
-from fusejit.runtime.cuda.device import checked, device
+from fusejit.runtime.cuda.calls import checked
+from fusejit.runtime.cuda.device import device
 from tests.gpu.devices import GpuArray, address_of, new_stream, on_host
 
 pytestmark = [pytest.mark.gpu, pytest.mark.usefixtures("emulator")]

@@ -1,5 +1,7 @@
 """Long chains, many axes, mapped files, and the names that stages get."""
 
+import gc
+
 import numpy as np
 import pytest
 
@@ -55,6 +57,17 @@ def box(a):
     total = a[1:] + a[:-1]
     mean = total / 2
     return mean
+
+
+def test_temporaries_that_numpy_has_no_room_for_are_not_stored():
+    fused = fusejit.fuse(lambda x: np.abs(x[:, None] - x).max(axis=1), backend="cpu", strict=True)
+    gc.disable()
+    try:
+        kernels = fused.explain(np.zeros(4_000_000, np.float32)).kernels
+    finally:
+        gc.enable()
+    shapes = [buffer.shape for kernel in kernels for buffer in kernel.buffers.values()]
+    assert shapes and (4_000_000, 4_000_000) not in shapes
 
 
 def test_stages_have_the_users_names():

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from fusejit.backends import choose_backend, gpu_obstacle, prepare
+from fusejit.backends import choose_backend, prepare
 from fusejit.runtime.counters import stats
 from fusejit.runtime.cpu.quota import cores_allowed
 from tests.runtime.helpers import array, kernel, run
@@ -144,7 +144,7 @@ def test_a_containers_quota(groups, files, cores, tmp_path):
 def test_the_choice_of_backend(monkeypatch):
     monkeypatch.delenv("FUSEJIT_BACKEND", raising=False)
     monkeypatch.delenv("NUMBA_ENABLE_CUDASIM", raising=False)
-    assert choose_backend(None) == ("cpu" if gpu_obstacle() else "cuda")
+    assert choose_backend(None) == "cpu"
     monkeypatch.setenv("FUSEJIT_BACKEND", "checker")
     assert (choose_backend(None), choose_backend("cpu")) == ("checker", "cpu")
     with pytest.raises(ValueError, match=r"unknown backend 'gpu'.*'cuda'"):

@@ -12,10 +12,23 @@ from fusejit.codegen.cuda.scalars import numba_type
 from fusejit.ir.expr import DType
 
 _Emitter = Callable[..., ir.Value]
+_EXTREMES = ("min", "max")
 
 
 def _comparison(operator: str) -> _Emitter:
     return lambda builder, a, b: builder.icmp_signed(operator, a, b)
+
+
+def _extreme(name: str) -> _Emitter:
+    """As PTX, since NVVM never finishes simplifying `max(m, ~m)` where `m` is itself a `max`."""
+
+    def emit(builder: ir.IRBuilder, a: ir.Value, b: ir.Value) -> ir.Value:
+        signature, bits = ir.FunctionType(a.type, [a.type] * 2), a.type.width
+        constraints = "=r,r,r" if bits == 32 else "=l,l,l"
+        instruction = ir.InlineAsm(signature, f"{name}.s{bits} $0, $1, $2;", constraints)
+        return builder.call(instruction, [a, b], attrs=("readnone", "nounwind"))
+
+    return emit
 
 
 def _unary(result: Any, operand: Any, emit: _Emitter) -> Callable[..., Any]:
@@ -62,8 +75,8 @@ def index_forms(index_type: DType) -> dict[str, Any]:
     index, boolean = numba_type(index_type), types.boolean
     functions = {name: _binary(index, index, emit) for name, emit in indices.FUNCTIONS.items()}
     return {
-        **{f"index.{name}": functions.pop(name) for name in ("min", "max")},
-        **functions,
+        **{name: form for name, form in functions.items() if name not in _EXTREMES},
+        **{f"index.{name}": _binary(index, index, _extreme(name)) for name in _EXTREMES},
         **{f"index.{name}": _binary(index, index, op) for name, op in indices.OPERATORS.items()},
         **{
             f"index.{name}": _binary(boolean, index, _comparison(operator))

@@ -152,7 +152,7 @@ class Heap:
         session.exposures += 1
         if not (session.memory.is_lazy or session.dry_run):
             for array, _ in self._proxies.values():
-                session.memory.writable(array)
+                session.memory.uncover(array)
             # From here on they live only as long as the program keeps them.
             self._proxies.clear()
             session.forget_given()

@@ -59,6 +59,10 @@ class Memory:
         """`array`, for Python to read and write from now on."""
         return array
 
+    def uncover(self, array: Any) -> None:
+        """Code that is not read is about to run. It is not given `array`, but may find it."""
+        self.writable(array)
+
     def computed(self, array: Any) -> Any:
         """A NumPy array with the values and the form of a lazy one."""
         raise NotImplementedError

@@ -18,7 +18,8 @@ def shortage(form: Form) -> MemoryError | None:
     try:
         np.empty(form.shape, form.dtype)
     except MemoryError as error:
-        return error
+        # Its frames would keep the operands alive, and kernels would then have to store them.
+        return error.with_traceback(None)
     return None
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fusejit.runtime.cuda.foreign import describe
+from fusejit.runtime.cuda.foreign import Foreign, describe
 from fusejit.runtime.cuda.mirrors import Mirrors
 
 # Only functions that make a new array and raise no error that depends on data: CuPy's `solve`,
@@ -39,7 +39,7 @@ def call_counterpart(
         counterpart = getattr(counterpart, name)
     args = [mirrors.export(value) if isinstance(value, np.ndarray) else value for value in args]
     result = describe(counterpart(*args, **kwargs))
-    assert result is not None
+    assert isinstance(result, Foreign)
     _, (mirror,) = mirrors.mirror([result])
     if mirror.ndim:
         return mirror

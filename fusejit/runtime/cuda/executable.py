@@ -15,6 +15,7 @@ from fusejit.runtime.compiled import compiled
 from fusejit.runtime.cuda import elements
 from fusejit.runtime.cuda.arguments import Frame, FrameLayout
 from fusejit.runtime.cuda.assemble import gpu_key
+from fusejit.runtime.cuda.calls import is_capturing, outside_captures
 from fusejit.runtime.cuda.device import Device, Function, current_device
 from fusejit.runtime.cuda.residency import Residency, Twin
 from fusejit.runtime.limits import check_launch
@@ -39,7 +40,12 @@ class CudaExecutable:
         self._layout = layout = FrameLayout(launches, self._workspace)
         parameters = [parameter for kernel in layout.tables for parameter in kernel.parameters]
         written = {p.value for p in parameters if p.written and isinstance(p.value, Array)}
-        self._arrays = [(a.slot, elements.of_array(a), a in written) for a in layout.arrays]
+        self._arrays = [(elements.of_array(a), a in written) for a in layout.arrays]
+        self.slots = [array.slot for array in layout.arrays]
+        # With no loop, each launch is worked out here.
+        self._straight = None
+        if len(once := [s for s in self._steps if not isinstance(s, Repeat)]) == len(self._steps):
+            self._straight = [(k, k.grid + k.block, layout.tables[k]) for k in once if all(k.grid)]
         self._functions: dict[Device, dict[KernelCode, Function]] = {}
         self._functions_on(current_device())
 
@@ -55,16 +61,30 @@ class CudaExecutable:
 
         A buffer may also be an integer, which is the address of an array on the device.
         """
-        device, stream = residency.device, residency.stream
-        functions = self._functions_on(device)
         addresses, twins = self._place(residency, buffers)
-        workspace = residency.allocate(self._workspace.size) if self._workspace.size else None
-        frame = self._layout.filled_frame(workspace.address if workspace else 0, addresses, scalars)
-        counters.launches.add(self._launches)
-        with device:
-            _Issuer(device, functions, self._layout, frame).issue(self._steps, stream, {})
+        with residency.device:
+            self.launch(residency.device, residency.stream, residency.keep, addresses, scalars)
         if twins:
             residency.return_loans(twins)
+
+    def launch(
+        self,
+        device: Device,
+        stream: int,
+        keep: object,
+        addresses: Sequence[int],
+        scalars: Sequence[Any],
+    ) -> None:
+        """Inside `with device:`, on the arrays of `slots` at these addresses."""
+        functions, size = self._functions_on(device), self._workspace.size
+        workspace = device.pool.allocate(size, stream, keep) if size else None
+        frame = self._layout.filled_frame(workspace.address if workspace else 0, addresses, scalars)
+        counters.launches.add(self._launches)
+        if self._straight is None:
+            _Issuer(device, functions, self._layout, frame, stream).issue(self._steps, stream, {})
+            return
+        for kernel, extents, table in self._straight:
+            functions[kernel].launch(extents, stream, frame.address + table)
 
     def seconds(self, buffers: Sequence[Any], scalars: Sequence[Any]) -> float:
         residency = Residency(current_device())
@@ -79,22 +99,22 @@ class CudaExecutable:
 
     def _place(self, residency: Residency, buffers: Sequence[Any]) -> tuple[list[int], list[Twin]]:
         """The device address of each array, and the twins of those that are on the host."""
-        addresses = [buffers[slot] for slot, _, _ in self._arrays]
+        addresses = [buffers[slot] for slot in self.slots]
         hosts = {
-            position: (array, self._arrays[position][1].at(address_of(array)))
+            position: (array, self._arrays[position][0].at(address_of(array)))
             for position, array in enumerate(addresses)
             if type(array) is not int
         }
         twins = residency.place(list(hosts.values())) if hosts else []
         for (position, (_, where)), twin in zip(hosts.items(), twins, strict=True):
             addresses[position] = where.address + twin.shift
-            if self._arrays[position][2]:
+            if self._arrays[position][1]:
                 twin.device_is_ahead_in.add(where)
         return addresses, twins
 
     def _functions_on(self, device: Device) -> dict[KernelCode, Function]:
         if device not in self._functions:
-            with device:
+            with device, outside_captures():
                 self._functions[device] = {k: _load(k, device) for k in self._layout.tables}
         return self._functions[device]
 
@@ -126,9 +146,12 @@ class _Issuer:
         functions: Mapping[KernelCode, Function],
         layout: FrameLayout,
         frame: Frame,
+        stream: int,
     ) -> None:
         self._device, self._functions, self._layout, self._frame = device, functions, layout, frame
         self._queued_work = 0
+        # The caller's graph can hold neither a wait nor the launch of another graph.
+        self._is_captured = is_capturing(stream)
 
     def issue(self, steps: Steps, stream: int, values: Mapping[Var, int]) -> None:
         for step in steps:
@@ -146,7 +169,7 @@ class _Issuer:
     def _repeat(self, repeat: Repeat, stream: int, values: Mapping[Var, int]) -> None:
         trips = counter_values(repeat)
         work = sum((kernel.work + _LAUNCH_WORK) * times for kernel, times in kernels(repeat.body))
-        if batch := self._trips_in_a_graph(repeat, work):
+        if not self._is_captured and (batch := self._trips_in_a_graph(repeat, work)):
             batches = len(trips) // batch
             with self._device.graph(partial(self._unrolled, repeat, batch, values)) as launch:
                 for _ in range(batches):
@@ -174,6 +197,6 @@ class _Issuer:
 
     def _pace(self, work: int, stream: int) -> None:
         self._queued_work += work
-        if self._queued_work > _WORK_BETWEEN_WAITS:
+        if self._queued_work > _WORK_BETWEEN_WAITS and not self._is_captured:
             self._queued_work = 0
             self._device.wait(stream)

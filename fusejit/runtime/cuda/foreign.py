@@ -1,22 +1,27 @@
-"""Other libraries' device arrays, read and made through the CUDA array interface."""
+"""Other libraries' device arrays, read through the CUDA array interface or DLPack."""
 
 import sys
-from dataclasses import dataclass
-from functools import cache, lru_cache
+from collections.abc import Callable
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from fusejit.errors import FusejitError
 from fusejit.ir.expr import DType
-from fusejit.runtime.cuda.device import DEFAULT_STREAM
+from fusejit.runtime.cuda import dlpack
+from fusejit.runtime.cuda.calls import DEFAULT_STREAM
 from fusejit.runtime.cuda.elements import Elements, strided
+from fusejit.scalars import DTYPES
 
-_INTERFACE = "__cuda_array_interface__"
+_LIBRARIES = {"cupy": "cupy", "torch": "torch", "numba": "numba", "jax": "jax", "jaxlib": "jax"}
 
 
 class Foreign(NamedTuple):
-    """A caller's device array. Work on it is ordered on `stream`, which `keep` keeps alive."""
+    """A caller's device array. Work on it is ordered on `stream`, which `keep` keeps alive.
+
+    `loan` is what holds the memory, if `array` does not. The library will not wait for work on
+    a loan, so the call must. If that memory is a copy, `original` is where the array itself lies.
+    """
 
     array: Any
     library: str
@@ -25,88 +30,121 @@ class Foreign(NamedTuple):
     is_writeable: bool
     stream: int
     keep: object
+    loan: object = None
+    original: Elements | None = None
 
 
-def describe(value: Any) -> Foreign | None:
+class Unusable(NamedTuple):
+    """An array on a GPU that kernels cannot take. It is left to its own library."""
+
+    reason: str
+
+
+Description = Foreign | Unusable | None
+
+
+def describe(value: Any) -> Description:
     """None unless `value` is an array on a GPU."""
-    # PyTorch's class has the attribute, but its tensors on the CPU have not.
-    interface = hasattr(type(value), _INTERFACE) and getattr(value, _INTERFACE, None)
+    library, reader = _reader_for(type(value))  # type: ignore[arg-type]
+    return reader(value, library)
+
+
+@lru_cache(maxsize=1024)
+def _reader_for(kind: type) -> tuple[str, Callable[[Any, str], Description]]:
+    packages = (str(base.__module__).partition(".")[0] for base in kind.__mro__)
+    library = next((_LIBRARIES[name] for name in packages if name in _LIBRARIES), "")
+    # JAX's interface names no stream.
+    if hasattr(kind, "__cuda_array_interface__") and library != "jax":
+        return library, _read_tensor if library == "torch" else _read_interface
+    return library, _read_capsule if hasattr(kind, "__dlpack_device__") else lambda *_: None
+
+
+def _read_interface(array: Any, library: str) -> Description:
+    interface = getattr(array, "__cuda_array_interface__", None)
     if not isinstance(interface, dict):
         return None
-    shape, strides = tuple(interface["shape"]), tuple(interface.get("strides") or ())
-    dtype, elements = _layout(interface["typestr"], shape, strides)
-    if dtype.kind not in "biufc" or interface.get("mask") is not None:
-        raise FusejitError(f"device arrays of {value.dtype}, or with masks, cannot be fused")
-    address, is_read_only = interface["data"]
-    kind: type = type(value)
-    library = _library_of(kind)
     stream, keep = interface.get("stream") or DEFAULT_STREAM, None
-    if library == "torch":
-        # Its interface names no stream.
-        keep = sys.modules["torch"].cuda.current_stream(value.device)
-        stream = keep.cuda_stream
+    if stream == dlpack.LEGACY_STREAM:
+        stream = DEFAULT_STREAM
     elif library == "cupy":
         keep = sys.modules["cupy"].cuda.get_current_stream()
     elif library == "numba":
-        keep = value.stream
-    return Foreign(value, library, elements.at(address or 0), dtype, not is_read_only, stream, keep)
+        keep = array.stream
+    return _described(array, library, interface, stream, keep)
+
+
+def _read_tensor(tensor: Any, library: str) -> Description:
+    """PyTorch's interface names no stream, refuses gradients, and ignores lazy signs."""
+    torch, plain = sys.modules["torch"], tensor
+    if not tensor.is_cuda:
+        return None
+    if tensor.layout != torch.strided or tensor.is_nested:
+        return Unusable("it is not a dense tensor")
+    if tensor.requires_grad:
+        if torch.is_grad_enabled():
+            return Unusable(
+                "it requires gradients, which fusejit does not compute. Detach it, or make the "
+                "call under torch.no_grad()"
+            )
+        plain = tensor.detach()
+    try:
+        interface = plain.__cuda_array_interface__
+    except KeyError:
+        return Unusable(f"NumPy has no {tensor.dtype}")
+    keep = torch.cuda.current_stream(tensor.device)
+    found = _described(tensor, library, interface, keep.cuda_stream, keep)
+    if isinstance(found, Unusable) or not (tensor.is_conj() or tensor.is_neg()):
+        return found
+    copy = plain.resolve_conj().resolve_neg()
+    resolved = _described(tensor, library, copy.__cuda_array_interface__, keep.cuda_stream, keep)
+    assert isinstance(resolved, Foreign)
+    return resolved._replace(is_writeable=False, loan=copy, original=found.elements)
+
+
+def _read_capsule(array: Any, library: str) -> Description:
+    try:
+        kind, _ = array.__dlpack_device__()
+    except Exception:
+        # Such as a tracer, or an array that is sharded or deleted. The call may never use it.
+        return None
+    if kind not in (dlpack.CUDA, dlpack.CUDA_MANAGED):
+        return None
+    try:
+        interface, capsule = dlpack.borrow(array)
+    except (BufferError, RuntimeError) as error:
+        return Unusable(str(error))
+    found = _described(array, library, interface, DEFAULT_STREAM, None)
+    if isinstance(found, Unusable):
+        return found
+    return found._replace(is_writeable=found.is_writeable and library != "jax", loan=capsule)
+
+
+def _described(
+    array: Any, library: str, interface: dict[str, Any], stream: int, keep: object
+) -> Foreign | Unusable:
+    shape, strides = tuple(interface["shape"]), tuple(interface.get("strides") or ())
+    dtype, elements = _layout(interface["typestr"], shape, strides)
+    if elements is None:
+        return Unusable(f"kernels do not take its dtype, {getattr(array, 'dtype', dtype)}")
+    if interface.get("mask") is not None:
+        return Unusable("it has a mask")
+    address, is_read_only = interface["data"]
+    return Foreign(array, library, elements.at(address or 0), dtype, not is_read_only, stream, keep)
 
 
 @lru_cache(maxsize=256)
 def _layout(
     typestr: str, shape: tuple[int, ...], strides: tuple[int, ...]
-) -> tuple[DType, Elements]:
+) -> tuple[DType, Elements | None]:
     dtype = np.dtype(typestr)
-    return dtype, strided(0, shape, strides or _row_major(shape, dtype.itemsize), dtype.itemsize)
+    if dtype not in DTYPES:
+        return dtype, None
+    return dtype, strided(0, shape, strides or row_major(shape, dtype.itemsize), dtype.itemsize)
 
 
-@cache
-def _library_of(kind: type) -> str:
-    packages = (base.__module__.partition(".")[0] for base in kind.__mro__)
-    return next((name for name in packages if name in ("cupy", "torch", "numba")), "")
-
-
-def _row_major(shape: tuple[int, ...], step: int) -> tuple[int, ...]:
+def row_major(shape: tuple[int, ...], step: int) -> tuple[int, ...]:
     strides = []
     for extent in reversed(shape):
         strides.append(step)
         step *= max(extent, 1)
     return tuple(reversed(strides))
-
-
-@dataclass(frozen=True, eq=False)
-class DeviceArray:
-    """Device memory that any library can take with no copy. It lives as long as this does."""
-
-    interface: dict[str, Any]
-    owner: object
-
-    @property
-    def __cuda_array_interface__(self) -> dict[str, Any]:
-        return self.interface
-
-
-def make_like(model: Foreign, elements: Elements, dtype: DType, owner: object) -> Any:
-    """An array of the model's library, on memory that `owner` keeps alive."""
-    interface = {
-        "version": 3,
-        "data": (elements.address if elements.high else 0, False),
-        "shape": elements.shape,
-        "strides": elements.strides,
-        "typestr": dtype.str,
-        # CuPy and PyTorch go on in the stream that made the data, so they need not wait.
-        "stream": None if model.library in ("cupy", "torch") else model.stream or None,
-    }
-    array = DeviceArray(interface, (owner, model.keep))
-    match model.library:
-        case "cupy":
-            return sys.modules["cupy"].asarray(array)
-        case "torch":
-            return sys.modules["torch"].as_tensor(array, device=model.array.device)
-        case "numba":
-            from fusejit.codegen.cuda.numba_cuda import cuda
-
-            return cuda.from_cuda_array_interface(interface, owner=array, sync=False)
-    if hasattr(model.array, "__array_namespace__"):
-        return model.array.__array_namespace__().asarray(array)
-    return array

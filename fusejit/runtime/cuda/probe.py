@@ -22,6 +22,16 @@ def _driver() -> ctypes.CDLL | None:
         return None
 
 
+def has_driver() -> bool:
+    return _driver() is not None
+
+
+def is_driver_in_use() -> bool:
+    """Whether anything in this process has started the driver, which can take a second."""
+    driver = _driver()
+    return driver is not None and not driver.cuDeviceGetCount(ctypes.byref(ctypes.c_int()))
+
+
 @cache
 def gpu_obstacle() -> str | None:
     """Why no GPU can be used, or None if one can."""

@@ -15,8 +15,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fusejit.ir.program import VECTOR_BYTES
-from fusejit.runtime.cuda.device import DEFAULT_STREAM, Allocation, Device
+from fusejit.runtime.cuda.calls import DEFAULT_STREAM
+from fusejit.runtime.cuda.device import Device
 from fusejit.runtime.cuda.elements import Elements, of_ndarray
+from fusejit.runtime.cuda.pool import Allocation
 from fusejit.runtime.memory import address_of
 
 
@@ -41,7 +43,7 @@ class Residency:
     """All of its device work goes to `stream`, which `keep` keeps alive."""
 
     def __init__(self, device: Device, stream: int = DEFAULT_STREAM, keep: object = None) -> None:
-        self.device, self.stream, self._keep = device, stream, keep
+        self.device, self.stream, self.keep = device, stream, keep
         self._twins: list[Twin] = []
         self._lent: dict[tuple[int, int], Callable[[], object]] = {}
         self._lock = threading.RLock()
@@ -49,7 +51,7 @@ class Residency:
     def allocate(self, size: int) -> Allocation:
         self._drop_the_dead()
         with self.device:
-            return self.device.allocate(size, self.stream, self._keep)
+            return self.device.pool.allocate(size, self.stream, self.keep)
 
     def adopt(self, twin: Twin) -> None:
         with self._lock:

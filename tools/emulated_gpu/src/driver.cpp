@@ -14,12 +14,7 @@
 
 #include "streams.h"
 
-struct Recorded {
-  Launch launch;
-  std::weak_ptr<Module> module;
-};
-
-struct Graph : std::vector<Recorded> {};
+struct Graph : std::vector<std::function<void()>> {};
 
 namespace {
 using std::string;
@@ -305,13 +300,10 @@ int device_attribute(int which) {
   return 0;
 }
 
-void queue_launch(const Recorded& recorded, Stream* handle) {
+void enqueue_or_capture(Stream* handle, const std::function<void()>& action) {
   Stream& stream = stream_of(handle);
-  if (stream.capture) return stream.capture->push_back(recorded);
-  enqueue(stream, [recorded] {
-    if (recorded.module.expired()) fail(INVALID_HANDLE, "a launch whose module has been unloaded");
-    execute(recorded.launch);
-  });
+  if (stream.capture) return stream.capture->push_back(action);
+  enqueue(stream, action);
 }
 
 void launch(Launch l, Stream* stream, void** params, void** extra) {
@@ -333,7 +325,10 @@ void launch(Launch l, Stream* stream, void** params, void** extra) {
     l.params.insert(l.params.end(), (u8*)*params, (u8*)*params + param.size), params++;
   if (l.params.size() > 32764) fail(INVALID_VALUE, "too many parameters");
   if (!stream_of(stream).capture) note("launch", stream);
-  queue_launch({l, state.modules[f.module]}, stream);
+  enqueue_or_capture(stream, [l, module = std::weak_ptr(state.modules[f.module])] {
+    if (module.expired()) fail(INVALID_HANDLE, "a launch whose module has been unloaded");
+    execute(l);
+  });
 }
 
 const char* error_name(int status) {
@@ -613,7 +608,7 @@ EXPORT int cuMemcpyDtoHAsync(void* to, u64 from, size_t n, Stream* s) {
 
 EXPORT int cuMemcpyDtoDAsync(u64 to, u64 from, size_t n, Stream* s) {
   return guarded(CONTEXT, [&] {
-    if (n) enqueue(stream_of(s), [=] { memmove(device_bytes(to, n), device_bytes(from, n), n); });
+    if (n) enqueue_or_capture(s, [=] { memmove(device_bytes(to, n), device_bytes(from, n), n); });
   });
 }
 
@@ -734,7 +729,7 @@ EXPORT int cuGraphLaunch(Graph* g, Stream* s) {
   return guarded(CONTEXT, [&] {
     if (stream_of(s).capture) fail(CAPTURE_UNSUPPORTED, "a graph's launch cannot be captured");
     note("graph", s);
-    for (Recorded& node : *live(state.graphs, g)) queue_launch(node, s);
+    for (auto& node : *live(state.graphs, g)) enqueue(stream_of(s), node);
   });
 }
 

@@ -41,7 +41,7 @@ void forbid_capture(const char* what, bool counting_relaxed) {
 }
 
 Pending enqueue(Stream& stream, std::function<void()> action, Pending also_after) {
-  if (stream.capture) spoil_capture(stream, "work other than a launch");
+  if (stream.capture) spoil_capture(stream, "work other than a launch or a copy on the device");
   if (queued.size() >= MOST_QUEUED) finish_oldest();
   Pending work(new Work{std::move(action), {stream.last, also_after}});
   if (stream.blocking) work->after.push_back(default_stream.last);
