@@ -6,19 +6,14 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from fusejit.driver.options import Options
 from fusejit.frontend.replay.source import MISS
-from fusejit.runtime.cuda.probe import gpu_obstacle, is_driver_in_use
+from fusejit.runtime.cuda.probe import HOST_VALUES, gpu_obstacle, is_driver_in_use
 
 if TYPE_CHECKING:
     from fusejit.driver.caller import Caller
     from fusejit.driver.gpu import GpuCaller
     from fusejit.driver.tiers import Tiers
-
-# What neither is a device array, nor holds one.
-HOST_VALUES = (np.ndarray, np.generic, int, float, complex, str, type(None))
 
 
 class EitherDevice:

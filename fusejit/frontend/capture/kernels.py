@@ -317,7 +317,7 @@ class Tape:
             found = estimate(segment.key)
             saving = max(found.saving + _PYTHONS_LAUNCH_SECONDS, 0) - _LAUNCH_SECONDS
             for line, share in shares_of_lines(segment.key).items():
-                c.spend(saving * share, place=line and (line.file, line.number))
+                c.spend(saving * share, place=(line.file, line.number) if line else None)
             c.findings.prices[found.family] = found.price
         for value in reachable:
             if isinstance(value, Reduced) and value.loaded is None:
