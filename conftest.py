@@ -2,6 +2,7 @@
 
 import gc
 import os
+import signal
 import tempfile
 
 import pytest
@@ -20,6 +21,8 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     os.environ.setdefault("FUSEJIT_IR", "verify")
+    # A shell's background job starts with Ctrl-C ignored, and some tests press it.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     # xdist's workers and the tests' subprocesses inherit the folder.
     if not hasattr(config, "workerinput"):
         cache = tempfile.TemporaryDirectory(prefix="fusejit-tests-")

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from fusejit.driver.host_values import HOST_VALUES
 from fusejit.forking import fork_safe_lock
 from fusejit.frontend.code.packages import home_package
 from fusejit.frontend.tape.memory import HOST
@@ -14,7 +15,6 @@ from fusejit.interop.reach import Walk
 from fusejit.runtime import counters
 from fusejit.runtime.cuda.foreign import Foreign, Unusable, describe
 from fusejit.runtime.cuda.mirrors import Mirrors
-from fusejit.runtime.cuda.probe import HOST_VALUES
 from fusejit.scalars import DTYPES
 
 # What to do with mirrors in place: given the function, its arguments and the mirrors.

@@ -6,9 +6,10 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from fusejit.driver.host_values import HOST_VALUES
 from fusejit.driver.options import Options
 from fusejit.frontend.replay.source import MISS
-from fusejit.runtime.cuda.probe import HOST_VALUES, gpu_obstacle, is_driver_in_use
+from fusejit.runtime.cuda.probe import gpu_obstacle, is_driver_in_use
 
 if TYPE_CHECKING:
     from fusejit.driver.caller import Caller

@@ -9,6 +9,7 @@ from fusejit.driver import foreign
 from fusejit.driver.caller import Caller
 from fusejit.driver.device_arrays import Survey
 from fusejit.driver.gpu_memory import DirectMemory, GpuMemory, MirroredMemory, ThreadsMemory
+from fusejit.driver.host_values import HOST_VALUES
 from fusejit.driver.options import Options
 from fusejit.errors import NotFusible
 from fusejit.frontend.recorder import Memory
@@ -17,7 +18,6 @@ from fusejit.frontend.replay.source import MISS
 from fusejit.runtime.cuda.executable import CudaExecutable
 from fusejit.runtime.cuda.foreign import Foreign, describe
 from fusejit.runtime.cuda.mirrors import Mirrors
-from fusejit.runtime.cuda.probe import HOST_VALUES
 
 R = TypeVar("R")
 

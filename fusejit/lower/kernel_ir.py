@@ -12,6 +12,7 @@ from fusejit.ir.expr import Apply, DType, Expr
 from fusejit.ir.index import ONE, ZERO, Conditions, Index, Var, as_index
 from fusejit.ir.program import Array, Stage
 from fusejit.ir.ranges import UNBOUNDED, fails, holds
+from fusejit.ir.reducer import Reduce
 from fusejit.lower.buffers import Buffer
 from fusejit.lower.definitions import Definitions
 from fusejit.schedule.nest import Memory, Target
@@ -254,7 +255,8 @@ def inner_definitions(loop: For) -> tuple[Definitions, set[Var]] | None:
             if statement.var in lets:
                 return None
             lets.add(statement.var, statement.value)
-    return lets, counters
+    reductions = (node for node in expressions(loop.body) if isinstance(node, Reduce))
+    return lets, counters.union(*(node.axes for node in reductions))
 
 
 def expressions(body: Body) -> Iterator[Expr]:

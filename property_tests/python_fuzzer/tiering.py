@@ -92,7 +92,7 @@ def _settings(rng, moments):
             "CAPTURE_SECONDS": 0,
             "LEAST_SAVING": -float("inf"),
             "ENTRY_SECONDS": -float("inf"),
-            "_FREE_SECONDS": 1e9,
+            "_FREE_SECONDS": float("inf"),
             "_TRIPS_TO_SPARE_ONE": rng.choice((1, 16, 16)),
             "_is_watched": lambda: rng.random() < 0.3,
         },

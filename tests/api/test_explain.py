@@ -40,11 +40,12 @@ def test_explaining_compiles_nothing_and_changes_no_argument():
         while u.max() > 1:
             u /= 2
 
-    u, before = np.arange(9.0), fusejit.stats()
+    u, before = np.linspace(0, 8, 999), fusejit.stats()
     plan = fusejit.fuse(settle, backend="cpu").explain(u)
     assert fusejit.stats() == before
-    assert_array_equal(u, np.arange(9.0))
-    assert "3 launches" in str(plan)
+    assert_array_equal(u, np.linspace(0, 8, 999))
+    assert plan.kernels
+    assert [loop.is_compiled for loop in plan.loops] == [True]
 
 
 def test_explaining_a_method_leaves_its_object_as_it_was():

@@ -70,9 +70,13 @@ def test_indexing_that_dask_lacks_is_named():
         fusejit.fuse(lambda u: u[(u != 1) * -1], backend="checker")(da.ones((8, 6), chunks=3))
 
 
+def test_an_odd_reflection_within_the_array_fuses():
+    check(lambda u: np.pad(u, 2, "reflect", reflect_type="odd"), [random(8)], [3])
+
+
 DIFFERING = {
     "percentiles": lambda u: np.percentile(u, [10, 90]),
-    "odd": lambda u: np.pad(u, 1, "reflect", reflect_type="odd"),
+    "odd": lambda u: np.pad(u, 9, "reflect", reflect_type="odd"),
     "writes to a Dask array": lambda u: np.add.at(u, [0, 0], 1),
 }
 

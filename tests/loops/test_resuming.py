@@ -305,3 +305,20 @@ def test_a_selection_with_two_names_is_one_array():
         return total, picked, same
 
     agrees(run, numbers(200))
+
+
+def test_definitions_within_a_with_run_once_each():
+    def nested(a, log):
+        for i in range(N):
+            a[i] += 1
+            with contextlib.suppress(IndexError):
+
+                def first(_=log.append("first")):  # noqa: B008
+                    pass
+
+                a[i] *= 2
+
+                class Second:
+                    log.append("second")
+
+    agrees(nested, numbers(), [])

@@ -121,8 +121,9 @@ def test_temporaries_share_memory():
     assert peak < 3.5 * a.nbytes
 
 
-def test_the_number_of_steps_is_not_in_the_source():
-    first, second = (plan_of(forced, field(30, 30), n).kernels[0].source for n in (10, 500))
+@pytest.mark.parametrize("counts", [(10, 31), (50, 5000)], ids=["rolled", "compiled whole"])
+def test_the_number_of_steps_is_not_in_the_source(counts):
+    first, second = (plan_of(forced, field(30, 30), n).kernels[0].source for n in counts)
     assert first == second
 
 

@@ -155,7 +155,7 @@ def question(c: Capture, template: str, item: Value, table: Invariant) -> Comput
         raise Refusal("it raises TypeError")
     with c.holding(item):
         _settle(c)
-    boxer = Boxer(c.guards, c.values)
+    boxer = Boxer(c.guards, c.values, escape=False)
     lines = [f"result = {template.format(boxer.box(item), boxer.box(table))}"]
     c.spend(-_STEP_SECONDS)
     answer: Computed = _taken_back(c, boxer, lines, True, "()", True)

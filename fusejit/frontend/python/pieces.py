@@ -55,10 +55,12 @@ class Builder:
         """With `signals`, a jump out of the node ends a piece with its signal."""
         if type(node) is list:
             return [self.copied(item, signals, in_loop) for item in node]
-        if not isinstance(node, ast.AST) or isinstance(node, SCOPES):
+        if not isinstance(node, ast.AST):
             return node
         if node in self.replacements:
             return ast.copy_location(self.replacements[node], node)
+        if isinstance(node, SCOPES):
+            return node
         made: Any = copy.copy(node)
         for field, value in ast.iter_fields(node):
             is_body = field == "body" and isinstance(node, ast.For | ast.While)

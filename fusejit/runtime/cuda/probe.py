@@ -4,14 +4,10 @@ import ctypes
 import sys
 from functools import cache
 
-import numpy as np
-
 from fusejit.errors import FusejitError
 from fusejit.forking import on_fork
 from fusejit.schedule.gpu_limits import Card
 
-# What neither is a device array, nor holds one.
-HOST_VALUES = (np.ndarray, np.generic, int, float, complex, str, type(None))
 _DRIVER = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
 # Of `CUdevice_attribute`: the two parts of the compute capability, and the rest of a `Card`.
 _CAPABILITY = (75, 76)
