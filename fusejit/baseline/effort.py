@@ -19,6 +19,10 @@ _SCALAR_SECONDS, _ARRAY_SECONDS, _ELEMENT_SECONDS = 8e-8, 5e-7, 6e-10
 _OPERATIONS_IN_A_CALL, _TRIPS_OF_INNER_LOOPS = 3, 100
 _OPERATIONS = (ast.BinOp, ast.UnaryOp, ast.Compare, ast.Subscript, ast.AugAssign)
 _MOST_ITEMS = 200
+# These make arrays that are larger than any that they are given, taken to be at most so large.
+_WIDENING = {"newaxis", "outer", "meshgrid", "mgrid", "ogrid", "indices", "kron", "einsum", "tile"}
+_WIDENING |= {"zeros", "ones", "full", "empty", "arange", "linspace", "sliding_window_view"}
+_WIDENED = 1 << 16
 
 
 class Effort:
@@ -31,6 +35,7 @@ class Effort:
         self.names = {node.id for node in own if isinstance(node, ast.Name)}
         self._words = [*self.names, *(n.attr for n in own if isinstance(n, ast.Attribute))]
         self._whole = _used_whole(own)
+        self._widens = any(map(_may_widen, own))
         self._callees: list[FunctionType] | None = None
 
     def seconds(self, function: FunctionType, values: dict[str, Any]) -> float:
@@ -39,14 +44,26 @@ class Effort:
             self._callees = list(functions_named(function, self._words, [*values.values()]))
             for script in filter(None, (script_of(each.__code__) for each in self._callees)):
                 self._operations += _operations_in(script.nodes, self._inner_trips)
+                self._widens |= any(map(_may_widen, own_nodes(script.nodes)))
         arrays = [values[name] for name in self._whole if name in values]
         for callee in self._callees:
             arrays += map(callee.__globals__.get, words_of(callee.__code__))
             arrays += map(contents, callee.__closure__ or ())
         size = largest(arrays)
+        if self._widens:
+            size = max(size, min(size * size or _WIDENED, _WIDENED))
         return self._operations * (
             _ARRAY_SECONDS + _ELEMENT_SECONDS * size if size else _SCALAR_SECONDS
         )
+
+
+def _may_widen(node: ast.AST) -> bool:
+    match node:
+        case ast.Subscript(_, index):
+            return any(type(n) is ast.Constant and n.value is None for n in ast.walk(index))
+        case ast.Attribute(_, name) | ast.Name(name):
+            return name in _WIDENING
+    return False
 
 
 def _used_whole(nodes: Sequence[ast.AST]) -> set[str]:

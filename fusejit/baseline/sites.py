@@ -171,6 +171,9 @@ class Site:
             is_hot = seconds * (self._visits + ahead) >= CAPTURE_SECONDS * 4**captures
             if not (is_hot or insists) or len(self._shelves) >= _MOST_REGIONS:
                 self.is_hopeless = captures > 0 or seconds * ahead < 2 * ENTRY_SECONDS
+                if self._is_loop and self._visits == 1:
+                    # After one trip, the variables show how large its own arrays are.
+                    self._next_look = 0
                 return None
             region = self._find(scope, may_wait)
         self._has_waited = region.summary.waits
@@ -188,12 +191,18 @@ class Site:
         if self.is_hopeless:
             return False
         Progress.count += 1
+        if isinstance(self.statement.node, ast.While) and region.is_exact and region.is_compiled:
+            # It has gone on for long enough in some earlier run.
+            return True
         # Waiting is not free either.
         total = saving * (self._visits + ahead) + ENTRY_SECONDS * self._entries / 2
+        if total >= (least := least_saving(summary.price)):
+            return True
+        if saving > 0:
+            trips_short = int(min((least - total) / saving, _NEVER))
+            self._next_look = min(self._next_look, self._visits + ahead + trips_short)
         if total < LEAST_SAVING:
             return False
-        if total >= least_saving(summary.price):
-            return True
         if region.is_exact and (region.is_compiled or region.is_order_ready()):
             return True
         if saving * self._visits >= LEAST_SAVING and self._ordered is not region:

@@ -24,7 +24,7 @@ def machine_key() -> str:
     return f"{llvm.get_process_triple()} {_processor()} llvmlite=={llvmlite.__version__}\n"
 
 
-def _target_machine(name: str, features: str) -> Any:
+def _target_machine(name: str, features: str, level: int = 2) -> Any:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     llvm.initialize_native_asmparser()
@@ -33,7 +33,7 @@ def _target_machine(name: str, features: str) -> Any:
         features += ",+prefer-no-gather,+prefer-no-scatter"
     target = llvm.Target.from_triple(llvm.get_process_triple())
     relocation = "static" if target.name.startswith("x86") else "default"
-    return target.create_target_machine(name, features, opt=2, reloc=relocation, jit=True)
+    return target.create_target_machine(name, features, opt=level, reloc=relocation, jit=True)
 
 
 # Each engine owns a machine of its own, but compiling can share one.
@@ -78,6 +78,13 @@ def object_code(assembly: str, level: int = 2) -> bytes:
     """`level` is as in a C compiler's `-O`."""
     with compiler_lock:
         return object_code_unlocked(assembly, level)
+
+
+def quick_object_code(assembly: str) -> bytes:
+    """Slow code, from the simplest instruction selector and register allocator."""
+    with compiler_lock:
+        code: bytes = _shared_machine(*_processor(), 0).emit_object(optimise(assembly, 0))
+    return code
 
 
 def object_code_unlocked(assembly: str, level: int) -> bytes:

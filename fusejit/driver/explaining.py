@@ -74,6 +74,7 @@ class _Explanation:
             self._add_segment,
             options.strict,
             explain=True,
+            picks_rare=self._is_paced,
             on_library_call=self._add_library_call,
             handover=surveyor.survey if options.compiles_loops(self._backend) else None,
         )

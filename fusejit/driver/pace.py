@@ -162,7 +162,7 @@ class Pace:
             tally.recording += found.lookup * is_known
             self._buy(found)
         else:
-            overhead = _EVALUATE_STEP + _EVALUATE_OPERATION * operations
+            overhead = _EVALUATE_STEP + _EVALUATE_OPERATION * operations + found.detour
             tally.saving -= overhead
             tally.forgone[key] = tally.forgone.get(key, 0.0) + found.saving + overhead
             return False
@@ -175,7 +175,7 @@ class Pace:
             is_settled = self._families[found.family] < _MOST_NEW_SIZES or tally.is_first
             return found.saving > (_LEAST_SHARE * found.lookup if is_settled else found.lookup)
         is_fair = found.saving > 0 and found.saving + forgone >= FAIR_SAVING
-        return is_fair and self._price(found) <= tally.slack + found.saving
+        return is_fair and self._price(found) <= tally.slack + found.saving + found.detour
 
     def _price(self, found: Estimate) -> float:
         if found.family in self._families:

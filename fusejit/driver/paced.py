@@ -91,7 +91,11 @@ class PacedCaller(Caller):
             tally.add_library_call()
 
         recording = recorder.Options(
-            run, may_give_up=True, on_library_call=on_library_call, handover=self._handover(fn)
+            run,
+            may_give_up=True,
+            picks_rare=True,
+            on_library_call=on_library_call,
+            handover=self._handover(fn),
         )
         try:
             call = recorder.record(fn, args, kwargs, recording, script)

@@ -51,9 +51,9 @@ class _Emitter:
         kernel, on_gpu = self.kernel, self.kernel.target == "cuda"
         function_name = self.names.fresh(function_name)
         memory = [storage for storage in self.storages if storage.memory != "register"]
-        memory.sort(
-            key=lambda storage: (storage.array is None, storage.array and storage.array.slot)
-        )
+        # In order of use, so that like work on other arrays has the same machine code.
+        written = _written(kernel.body)
+        memory.sort(key=lambda storage: (storage.array is None, storage not in written))
         for storage in memory:
             self._storage_name(storage)
         declared = [s for s in memory if on_gpu and s.memory in ("shared", "local")]
@@ -91,8 +91,7 @@ class _Emitter:
     def _parameters(self, pointers: list[Storage]) -> tuple[Parameter, ...]:
         kernel = self.kernel
         inside = list(statements(kernel.body))
-        targets = (t for store in inside if isinstance(store, Store) for t in store.targets)
-        written = {target.storage for target in targets if isinstance(target, Read)}
+        written = _written(kernel.body)
         parameters = [
             Parameter(
                 self._storage_name(storage),
@@ -218,3 +217,8 @@ class _Emitter:
                 spelled, dtypes = [self._value(arg) for arg in args], [arg.dtype for arg in args]
                 return scalars.spell(op, spelled, dtypes, node.dtype)
         raise AssertionError(f"lowering left {node}")
+
+
+def _written(body: Body) -> set[Storage]:
+    stores = (statement for statement in statements(body) if isinstance(statement, Store))
+    return {at.storage for store in stores for at in store.targets if isinstance(at, Read)}

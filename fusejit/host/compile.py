@@ -2,19 +2,34 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 from fusejit.codegen import machine
 from fusejit.host.checks import with_checks_hoisted
 from fusejit.host.compiled import Compiled
 from fusejit.host.linear import LinearForms
-from fusejit.host.main import NOTHING, Main
-from fusejit.host.program import Launch, Program, callbacks, walk
+from fusejit.host.main import NOTHING, Main, work_of_launch
+from fusejit.host.program import (
+    Launch,
+    Loop,
+    Program,
+    Step,
+    Variable,
+    bodies,
+    callbacks,
+    walk,
+    work_of,
+)
 from fusejit.host.sharing import with_loops_shared
 from fusejit.runtime import counters
 
 if TYPE_CHECKING:
+    from fusejit.runtime.cpu.plan import CpuPlan
     from fusejit.runtime.cpu.planner import Order
+
+# Where kernels take this many times as long as the code between them, that is not optimised.
+_KERNELS_TO_HOST = 20
 
 
 class Compilation:
@@ -44,6 +59,27 @@ class Compilation:
         body = with_checks_hoisted(with_loops_shared(body, forms), forms)
         numbers = {source: number for number, source in enumerate(sources)}
         main = Main(Program(parameters, body), plans, numbers)
-        code = machine.object_code(str(main.function.module))
+        is_quick = _is_mostly_kernels(body, plans)
+        code = (machine.quick_object_code if is_quick else machine.object_code)(
+            str(main.function.module)
+        )
         counters.compiles.add()
         return Compiled(code, tuple(plans.values()), tuple(sources), main.shares)
+
+
+def _is_mostly_kernels(body: Sequence[Step], plans: Mapping[Any, CpuPlan]) -> bool:
+    """LLVM's optimiser takes seconds over the many small loops of a multigrid's coarse levels."""
+    for loop in (step for step in walk(body) if isinstance(step, Loop)):
+        is_fixed = not isinstance(loop.count, Variable | None)
+        if not (is_fixed or _work_of_kernels(loop.body, plans)):
+            return False
+    return _work_of_kernels(body, plans) >= _KERNELS_TO_HOST * work_of(body, inner_loops=True)[0]
+
+
+def _work_of_kernels(body: Sequence[Step], plans: Mapping[Any, CpuPlan]) -> float:
+    work = 0.0
+    for step in body:
+        times = max(step.typical_count, 1) if isinstance(step, Loop) else 1
+        work += work_of_launch(plans[step.key]) if isinstance(step, Launch) else 0
+        work += times * sum(_work_of_kernels(inner, plans) for inner in bodies(step))
+    return work

@@ -35,7 +35,50 @@ _PATIENCE_OF_INNER_LOOPS = 4
 _CALL_WORK, _LAUNCH_WORK, _KERNEL_OPERATIONS_PER_WORK = 1500, 100, 8
 
 
-class Main(Function):
+def work_of_launch(plan: CpuPlan) -> int:
+    return int(plan.work) // _KERNEL_OPERATIONS_PER_WORK + _LAUNCH_WORK * int(plan.launches)
+
+
+class _WithFrame(Function):
+    """A function that has the frame, and a cell for its thread's state while it lacks the GIL."""
+
+    _frame: ir.Value
+    _thread: ir.Value
+
+    def _read(self, number: int) -> ir.Value:
+        return self.load(self.word(self._frame, number), INT64)
+
+    def _write(self, number: int, value: ir.Value) -> None:
+        self.store(self.word(self._frame, number), value, INT64)
+
+    def _release(self) -> None:
+        self.builder.store(self.call(self._read(frame.SAVE_THREAD)), self._thread)
+
+    def _acquire(self) -> ir.Value:
+        return self.call(self._read(frame.RESTORE_THREAD), self.builder.load(self._thread))
+
+
+class _StepIntoPython(_WithFrame):
+    """Runs the source of a given number, and says whether the program may go on.
+
+    A long program has hundreds of such steps, and would compile slowly with each written out.
+    """
+
+    def __init__(self, module: ir.Module, tags: dict[Any, Any]) -> None:
+        kind = ir.FunctionType(ir.IntType(1), [WORD, WORD, WORD.as_pointer(), WORD])
+        super().__init__(ir.Function(module, kind, "step_into_python"), (), tags)
+        self.function.linkage = "internal"
+        self.function.attributes.add("noinline")
+        self._frame, callback, self._thread, number = self.function.args
+        self._write(frame.CALL, number)
+        self._acquire()
+        result = self.call(self._read(frame.CALL_OBJECT), callback)
+        self.call(self._read(frame.RELEASE_OBJECT), result)
+        self._release()
+        self.builder.ret(self.builder.icmp_unsigned("==", result, self._read(frame.TRUE)))
+
+
+class Main(_WithFrame):
     """The function that Python calls, holding the GIL, which it lets go of meanwhile."""
 
     def __init__(
@@ -44,6 +87,7 @@ class Main(Function):
         function = ir.Function(machine.new_module(), ir.FunctionType(WORD, [WORD] * 3), "run")
         super().__init__(function, program.body, {})
         self._plans, self._sources = plans, sources
+        self._step_into_python = _StepIntoPython(function.module, self.tags).function
         self._frame, parameters, self._callback = function.args
         self._exits: dict[Exit, ir.Block] = {}
         self._depth = 0
@@ -62,18 +106,6 @@ class Main(Function):
         )
         self._write(frame.LAUNCHES, self.builder.load(self._launches))
         self.builder.ret(self._acquire())
-
-    def _read(self, number: int) -> ir.Value:
-        return self.load(self.word(self._frame, number), INT64)
-
-    def _write(self, number: int, value: ir.Value) -> None:
-        self.store(self.word(self._frame, number), value, INT64)
-
-    def _release(self) -> None:
-        self.builder.store(self.call(self._read(frame.SAVE_THREAD)), self._thread)
-
-    def _acquire(self) -> ir.Value:
-        return self.call(self._read(frame.RESTORE_THREAD), self.builder.load(self._thread))
 
     def way_out(self, exit: Exit) -> ir.Block:
         if exit not in self._exits:
@@ -140,13 +172,10 @@ class Main(Function):
     def _call_back(self, call: Call) -> None:
         builder = self.builder
         self.exchange(self._frame, frame.EXCHANGE, call.outputs)
-        self._write(frame.CALL, WORD(self._sources[call.source]))
-        self._acquire()
-        result = self.call(self._read(frame.CALL_OBJECT), self._callback)
-        self.call(self._read(frame.RELEASE_OBJECT), result)
-        self._release()
+        args = self._frame, self._callback, self._thread, WORD(self._sources[call.source])
+        goes_on = builder.call(self._step_into_python, args)
         self.count(self.work, WORD(_CALL_WORK))
-        self.require(builder.icmp_unsigned("==", result, self._read(frame.TRUE)), call.exit)
+        self.require(goes_on, call.exit)
         self.exchange(self._frame, frame.EXCHANGE, call.results, loads=True)
 
     def _draw(self, draw: Draw) -> None:
@@ -206,8 +235,5 @@ class Main(Function):
         at.add_incoming(following, again)
         builder.cbranch(builder.icmp_unsigned("!=", following, WORD(0)), again, done)
         builder.position_at_end(done)
-        self.count(
-            self.work,
-            WORD(int(plan.work) // _KERNEL_OPERATIONS_PER_WORK + _LAUNCH_WORK * int(plan.launches)),
-        )
+        self.count(self.work, WORD(work_of_launch(plan)))
         self.count(self._launches, WORD(int(plan.launches)))

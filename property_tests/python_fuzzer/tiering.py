@@ -1,7 +1,6 @@
 """Makes the loop compiler take the short loops of a script, at moments that a seed draws."""
 
 import contextlib
-import functools
 import random
 from collections import Counter
 from unittest import mock
@@ -22,19 +21,6 @@ _MOST_CAPTURES = (1, 1, 2, 2, 3, 8)
 
 # What has become of the scripts and their loops, and the reasons for leaving work to Python.
 OUTCOMES, REASONS = Counter(), Counter()
-
-
-@functools.cache
-def _quick_machine():
-    machine.new_module()
-    target = machine.llvm.Target.from_triple(machine.llvm.get_process_triple())
-    return target.create_target_machine(*machine._processor(), opt=0, reloc="static", jit=True)
-
-
-def _unoptimised(assembly, level=0):
-    module = machine.llvm.parse_assembly(assembly)
-    module.verify()
-    return _quick_machine().emit_object(module)
 
 
 class _Moments:
@@ -135,7 +121,9 @@ def compiling_loops(seed):
         if realism < _OPTIMISED:
             labels.append("scripts optimised by LLVM")
         else:
-            settings[machine] = {"object_code": _unoptimised}
+            settings[machine] = {
+                "object_code": lambda text, level=0: machine.quick_object_code(text)
+            }
         for owner, values in settings.items():
             stack.enter_context(mock.patch.multiple(owner, **values))
         instrument.watcher.cache_clear()

@@ -235,7 +235,7 @@ def test_costly_work_under_a_rare_mask_is_done_on_its_elements_alone(share, is_p
     got = RNG.random((1024, 1024))
     want, stored, calls = got.copy(), got < share, []
     options = recorder.Options(
-        recorder.Segment.evaluate, may_give_up=True, on_library_call=calls.append
+        recorder.Segment.evaluate, picks_rare=True, on_library_call=calls.append
     )
     recorder.record(masked, (got, stored), {}, options)
     masked(want, stored)

@@ -36,7 +36,7 @@ from fusejit.frontend.capture.values import (
     inside,
     next_serial,
 )
-from fusejit.frontend.python.script import UNBOUND
+from fusejit.frontend.python.script import UNBOUND, Statement
 from fusejit.host.program import (
     Compute,
     DType,
@@ -121,8 +121,7 @@ class Capture:
         self.pools: dict[Hashable, tuple[int, Family]] = {}
         self.trials: dict[Hashable, Any] = {}
         self.tags: dict[object, int] = {}
-        # The identities of numbers that stand in the source, which kernels may compile in.
-        self.literals: set[int] = set()
+        self._literals: dict[Statement, set[int]] = defaultdict(set)
         self.frequency = "1"
         # The divisors of remainders, which tell how often a test of one holds.
         self.periods: dict[ast.AST, Value] = {}
@@ -143,6 +142,14 @@ class Capture:
     @property
     def place(self) -> Place:
         return self.frame.script.code.co_filename, self.frame.statement.node.lineno
+
+    @property
+    def literals(self) -> set[int]:
+        """The identities of the numbers written in this statement, which kernels may compile in.
+
+        One that came from elsewhere is a parameter, so that all calls of a helper share kernels.
+        """
+        return self._literals[self.frame.statement]
 
     @property
     def ignores_errors(self) -> bool:

@@ -34,6 +34,7 @@ from fusejit.frontend.capture.values import (
     identity,
     is_number,
 )
+from fusejit.frontend.tape.forms import Form
 from fusejit.host.program import BOOL, INT64, DType, If, Loop, Move, Operand, Step, Store, Variable
 from fusejit.scalars.exactness import is_exact_scalar
 
@@ -266,6 +267,9 @@ def is_same(a: Array, b: Array) -> bool:
 def _assign_overlapping(
     c: Capture, target: Array, source: Lazy, hazards: Sequence[Array], is_copy: bool
 ) -> None:
+    if not is_copy and any(_surely_meet(target, array) for array in hazards):
+        c.exit()
+        return _copy_staged(c, target, source)
     low, high = _span(c, target)
     is_apart: Operand = np.True_
     for start, stop in (_span(c, array) for array in hazards):
@@ -281,10 +285,26 @@ def _assign_overlapping(
     with c.emitting(branch.then):
         _copy(c, target, read)
     with c.emitting(branch.otherwise):
-        staged = allocation.scratch(c, target.dtype, source.shape)
-        _copy(c, staged, read)
-        _copy(c, target, reader(c, staged, target.dtype))
+        _copy_staged(c, target, source)
     return c.emit(branch)
+
+
+def _copy_staged(c: Capture, target: Array, source: Lazy) -> None:
+    staged = allocation.scratch(c, target.dtype, source.shape)
+    _copy(c, staged, reader(c, source, target.dtype))
+    _copy(c, target, reader(c, staged, target.dtype))
+
+
+def _surely_meet(a: Array, b: Array) -> bool:
+    """Whether the spans of two views of one base, with constant forms, have a byte in common."""
+    numbers = a.shape + a.strides + b.shape + b.strides
+    if a.base is not b.base or any(type(n) is not int for n in numbers):
+        return False
+    (low, high), (start, stop) = (
+        [each.offset + end for end in Form(each.shape, each.strides, each.dtype).span]
+        for each in (a, b)
+    )
+    return low < stop and start < high
 
 
 def _span(c: Capture, array: Array) -> tuple[Operand, Operand]:

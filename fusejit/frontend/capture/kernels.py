@@ -150,7 +150,6 @@ class Tape:
     def __init__(self, c: Capture) -> None:
         self._c = c
         self._session = _Recorder(self, c.frames[0].script.code.co_name)
-        self._session.literals = c.literals  # type: ignore[assignment]
         # Each base has a new buffer in each segment, since what is known of a buffer's contents
         # holds only along one path. A selection keeps its own.
         self._buffers: dict[Base, Buffer] = {}
@@ -183,6 +182,7 @@ class Tape:
         if len(session.pending.ops) > _MOST_PENDING:
             self.flush()
         session.line = _line(c.frame.script.code.co_filename, c.frame.statement.node.lineno)
+        session.literals = frozenset(c.literals)
         args = [value if value is None else resolved(c, value) for value in args]
         dtypes = [value.dtype for value in args if isinstance(value, Array | Lazy)]
         dtypes += [value.parts[0].dtype for value in args if isinstance(value, Selected)]

@@ -38,17 +38,17 @@ class Mask:
         self.positions: Any = None
         # The arithmetic done under it, in additions, and whether it has been found to be rare.
         self._adds = 0
-        self._source = weakref.ref(view.buffer)
-        self._is_rare = True if view.buffer.rare_since == view.buffer.written else None
+        self._is_rare: bool | None = None
+        self._line = session.line
 
     def is_too_rare_for(self, session: Session, adds: int) -> bool:
         """Whether NumPy, which picks the elements first, would be faster at this much more work."""
         self._adds += adds
         is_costly = self._adds >= _COSTLY_ADDS and self.array.size >= _LEAST_SAMPLED
-        if self._is_rare is None and is_costly and session.options.may_give_up:
+        if self._is_rare is None and is_costly and session.options.picks_rare:
             self._is_rare = density(session, self.array._resolved()) < _RARE
-            if self._is_rare and (source := self._source()):
-                source.rare_since = source.written
+            if self._is_rare:
+                session.rare_lines.add(self._line)
         return bool(self._is_rare)
 
     @property
@@ -69,6 +69,12 @@ class Mask:
         if self.array is other.array or (self._stamp is not None and self._stamp == other._stamp):
             return True
         return _same(session, self.array._resolved(), other.array._resolved(), 0, 0, 0)
+
+
+def is_rare_again(session: Session, mask: Recorded) -> bool:
+    """Whether a line that has had a rare mask has another, so that its array need not be copied."""
+    is_likely = session.line in session.rare_lines and mask.size >= _LEAST_SAMPLED
+    return is_likely and density(session, view_of(session, mask)) < _RARE
 
 
 def _stamp_of(session: Session, view: View) -> object:

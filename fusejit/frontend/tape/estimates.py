@@ -30,6 +30,8 @@ _NUMPY_ADD, _KERNEL_ADD, _NUMPY_ROW = 6e-11, 2.5e-11, 7e-9
 # NumPy's own loops for these are slower, in additions.
 _SLOW_IN_NUMPY = {"where": 20, "sin": 100, "cos": 100, "hypot": 150}
 _TRANSPOSED_BYTE = 6
+# A filter that NumPy evaluates pads and converts its whole input, as SciPy does not.
+_FILTER_DETOUR = 0.7
 # With this share of the time in one of these, there is nothing to fuse. On a large array a kernel
 # still gains by its threads, and by memory that is used again.
 _SINGLE_SHARE, _LEAST_SHARED_BYTES = 0.9, 1 << 23
@@ -47,6 +49,7 @@ _LOOKUP, _LOOKUP_STATEMENT = 7e-4, 1.5e-4
 class Estimate(NamedTuple):
     """`price` is that of its plan, and `lookup` that of finding one that other sizes left.
 
+    `detour` is how much longer `Segment.evaluate` takes than the libraries' own code.
     Segments of one `family` are likely to share a plan. `identity` stands for the trace.
     """
 
@@ -57,6 +60,7 @@ class Estimate(NamedTuple):
     is_exact: bool
     family: int
     identity: int
+    detour: float
 
     @property
     def saving(self) -> float:
@@ -80,7 +84,10 @@ def estimate(key: Key) -> Estimate:
     listed = [each for each, _ in found]
     lookup = _LOOKUP + _LOOKUP_STATEMENT * len(listed)
     price, family = _price(trace, listed), _family(trace, listed)
-    return Estimate(numpy, kernels, price, lookup, is_exact_trace(trace), family, hash(trace))
+    pairs = zip(listed, times, strict=True)
+    detour = _FILTER_DETOUR * sum(t for s, t in pairs if isinstance(s.operation, stencils.Stencil))
+    is_exact = is_exact_trace(trace)
+    return Estimate(numpy, kernels, price, lookup, is_exact, family, hash(trace), detour)
 
 
 def shares_of_lines(*keys: Key) -> dict[Line | None, float]:

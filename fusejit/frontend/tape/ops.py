@@ -61,8 +61,6 @@ class Buffer:
     loans: tuple[weakref.ref[Any], ...] = ()
     # The least and greatest values found in views of it that were used as indices.
     ranges: Mapping[tuple[Any, ...], tuple[int, int]] = MappingProxyType({})
-    # The time of the write after which it was found to be a mask that is seldom true.
-    rare_since = -1
     # What a replay calls its storage.
     source = ""
 

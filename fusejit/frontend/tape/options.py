@@ -26,13 +26,15 @@ class LibraryCall:
 class Options:
     """`run` must leave a segment's results in its arrays, or under `explain` only plan it.
 
-    With `may_give_up`, a function that recording only slows down is left to NumPy midway.
+    With `may_give_up`, a function that recording only slows down is left to NumPy midway. With
+    `picks_rare`, NumPy picks the elements of a mask that is seldom true, before costly work.
     """
 
     run: Callable[[Segment], object]
     strict: bool = False
     explain: bool = False
     may_give_up: bool = False
+    picks_rare: bool = False
     on_library_call: Callable[[LibraryCall], object] | None = None
     memory: Memory = HOST
     # A `python.handover.Handover`, if long loops are to be compiled whole.

@@ -80,6 +80,8 @@ class Session:
         self.given: dict[int, tuple[Any, str]] = {}
         self._given_views: dict[int, View] = {}
         self.selections: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+        # Where costly work was done under a mask that is seldom true.
+        self.rare_lines: set[Line | None] = set()
         self._copies = Copies()
         self._calls = self._elements = 0
         self._next_judgement = _LONG_TRIAL

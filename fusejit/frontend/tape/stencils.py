@@ -3,6 +3,7 @@
 One of these takes the place of several ufuncs for each neighbour, which keeps a tape short.
 """
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
 from typing import Any
@@ -17,6 +18,8 @@ from fusejit.ir.expr import BOOL, Apply, Expr
 # Applies the NumPy function of some name, to arrays or to expressions.
 Applier = Callable[..., Any]
 Taps = tuple[tuple[int, ...], ...]
+
+_BLOCK_ELEMENTS = 12_000
 
 
 @immutable(eq=False)
@@ -40,12 +43,23 @@ class Stencil(Operation):
         return Definition((self.combine(_expression, values, [each.at(()) for each in scalars]),))
 
     def evaluate(self, out: Any, *operands: Any) -> None:
+        """In blocks that stay in the cache, which keeps it about as fast as the library."""
         source, *scalars = operands
-        values = [
+        source = source.copy() if np.may_share_memory(out, source) else source
+        shifted = [
             source[tuple(slice(step, step + n) for step, n in zip(tap, out.shape, strict=True))]
             for tap in self.taps
         ]
-        out[...] = self.combine(lambda name, *args: getattr(np, name)(*args), values, scalars)
+        for block in _blocks(out.shape):
+            values = [each[block] for each in shifted]
+            out[block] = self.combine(lambda name, *args: getattr(np, name)(*args), values, scalars)
+
+
+def _blocks(shape: Shape) -> Iterator[tuple[int | slice, ...]]:
+    axis = next(at for at in range(len(shape)) if math.prod(shape[at + 1 :]) <= _BLOCK_ELEMENTS)
+    step = _BLOCK_ELEMENTS // max(math.prod(shape[axis + 1 :]), 1)
+    for outer in np.ndindex(shape[:axis]):
+        yield from ((*outer, slice(at, at + step)) for at in range(0, shape[axis], step))
 
 
 def _expression(name: str, *args: Expr) -> Expr:

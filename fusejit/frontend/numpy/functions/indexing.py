@@ -36,7 +36,13 @@ from fusejit.frontend.numpy.functions.operands import (
 )
 from fusejit.frontend.numpy.functions.scatters import scatter
 from fusejit.frontend.numpy.functions.views import broadcast_to, ravel
-from fusejit.frontend.numpy.selection import Mask, Selection, is_unresolved, spread_out
+from fusejit.frontend.numpy.selection import (
+    Mask,
+    Selection,
+    is_rare_again,
+    is_unresolved,
+    spread_out,
+)
 from fusejit.frontend.tape.deduction import contents, is_deducible
 from fusejit.frontend.tape.forms import Form, common_order, dense
 from fusejit.frontend.tape.operations import COPY, Take
@@ -112,6 +118,8 @@ def _field(session: Session, array: Recorded, name: str) -> Recorded:
 def _get_fancy(session: Session, array: Recorded, key: Any) -> Recorded:
     fancy = split_key(session, array, key)
     if fancy.is_mask:
+        if is_rare_again(session, fancy.indices[0]):
+            raise Unrecordable("its mask is seldom true")
         return Selection(session, copy_of(session, fancy.array), _mask(session, fancy))
     source = readable(session, fancy.array)
     first, stop = fancy.first, fancy.first + len(fancy.indices)
