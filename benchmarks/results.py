@@ -48,6 +48,8 @@ def check(actual: Any, expected: Any) -> None:
             continue
         if not np.issubdtype(want.dtype, np.inexact):
             raise AssertionError(f"{np.count_nonzero(got != want)} elements differ from NumPy's")
-        error = np.abs(got - want).max()
-        if not error <= np.sqrt(np.finfo(want.dtype).eps) * np.abs(want).max():
+        is_same = (got == want) | (np.isnan(got) & np.isnan(want))
+        error = np.abs(got[~is_same] - want[~is_same]).max(initial=0)
+        scale = np.abs(want[np.isfinite(want)]).max(initial=0)
+        if not error <= np.sqrt(np.finfo(want.dtype).eps) * scale:
             raise AssertionError(f"the result is {error:.3g} from NumPy's")

@@ -12,6 +12,7 @@ from functools import partial
 from types import CellType, CodeType, FunctionType
 from typing import Any, NamedTuple
 
+from fusejit.baseline.horizon import RUNNING, Horizon, Outlook
 from fusejit.baseline.regions import Scope, Settings
 from fusejit.baseline.sites import Progress, Site, Trial
 from fusejit.frontend.python.cursors import DESCRIBED, Cursor, described
@@ -30,6 +31,8 @@ _SPENT = object()
 _TRIAL_STARTS = 100
 # Where blocks in a loop may be worth compiling, so many trips are run statement by statement.
 _TRIPS_TO_LOOK_WITHIN = 3
+# Python runs trips in chunks that grow by about this factor, between which the outlook is renewed.
+_CHUNK_GROWTH = 3
 
 
 class Point(NamedTuple):
@@ -131,29 +134,46 @@ class Frame:
 
     def loop(self, loop: Statement, cursor: Cursor | None) -> Signal:
         """From between two trips to the end."""
+        if RUNNING.outlook is not None:
+            return self._loop(loop, cursor, None)
+        RUNNING.outlook = outlook = Outlook(self.body.loops[loop])
+        try:
+            return self._loop(loop, cursor, outlook)
+        finally:
+            RUNNING.outlook = None
+
+    def _loop(self, loop: Statement, cursor: Cursor | None, outlook: Outlook | None) -> Signal:
         body = self.body
         site, is_opaque = body.loops[loop], cursor is not None and cursor.source is None
         if is_opaque:
             body.enter_at(loop.body, 0)
         if (is_opaque or site.is_hopeless) and body.trials[loop].has_failed():
             body.plain_loops.add(loop)
-        done = 0
+        lookup = partial(Scope(self.cells, self.function, None).value_of, loop.script)
+        done, horizon = 0, None if cursor else Horizon(loop, lookup)
         while True:
             remaining = cursor.remaining() if cursor else None
             if remaining is not None and remaining <= 0:
                 return self.block(loop.orelse)
             if not done and (remaining is None or remaining > most_recorded_trips(loop)):
                 Progress.long_loops += 1
+            if horizon and not site.is_hopeless:
+                remaining = horizon.trips_left(done)
             outcome = None if is_opaque else self._native(site, cursor, remaining)
             done += 1
+            if outlook:
+                outlook.update(done, remaining, site.is_whole)
             if outcome is not None:
                 signal = self._resume_trip(loop, cursor, *outcome)
+                if cursor and remaining and (left := cursor.remaining()):
+                    site.count_exit(remaining - left)
+                    done += max(remaining - left - 1, 0)
             elif body.is_promising(loop) or (done <= _TRIPS_TO_LOOK_WITHIN and body.sites_in(loop)):
                 signal = self._trip(loop, cursor)
             elif is_opaque:
                 signal = self._plain_trips(loop, cursor, None) or _SPENT
             else:
-                done += (count := site.pass_over(done, remaining)) - 1
+                done += (count := site.pass_over(_CHUNK_GROWTH * done - 2, remaining)) - 1
                 signal = self._plain_trips(loop, cursor, count)
             if signal is _SPENT:
                 return self.block(loop.orelse)

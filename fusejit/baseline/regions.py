@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from fusejit import profiling
 from fusejit.frontend.capture import support
 from fusejit.frontend.capture.support import Summary
+from fusejit.frontend.python.script import Script, contents
 from fusejit.host import frame
 from fusejit.host.compiled import Compiled, Loaded, Run
 from fusejit.ir.line import Line
@@ -44,6 +45,11 @@ class Scope(NamedTuple):
     function: Any
     cursor: Any
 
+    def value_of(self, script: Script, name: str) -> Any:
+        if name in script.variables:
+            return contents(self.cells[script.variables.index(name)])
+        return self.function.__globals__.get(name)
+
 
 class Region:
     """It has a `program` if it was captured in this process, and is `stored` once compiled."""
@@ -52,12 +58,15 @@ class Region:
         self, summary: Summary, settings: Settings, program: Any = None, stored: bytes | None = None
     ) -> None:
         self.summary, self.program, self.stored = summary, program, stored
-        self.is_exact = summary.is_exact and not settings.fastmath
+        # What follows an exit may be inexact, and its own start must not turn on this one's.
+        has_stops = any(note.is_exit and note.reason != support.SELDOM for note in summary.notes)
+        self.may_start_early = summary.is_exact and not (settings.fastmath or has_stops)
         self._fastmath = settings.fastmath
         self._compilation: Compilation | None = None
         self.loaded: Loaded | None = None
         self.is_idle = False
-        self._idle_runs = 0
+        # About how many nanoseconds its native code has run for.
+        self.work = self._idle_runs = 0
         self._runs: list[Run] = []
         self._go: Callable[[Run, bool], tuple[Any, BaseException | None]] = Run.go
         self._pins: list[Any] = [None] * len(summary.pins)
@@ -161,7 +170,8 @@ class Region:
         if loads is not None:
             run.V, run.cells = loads, scope.cells
             outcome = self._go(run, polls_exit)
-            self._idle_runs = self._idle_runs + 1 if run.words[frame.WORK] < _LEAST_WORK else 0
+            self.work += (work := run.words[frame.WORK])
+            self._idle_runs = self._idle_runs + 1 if work < _LEAST_WORK else 0
             self.is_idle = self._idle_runs > _MOST_IDLE_RUNS
         self._runs.append(run)
         if run.held_bytes > _MOST_KEPT_BYTES:

@@ -16,21 +16,28 @@ from typing import Any
 
 from fusejit import profiling
 from fusejit.baseline.effort import Effort
+from fusejit.baseline.horizon import RUNNING, TRIPS_OF_A_WHILE, Outlook
 from fusejit.baseline.regions import Region, Scope, Settings
 from fusejit.baseline.shelves import Shelf
 from fusejit.frontend.capture.support import is_only_thread
-from fusejit.frontend.python.script import Statement, contents
+from fusejit.frontend.python.script import Statement
 from fusejit.ir.line import Line
 
 # Rough seconds. A place is captured when it seems to take the first. It is compiled when it would
 # spare the second, and more than a share of what its price exceeds the third by.
 CAPTURE_SECONDS, LEAST_SAVING, _FREE_SECONDS = 0.03, 0.05, 0.2
-_SHARE_OF_PRICE = 0.6
+_SHARE_OF_PRICE = 0.8
+# Another process is given a region once this share of that is reached.
+_SHARE_TO_ORDER = 0.25
+# A region that has done so many nanoseconds of work has repaid its capture.
+_REPAYING_WORK = 5e6
+_SHARE_OF_A_KNOWN_PLAN = 0.1
 # Going into native code and out again.
 ENTRY_SECONDS = 1.5e-5
+# The same in the middle of a trip, and how much such exits may lose before a region is dropped.
+_EXIT_SECONDS, _MOST_BALANCE = 4e-5, 0.005
 # How long Python goes on between looks at an order that another process has.
 _SECONDS_BETWEEN_LOOKS = 0.02
-TRIPS_OF_A_WHILE = 60
 # With this many trips ahead, Python may take the first if that differs from the rest.
 _TRIPS_TO_SPARE_ONE = 16
 _MOST_REGIONS = 12
@@ -81,6 +88,11 @@ class Site:
         self._shelves: dict[Region, Shelf] = {}
         self._visits = self._next_look = self._entries = 0
         self._has_waited = False
+        # The outermost loop that it was last reached in, and its visits before that began.
+        self._outlook: Outlook | None = None
+        self._earlier_visits = 0
+        # What its last region spares a trip, and what it has spared lately, less its exits.
+        self._saving = self._balance = 0.0
         # The visit at which to ask again after a region that is being compiled elsewhere.
         self._ordered: Region | None = None
         self._next_question = _NEVER
@@ -92,15 +104,26 @@ class Site:
     def is_promising(self) -> bool:
         return bool(self.running) or (self._next_look > 0 and not self.is_hopeless)
 
+    @property
+    def is_whole(self) -> bool:
+        """Whether a region that is still to be compiled would get through whole trips."""
+        verdict = None if self.running or self.is_hopeless else self.verdict
+        return verdict is not None and verdict.summary.comes_round
+
     def run(self, scope: Scope, trips: int | None = 1) -> tuple[Any, BaseException | None] | None:
         """Runs a region for the `trips` that remain, if one fits or is now worth compiling."""
         for region in self.running:
             if (outcome := region.run(scope, self._polls_exit(scope))) is not None:
                 if region.is_idle and not self._settings.is_strict:
-                    self.running, self._next_look, self.is_hopeless = [], _NEVER, True
+                    self._give_up()
                 self._has_waited = False
                 Progress.count += 1
                 return outcome
+        outlook = RUNNING.outlook
+        if outlook and outlook.is_whole and not self._is_loop:
+            return None
+        if outlook is not self._outlook:
+            self._outlook, self._earlier_visits = outlook, self._visits
         self._visits += 1
         self._entries += 1
         ahead = TRIPS_OF_A_WHILE if trips is None else trips
@@ -110,15 +133,22 @@ class Site:
         found = self._start(scope, ahead)
         return found.run(scope, self._polls_exit(scope)) if found else None
 
+    def count_exit(self, trips: int) -> None:
+        """A region has left the loop midway, after so many trips."""
+        self._balance = min(self._balance + self._saving * trips - _EXIT_SECONDS, _MOST_BALANCE)
+        if self._balance < -_MOST_BALANCE and not self._settings.insists:
+            self._give_up()
+
+    def _give_up(self) -> None:
+        self.running, self._next_look, self.is_hopeless = [], _NEVER, True
+
     def pass_over(self, most: int, trips: int | None) -> int:
         """How many trips Python is to run without asking, out of the `trips` that remain."""
         until_look = self._next_look - self._visits - (TRIPS_OF_A_WHILE if trips is None else trips)
         if trips is not None and until_look >= 0:
             # Each of these trips leaves the total as it is.
             until_look = trips
-        count = min(
-            until_look, self._next_question - self._visits, most if self.running else _NEVER
-        )
+        count = min(until_look, self._next_question - self._visits, most)
         self._visits += max(count, 1) - 1
         return max(count, 1)
 
@@ -138,7 +168,7 @@ class Site:
         saving = region.saving(scope) or 0.0
         if not _gains(region, saving, trips or TRIPS_OF_A_WHILE):
             return math.inf
-        return least_saving(region.summary.price) / saving
+        return least_saving(self._price(region)) / saving
 
     def _start(self, scope: Scope, ahead: int) -> Region | None:
         with profiling.span("compiling", lambda: {self.line: 1.0}):
@@ -153,9 +183,25 @@ class Site:
         if profiling.IS_ON:
             region.time_runs(scope, self.line)
         Progress.count += 1
+        self._saving = region.saving(scope) or 0.0
         self.running, self._ordered, self._next_question = [region, *self.running], None, _NEVER
-        self._visits = self._entries = self._next_look = 0
+        self._visits = self._earlier_visits = self._entries = self._next_look = 0
         return region
+
+    def _expected(self, ahead: int) -> float:
+        """The trips so far, and those that this loop and the outermost have still to make."""
+        outlook = self._outlook
+        is_inner = outlook is not None and outlook.site is not self
+        growth = outlook.growth if outlook and is_inner else 0
+        return self._visits + ahead + growth * (self._visits - self._earlier_visits + ahead - 1)
+
+    def _price(self, region: Region) -> float:
+        """Segments like those of its earlier regions find their plans in the cache."""
+        known = {lines for each in self.running for lines in each.summary.prices if lines}
+        return sum(
+            price * (_SHARE_OF_A_KNOWN_PLAN if lines in known else 1)
+            for lines, price in region.summary.prices.items()
+        )
 
     def _look(self, scope: Scope, ahead: int) -> Region | None:
         """The region for this entry, if it seems worth capturing."""
@@ -166,9 +212,9 @@ class Site:
         waiting = (r for r in self._shelves if not r.loaded and (may_wait or not r.summary.waits))
         region = next((r for r in waiting if r.saving(scope) is not None), None)
         if region is None:
-            captures = sum(not r.summary.waits for r in self._shelves)
+            captures = sum(not r.summary.waits and r.work < _REPAYING_WORK for r in self._shelves)
             seconds = self.seconds(scope)
-            is_hot = seconds * (self._visits + ahead) >= CAPTURE_SECONDS * 4**captures
+            is_hot = seconds * self._expected(ahead) >= CAPTURE_SECONDS * 4**captures
             if not (is_hot or insists) or len(self._shelves) >= _MOST_REGIONS:
                 self.is_hopeless = captures > 0 or seconds * ahead < 2 * ENTRY_SECONDS
                 if self._is_loop and self._visits == 1:
@@ -184,30 +230,32 @@ class Site:
         return region
 
     def _is_worth_it(self, region: Region, scope: Scope, ahead: int) -> bool:
-        summary, saving = region.summary, region.saving(scope) or 0.0
+        saving = region.saving(scope) or 0.0
         if self._settings.insists:
             return self._is_wanted(region)
         self.is_hopeless = not _gains(region, saving, ahead)
         if self.is_hopeless:
             return False
         Progress.count += 1
-        if isinstance(self.statement.node, ast.While) and region.is_exact and region.is_compiled:
+        is_open_ended = isinstance(self.statement.node, ast.While)
+        if is_open_ended and region.may_start_early and region.is_compiled:
             # It has gone on for long enough in some earlier run.
             return True
         # Waiting is not free either.
-        total = saving * (self._visits + ahead) + ENTRY_SECONDS * self._entries / 2
-        if total >= (least := least_saving(summary.price)):
+        total = saving * self._expected(ahead) + ENTRY_SECONDS * self._entries / 2
+        if total >= (least := least_saving(self._price(region))):
             return True
         if saving > 0:
             trips_short = int(min((least - total) / saving, _NEVER))
             self._next_look = min(self._next_look, self._visits + ahead + trips_short)
         if total < LEAST_SAVING:
             return False
-        if region.is_exact and (region.is_compiled or region.is_order_ready()):
+        if region.may_start_early and (region.is_compiled or region.is_order_ready()):
             return True
-        if saving * self._visits >= LEAST_SAVING and self._ordered is not region:
+        is_near = saving * self._visits >= LEAST_SAVING and total >= _SHARE_TO_ORDER * least
+        if is_near and self._ordered is not region:
             self._ordered = self._with_program(region, scope)
-            if self._ordered.order() and region.is_exact:
+            if self._ordered.order() and region.may_start_early:
                 self._next_question = self._visits
         return False
 
@@ -241,13 +289,7 @@ class Site:
 
     def seconds(self, scope: Scope) -> float:
         """A rough figure for one trip."""
-        variables, names = self.statement.script.variables, scope.function.__globals__
-        values = {
-            name: contents(scope.cells[variables.index(name)])
-            if name in variables
-            else names.get(name)
-            for name in self._effort.names
-        }
+        values = {name: scope.value_of(self.statement.script, name) for name in self._effort.names}
         return self._effort.seconds(scope.function, values)
 
     @cached_property

@@ -67,6 +67,8 @@ def _seen(
 
 def _is_users(frame: FrameType, account: ledger.Account) -> bool:
     file, module = frame.f_code.co_filename, frame.f_globals.get("__name__")
-    if file.startswith((_OWN, "<frozen", "<fusejit")) or module is None:
+    # Dataclasses and named tuples make their methods from strings, and guards have no module.
+    is_made = file == "<string>" and module != "__main__"
+    if file.startswith((_OWN, "<frozen", "<fusejit")) or module is None or is_made:
         return bool(account.line and file == account.line.file)
     return not is_installed(file) or package_of(module) == account.package != "numpy"

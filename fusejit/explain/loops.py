@@ -8,8 +8,9 @@ import textwrap
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from fusejit.baseline.horizon import TRIPS_OF_A_WHILE
 from fusejit.baseline.regions import Region, Scope
-from fusejit.baseline.sites import TRIPS_OF_A_WHILE, Site
+from fusejit.baseline.sites import Site
 from fusejit.frontend.capture.support import SELDOM
 from fusejit.frontend.python.script import Statement
 from fusejit.ir.line import Line

@@ -76,9 +76,10 @@ def _settings(rng, moments):
     return {
         sites: {
             "CAPTURE_SECONDS": 0,
-            "LEAST_SAVING": -float("inf"),
-            "ENTRY_SECONDS": -float("inf"),
-            "_FREE_SECONDS": float("inf"),
+            "LEAST_SAVING": -1e30,
+            "ENTRY_SECONDS": -1e9,
+            "_EXIT_SECONDS": -1e9,
+            "_FREE_SECONDS": 1e30,
             "_TRIPS_TO_SPARE_ONE": rng.choice((1, 16, 16)),
             "_is_watched": lambda: rng.random() < 0.3,
         },

@@ -89,8 +89,8 @@ class Findings:
     frozen: set[object] = field(default_factory=set)
     written: set[object] = field(default_factory=set)
     is_exact: bool = True
-    # Seconds to compile, for each family of segments that share a plan.
-    prices: dict[int, float] = field(default_factory=dict)
+    # Seconds to compile, for each family of segments that share a plan, with its lines.
+    prices: dict[int, tuple[frozenset[Place], float]] = field(default_factory=dict)
     # Whether the last loop that was read gets to its next trip without an exit.
     comes_round: bool = False
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from fusejit.frontend.capture import allocation, inline, sequences, views
-from fusejit.frontend.capture.arithmetic import apply, cast, require, tried
+from fusejit.frontend.capture.arithmetic import FLOAT64, apply, cast, require, tried
 from fusejit.frontend.capture.context import Capture
 from fusejit.frontend.capture.conversions import (
     as_index,
@@ -213,6 +213,16 @@ def _filled_like(fill: int | None, c: Capture, a: Value, dtype: Value = None) ->
     return _filled(fill, c, a.shape, a.dtype if dtype is None else dtype) if _takes(c, a) else None
 
 
+def _eye(c: Capture, n: Value) -> Value:
+    if not is_index(n) or not applies(c, [], (n := as_index(c, n), n)):
+        return None
+
+    def element(at: Indices) -> Operand:
+        return c.compute("cast", FLOAT64, c.compute("equal", BOOL, *map(c.operand, at)))
+
+    return lazy(c, FLOAT64, shape_of(c, lazy(c, FLOAT64, (n, n), element, [])), element, []).force()
+
+
 def _array(c: Capture, given: Value, dtype: Value = None) -> Value:
     """Of a short list of numbers, or of lists of them."""
     if type_of(given) not in (list, tuple):
@@ -325,6 +335,7 @@ FUNCTIONS: dict[object, tuple[Callable[..., Value], int, str | None]] = {
     **dict.fromkeys(_both("var"), (partial(_deviation, False), 1, None)),
     **dict.fromkeys(_both("std"), (partial(_deviation, True), 1, None)),
     np.asarray: (_as_array, 1, None),
+    **dict.fromkeys((np.eye, np.identity), (_eye, 1, None)),
     np.diff: (_difference, 1, None),
     np.flip: (_flip, 1, None),
     np.outer: (_outer, 2, None),

@@ -316,9 +316,11 @@ class Tape:
             c.emit(Launch(segment.key, scalars, pointers, size))
             found = estimate(segment.key)
             saving = max(found.saving + _PYTHONS_LAUNCH_SECONDS, 0) - _LAUNCH_SECONDS
-            for line, share in shares_of_lines(segment.key).items():
+            shares = shares_of_lines(segment.key)
+            for line, share in shares.items():
                 c.spend(saving * share, place=(line.file, line.number) if line else None)
-            c.findings.prices[found.family] = found.price
+            places = frozenset((line.file, line.number) for line in shares if line)
+            c.findings.prices[found.family] = places, found.price
         for value in reachable:
             if isinstance(value, Reduced) and value.loaded is None:
                 value.loaded = load_at(c, value.array, ())

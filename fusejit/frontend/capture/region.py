@@ -89,6 +89,9 @@ def _summary(c: Capture, program: Program, is_loop: bool, waits: bool) -> Summar
     }
     exchanged = [program.parameters, *(step.outputs for step in exits)]
     exchanged += [step.results for step in steps if isinstance(step, Call)]
+    prices: dict[frozenset[Place] | None, float] = {None: _HOST_PRICE + _STEP_PRICE * len(steps)}
+    for places, price in c.findings.prices.values():
+        prices[places] = prices.get(places, 0) + price
     return Summary(
         guards.source([step.source for step in exits], sums.get(None, "0")),
         tuple(guards.constants),
@@ -97,7 +100,7 @@ def _summary(c: Capture, program: Program, is_loop: bool, waits: bool) -> Summar
         tuple(dict.fromkeys(c.findings.notes)),
         2 * max(map(len, exchanged)) + 1,
         len(c.pools),
-        _HOST_PRICE + _STEP_PRICE * len(steps) + sum(c.findings.prices.values()),
+        prices,
         c.findings.is_exact,
         is_loop and c.findings.comes_round,
         any(isinstance(step, Launch | Loop) for step in steps),

@@ -241,7 +241,7 @@ def library_call(
         found = _taken_back(c, boxer, lines, result, boxer.box(tuple(arrays)), repeatable)
     if result is None or not repeatable:
         c.forget_exit()
-    c.spend(-_STEP_SECONDS)
+    c.spend(-_STEP_SECONDS * (1 + len(arrays) + isinstance(result, np.ndarray)))
     return found
 
 

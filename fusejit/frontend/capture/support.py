@@ -60,7 +60,8 @@ class Summary(NamedTuple):
     """All of a captured region but its program.
 
     `guards` is the source of `enter` and `estimate`, which use `constants` and `pins`. Python and
-    the program exchange at most so many `words`. `price` is about how many seconds compiling takes.
+    the program exchange at most so many `words`. `prices` has about how many seconds compiling
+    takes: for its kernels by their lines, and under None for the program itself.
     """
 
     guards: str
@@ -70,7 +71,7 @@ class Summary(NamedTuple):
     notes: tuple[Note, ...]
     words: int
     pools: int
-    price: float
+    prices: dict[frozenset[tuple[str, int]] | None, float]
     is_exact: bool
     comes_round: bool
     has_work: bool

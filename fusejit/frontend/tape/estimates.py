@@ -30,6 +30,7 @@ _NUMPY_ADD, _KERNEL_ADD, _NUMPY_ROW = 6e-11, 2.5e-11, 7e-9
 # NumPy's own loops for these are slower, in additions.
 _SLOW_IN_NUMPY = {"where": 20, "sin": 100, "cos": 100, "hypot": 150}
 _TRANSPOSED_BYTE = 6
+_FAULT_BYTE, _LEAST_MAPPED = 4e-11, 1 << 17
 # A filter that NumPy evaluates pads and converts its whole input, as SciPy does not.
 _FILTER_DETOUR = 0.7
 # With this share of the time in one of these, there is nothing to fuse. On a large array a kernel
@@ -73,7 +74,7 @@ def estimate(key: Key) -> Estimate:
     found = [(each, math.prod(trips)) for each, trips in statements(trace.parts)]
     largest = max(_bytes(access.form) for each, _ in found for access in each.accesses)
     byte = _byte_seconds(largest)
-    times = [_numpy_seconds(each, byte) * runs for each, runs in found]
+    times = [(_numpy_seconds(each, byte) + _faults(trace, each)) * runs for each, runs in found]
     numpy = sum(times)
     kernels = _LAUNCH + byte * _kernel_bytes(trace, found)
     kernels += _KERNEL_ADD * sum(_points(each) * _adds(each) * runs for each, runs in found)
@@ -98,6 +99,13 @@ def shares_of_lines(*keys: Key) -> dict[Line | None, float]:
         seconds[each.line] += _numpy_seconds(each, byte) * math.prod(trips)
     total = sum(seconds.values())
     return {line: own / total for line, own in seconds.items()}
+
+
+def _faults(trace: Trace, statement: Statement) -> float:
+    """The C library hands a large temporary's pages back, and the next has to be given new ones."""
+    size = _bytes(statement.target.form)
+    is_fresh = trace.slots[statement.target.slot].role is Role.TEMPORARY and size >= _LEAST_MAPPED
+    return _FAULT_BYTE * size * (is_fresh and statement.operation is not operations.UNSET)
 
 
 def _byte_seconds(largest: int) -> float:

@@ -1,0 +1,125 @@
+"""How much of a running loop is still to come, judged from its variables and never from a clock."""
+
+from __future__ import annotations
+
+import ast
+import math
+import operator
+import threading
+from collections.abc import Callable, Iterator
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from fusejit.frontend.python.script import Statement
+
+TRIPS_OF_A_WHILE = 60
+
+_ARITHMETIC = {ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul}
+_ORDERINGS = (ast.Lt, ast.LtE, ast.Gt, ast.GtE)
+_NUMBERS = (int, float, np.float64, np.float32, np.int64)
+_MOST_TRIPS = 1e12
+# What the first trips did is taken to go on for at most so many times as long.
+_MOST_GROWTH, _LEAST_TRIPS_SEEN = 64, 3
+
+Lookup = Callable[[str], Any]
+
+
+class Horizon:
+    """Follows the two sides of each comparison that can end a `while` loop.
+
+    In `while t < end`, the gap closes by about as much on each trip. In `while error > tolerance`,
+    it closes by about the same factor, or more slowly.
+    """
+
+    def __init__(self, loop: Statement, lookup: Lookup) -> None:
+        self._comparisons, self._lookup = _ending(loop), lookup
+        self._done, self._sides = 0, [(math.nan, math.nan)] * len(self._comparisons)
+
+    def trips_left(self, done: int) -> int | None:
+        """None if there is no telling."""
+        sides = [(_value(a, self._lookup), _value(b, self._lookup)) for a, b in self._comparisons]
+        found = [
+            (done - self._done) * _strides_left(before, now)
+            for before, now in zip(self._sides, sides, strict=True)
+        ]
+        self._done, self._sides = done, sides
+        if not found or any(map(math.isnan, found)):
+            return None
+        return int(min(*found, _MOST_TRIPS)) + 1
+
+
+def _strides_left(before: tuple[float, float], now: tuple[float, float]) -> float:
+    """The loop goes on while the first side is below the second."""
+    (low, high), gap = now, now[1] - now[0]
+    closed = before[1] - before[0] - gap
+    if not (closed > 0 and gap >= 0):
+        return math.nan
+    if 0 < low == before[0] and (rate := math.log(before[1] / high)) > 0:
+        return max(math.log(high / low) / rate, TRIPS_OF_A_WHILE)
+    return gap / closed
+
+
+@lru_cache(maxsize=1024)
+def _ending(loop: Statement) -> list[tuple[ast.expr, ast.expr]]:
+    found = list(_ordered(loop.node.test, goes_on=True))
+    for statement in loop.body:
+        match statement.node:
+            case ast.If(test, [*_, ast.Break() | ast.Return()]):
+                found += _ordered(test, goes_on=False)
+    return found
+
+
+def _ordered(test: ast.expr, goes_on: bool) -> Iterator[tuple[ast.expr, ast.expr]]:
+    match test:
+        case ast.BoolOp(op, parts) if isinstance(op, ast.And) == goes_on:
+            yield from (pair for part in parts for pair in _ordered(part, goes_on))
+        case ast.Compare(left, [op], [right]) if isinstance(op, _ORDERINGS):
+            yield (left, right) if isinstance(op, ast.Lt | ast.LtE) == goes_on else (right, left)
+
+
+def _value(node: ast.expr, lookup: Lookup) -> float:
+    if isinstance(node, ast.BinOp) and type(node.op) in _ARITHMETIC:
+        left, right = _value(node.left, lookup), _value(node.right, lookup)
+        return float(_ARITHMETIC[type(node.op)](left, right))
+    found = _stored(node, lookup)
+    is_plain = type(found) in _NUMBERS and (type(found) is not int or found.bit_length() < 64)
+    return float(found) if is_plain else math.nan
+
+
+def _stored(node: ast.expr, lookup: Lookup) -> Any:
+    """What can be read without running any of the user's code."""
+    match node:
+        case ast.Constant(value):
+            return value
+        case ast.Name(name):
+            return lookup(name)
+        case ast.Attribute(owner, name) if type(found := _stored(owner, lookup)).__dictoffset__:
+            return object.__getattribute__(found, "__dict__").get(name)
+        case ast.Subscript(owner, ast.Constant(str(key))):
+            return found.get(key) if type(found := _stored(owner, lookup)) is dict else None
+    return None
+
+
+class Outlook:
+    """What the outermost loop that Python is running means for the places within it.
+
+    While it `is_whole`, one region could run all of it, so its blocks need none of their own.
+    """
+
+    def __init__(self, site: object) -> None:
+        self.site, self.growth, self.is_whole = site, 0.0, False
+
+    def update(self, done: int, trips: int | None, is_whole: bool) -> None:
+        """`growth` is how many times as often as so far its places are still to be reached."""
+        is_known = trips is not None and done >= _LEAST_TRIPS_SEEN
+        self.growth = min((trips or 0) / done, _MOST_GROWTH) if is_known else 0
+        self.is_whole = is_whole
+
+
+class _Running(threading.local):
+    outlook: Outlook | None = None
+
+
+RUNNING = _Running()
