@@ -22,6 +22,8 @@ _MOST_ITEMS = 200
 # These make arrays that are larger than any that they are given, taken to be at most so large.
 _WIDENING = {"newaxis", "outer", "meshgrid", "mgrid", "ogrid", "indices", "kron", "einsum", "tile"}
 _WIDENING |= {"zeros", "ones", "full", "empty", "arange", "linspace", "sliding_window_view"}
+_WIDENING |= {"reshape", "T", "expand_dims", "atleast_2d", "repeat", "cdist", "pdist", "load"}
+_WIDENING |= {"random", "rand", "randn", "normal", "standard_normal", "uniform", "integers"}
 _WIDENED = 1 << 16
 
 

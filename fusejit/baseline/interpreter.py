@@ -165,9 +165,10 @@ class Frame:
                 outlook.update(done, remaining, site.is_whole)
             if outcome is not None:
                 signal = self._resume_trip(loop, cursor, *outcome)
-                if cursor and remaining and (left := cursor.remaining()):
-                    site.count_exit(remaining - left)
-                    done += max(remaining - left - 1, 0)
+                if cursor and remaining:
+                    trips = max(remaining - (left := cursor.remaining() or 0), 1)
+                    site.count_trips(trips, has_exited=left > 0)
+                    done += trips - 1
             elif body.is_promising(loop) or (done <= _TRIPS_TO_LOOK_WITHIN and body.sites_in(loop)):
                 signal = self._trip(loop, cursor)
             elif is_opaque:

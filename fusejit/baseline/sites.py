@@ -33,14 +33,14 @@ _SHARE_TO_ORDER = 0.25
 _REPAYING_WORK = 5e6
 _SHARE_OF_A_KNOWN_PLAN = 0.1
 # Going into native code and out again.
-ENTRY_SECONDS = 1.5e-5
+ENTRY_SECONDS = 2.5e-5
 # The same in the middle of a trip, and how much such exits may lose before a region is dropped.
-_EXIT_SECONDS, _MOST_BALANCE = 4e-5, 0.005
+_EXIT_SECONDS, _MOST_BALANCE = 5e-5, 0.005
 # How long Python goes on between looks at an order that another process has.
 _SECONDS_BETWEEN_LOOKS = 0.02
 # With this many trips ahead, Python may take the first if that differs from the rest.
 _TRIPS_TO_SPARE_ONE = 16
-_MOST_REGIONS = 12
+_MOST_REGIONS, _TRIPS_OF_A_REGION = 12, 3
 _NEVER = 1 << 62
 _SIGNALS = [
     int(getattr(signal, name))
@@ -93,6 +93,7 @@ class Site:
         self._earlier_visits = 0
         # What its last region spares a trip, and what it has spared lately, less its exits.
         self._saving = self._balance = 0.0
+        self._trips_run = 0
         # The visit at which to ask again after a region that is being compiled elsewhere.
         self._ordered: Region | None = None
         self._next_question = _NEVER
@@ -110,6 +111,13 @@ class Site:
         verdict = None if self.running or self.is_hopeless else self.verdict
         return verdict is not None and verdict.summary.comes_round
 
+    @property
+    def _is_fickle(self) -> bool:
+        """Whether its regions last for only a trip or two, as when a shape changes on each."""
+        count = len(self.running)
+        is_counted = not isinstance(self.statement.node, ast.While)
+        return is_counted and count > 1 and self._trips_run < _TRIPS_OF_A_REGION * count
+
     def run(self, scope: Scope, trips: int | None = 1) -> tuple[Any, BaseException | None] | None:
         """Runs a region for the `trips` that remain, if one fits or is now worth compiling."""
         for region in self.running:
@@ -117,6 +125,7 @@ class Site:
                 if region.is_idle and not self._settings.is_strict:
                     self._give_up()
                 self._has_waited = False
+                self._trips_run += 1
                 Progress.count += 1
                 return outcome
         outlook = RUNNING.outlook
@@ -133,9 +142,11 @@ class Site:
         found = self._start(scope, ahead)
         return found.run(scope, self._polls_exit(scope)) if found else None
 
-    def count_exit(self, trips: int) -> None:
-        """A region has left the loop midway, after so many trips."""
-        self._balance = min(self._balance + self._saving * trips - _EXIT_SECONDS, _MOST_BALANCE)
+    def count_trips(self, trips: int, has_exited: bool) -> None:
+        """A region has run so many trips of a `for` loop, and may have left it midway."""
+        self._trips_run += trips - 1
+        gain = self._saving * trips - (_EXIT_SECONDS if has_exited else ENTRY_SECONDS)
+        self._balance = min(self._balance + gain, _MOST_BALANCE)
         if self._balance < -_MOST_BALANCE and not self._settings.insists:
             self._give_up()
 
@@ -215,8 +226,9 @@ class Site:
             captures = sum(not r.summary.waits and r.work < _REPAYING_WORK for r in self._shelves)
             seconds = self.seconds(scope)
             is_hot = seconds * self._expected(ahead) >= CAPTURE_SECONDS * 4**captures
-            if not (is_hot or insists) or len(self._shelves) >= _MOST_REGIONS:
-                self.is_hopeless = captures > 0 or seconds * ahead < 2 * ENTRY_SECONDS
+            is_spent = len(self._shelves) >= _MOST_REGIONS or (self._is_fickle and not insists)
+            if not (is_hot or insists) or is_spent:
+                self.is_hopeless = is_spent or captures > 0 or seconds * ahead < 2 * ENTRY_SECONDS
                 if self._is_loop and self._visits == 1:
                     # After one trip, the variables show how large its own arrays are.
                     self._next_look = 0

@@ -53,7 +53,7 @@ class _Emitter:
         memory = [storage for storage in self.storages if storage.memory != "register"]
         # In order of use, so that like work on other arrays has the same machine code.
         written = _written(kernel.body)
-        memory.sort(key=lambda storage: (storage.array is None, storage not in written))
+        memory.sort(key=lambda storage: (storage.array is None, storage in written))
         for storage in memory:
             self._storage_name(storage)
         declared = [s for s in memory if on_gpu and s.memory in ("shared", "local")]

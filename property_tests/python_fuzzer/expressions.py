@@ -63,12 +63,15 @@ BRANCHES = {
         "$FUNCTION($vec)": 6,
         "np.outer($VEC, $VEC)[$index]": 0.5,
         "$mat.reshape(-1)[:n]": 0.5,
+        "$mat[range(n), $IVEC % n]": 0.5,
+        "list(map($FUNCTION, ($vec, $VEC)))[$bit]": 0.5,
     },
     "mat": _ELEMENTWISE | {
         "np.roll($mat, 1, axis=0)": 3,
         "np.roll($mat, -1, axis=1)": 3,
         "($mat + $vec)": 3,
         "($vec[:, None] * $vec)": 2,
+        "($mat - np.eye(n))": 0.5,
     },
     "part": _ELEMENTWISE,
     "ivec": {
@@ -123,6 +126,7 @@ BRANCHES = {
         "max([$num + p for p in range(3)])": 1,
         "$ROW[$small % 2]": 3,
         "$ROW[-1]": 3,
+        "max(map(abs, ($num, $num)))": 0.5,
     },
     "int": {
         "($int + $int)": 6,

@@ -79,6 +79,7 @@ def _settings(rng, moments):
             "LEAST_SAVING": -1e30,
             "ENTRY_SECONDS": -1e9,
             "_EXIT_SECONDS": -1e9,
+            "_TRIPS_OF_A_REGION": 0,
             "_FREE_SECONDS": 1e30,
             "_TRIPS_TO_SPARE_ONE": rng.choice((1, 16, 16)),
             "_is_watched": lambda: rng.random() < 0.3,

@@ -159,3 +159,26 @@ def test_a_list_is_extended_and_a_stream_written():
         return stream.getvalue()
 
     compiles_whole(run, numbers(), [])
+
+
+def test_a_map_that_is_unpacked_and_an_identity_matrix():
+    def halved(x, k):
+        return x / 2 + k
+
+    def run(a, b):
+        for i in range(N):
+            c, d = map(np.array, (a[:3], [1.0, 2.0, i]))
+            b += sum(map(halved, (c, d), (i, 1))) @ np.eye(3)
+
+    compiles_whole(run, numbers(), np.zeros(3))
+
+
+def test_an_error_within_a_map_is_raised_by_python():
+    def following(a, k):
+        return a[k] + 1
+
+    def run(a):
+        for i in range(N):
+            a[i], a[0] = map(following, (a, a), (i, 2 * i))
+
+    compiles_whole(run, numbers(), raises=IndexError)

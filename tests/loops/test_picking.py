@@ -93,3 +93,13 @@ def test_functions_of_shrinking_slices():
             part[part < 0] = i
 
     compiles_whole(run, numbers(), np.zeros(N))
+
+
+@pytest.mark.parametrize("rows", [6, 300])
+def test_a_range_as_an_index(rows):
+    def run(scores, labels, losses):
+        for i in range(N):
+            losses[i] = scores[range(rows), labels].sum()
+            scores[range(rows), labels] -= 1
+
+    compiles_whole(run, numbers(rows, 3), np.arange(rows) % 3, np.zeros(N))

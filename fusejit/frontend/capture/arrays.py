@@ -20,6 +20,7 @@ from fusejit.frontend.capture.values import (
     Array,
     Lazy,
     Method,
+    Range,
     Refusal,
     Selected,
     Value,
@@ -166,8 +167,18 @@ def operate_in_place(c: Capture, function: Any, target: Value, value: Value) -> 
     return call(c, _IN_PLACE[function], (target, value), {})
 
 
+def _with_ranges_as_arrays(c: Capture, key: Value, *held: Value) -> Value:
+    """As in `scores[range(n), labels]`."""
+    if type(key) is not tuple or not any(isinstance(part, Range) for part in key):
+        return key
+    with c.holding(key, *held) as made:
+        made += (kept(call(c, np.arange, p.parts, {})) if isinstance(p, Range) else p for p in key)
+        return tuple(made[-len(key) :])
+
+
 def get_item(c: Capture, array: Value, key: Value) -> Value:
     array = array.force() if isinstance(array, Lazy) else array
+    key = _with_ranges_as_arrays(c, key, array)
     parts = views.basic_key(c, key, len(array.shape)) if isinstance(array, Array) else None
     if parts is None:
         indices = picking.leading_indices(key, array) if isinstance(array, Array) else None
@@ -183,6 +194,7 @@ def get_item(c: Capture, array: Value, key: Value) -> Value:
 
 def set_item(c: Capture, array: Value, key: Value, value: Value) -> None:
     array = array.force() if isinstance(array, Lazy) else array
+    key = _with_ranges_as_arrays(c, key, array, value)
     parts = views.basic_key(c, key, len(array.shape)) if isinstance(array, Array) else None
     value = resolved(c, value)
     if parts is None:

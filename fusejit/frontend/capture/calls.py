@@ -8,11 +8,12 @@ import inspect
 from collections.abc import Mapping, Sequence
 from types import FunctionType
 
-from fusejit.frontend.capture import arrays, instances, mathematics, steps
+from fusejit.frontend.capture import arrays, instances, mathematics, sequences, steps
 from fusejit.frontend.capture.builtin_functions import BUILTINS, call_method
 from fusejit.frontend.capture.context import Capture
 from fusejit.frontend.capture.joins import resolved
 from fusejit.frontend.capture.values import (
+    Generated,
     Invariant,
     Method,
     Refusal,
@@ -21,6 +22,7 @@ from fusejit.frontend.capture.values import (
     is_number,
     type_of,
 )
+from fusejit.frontend.capture.variables import kept
 from fusejit.frontend.current import Transparent
 
 _ARRAY_PACKAGES = ("numpy", "scipy", "fusejit")
@@ -42,11 +44,27 @@ def call(
         return _call_object(c, node, function, args, kwargs)
     elif method := instances.special_method(c, function, "__call__"):
         return c.inline(c, method, (function, *args), kwargs, node)
+    elif function is map and len(args) > 1 and not kwargs and node in c.frame.script.consumed:
+        return _mapped(c, *args)
     elif is_constant(function) and callable(function):
         found = _call_known(c, function, args, kwargs)
         if found is not NotImplemented:
             return found
     raise Refusal(f"it calls {getattr(function, '__qualname__', 'an object')}, which is not read")
+
+
+def _mapped(c: Capture, function: Value, *parts: Value) -> Value:
+    """Python would start the whole `map` again after an exit, so its calls leave no operands."""
+    frame, node = c.frame, ast.Constant(None)
+    with c.holding(function, *parts) as held, c.repeatable():
+        columns = [sequences.items(c, resolved(c, part)) for part in parts]
+        held.append(tuple(columns))
+        first = len(held)
+        for row in zip(*columns, strict=False):
+            start = frame.starts[node] = len(frame.operands)
+            held.append(kept(call(c, node, function, row, {})))
+            del frame.operands[start:]
+        return Generated("{}", (tuple(held[first:]),))
 
 
 def _call_object(

@@ -6,6 +6,7 @@ A short loop is best recorded trip by trip, since the whole call can then be rep
 from __future__ import annotations
 
 import ast
+import builtins
 import dis
 import functools
 import operator
@@ -22,6 +23,8 @@ from fusejit.frontend.python.script import LOOPS, Statement, bound_names, conten
 
 # The most trips that are recorded, if all are alike, if they may differ, and if they hold loops.
 MOST_RECORDED_TRIPS, _MOST_DIFFERENT, _MOST_NESTED = 256, 32, 9
+# Recording so many takes about 50 ms. A helper or a library's function counts for several.
+_MOST_RECORDED_OPERATIONS, _OPERATIONS_OF_A_CALL = 2500, 30
 _MOST_FUNCTIONS = 200
 _BACKWARD = {code for name, code in dis.opmap.items() if "BACKWARD" in name}
 _ARITHMETIC = {ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul}
@@ -41,11 +44,23 @@ def _most_recorded(loop: ast.For | ast.While) -> int:
     body = [node for statement in loop.body for node in ast.walk(statement)]
     if any(isinstance(node, LOOPS) for node in body):
         return _MOST_NESTED
+    affordable = max(_MOST_RECORDED_OPERATIONS // (1 + sum(map(_operations, body))), _MOST_NESTED)
     if isinstance(loop, ast.While) or any(isinstance(node, ast.If) for node in body):
-        return _MOST_DIFFERENT
+        return min(_MOST_DIFFERENT, affordable)
     targets = bound_names(ast.walk(loop.target))
     is_used = any(isinstance(node, ast.Name) and node.id in targets for node in body)
-    return _MOST_DIFFERENT if is_used else MOST_RECORDED_TRIPS
+    return min(_MOST_DIFFERENT if is_used else MOST_RECORDED_TRIPS, affordable)
+
+
+def _operations(node: ast.AST) -> int:
+    match node:
+        case ast.Call(ast.Attribute(ast.Name("np" | "numpy"))):
+            return 2
+        case ast.Call(ast.Name(name)) if hasattr(builtins, name):
+            return 1
+        case ast.Call():
+            return _OPERATIONS_OF_A_CALL
+    return isinstance(node, ast.BinOp | ast.Compare | ast.AugAssign | ast.Subscript)
 
 
 def is_counted(loop: Statement) -> bool:

@@ -107,7 +107,7 @@ class Script:
 
     @cached_property
     def consumed(self) -> set[ast.expr]:
-        """The generator expressions that are run to their end where they stand."""
+        """The expressions whose iterators are run to their end where they stand."""
         return {part for top in self.nodes for node in ast.walk(top) for part in _consumed_by(node)}
 
     @cached_property
@@ -177,8 +177,8 @@ def bound_names(nodes: Iterable[ast.AST]) -> set[str]:
 
 def _consumed_by(node: ast.AST) -> list[ast.expr]:
     match node:
-        case ast.Call(ast.Name(name), [ast.GeneratorExp() as items, *_]) if name in _CONSUMERS:
+        case ast.Call(ast.Name(name), [items, *_]) if name in _CONSUMERS:
             return [items]
-        case ast.Assign([ast.Tuple()], ast.GeneratorExp() as items):
+        case ast.Assign([ast.Tuple()], items):
             return [items]
     return []

@@ -33,6 +33,7 @@ _TRIAL = 400
 # Even a call that could be replayed must not be slow the first time. It is judged after each so
 # many operations, trips and calls, and must have gone through so many elements for each.
 _LONG_TRIAL, _ELEMENTS_TO_HIDE_A_STEP = 4000, 20_000
+_STEPS_OF_A_LIBRARY_CALL = 15
 # After this many operations in a row on single elements, NumPy does the next ones directly.
 MAX_STREAK = 100
 
@@ -83,7 +84,7 @@ class Session:
         # Where costly work was done under a mask that is seldom true.
         self.rare_lines: set[Line | None] = set()
         self._copies = Copies()
-        self._calls = self._elements = 0
+        self._calls = self._elements = self._library_steps = 0
         self._next_judgement = _LONG_TRIAL
 
     def add(self, operation: Operation, target: View, operands: Sequence[Operand]) -> None:
@@ -278,7 +279,7 @@ class Session:
         """Note a trip or a call, and give up if hooks and recording take long beside the work."""
         self.steps += 1
         pending = self.pending
-        recorded = self.steps + pending.flushed + len(pending.ops)
+        recorded = self.steps + self._library_steps + pending.flushed + len(pending.ops)
         if recorded >= self._next_judgement and self.options.may_give_up:
             self._next_judgement = recorded + _LONG_TRIAL
             self.gave_up |= self._elements + pending.elements < recorded * _ELEMENTS_TO_HIDE_A_STEP
@@ -335,6 +336,7 @@ class Session:
             )
         self.transcript = None
         self.library_calls[call] = None
+        self._library_steps += _STEPS_OF_A_LIBRARY_CALL
         if self.options.on_library_call:
             self.options.on_library_call(call)
 

@@ -1,0 +1,82 @@
+"""Which loops a bare `@fuse` compiles, and at which trip."""
+
+import numpy as np
+import pytest
+
+import fusejit
+from tests.loops.helpers import agrees, numbers
+
+
+def bare(function, *args, must_compile=True):
+    return agrees(function, *args, fused=fusejit.fuse(function), must_compile=must_compile)
+
+
+def smoothed(u):
+    u[1:-1] = 0.25 * (u[2:] + u[:-2]) + 0.5 * u[1:-1]
+
+
+def until(u, end):
+    t = 0.0
+    while t < end:
+        smoothed(u)
+        t += 0.5
+
+
+def until_broken(u, end):
+    clock = {"t": end}
+    while True:
+        smoothed(u)
+        clock["t"] -= 0.5
+        if clock["t"] <= 0:
+            break
+
+
+@pytest.mark.parametrize("function", [until, until_broken])
+def test_a_while_loop_with_a_far_end_is_compiled_after_its_first_trips(function):
+    assert bare(function, numbers(4000), 4000.0).python_trips <= 4
+
+
+def test_a_while_loop_with_a_near_end_is_not_compiled():
+    assert not bare(until, numbers(100_000), 5.0, must_compile=False).entries
+
+
+def test_a_loop_that_broadcasts_small_arrays_is_compiled():
+    def attract(x):
+        for _ in range(300):
+            x += (x.reshape(-1, 1) - x).max(axis=1) / 64
+
+    bare(attract, numbers(500))
+
+
+def test_a_long_body_is_not_recorded_trip_by_trip():
+    def run(u):
+        for _ in range(200):
+            smoothed(u)
+            smoothed(u[::-1])
+
+    assert bare(run, numbers(100_000)).entries == 1
+
+
+def test_a_region_that_exits_on_every_trip_for_nothing_is_dropped():
+    def run(a, seen):
+        for i in range(40_000):
+            a[i % 7] += a[i % 5] * 0.5 - a[i % 3] * 0.25 + a[i % 2] * 0.125 - a[i % 11] * 0.5
+            if i >= 0:
+                seen.add(i % 3)
+
+    assert bare(run, numbers(), set(), must_compile=False).entries < 500
+
+
+def test_a_loop_whose_shapes_change_on_each_trip_leaves_its_inner_loop_to_be_compiled():
+    def carve(a):
+        for _ in range(12):
+            a = np.roll(a, 1, axis=0) * 0.5
+            for i in range(1, a.shape[0]):
+                for j in range(a.shape[1]):
+                    a[i, j] += min(a[i - 1, j], a[i - 1, j - 1])
+            a = a[:, 1:].copy()
+        return a
+
+    before = fusejit.stats().compiles
+    bare(carve, numbers(300, 300))
+    assert fusejit.stats().compiles - before < 12
