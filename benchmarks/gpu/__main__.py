@@ -17,7 +17,7 @@ def parse(argv) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.gpu", description=__doc__)
     parser.add_argument("names", nargs="*", help=f"any of {', '.join(CORE)} (default: all)")
     parser.add_argument("--peers", nargs="+", choices=PEERS, default=PEERS)
-    parser.add_argument("--rehearse", action="store_true", help="try the harness without a GPU")
+    parser.add_argument("--dry-run", action="store_true", help="try the harness without a GPU")
     parser.add_argument("--output", type=Path, default=Path("output"), help="folder for results")
     arguments = parser.parse_args(argv)
     for name in arguments.names:
@@ -29,9 +29,9 @@ def parse(argv) -> argparse.Namespace:
 def main(argv=None) -> int:
     arguments = parse(argv)
     try:
-        device = Host() if arguments.rehearse else Cuda()
+        device = Host() if arguments.dry_run else Cuda()
     except (ImportError, RuntimeError) as error:
-        sys.exit(f"This needs CuPy and a GPU ({error}). Without them, try --rehearse.")
+        sys.exit(f"This needs CuPy and a GPU ({error}). Without them, try --dry-run.")
 
     packages = ["numpy", "numba", "numba-cuda", "jax", "torch"]
     machine = f"{device.description}. {saving.describe_machine(packages)}"

@@ -53,10 +53,10 @@ class Cuda:
 
 
 class Host:
-    """NumPy in CuPy's place, to rehearse the harness at toy sizes on a machine with no GPU."""
+    """NumPy in CuPy's place, to try the harness at toy sizes on a machine with no GPU."""
 
     name, backend, size = "cpu", "cpu", "toy"
-    description = "A rehearsal on the CPU at toy sizes: these are not GPU figures"
+    description = "A dry run on the CPU at toy sizes: these are not GPU figures"
     xp = np
     to_host = staticmethod(np.asarray)
     clock = staticmethod(wall_clock)

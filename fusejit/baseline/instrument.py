@@ -8,10 +8,11 @@ from functools import cache, partial
 from types import CellType, CodeType, FunctionType, MethodType
 from typing import Any
 
+from fusejit.baseline.costs import ENTRY_SECONDS
 from fusejit.baseline.effort import Effort
 from fusejit.baseline.interpreter import Body, Frame, Signal, Tier
+from fusejit.baseline.progress import Trial
 from fusejit.baseline.regions import Settings, release_memory
-from fusejit.baseline.sites import ENTRY_SECONDS, Trial
 from fusejit.frontend.code.packages import is_library_object
 from fusejit.frontend.python.pieces import Builder, name, returning
 from fusejit.frontend.python.script import Script, Statement, script_of

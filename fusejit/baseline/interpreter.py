@@ -13,8 +13,9 @@ from types import CellType, CodeType, FunctionType
 from typing import Any, NamedTuple
 
 from fusejit.baseline.horizon import RUNNING, Horizon, Outlook
+from fusejit.baseline.progress import Progress, Trial
 from fusejit.baseline.regions import Scope, Settings
-from fusejit.baseline.sites import Progress, Site, Trial
+from fusejit.baseline.sites import Site
 from fusejit.frontend.python.cursors import DESCRIBED, Cursor, described
 from fusejit.frontend.python.lengths import most_recorded_trips
 from fusejit.frontend.python.pieces import BREAK, CONTINUE, Builder, name

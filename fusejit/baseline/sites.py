@@ -15,32 +15,21 @@ from functools import cached_property
 from typing import Any
 
 from fusejit import profiling
+from fusejit.baseline import costs
 from fusejit.baseline.effort import Effort
 from fusejit.baseline.horizon import RUNNING, TRIPS_OF_A_WHILE, Outlook
+from fusejit.baseline.progress import Progress
 from fusejit.baseline.regions import Region, Scope, Settings
 from fusejit.baseline.shelves import Shelf
 from fusejit.frontend.capture.support import is_only_thread
 from fusejit.frontend.python.script import Statement
 from fusejit.ir.line import Line
 
-# Rough seconds. A place is captured when it seems to take the first. It is compiled when it would
-# spare the second, and more than a share of what its price exceeds the third by.
-CAPTURE_SECONDS, LEAST_SAVING, _FREE_SECONDS = 0.03, 0.05, 0.2
-_SHARE_OF_PRICE = 0.8
-# Another process is given a region once this share of that is reached.
-_SHARE_TO_ORDER = 0.25
-# A region that has done so many nanoseconds of work has repaid its capture.
-_REPAYING_WORK = 5e6
-_SHARE_OF_A_KNOWN_PLAN = 0.1
-# Going into native code and out again.
-ENTRY_SECONDS = 2.5e-5
-# The same in the middle of a trip, and how much such exits may lose before a region is dropped.
-_EXIT_SECONDS, _MOST_BALANCE = 5e-5, 0.005
 # How long Python goes on between looks at an order that another process has.
 _SECONDS_BETWEEN_LOOKS = 0.02
 # With this many trips ahead, Python may take the first if that differs from the rest.
 _TRIPS_TO_SPARE_ONE = 16
-_MOST_REGIONS, _TRIPS_OF_A_REGION = 12, 3
+_MOST_REGIONS = 12
 _NEVER = 1 << 62
 _SIGNALS = [
     int(getattr(signal, name))
@@ -49,38 +38,12 @@ _SIGNALS = [
 ]
 
 
-def least_saving(price: float) -> float:
-    """What a region must spare to be compiled, given about how long that takes."""
-    return max(LEAST_SAVING, _SHARE_OF_PRICE * (price - _FREE_SECONDS))
-
-
-class Progress:
-    """Counts the times that a region ran or was worth waiting for, and that a loop was long."""
-
-    count = long_loops = 0
-
-
-class Trial:
-    """Tells when watching some code has gone on for too long with nothing to show."""
-
-    def __init__(self, length: int) -> None:
-        self._left = self._length = length
-        self._progress = Progress.count
-
-    def has_failed(self) -> bool:
-        self._left -= 1
-        if self._left > 0:
-            return False
-        if self._progress != Progress.count:
-            self._progress, self._left = Progress.count, self._length
-        return self._left <= 0
-
-
 class Site:
     """The head of a loop, or the statements from one to the end of its block."""
 
     def __init__(self, statement: Statement, is_loop: bool, settings: Settings) -> None:
         self.statement, self._is_loop, self._settings = statement, is_loop, settings
+        self._is_while = is_loop and isinstance(statement.node, ast.While)
         self.running: list[Region] = []
         # The region that the last look found, and whether it showed that nothing is to be gained.
         self.verdict: Region | None = None
@@ -88,12 +51,10 @@ class Site:
         self._shelves: dict[Region, Shelf] = {}
         self._visits = self._next_look = self._entries = 0
         self._has_waited = False
+        self._balance = costs.Balance()
         # The outermost loop that it was last reached in, and its visits before that began.
         self._outlook: Outlook | None = None
         self._earlier_visits = 0
-        # What its last region spares a trip, and what it has spared lately, less its exits.
-        self._saving = self._balance = 0.0
-        self._trips_run = 0
         # The visit at which to ask again after a region that is being compiled elsewhere.
         self._ordered: Region | None = None
         self._next_question = _NEVER
@@ -111,13 +72,6 @@ class Site:
         verdict = None if self.running or self.is_hopeless else self.verdict
         return verdict is not None and verdict.summary.comes_round
 
-    @property
-    def _is_fickle(self) -> bool:
-        """Whether its regions last for only a trip or two, as when a shape changes on each."""
-        count = len(self.running)
-        is_counted = not isinstance(self.statement.node, ast.While)
-        return is_counted and count > 1 and self._trips_run < _TRIPS_OF_A_REGION * count
-
     def run(self, scope: Scope, trips: int | None = 1) -> tuple[Any, BaseException | None] | None:
         """Runs a region for the `trips` that remain, if one fits or is now worth compiling."""
         for region in self.running:
@@ -125,7 +79,7 @@ class Site:
                 if region.is_idle and not self._settings.is_strict:
                     self._give_up()
                 self._has_waited = False
-                self._trips_run += 1
+                self._balance.trips += 1
                 Progress.count += 1
                 return outcome
         outlook = RUNNING.outlook
@@ -144,10 +98,8 @@ class Site:
 
     def count_trips(self, trips: int, has_exited: bool) -> None:
         """A region has run so many trips of a `for` loop, and may have left it midway."""
-        self._trips_run += trips - 1
-        gain = self._saving * trips - (_EXIT_SECONDS if has_exited else ENTRY_SECONDS)
-        self._balance = min(self._balance + gain, _MOST_BALANCE)
-        if self._balance < -_MOST_BALANCE and not self._settings.insists:
+        self._balance.add_trips(trips, has_exited)
+        if self._balance.is_lost and not self._settings.insists:
             self._give_up()
 
     def _give_up(self) -> None:
@@ -177,9 +129,9 @@ class Site:
         if self._settings.insists:
             return 0 if self._is_wanted(region) else math.inf
         saving = region.saving(scope) or 0.0
-        if not _gains(region, saving, trips or TRIPS_OF_A_WHILE):
+        if not costs.gains(region, saving, trips or TRIPS_OF_A_WHILE):
             return math.inf
-        return least_saving(self._price(region)) / saving
+        return costs.least_saving(costs.price(region, self.running)) / saving
 
     def _start(self, scope: Scope, ahead: int) -> Region | None:
         with profiling.span("compiling", lambda: {self.line: 1.0}):
@@ -194,7 +146,7 @@ class Site:
         if profiling.IS_ON:
             region.time_runs(scope, self.line)
         Progress.count += 1
-        self._saving = region.saving(scope) or 0.0
+        self._balance.saving = region.saving(scope) or 0.0
         self.running, self._ordered, self._next_question = [region, *self.running], None, _NEVER
         self._visits = self._earlier_visits = self._entries = self._next_look = 0
         return region
@@ -206,14 +158,6 @@ class Site:
         growth = outlook.growth if outlook and is_inner else 0
         return self._visits + ahead + growth * (self._visits - self._earlier_visits + ahead - 1)
 
-    def _price(self, region: Region) -> float:
-        """Segments like those of its earlier regions find their plans in the cache."""
-        known = {lines for each in self.running for lines in each.summary.prices if lines}
-        return sum(
-            price * (_SHARE_OF_A_KNOWN_PLAN if lines in known else 1)
-            for lines, price in region.summary.prices.items()
-        )
-
     def _look(self, scope: Scope, ahead: int) -> Region | None:
         """The region for this entry, if it seems worth capturing."""
         insists = self._settings.insists
@@ -223,12 +167,17 @@ class Site:
         waiting = (r for r in self._shelves if not r.loaded and (may_wait or not r.summary.waits))
         region = next((r for r in waiting if r.saving(scope) is not None), None)
         if region is None:
-            captures = sum(not r.summary.waits and r.work < _REPAYING_WORK for r in self._shelves)
+            captures = sum(
+                not r.summary.waits and r.work < costs.REPAYING_WORK for r in self._shelves
+            )
             seconds = self.seconds(scope)
-            is_hot = seconds * self._expected(ahead) >= CAPTURE_SECONDS * 4**captures
-            is_spent = len(self._shelves) >= _MOST_REGIONS or (self._is_fickle and not insists)
+            is_hot = seconds * self._expected(ahead) >= costs.CAPTURE_SECONDS * 4**captures
+            is_fickle = not (insists or self._is_while) and self._balance.is_thin(len(self.running))
+            is_spent = is_fickle or len(self._shelves) >= _MOST_REGIONS
             if not (is_hot or insists) or is_spent:
-                self.is_hopeless = is_spent or captures > 0 or seconds * ahead < 2 * ENTRY_SECONDS
+                self.is_hopeless = (
+                    is_spent or captures > 0 or seconds * ahead < 2 * costs.ENTRY_SECONDS
+                )
                 if self._is_loop and self._visits == 1:
                     # After one trip, the variables show how large its own arrays are.
                     self._next_look = 0
@@ -245,26 +194,27 @@ class Site:
         saving = region.saving(scope) or 0.0
         if self._settings.insists:
             return self._is_wanted(region)
-        self.is_hopeless = not _gains(region, saving, ahead)
+        self.is_hopeless = not costs.gains(region, saving, ahead)
         if self.is_hopeless:
             return False
         Progress.count += 1
-        is_open_ended = isinstance(self.statement.node, ast.While)
-        if is_open_ended and region.may_start_early and region.is_compiled:
+        if self._is_while and region.may_start_early and region.is_compiled:
             # It has gone on for long enough in some earlier run.
             return True
         # Waiting is not free either.
-        total = saving * self._expected(ahead) + ENTRY_SECONDS * self._entries / 2
-        if total >= (least := least_saving(self._price(region))):
+        total = saving * self._expected(ahead) + costs.ENTRY_SECONDS * self._entries / 2
+        if total >= (least := costs.least_saving(costs.price(region, self.running))):
             return True
         if saving > 0:
             trips_short = int(min((least - total) / saving, _NEVER))
             self._next_look = min(self._next_look, self._visits + ahead + trips_short)
-        if total < LEAST_SAVING:
+        if total < costs.LEAST_SAVING:
             return False
         if region.may_start_early and (region.is_compiled or region.is_order_ready()):
             return True
-        is_near = saving * self._visits >= LEAST_SAVING and total >= _SHARE_TO_ORDER * least
+        is_near = (
+            saving * self._visits >= costs.LEAST_SAVING and total >= costs.SHARE_TO_ORDER * least
+        )
         if is_near and self._ordered is not region:
             self._ordered = self._with_program(region, scope)
             if self._ordered.order() and region.may_start_early:
@@ -314,10 +264,6 @@ class Site:
 
     def _polls_exit(self, scope: Scope) -> bool:
         return self._is_loop and (_is_watched() or bool(scope.cursor and scope.cursor.bar))
-
-
-def _gains(region: Region, saving: float, ahead: int) -> bool:
-    return saving * (ahead if region.summary.comes_round else 1) > ENTRY_SECONDS
 
 
 def _is_watched() -> bool:

@@ -57,7 +57,7 @@ def _explain_on_host(
 class _Explanation:
     def __init__(self, options: Options, backend: Backend) -> None:
         self._options, self._backend = options, backend
-        self._is_paced = self._backend == "cpu" and not options.insists_on_kernels
+        self._is_adaptive = self._backend == "cpu" and not options.insists_on_kernels
         self._surveyor = Surveyor(
             Settings(options.fastmath, options.insists_on_kernels, options.strict)
         )
@@ -74,7 +74,7 @@ class _Explanation:
             self._add_segment,
             options.strict,
             explain=True,
-            picks_rare=self._is_paced,
+            picks_rare=self._is_adaptive,
             on_library_call=self._add_library_call,
             handover=surveyor.survey if options.compiles_loops(self._backend) else None,
         )
@@ -86,7 +86,7 @@ class _Explanation:
             call = recorder.Call(None, (), False)
             raised = type(error).__name__
             trouble = f" The rest is not shown: with its loops cut short, it raises {raised}."
-        if not self._is_paced:
+        if not self._is_adaptive:
             found = Forecast(dict.fromkeys(self._outside, 1), "")
         elif self._within or surveyor.loops:
             found = around_loops(self._outside)

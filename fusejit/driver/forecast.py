@@ -1,11 +1,11 @@
-"""For `explain`: what `pace` would make of a recorded call, were it made again and again."""
+"""For `explain`: what `policy` would make of a recorded call, were it made again and again."""
 
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from fusejit.baseline.sites import least_saving
-from fusejit.driver.pace import Pace, Tally
+from fusejit.baseline.costs import least_saving
+from fusejit.driver.policy import Policy, Tally
 from fusejit.frontend import recorder
 from fusejit.frontend.tape.estimates import estimate
 
@@ -28,27 +28,27 @@ def forecast(
     fastmath: bool,
 ) -> Forecast:
     """`keys` are those of the segments as they ran."""
-    pace = Pace()
-    habit, number, first_calls = pace.habit(fn, args, kwargs), 1, dict[recorder.Key, int]()
-    habit.refusal = call.refusal
+    policy = Policy()
+    history, number, first_calls = policy.history(fn, args, kwargs), 1, dict[recorder.Key, int]()
+    history.refusal = call.refusal
     for _ in range(_MOST_RECORDINGS):
-        tally = Tally(habit)
-        first_calls = {key: number for key in keys if pace.buys(key, tally)} | first_calls
+        tally = Tally(history)
+        first_calls = {key: number for key in keys if policy.buys(key, tally)} | first_calls
         tally.add_steps(call.steps)
         for _ in call.library_calls:
             tally.add_library_call()
         tally.is_exact &= call.follows_numpy and not fastmath
-        pace.review(tally, has_replay=call.refusal is None)
-        if habit.purchase:
-            number += math.ceil(habit.purchase.calls_left)
-            pace.complete(habit)
-        elif habit.wanted:
-            habit.calls = math.ceil(habit.next_look)
-            number += habit.calls
+        policy.review(tally, has_replay=call.refusal is None)
+        if history.purchase:
+            number += math.ceil(history.purchase.calls_left)
+            policy.complete(history)
+        elif history.wanted:
+            history.calls = math.ceil(history.next_look)
+            number += history.calls
         else:
             break
     if not first_calls:
-        return Forecast({}, f"A call like this runs in NumPy, because {habit.why_plain()}.")
+        return Forecast({}, f"A call like this runs in NumPy, because {history.why_plain()}.")
     if max(first_calls.values()) == 1:
         verdict = "Kernels run from the first call."
     else:

@@ -77,7 +77,7 @@ def find(key: Key, backend: Backend, options: Options) -> Executable | None:
     return _executables.get(_key(key, backend, options))
 
 
-def adopt(key: Key, plan: CpuPlan, options: Options) -> None:
+def keep(key: Key, plan: CpuPlan, options: Options) -> None:
     from fusejit.runtime.cpu.executable import CpuExecutable
 
     _executables.add(_key(key, "cpu", options), CpuExecutable(plan))

@@ -13,7 +13,7 @@ from fusejit.frontend.python.lengths import reaches_long_loops
 
 if TYPE_CHECKING:
     from fusejit.baseline.instrument import Watcher
-    from fusejit.driver.paced import PacedCaller
+    from fusejit.driver.adaptive import AdaptiveCaller
 
 
 class Tiers:
@@ -31,7 +31,7 @@ class Tiers:
     def _call_first(self, fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if not reaches_long_loops(fn, args, kwargs):
             return self._start_recording(fn, args, kwargs)
-        from fusejit.baseline.sites import Progress
+        from fusejit.baseline.progress import Progress
 
         self._watch_loops(fn)
         before = Progress.long_loops
@@ -71,7 +71,7 @@ class Tiers:
         return found
 
     @cached_property
-    def _recorder(self) -> PacedCaller:
-        from fusejit.driver.paced import PacedCaller
+    def _recorder(self) -> AdaptiveCaller:
+        from fusejit.driver.adaptive import AdaptiveCaller
 
-        return PacedCaller(self._options)
+        return AdaptiveCaller(self._options)

@@ -5,7 +5,7 @@ import random
 from collections import Counter
 from unittest import mock
 
-from fusejit.baseline import instrument, interpreter, offers, shelves, sites
+from fusejit.baseline import costs, instrument, interpreter, offers, shelves, sites
 from fusejit.codegen import machine
 from fusejit.driver import plans, tiers
 from fusejit.frontend.capture import context, inline, loops
@@ -74,13 +74,15 @@ def _settings(rng, moments):
     first_offered = rng.choice((0, 0, 0, 20))
     least_shared = rng.choice((0, 0, sharing.LEAST_SHARED_WORK))
     return {
-        sites: {
+        costs: {
             "CAPTURE_SECONDS": 0,
             "LEAST_SAVING": -1e30,
             "ENTRY_SECONDS": -1e9,
             "_EXIT_SECONDS": -1e9,
-            "_TRIPS_OF_A_REGION": 0,
+            "_LEAST_TRIPS_OF_A_REGION": 0,
             "_FREE_SECONDS": 1e30,
+        },
+        sites: {
             "_TRIPS_TO_SPARE_ONE": rng.choice((1, 16, 16)),
             "_is_watched": lambda: rng.random() < 0.3,
         },

@@ -94,8 +94,8 @@ def test_unknown_name_lists_the_known_ones(cpu_benchmark, capsys):
     assert "harris" in capsys.readouterr().err
 
 
-def test_gpu_benchmark_rehearses(tmp_path):
-    arguments = ["--rehearse", "--peers", "cupy", "cupy.fuse", f"--output={tmp_path}"]
+def test_gpu_benchmark_has_a_dry_run(tmp_path):
+    arguments = ["--dry-run", "--peers", "cupy", "cupy.fuse", f"--output={tmp_path}"]
     assert gpu_benchmark.main(arguments) == 0
     markdown = (tmp_path / "gpu-benchmarks.md").read_text()
     assert "not GPU figures" in markdown

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import fusejit
-from fusejit.driver.pace import Pace
+from fusejit.driver.policy import Policy
 
 fuse = functools.partial(fusejit.fuse, backend="checker")
 CALLS = 4
@@ -208,7 +208,7 @@ def test_a_reshaped_scalar_is_a_scalar():
 
 def test_giving_up_waits_for_the_end_of_a_numpy_call(monkeypatch):
     monkeypatch.setenv("FUSEJIT_BACKEND", "cpu")
-    monkeypatch.setattr(Pace, "buys", lambda pace, key, tally: False)
+    monkeypatch.setattr(Policy, "buys", lambda policy, key, tally: False)
 
     def ramp(a, count):
         end = a[1]

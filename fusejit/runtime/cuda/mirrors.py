@@ -69,7 +69,7 @@ class Mirrors:
             return make_like(self._model, device, on_device, array.dtype, twin.owner)
 
     def close(self) -> None:
-        """Lands what the host wrote to the mirrors, and drops them."""
+        """Uploads what the host wrote to the mirrors, and drops them."""
         for twin in self._given:
             self.residency.upload(twin)
         self.arrays.clear()
@@ -97,7 +97,7 @@ class Mirrors:
         owners = [(array.array, array.loan) for array in group]
         twin = Twin(host, host + stop - start, start - host, owners, weakref.ref(memory))
         twin.device_is_ahead_in.add(byte_range(twin.start, twin.stop))
-        self.residency.adopt(twin)
+        self.residency.track(twin)
         return twin, mirrors
 
     def _order(self, first: int, then: int) -> None:

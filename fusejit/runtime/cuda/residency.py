@@ -53,14 +53,14 @@ class Residency:
         with self.device:
             return self.device.pool.allocate(size, self.stream, self.keep)
 
-    def adopt(self, twin: Twin) -> None:
+    def track(self, twin: Twin) -> None:
         with self._lock:
             self._twins.append(twin)
 
     def note_new(self, array: NDArray[Any]) -> None:
         """Gives an array that holds nothing yet its twin, with no copy."""
         elements = of_ndarray(array)
-        self.adopt(self._new_twin(elements.start, elements.stop, array))
+        self.track(self._new_twin(elements.start, elements.stop, array))
 
     def place(self, arrays: Sequence[tuple[NDArray[Any], Elements]]) -> list[Twin]:
         """Makes the device current for some elements of each array."""

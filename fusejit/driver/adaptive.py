@@ -1,7 +1,7 @@
-"""A call under a bare `@fuse` on the CPU, which goes as `pace` says.
+"""A call under a bare `@fuse` on the CPU, which goes as `policy` says.
 
 Work that is bit for bit NumPy's also runs in kernels as soon as a cache or another process has
-them. The pace is not told, so it goes on alike in every run.
+them. The policy is not told, so it goes on alike in every run.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ from fusejit import profiling
 from fusejit.driver import foreign, plans
 from fusejit.driver.caller import Caller, note_library_call, note_recording
 from fusejit.driver.options import Options
-from fusejit.driver.pace import FAIR_SAVING, Habit, Pace, Tally
+from fusejit.driver.policy import FAIR_SAVING, History, Policy, Tally
 from fusejit.frontend import recorder
 from fusejit.frontend.python.script import script_of
 from fusejit.frontend.replay.source import LATE_MISS, MISS
@@ -30,46 +30,48 @@ _LOOKUP_SECONDS, _LOOKUP_SHARE = 0.03, 0.1
 _MANY_OPERATIONS = 1000
 
 
-class PacedCaller(Caller):
+class AdaptiveCaller(Caller):
     def __init__(self, options: Options) -> None:
         super().__init__("cpu", options)
-        self.pace = Pace()
+        self.policy = Policy()
 
     def call(self, fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        pace, is_due = self.pace, False
-        if pace.is_counting and (habit := pace.habits.get(pace.size_class(args, kwargs))):
-            habit.calls += 1
-            if habit.purchase:
-                self._follow_purchase(habit)
-            is_due = habit.calls >= habit.next_look
-            if habit.is_plain and not is_due:
-                if habit.shortcut:
-                    result = habit.shortcut(fn, args, kwargs)
+        policy, is_due = self.policy, False
+        if policy.is_counting and (
+            history := policy.histories.get(policy.size_class(args, kwargs))
+        ):
+            history.calls += 1
+            if history.purchase:
+                self._follow_purchase(history)
+            is_due = history.calls >= history.next_look
+            if history.is_plain and not is_due:
+                if history.shortcut:
+                    result = history.shortcut(fn, args, kwargs)
                     if result is LATE_MISS:
-                        habit.shortcut = habit.exact_replay = None
+                        history.shortcut = history.exact_replay = None
                     elif result is not MISS:
                         return result
                 if profiling.IS_ON:
-                    profiling.count("plain", None, habit.why_plain())
+                    profiling.count("plain", None, history.why_plain())
                 return fn(*args, **kwargs)
         if not is_due and (result := self._replays.run(fn, args, kwargs)) is not MISS:
-            pace.replayed += 1
+            policy.replayed += 1
             return result
         if foreign.is_foreign(fn, args, kwargs):
             return foreign.call(self._options, fn, args, kwargs)
-        return self._record_paced(fn, args, kwargs)
+        return self._record_adaptively(fn, args, kwargs)
 
-    def _record_paced(
+    def _record_adaptively(
         self, fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> Any:
-        pace, options = self.pace, self._options
-        habit = pace.habit(fn, args, kwargs)
-        tally, script = Tally(habit), self._replays.script(count_library_call)
+        policy, options = self.policy, self._options
+        history = policy.history(fn, args, kwargs)
+        tally, script = Tally(history), self._replays.script(count_library_call)
         searches = _Searches(options, tally)
 
         def run(segment: recorder.Segment) -> None:
             key = segment.key
-            if pace.buys(key, tally):
+            if policy.buys(key, tally):
                 launch = plans.timed(
                     plans.executable_for(segment, "cpu", options).run, "kernels", key
                 )
@@ -100,7 +102,7 @@ class PacedCaller(Caller):
         try:
             call = recorder.record(fn, args, kwargs, recording, script)
         except Exception:
-            pace.review(tally, has_replay=False)
+            policy.review(tally, has_replay=False)
             raise
         note_recording(call)
         tally.add_steps(call.steps)
@@ -109,29 +111,29 @@ class PacedCaller(Caller):
             self.on_long_loop()
         replay = self._replays.learn(script)
         tally.is_exact &= call.follows_numpy and not options.fastmath
-        pace.review(tally, replay is not None)
-        habit.shortcut, habit.exact_replay = None, replay if tally.is_exact else None
-        habit.refusal = call.refusal
-        with plans.compiling(*habit.wanted):
-            self._prepare(habit, tally)
+        policy.review(tally, replay is not None)
+        history.shortcut, history.exact_replay = None, replay if tally.is_exact else None
+        history.refusal = call.refusal
+        with plans.compiling(*history.wanted):
+            self._prepare(history, tally)
         return call.result
 
-    def _prepare(self, habit: Habit, tally: Tally) -> None:
-        options, purchase = self._options, habit.purchase
-        if habit.is_plain:
+    def _prepare(self, history: History, tally: Tally) -> None:
+        options, purchase = self._options, history.purchase
+        if history.is_plain:
             self._replays.give_up_for_now()
-        if habit.wanted and all(plans.find(key, "cpu", options) for key in habit.wanted):
-            habit.shortcut = habit.exact_replay
+        if history.wanted and all(plans.find(key, "cpu", options) for key in history.wanted):
+            history.shortcut = history.exact_replay
         if purchase and purchase.order is None:
             purchase.order = _order(purchase.keys, options)
             purchase.order.start()
-        elif tally.is_first and habit.wanted and sum(tally.forgone.values()) >= FAIR_SAVING:
+        elif tally.is_first and history.wanted and sum(tally.forgone.values()) >= FAIR_SAVING:
             # Only a first call has the time for this.
             import_module("fusejit.runtime.cpu.background")
             import_module("fusejit.runtime.cpu.planner")
 
-    def _follow_purchase(self, habit: Habit) -> None:
-        if (purchase := habit.purchase) is None:
+    def _follow_purchase(self, history: History) -> None:
+        if (purchase := history.purchase) is None:
             return
         purchase.calls_left -= 1
         is_due, order = purchase.calls_left <= 0, purchase.order
@@ -139,10 +141,10 @@ class PacedCaller(Caller):
             purchase.has_come = True
             with plans.compiling(*purchase.keys):
                 for key, plan in zip(purchase.keys, order.wait(), strict=True):
-                    plans.adopt(key, plan, self._options)
-            habit.shortcut = habit.exact_replay
+                    plans.keep(key, plan, self._options)
+            history.shortcut = history.exact_replay
         if is_due:
-            self.pace.complete(habit)
+            self.policy.complete(history)
             self._replays.clear()
 
 
@@ -165,7 +167,7 @@ class _Searches:
             with plans.compiling(key):
                 order = None if plans.find(key, "cpu", options) else _order([key], options)
                 if order and order.is_cached:
-                    plans.adopt(key, order.wait()[0], options)
+                    plans.keep(key, order.wait()[0], options)
 
 
 def _has_source(fn: Any) -> bool:

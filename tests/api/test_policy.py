@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fusejit
-from fusejit.driver import pace, plans
+from fusejit.driver import plans, policy
 from fusejit.frontend import recorder
 from fusejit.runtime.cpu import background, planner
 
@@ -49,9 +49,9 @@ def process(monkeypatch, tmp_path):
 @pytest.fixture
 def too_dear(monkeypatch):
     """No first call can afford a plan, and the waits are a few calls long."""
-    monkeypatch.setattr(pace, "FIRST_ALLOWANCE", 0)
-    monkeypatch.setattr(pace, "RENT", 0.004)
-    monkeypatch.setattr(pace, "BACKGROUND_START", 0)
+    monkeypatch.setattr(policy, "FIRST_ALLOWANCE", 0)
+    monkeypatch.setattr(policy, "RENT", 0.004)
+    monkeypatch.setattr(policy, "BACKGROUND_START", 0)
 
 
 def launches_in(call, *args):
@@ -181,7 +181,7 @@ def test_a_cached_plan_does_not_bring_other_work_of_the_function_forward(process
 def test_another_process_plans_while_numpy_goes_on(process, too_dear, monkeypatch):
     monkeypatch.setattr(background, "spare_cores", lambda: 1)
     monkeypatch.setattr(background, "_team", background._Team())
-    monkeypatch.setattr(pace, "BACKGROUND_START", np.inf)
+    monkeypatch.setattr(policy, "BACKGROUND_START", np.inf)
     fused, a, deadline = fusejit.fuse(exact), RNG.random(140_000), time.monotonic() + 120
     while not launches_in(fused, a):
         assert time.monotonic() < deadline

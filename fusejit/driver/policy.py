@@ -2,7 +2,7 @@
 
 A kernel may round otherwise than NumPy, so all that is decided here follows from the program, its
 sizes and the calls so far, and nothing from a clock or a cache. Those may only bring kernels
-forward that are bit for bit NumPy's, which `paced` does without telling this module.
+forward that are bit for bit NumPy's, which `adaptive` does without telling this module.
 
 Segments are *bought* at once if the call can afford them. Otherwise NumPy does the work, and the
 time that kernels would have spared is the *rent*. Once some is paid they are ordered from another
@@ -53,7 +53,7 @@ _MOST_REMEMBERED = 4096
 
 @dataclass
 class Purchase:
-    """Segments that are to be bought after so many more calls. The rest is for `paced`."""
+    """Segments that are to be bought after so many more calls. The rest is for `adaptive`."""
 
     keys: list[Key]
     calls_left: float
@@ -61,7 +61,7 @@ class Purchase:
     has_come: bool = False
 
 
-class Habit:
+class History:
     """What is done with the calls of one size class. Times are counted in calls."""
 
     def __init__(self, is_tiny: bool) -> None:
@@ -71,8 +71,8 @@ class Habit:
         self.purchase: Purchase | None = None
         # The segments of the last recording that would be better in kernels.
         self.wanted: list[Key] = []
-        # For `paced`: a replay that gives the plain function's very bits, and the same once it has
-        # its kernels.
+        # For `adaptive`: a replay that gives the plain function's very bits, and the same once it
+        # has its kernels.
         self.exact_replay: Any = None
         self.shortcut: Any = None
         self.rent = self.balance = self.gain_of_replay = 0.0
@@ -103,14 +103,14 @@ class Habit:
 class Tally:
     """One recorded call. `saving` is NumPy's time less that of the segments as they were run."""
 
-    def __init__(self, habit: Habit) -> None:
-        self.habit, self.is_first = habit, habit.is_new
+    def __init__(self, history: History) -> None:
+        self.history, self.is_first = history, history.is_new
         self.numpy = self.saving = self.spent = 0.0
         self.recording, self.replaying = _RECORD, _REPLAY
         # What buying each of the others would have spared.
         self.forgone: dict[Key, float] = {}
         self.is_exact, self.operations = True, 0
-        habit.is_new = False
+        history.is_new = False
 
     @property
     def slack(self) -> float:
@@ -127,24 +127,26 @@ class Tally:
         self.recording += _RECORD_OPERATION * count
 
 
-class Pace:
+class Policy:
     """One function's history. Threads may race on it, which costs at most some speed."""
 
     def __init__(self) -> None:
         self.size_class = Sizer(None).size_class
-        self.habits: dict[SizeClass, Habit] = {}
-        # Whether a call must look its habit up before it tries the replays.
+        self.histories: dict[SizeClass, History] = {}
+        # Whether a call must look its history up before it tries the replays.
         self.is_counting = False
         self.replayed = 0
         self._bought: set[int] = set()
         # For each family that has been bought, how many of its last segments had new sizes.
         self._families: Counter[int] = Counter()
 
-    def habit(self, fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Habit:
-        if not 0 < len(self.habits) <= _MOST_REMEMBERED:
-            self.habits, self.size_class = {}, Sizer(fn).size_class
+    def history(self, fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> History:
+        if not 0 < len(self.histories) <= _MOST_REMEMBERED:
+            self.histories, self.size_class = {}, Sizer(fn).size_class
         found = self.size_class(args, kwargs)
-        return self.habits.get(found) or self.habits.setdefault(found, Habit(found[0] < _TINY_BITS))
+        return self.histories.get(found) or self.histories.setdefault(
+            found, History(found[0] < _TINY_BITS)
+        )
 
     def buys(self, key: Key, tally: Tally) -> bool:
         """Whether a segment runs in kernels, even if they have to be compiled now."""
@@ -188,53 +190,53 @@ class Pace:
         self._bought.add(found.identity)
         self._families[found.family] += 1
 
-    def complete(self, habit: Habit) -> None:
+    def complete(self, history: History) -> None:
         """Buys what was ordered."""
-        purchase, habit.purchase = habit.purchase, None
+        purchase, history.purchase = history.purchase, None
         for key in purchase.keys if purchase else ():
             self._buy(estimate(key))
-        habit.rent = habit.balance = habit.next_look = 0.0
-        habit.patience *= 2
+        history.rent = history.balance = history.next_look = 0.0
+        history.patience *= 2
 
     def review(self, tally: Tally, has_replay: bool) -> None:
         """After a recording, chooses for the next calls of its class."""
-        habit, cost = tally.habit, tally.recording + _MAKE_REPLAY * has_replay
-        calls, replayed, habit.calls, self.replayed = max(habit.calls, 1), self.replayed, 0, 0
+        history, cost = tally.history, tally.recording + _MAKE_REPLAY * has_replay
+        calls, replayed, history.calls, self.replayed = max(history.calls, 1), self.replayed, 0, 0
         least = _LEAST_SHARE * tally.numpy
         wanted = {key: gain for key, gain in tally.forgone.items() if gain > least / 4}
         gain_now = tally.saving - (tally.replaying if has_replay else cost)
         gain_later = gain_now + sum(wanted.values())
 
-        kept = 0.0 if habit.is_plain else habit.balance + replayed * habit.gain_of_replay
-        habit.balance = min(kept, _MOST_CREDIT * cost) + tally.saving - cost
-        habit.gain_of_replay = gain_now if has_replay else habit.gain_of_replay
-        is_on_trial = has_replay and gain_now > 0 and habit.balance > -_TRIAL_RECORDINGS * cost
-        habit.is_plain, habit.next_look = habit.balance <= 0 and not is_on_trial, math.inf
+        kept = 0.0 if history.is_plain else history.balance + replayed * history.gain_of_replay
+        history.balance = min(kept, _MOST_CREDIT * cost) + tally.saving - cost
+        history.gain_of_replay = gain_now if has_replay else history.gain_of_replay
+        is_on_trial = has_replay and gain_now > 0 and history.balance > -_TRIAL_RECORDINGS * cost
+        history.is_plain, history.next_look = history.balance <= 0 and not is_on_trial, math.inf
 
         seconds = max(tally.numpy - max(gain_now, 0), _REPLAY)
-        habit.wanted = list(wanted) if gain_later > max(least, gain_now) else []
-        if habit.wanted and not habit.purchase:
+        history.wanted = list(wanted) if gain_later > max(least, gain_now) else []
+        if history.wanted and not history.purchase:
             margin = _EXACT_MARGIN if tally.is_exact and has_replay else _MARGIN
-            self._pay_rent(habit, gain_later - max(gain_now, 0), calls, seconds / margin)
-        elif habit.is_plain and not habit.purchase:
+            self._pay_rent(history, gain_later - max(gain_now, 0), calls, seconds / margin)
+        elif history.is_plain and not history.purchase:
             at_best = tally.saving + sum(wanted.values()) - tally.replaying
-            if not (habit.is_tiny and tally.numpy < _TINY_SECONDS and at_best <= least):
-                habit.next_look = habit.patience * _PLAIN_SPELL * cost / seconds + 1
-                habit.patience *= 4
+            if not (history.is_tiny and tally.numpy < _TINY_SECONDS and at_best <= least):
+                history.next_look = history.patience * _PLAIN_SPELL * cost / seconds + 1
+                history.patience *= 4
         self.is_counting = any(
             each.is_plain or each.purchase or each.next_look < math.inf
-            for each in list(self.habits.values())
+            for each in list(self.histories.values())
         )
 
-    def _pay_rent(self, habit: Habit, gain: float, calls: int, seconds: float) -> None:
+    def _pay_rent(self, history: History, gain: float, calls: int, seconds: float) -> None:
         """`gain` is what the wanted segments would spare a call, which takes at least `seconds`."""
-        found = list(map(estimate, habit.wanted))
+        found = list(map(estimate, history.wanted))
         new = {each.family: each.price for each in found if each.family not in self._families}
         price = sum(new.values()) + sum(each.lookup for each in found)
         rent = (RENT if gain >= FAIR_SAVING else _SMALL_RENT) if new else price / _LEAST_SHARE
-        habit.rent += gain * calls
-        if (left := habit.patience * rent - habit.rent) > 0:
-            habit.next_look = math.ceil(left / gain)
+        history.rent += gain * calls
+        if (left := history.patience * rent - history.rent) > 0:
+            history.next_look = math.ceil(left / gain)
         else:
             window = (BACKGROUND_START + price) / seconds
-            habit.purchase = Purchase(habit.wanted, max(window, price / gain) if new else 1)
+            history.purchase = Purchase(history.wanted, max(window, price / gain) if new else 1)

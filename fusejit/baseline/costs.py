@@ -1,0 +1,60 @@
+"""What a region costs to compile and to enter, and so what it must spare. All are rough seconds."""
+
+from collections.abc import Iterable
+
+from fusejit.baseline.regions import Region
+
+# A place is captured when it seems to take the first. It is compiled when it would spare the
+# second, and more than a share of what its price exceeds the third by.
+CAPTURE_SECONDS, LEAST_SAVING, _FREE_SECONDS = 0.03, 0.05, 0.2
+_SHARE_OF_PRICE = 0.8
+# Another process is given a region once this share of that is reached.
+SHARE_TO_ORDER = 0.25
+_SHARE_OF_A_KNOWN_PLAN = 0.1
+# A region that has done so many nanoseconds of work has repaid its capture.
+REPAYING_WORK = 5e6
+# Going into native code and out again: at the end of a loop, and in the middle of a trip.
+ENTRY_SECONDS, _EXIT_SECONDS = 2.5e-5, 5e-5
+_MOST_BALANCE = 0.005
+_LEAST_TRIPS_OF_A_REGION = 3
+
+
+def least_saving(price: float) -> float:
+    """What a region must spare to be compiled, given about how long that takes."""
+    return max(LEAST_SAVING, _SHARE_OF_PRICE * (price - _FREE_SECONDS))
+
+
+def price(region: Region, earlier: Iterable[Region]) -> float:
+    """Segments like those of earlier regions find their plans in the cache."""
+    known = {lines for each in earlier for lines in each.summary.prices if lines}
+    return sum(
+        seconds * (_SHARE_OF_A_KNOWN_PLAN if lines in known else 1)
+        for lines, seconds in region.summary.prices.items()
+    )
+
+
+def gains(region: Region, saving: float, ahead: int) -> bool:
+    """Whether one entry spares more than it costs."""
+    return saving * (ahead if region.summary.comes_round else 1) > ENTRY_SECONDS
+
+
+class Balance:
+    """What the regions of one place have spared lately, at a `saving` for each of their `trips`."""
+
+    def __init__(self) -> None:
+        self.saving = self._seconds = 0.0
+        self.trips = 0
+
+    def add_trips(self, trips: int, has_exited: bool) -> None:
+        """For an entry that has been counted as one trip."""
+        self.trips += trips - 1
+        gain = self.saving * trips - (_EXIT_SECONDS if has_exited else ENTRY_SECONDS)
+        self._seconds = min(self._seconds + gain, _MOST_BALANCE)
+
+    @property
+    def is_lost(self) -> bool:
+        return self._seconds < -_MOST_BALANCE
+
+    def is_thin(self, regions: int) -> bool:
+        """Whether each has lasted for only a trip or two, as when a shape changes on every one."""
+        return regions > 1 and self.trips < _LEAST_TRIPS_OF_A_REGION * regions
