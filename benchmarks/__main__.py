@@ -12,6 +12,7 @@ from benchmarks import report, saving
 from benchmarks.options import Options
 from benchmarks.programs import CORE, FURTHER
 from benchmarks.programs.library import LIBRARY, SKIMAGE
+from benchmarks.programs.operations import OPERATIONS
 from benchmarks.programs.solvers import SMALL_GRIDS, SOLVERS
 from benchmarks.programs.unhelped import UNHELPED
 from benchmarks.sections import (
@@ -19,6 +20,7 @@ from benchmarks.sections import (
     functions,
     latency,
     one_run,
+    operations,
     scaling,
     throughput,
     whole_programs,
@@ -58,6 +60,7 @@ SPEED_SECTIONS = {
     "functions": Section(functions.table, functions.CALLS),
 }
 SECTIONS = SPEED_SECTIONS | {
+    "operations": Section(operations.table, OPERATIONS),
     "warm-call": Section(latency.warm_call),
     "first-calls": Section(latency.first_calls, CORE),
     "scaling": Section(scaling.table),

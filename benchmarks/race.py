@@ -59,15 +59,17 @@ def wall_clock(contender: Contender) -> float:
     return time.perf_counter() - start
 
 
-def race(entries: Entries, expected: Any, clock=wall_clock) -> Times:
+def race(
+    entries: Entries, expected: Any, clock=wall_clock, rounds=None, turn_seconds=None
+) -> Times:
     """Build, warm up and check each contender, then return the fastest time of each."""
     admitted = {name: _admit(name, build, expected) for name, build in entries.items()}
     runners = {name: c for name, c in admitted.items() if isinstance(c, Contender)}
     samples: dict[str, list[float]] = {name: [] for name in runners}
-    for round_number in range(ROUNDS):
+    for round_number in range(rounds or ROUNDS):
         for name, contender in runners.items():
             if round_number < FEWEST_ROUNDS or sum(samples[name]) < PATIENCE_SECONDS:
-                samples[name] += _turn(contender, clock)
+                samples[name] += _turn(contender, clock, turn_seconds or TURN_SECONDS)
     return admitted | {name: min(seconds) for name, seconds in samples.items()}
 
 
@@ -87,9 +89,9 @@ def _admit(name: str, build, expected: Any) -> Contender | Absent:
     return contender
 
 
-def _turn(contender: Contender, clock) -> list[float]:
+def _turn(contender: Contender, clock, seconds: float) -> list[float]:
     """Several calls in a row, since the last contender's threads spin for a while after it."""
-    deadline = time.perf_counter() + TURN_SECONDS
+    deadline = time.perf_counter() + seconds
     samples = [clock(contender)]
     while time.perf_counter() < deadline:
         samples.append(clock(contender))

@@ -1,6 +1,7 @@
 """LLVM for this computer: optimising a module into object code, and loading that code."""
 
 import os
+import re
 from functools import cache, lru_cache
 from typing import Any
 
@@ -9,6 +10,9 @@ import llvmlite.binding as llvm
 
 from fusejit.forking import compiler_lock
 from fusejit.immutable import immutable
+
+_CHOICE = re.compile(r"= select [a-z ]*<|@llvm\.m(ax|in)imum\.v")
+_VECTOR_STORE = re.compile(r"^  store (<\d+ x \w+>) (%[^,]+),", re.MULTILINE)
 
 
 @cache
@@ -71,7 +75,23 @@ def optimise(assembly: str, level: int = 2) -> Any:
     if level == 0:
         passes.add_sroa_pass()  # Otherwise every variable stays on the stack.
     passes.run(module, builder)
-    return module
+    return _with_whole_stores(module) if level and _data_model()[0].startswith("x86") else module
+
+
+def _with_whole_stores(module: Any) -> Any:
+    """x86's instruction selector makes a masked store of `a[i] = where(m, x, a[i])`.
+
+    That is several times slower on AMD's cores, and no option turns it off. A `freeze` hides it.
+    """
+    text = str(module)
+    if not _CHOICE.search(text):
+        return module
+
+    def frozen(store: re.Match[str]) -> str:
+        name = f"%whole.{store.start()}"
+        return f"  {name} = freeze {store[1]} {store[2]}\n  store {store[1]} {name},"
+
+    return llvm.parse_assembly(_VECTOR_STORE.sub(frozen, text))
 
 
 def object_code(assembly: str, level: int = 2) -> bytes:

@@ -193,3 +193,9 @@ def new_axes(shape: Iterable[IndexLike], letters: str = "ijklmn") -> tuple[Var, 
         Var(letters[axis] if axis < len(letters) else f"{letters[0]}{axis}", as_index(extent))
         for axis, extent in enumerate(shape)
     )
+
+
+def is_search(stage: Stage) -> bool:
+    """Whether the stage is nothing but an `argmin` or `argmax` of real numbers."""
+    kinds = stage.reducer.kinds if stage.reducer else ()
+    return kinds in (("argmin",), ("argmax",)) and stage.body[0].dtype.kind != "c"

@@ -9,7 +9,8 @@ from fusejit.ir import simplify
 from fusejit.ir.bins import binned_term
 from fusejit.ir.expr import Expr
 from fusejit.ir.index import ZERO, Index, Var, dot, product, row_major_strides
-from fusejit.ir.program import Write, load
+from fusejit.ir.program import Write, is_search, load
+from fusejit.ir.ranges import evaluate
 from fusejit.ir.reducer import Reducer
 from fusejit.ir.rewrite import substitute
 from fusejit.lower.block_reduction import reduce_across_threads
@@ -28,6 +29,7 @@ from fusejit.lower.kernel_ir import (
     loop_over,
     register,
 )
+from fusejit.lower.searches import LONGEST_SEARCH, SHORTEST_SEARCH, search
 from fusejit.schedule.nest import BLOCK_AXES, THREAD_AXES, Site
 
 
@@ -136,6 +138,8 @@ class _StageLoops:
         guards = self.guards + self.frame.reduce_guards
         if updates := self._binned_updates(first, total, guards):
             return self._nest(first, stop - 1, guarded(guards, updates))
+        if first < stop and (steps := self._search(total, guards)):
+            return self._nest(first, stop - 1, steps)
         inner = next((k for k in range(first + 1, stop) if self._has_subtotal(k)), None)
         if inner is None:
             update = Store(total, stage.reducer.combine(total, self.frame.values))
@@ -170,6 +174,29 @@ class _StageLoops:
             own = substitute((slot,), {position: home})
             updates.append(Store(own, Reducer((kind,)).combine(own, (term,))))
         return tuple(updates)
+
+    def _search(self, total: tuple[Expr, ...], guards: list[Index]) -> Body:
+        """On the CPU, the innermost loop of an `argmax` as two, each of which LLVM vectorises."""
+        stage, stop, last = self.member.definition, len(self.levels), self.levels[-1]
+        if not (
+            self.hardware.target == "cpu"
+            and is_search(stage)
+            and last.accumulates
+            and last.counter
+            and last.mode == "serial"
+            and SHORTEST_SEARCH <= evaluate(last.counter.stop) <= LONGEST_SEARCH
+            and all(isinstance(statement, Let) for statement in self._place(stop))
+        ):
+            return ()
+        definitions = self.inference.variables.definitions
+        outer = [guard for guard in guards if last.counter not in definitions.roots(guard)]
+        inner = [guard for guard in guards if guard not in outer]
+
+        def loop(body: Body) -> Body:
+            return self._nest(stop - 1, stop, guarded(inner, body))
+
+        steps = search(stage, self.frame.values, last.counter, loop, total, definitions)
+        return guarded(outer, steps)
 
     def _has_lanes(self) -> bool:
         """On the CPU, each lane of a vectorized reduce loop keeps a total of its own."""

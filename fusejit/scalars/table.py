@@ -163,14 +163,14 @@ OPS: dict[str, Op] = {
 
     # Powers and logarithms
     "sqrt": Op(np.sqrt, real=sqrt, complex=analytic.sqrt, cost=5),
-    "cbrt": Op(np.cbrt, real=logs.cbrt, cost=50),
+    "cbrt": Op(np.cbrt, real=logs.cbrt, cost=25),
     "hypot": Op(np.hypot, real=floats.hypot, cost=20),
     "power": Op(_python_power, integer=integers.power, real=logs.power, complex=analytic.power,
                 loops=np.power.types, cost=80),
     "cube": _fixed_power(3, lambda x: x * x * x, "bBhHiIqQfd", cost=2),
     "rsqrt": _fixed_power(-0.5, logs.rsqrt, "fd", cost=10),
     "sqrt_cubed": _fixed_power(1.5, logs.sqrt_cubed, "fd", cost=8),
-    "rsqrt_cubed": _fixed_power(-1.5, logs.rsqrt_cubed, "fd", cost=15),
+    "rsqrt_cubed": _fixed_power(-1.5, logs.rsqrt_cubed, "fd", cost=13),
     "float_power": Op(np.float_power, real=logs.power, complex=analytic.power, cost=80),
     "exp": Op(np.exp, real=exps.exp, complex=analytic.exp, cost=18),
     "exp2": Op(np.exp2, real=exps.exp2, complex=analytic.exp2, cost=18),

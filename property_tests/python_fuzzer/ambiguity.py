@@ -31,7 +31,7 @@ def is_ambiguous(source, expected):
 class _Blurrer(ast.NodeTransformer):
     def visit_Call(self, node):
         self.generic_visit(node)
-        names = (*_SUMS, *_PRODUCTS, *_ROUNDED, *_EXTREMES, "astype", "empty_like")
+        names = (*_SUMS, *_PRODUCTS, *_ROUNDED, *_EXTREMES, "astype", "empty_like", "at")
         if isinstance(node.func, ast.Attribute) and node.func.attr in names:
             return self._wrapped(node, node.func.attr, [node.func, *node.args], node.keywords)
         return node
@@ -50,6 +50,8 @@ class _Blurrer(ast.NodeTransformer):
 
 def _blurring(rng):
     def blur(name, function, *args, **keywords):
+        if name == "at":
+            return _scattered(rng.choice((-1, 1)), function, *args)
         result = function(*args, **keywords)
         owner = getattr(function, "__self__", None)
         operands = (owner, *args) if isinstance(owner, np.ndarray | np.generic) else args
@@ -74,6 +76,17 @@ def _blurring(rng):
         return moved if isinstance(result, np.ndarray) else type(result)(moved)
 
     return blur
+
+
+def _scattered(sign, function, target, indices, values):
+    """The terms that meet at one element may be added in any order."""
+    terms = np.append(target, np.broadcast_to(values, np.shape(indices)))
+    function(target, indices, values)
+    if function.__self__ is np.add and target.dtype.kind == "f":
+        hits = np.zeros(target.shape, int)
+        np.add.at(hits, indices, 1)
+        if slack := _slack("sum", [terms], target):
+            target[hits > 1] += sign * slack
 
 
 def _slack(name, operands, result):

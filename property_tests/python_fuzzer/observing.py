@@ -27,6 +27,9 @@ def observe(source, filename, fuse, **names):
             except Exception as error:
                 frames = traceback.walk_tb(error.__traceback__)
                 lines = [line for frame, line in frames if frame.f_code.co_filename == filename]
+                # Python 3.11 joins a load to the store before it, and then blames that one's line.
+                if type(error) is UnboundLocalError and sys.version_info < (3, 12):
+                    lines.clear()
                 seen["exception"] = f"{type(error).__name__} at line {lines[-1:]}: {error}"
         # Earlier results stay in sight, since a later call must not reuse their memory.
         results.append(result)

@@ -322,3 +322,16 @@ def test_definitions_within_a_with_run_once_each():
                     log.append("second")
 
     agrees(nested, numbers(), [])
+
+
+def test_a_constant_that_outgrows_64_bits_on_every_trip():
+    def run(a):
+        h = 1
+        for _ in range(3):
+            for i in range(N):
+                h -= 6364136223846793005
+                h = (h + h) // 2
+                a[i] = h * 3 % 100
+        return h
+
+    agrees(run, numbers(), must_compile=False)

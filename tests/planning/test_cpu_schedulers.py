@@ -118,3 +118,18 @@ def test_a_large_window_adds_a_row_of_terms_at_a_time():
         return (sliding_window_view(x, weights.shape) * weights).sum(axis=(2, 3))
 
     assert check(correlate, field(40, 90), field(7, 9), backend="cpu", rtol=1e-13) == 1
+
+
+@pytest.mark.parametrize("dtype", ["u1", "i8", "f4"])
+@pytest.mark.parametrize("shape", [(3, 17), (5, 2500), (1, 200_001)])
+def test_a_search_finds_the_first_extreme_or_the_first_nan(dtype, shape):
+    def places(a):
+        return a.argmax(1), (a[:, ::-1] * 2).argmin(1), a.argmax(), a.T.argmin()
+
+    a = np.random.default_rng(0).integers(0, 50, shape).astype(dtype)
+    if dtype == "f4":
+        a[0] = -np.inf
+        a[-1, [shape[1] // 2, -2]] = np.nan
+    found = fusejit.fuse(places, backend="cpu", strict=True)(a)
+    for got, want in zip(found, places(a), strict=True):
+        np.testing.assert_array_equal(got, want, strict=True)

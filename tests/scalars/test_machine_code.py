@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import fusejit
 from fusejit import scalars
 from fusejit.backends import ptx
 from fusejit.codegen import machine
@@ -129,3 +130,11 @@ def test_float32_stays_float32_on_the_gpu(dtypes):
     code = gpu_kernel(dtypes, without=("float64", "complex128"))
     assert ".f64" not in ptx(code)
     assert resources(code).stack_bytes == 0
+
+
+@pytest.mark.parametrize("statement", ["a[b > 0.5] = 0.25", "np.maximum(a, b, out=a)"])
+def test_an_update_in_place_has_no_masked_store(statement):
+    exec(f"def update(a, b): {statement}", names := {"np": np})
+    plan = fusejit.fuse(names["update"], backend="cpu").explain(np.ones(9999), np.ones(9999))
+    module = machine.optimise(kernel_assembly(plan.kernels[0]._code))
+    assert "maskmov" not in machine._shared_machine(*machine._processor()).emit_assembly(module)

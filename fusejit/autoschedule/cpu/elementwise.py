@@ -16,6 +16,8 @@ from fusejit.schedule.language import Schedule
 
 # Planes, rows and columns. Few rows let the planes of a 3-D stencil stay in the cache.
 _TILES = ((32, 16, 16384), (64, 8, 16384), (16, 32, 2048))
+# A kernel of one long axis has shorter tasks, so that a small array is shared evenly too.
+_RUN = 4096
 # A sweep keeps a few steps of its columns in the cache, or else one line of each.
 _SWEPT_COLUMNS = 4096
 _SWEPT_LINES = 8
@@ -30,6 +32,8 @@ def schedule_elementwise(s: Schedule, fusion: Fusion, variant: int) -> None:
     crossing = crossing_reads(fusion)
     copied = [access for access in crossing if can_copy(access, fusion)]
     tile = _tile(fusion, variant)
+    if len(long) == 1 and not fusion.sweep:
+        tile = (min(tile[-1], _RUN),)
     if crossing:
         # The axis along which those reads are contiguous becomes the tile's rows.
         across = next(iter(crossing.values()))

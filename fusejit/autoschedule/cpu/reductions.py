@@ -9,6 +9,7 @@ import math
 from fusejit.autoschedule.cpu.tasks import around_vector_loop, as_tasks, tiled
 from fusejit.autoschedule.footprints import is_short
 from fusejit.autoschedule.fusion import Fusion, Part, arrange, merged
+from fusejit.ir.program import is_search
 from fusejit.schedule.nest import Axis
 
 # The terms of one vectorised loop, and how many of its totals the next loop adds.
@@ -22,7 +23,10 @@ _ROWS_A_TASK = 8
 
 # With fewer tasks than this from its elements alone, a large reduction splits its terms too.
 _ENOUGH_TASKS = 16
-_LARGE = 1 << 17
+_LARGE = 1 << 17  # in additions
+# Terms that cost so many additions go into tasks a few runs at a time.
+_COSTLY_TERM = 8
+_COSTLY_FAN_IN = 4
 
 
 def schedule_reduction(fusion: Fusion) -> None:
@@ -43,7 +47,7 @@ def _along_rows(fusion: Fusion) -> None:
     long, short = _term_loops(fusion, fusion.root)
     tasks, inside = tiled(root, rows, [_ROWS_A_TASK])
     unrolled = [*(own[axis] for axis in channels), *short]
-    groups, *innermost = _in_blocks(fusion.root, long[-1], may_have_lanes=not unrolled)
+    groups, *innermost = _in_blocks(fusion.root, long[-1], not unrolled, _fan_in(fusion))
     outer = [*long[:-1], groups]
     if _needs_more_tasks(fusion, math.prod(fusion.extents) // _ROWS_A_TASK):
         shares, lines = tiled(root, long[:-1], [_FAN_IN])
@@ -81,7 +85,8 @@ def _term_loops(fusion: Fusion, part: Part) -> tuple[list[Axis], list[Axis]]:
 
 def _needs_more_tasks(fusion: Fusion, tasks: int) -> bool:
     terms = fusion.root.profile.terms
-    return tasks < _ENOUGH_TASKS and terms > _RUN and terms * math.prod(fusion.extents) >= _LARGE
+    work = terms * math.prod(fusion.extents) * max(1, fusion.cost / _COSTLY_TERM * 2)
+    return tasks < _ENOUGH_TASKS and terms > _RUN and work >= _LARGE
 
 
 def schedule_rows(fusion: Fusion) -> None:
@@ -108,15 +113,22 @@ def _within_row(fusion: Fusion, part: Part, axes: list[Axis]) -> list[Axis]:
     return [*axes, *outer, *_in_blocks(part, last, may_have_lanes=not short), *short]
 
 
-def _in_blocks(part: Part, terms: Axis, may_have_lanes: bool) -> list[Axis]:
+def _fan_in(fusion: Fusion) -> int:
+    """Large tasks, unless there would be too few of them to share evenly."""
+    are_few = fusion.root.profile.terms < _ENOUGH_TASKS * _FAN_IN * _RUN
+    return _COSTLY_FAN_IN if are_few and fusion.cost >= _COSTLY_TERM else _FAN_IN
+
+
+def _in_blocks(part: Part, terms: Axis, may_have_lanes: bool, fan_in: int = _FAN_IN) -> list[Axis]:
     """Three loops over `terms`, of which the inner two take a task's worth."""
     width = _LANES if may_have_lanes and _needs_lanes(part) else _RUN
     runs, innermost = part.handle.split(terms, width)
     if width == _LANES:
         part.handle.vectorize(innermost)
-    return [*part.handle.split(runs, _FAN_IN * _RUN // width), innermost]
+    return [*part.handle.split(runs, fan_in * _RUN // width), innermost]
 
 
 def _needs_lanes(part: Part) -> bool:
     """LLVM vectorises a reduction of single values. One of tuples needs its lanes spelled out."""
-    return len(part.profile.stage.body) > 1 and part.profile.terms >= 4 * _LANES
+    stage = part.profile.stage
+    return len(stage.body) > 1 and not is_search(stage) and part.profile.terms >= 4 * _LANES

@@ -32,6 +32,8 @@ def kernel_assembly(kernel: KernelCode) -> str:
     body.linkage = "internal"
     # Inlining would have it optimised twice, with weaker facts about aliasing.
     body.attributes.add("noinline")
+    # A call of `memcpy` for each row is up to ten times slower where rows are a page apart.
+    add_attributes(body, '"no-builtin-memcpy"', '"no-builtin-memmove"')
     arguments = {}
     for parameter, argument in zip(kernel.parameters, body.args, strict=True):
         arguments[parameter.name] = Typed(argument, _dtype_of(parameter))

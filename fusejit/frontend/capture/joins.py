@@ -45,6 +45,10 @@ _ABSENT = object()
 Column = Sequence[Value]
 
 
+# Arithmetic on two choices has a case for each pair of their options.
+_MOST_OPTIONS = 12
+
+
 class Join:
     """`values` stand for those of any of the edges, once `connect` has added the moves.
 
@@ -95,6 +99,8 @@ class Join:
             return column[0]
         options = [self._options(value) for value in column]
         tags = list(dict.fromkeys(tag for found in options for tag in found))
+        if len(tags) > _MOST_OPTIONS:
+            raise TooLarge("a variable changes in kind too often")
         joined = {tag: self._alike([found.get(tag, _ABSENT) for found in options]) for tag in tags}
         if len(tags) == 1:
             return joined[tags[0]]

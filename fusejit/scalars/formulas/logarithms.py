@@ -146,9 +146,19 @@ def arctanh(x: Value) -> Value:
 
 @libdevice("cbrt")
 def cbrt(x: Value) -> Value:
-    e, f = _reduce(abs(x))
-    guess = exp(_natural(e, f, _shortfall(f)) * (1 / 3))
-    root = fma(abs(x) / (guess * guess) - guess, 1 / 3, guess)
+    digits, half = x.info.nmant, 4 * x.dtype.itemsize
+    small = abs(x) < float(x.info.tiny) * 2.0**digits
+    a = abs(x) * where(small, 8.0**digits, x.like(1))
+    # A float's bits are nearly its logarithm, so this is within 4% of a ** (-1 / 3).
+    start = round((4 * x.bias / 3 - 0.0662) * 2**digits)
+    r = (start - (a.bits >> half) * (2**half // 3)).view(x.dtype)
+    # With e = 1 - a r**3, the true value is r (1 - e) ** (-1 / 3), and this is its series.
+    for terms in (3,) if digits < 32 else (3, 1):
+        e = fma(-(a * r), r * r, 1)
+        r = fma(r * e, polynomial(e, (1 / 3, 2 / 9, 14 / 81)[:terms]), r)
+    guess = a * (r * r)
+    root = fma(fma(-(guess * guess), guess, a), r * r * (1 / 3), guess)
+    root = root * where(small, 0.5**digits, x.like(1))
     return where(isfinite(x) & x.differs(0), copysign(root, x), x)
 
 
@@ -203,4 +213,7 @@ def sqrt_cubed(x: Value) -> Value:
 
 
 def rsqrt_cubed(x: Value) -> Value:
-    return rsqrt(x) / abs(x)
+    # The scale keeps the divisor normal wherever the result is finite and not zero.
+    bits = 8 * x.dtype.itemsize
+    scale = where(x > 1, 0.5**bits, x.like(2.0**bits))
+    return scale / (abs(x) * scale * _power_of_half(x))
