@@ -14,6 +14,7 @@ ROUNDS = 7
 FEWEST_ROUNDS = 3  # for a contender that has used up its patience
 PATIENCE_SECONDS = 1.0
 TURN_SECONDS = 0.04
+SETTLING_SECONDS = {"cpu": 3.0, "toy": 0.0}
 OPTIONAL_PACKAGES = ("jax", "torch", "halide", "cupy", "dask", "cv2")
 
 
@@ -39,6 +40,8 @@ class Contender:
     wait: Callable[[Any], Any] = lambda result: result  # until an asynchronous result is ready
     to_host: Callable[[Any], Any] = lambda result: result
     checked: bool = True
+    # A bare `@fuse` compiles only once its calls have repaid that, so it first runs for this long.
+    settling_seconds: float = 0.0
 
     def result(self) -> Any:
         return self.to_host(self.wait(self.function(*self.arguments())))
@@ -81,6 +84,9 @@ def _admit(name: str, build, expected: Any) -> Contender | Absent:
         result = contender.result()
         if contender.checked:
             check(result, expected)
+        deadline = time.perf_counter() + contender.settling_seconds
+        while time.perf_counter() < deadline:
+            contender.result()
     except Exception as error:  # one contender's fault must not cost the others their figures
         if isinstance(error, ModuleNotFoundError) and error.name in OPTIONAL_PACKAGES:
             return Absent.MISSING

@@ -2,6 +2,7 @@
 
 import dataclasses
 import tempfile
+from statistics import median
 
 import fusejit
 from benchmarks import peers
@@ -9,7 +10,7 @@ from benchmarks.options import Options
 from benchmarks.probes import extra_bytes, in_new_process, seconds
 from benchmarks.programs import CORE
 from benchmarks.programs.workload import Workload
-from benchmarks.race import Contender, progress, race
+from benchmarks.race import SETTLING_SECONDS, Contender, progress, race
 from benchmarks.report import Table, show
 
 
@@ -20,7 +21,11 @@ def warm_call(options: Options) -> Table:
     forced = fusejit.fuse(workload.function, backend="cpu")
     entries = {
         "numpy": lambda: Contender(workload.function, lambda: inputs),
-        "fusejit": lambda: Contender(fusejit.fuse(workload.function), lambda: inputs),
+        "fusejit": lambda: Contender(
+            fusejit.fuse(workload.function),
+            lambda: inputs,
+            settling_seconds=SETTLING_SECONDS[options.size],
+        ),
         'fusejit, backend="cpu"': lambda: Contender(forced, lambda: inputs),
     }
     for peer in options.peers:
@@ -46,7 +51,8 @@ def first_calls(options: Options) -> Table:
     header = ["Workload", "Empty cache", "From the disk cache", "New shape", "Extra memory"]
     note = (
         "A first call is timed in a new process, after importing fusejit, and includes "
-        "running the kernels. A new shape's cost is its first call less its second. Extra memory "
+        "running the kernels. A new shape's cost is its first call less its second: the median of "
+        "nine shapes with a 64th of the rows. Extra memory "
         "is the traced peak beyond arguments and results, as a share of the largest argument."
     )
     return Table("First calls and peak memory", header, rows, [note])
@@ -61,8 +67,9 @@ def _later_process(name: str, size) -> tuple[float, float, float]:
     fused = fusejit.fuse(workload.function, backend="cpu")
     from_disk = seconds(fused, *workload.inputs(size))
 
-    inputs = _lengthened(workload, size, 3)
-    new_shape = seconds(fused, *inputs) - seconds(fused, *inputs)
+    # On small arrays, since fresh pages for a large result take longer than finding its plan.
+    shapes = (_lengthened(workload, size, extra, shrink=64) for extra in range(1, 10))
+    new_shape = median(seconds(fused, *inputs) - seconds(fused, *inputs) for inputs in shapes)
 
     # Larger than any shape so far, so that no buffer kept from an earlier call can hide memory.
     inputs = _lengthened(workload, size, 7)
@@ -70,6 +77,8 @@ def _later_process(name: str, size) -> tuple[float, float, float]:
     return from_disk, new_shape, memory
 
 
-def _lengthened(workload: Workload, size, extra: int):
+def _lengthened(workload: Workload, size, extra: int, shrink: int = 1):
     first, *rest = getattr(workload, size)
-    return dataclasses.replace(workload, **{size: (first + extra, *rest)}).inputs(size)
+    return dataclasses.replace(
+        workload, **{size: (max(first // shrink, min(first, 32)) + extra, *rest)}
+    ).inputs(size)

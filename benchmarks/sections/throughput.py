@@ -12,7 +12,7 @@ from benchmarks.options import Options
 from benchmarks.probes import in_new_process
 from benchmarks.programs import CORE, FURTHER
 from benchmarks.programs.workload import Workload
-from benchmarks.race import Absent, Contender, Times, progress, race
+from benchmarks.race import SETTLING_SECONDS, Absent, Contender, Times, progress, race
 from benchmarks.report import Bars, Table, mean_ratio, ratio, show
 from benchmarks.results import total_bytes
 
@@ -54,9 +54,9 @@ def measure_all(names, size, peer_names, malloc) -> dict[str, Times]:
     return races
 
 
-def _on_own_arrays(function, inputs) -> Contender:
+def _on_own_arrays(function, inputs, settling_seconds=0.0) -> Contender:
     arrays = tuple(array.copy() for array in inputs)
-    return Contender(function, lambda: arrays)
+    return Contender(function, lambda: arrays, settling_seconds=settling_seconds)
 
 
 def _measure(workload: Workload, size, peer_names) -> Times:
@@ -66,7 +66,9 @@ def _measure(workload: Workload, size, peer_names) -> Times:
     with ThreadPoolExecutor(threads) as pool:
         entries = {
             "numpy": lambda: _on_own_arrays(workload.function, inputs),
-            "fusejit": lambda: _on_own_arrays(fusejit.fuse(workload.function), inputs),
+            "fusejit": lambda: _on_own_arrays(
+                fusejit.fuse(workload.function), inputs, SETTLING_SECONDS[size] / 2
+            ),
             **{peer: peers.entry(peer, workload, inputs, "cpu") for peer in peer_names},
             "copy": lambda: _copy(total_bytes((inputs, expected)), pool, threads),
         }

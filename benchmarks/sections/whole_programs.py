@@ -1,13 +1,14 @@
 """Whole programs under a bare `@fuse`, beside their undecorated selves."""
 
 import copy
+import dataclasses
 from functools import partial
 
 import fusejit
 from benchmarks.options import Options
 from benchmarks.probes import seconds
 from benchmarks.programs.workload import Problem
-from benchmarks.race import Contender, Times, progress, race
+from benchmarks.race import SETTLING_SECONDS, Contender, Times, progress, race
 from benchmarks.report import Table, mean_ratio, ratio, show
 from benchmarks.results import with_effects
 
@@ -37,7 +38,7 @@ def _measure(problem: Problem, size) -> tuple[Times, float]:
     def warmed_up():
         nonlocal first_call
         first_call = seconds(fused.function, *fused.arguments())
-        return fused
+        return dataclasses.replace(fused, settling_seconds=SETTLING_SECONDS[size])
 
     times = race({"numpy": lambda: plain, "fusejit": warmed_up}, plain.result())
     return times, first_call

@@ -3,6 +3,7 @@
 import argparse
 import faulthandler
 import itertools
+import os
 import random
 import sys
 import time
@@ -118,4 +119,5 @@ def main(argv=None):
 
 
 if __name__ == "__main__":
+    os.environ.setdefault("FUSEJIT_IR", "verify")
     sys.exit(main())

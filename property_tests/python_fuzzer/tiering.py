@@ -8,7 +8,7 @@ from unittest import mock
 from fusejit.baseline import costs, instrument, interpreter, offers, shelves, sites
 from fusejit.codegen import machine
 from fusejit.driver import plans, tiers
-from fusejit.frontend.capture import context, inline, loops
+from fusejit.frontend.capture import batches, context, inline
 from fusejit.frontend.python import handover
 from fusejit.host import main, sharing, threads
 from fusejit.runtime import cache
@@ -101,7 +101,12 @@ def _settings(rng, moments):
         },
         instrument: {"_HEAVY_SECONDS": rng.choice([0, *[1e9] * 5]), "ENTRY_SECONDS": 0},
         interpreter: {"_TRIAL_STARTS": rng.choice((2, 256, 256))},
-        loops: {"LEAST_TILED_BYTES": 0, "_TILED_TRIPS": rng.choice((2, 4, 12))},
+        batches: {
+            "LEAST_TILED_BYTES": rng.choice((0, 0, 1e9)),
+            "TILED_TRIPS": rng.choice((2, 4, 12)),
+            "_LEAST_ALTERNATED_BYTES": 0,
+            "_LEAST_SWEEP": rng.choice((2, 10)),
+        },
         inline: {"MOST_ELEMENTS": rng.choice((0, 0, 6, 128, 128))},
         main: {"WORK_BETWEEN_POLLS": rng.choice((0, 100, 10**8, 10**8))},
         sharing: {"LEAST_SHARED_WORK": least_shared, "_LEAST_WORK_PER_STORE": 0},

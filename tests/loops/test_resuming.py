@@ -9,6 +9,8 @@ import numpy as np
 import pytest
 
 import fusejit
+from fusejit.baseline.instrument import watcher
+from fusejit.frontend.capture import loops
 from tests.loops.helpers import N, agrees, compiles_whole, numbers
 
 
@@ -335,3 +337,17 @@ def test_a_constant_that_outgrows_64_bits_on_every_trip():
         return h
 
     agrees(run, numbers(), must_compile=False)
+
+
+def test_a_fault_in_capture_leaves_the_loop_to_python(monkeypatch):
+    def run(a):
+        for i in range(N):
+            a[i] += i
+
+    monkeypatch.setattr(loops, "run_root", lambda *args: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        fusejit.fuse(run, backend="cpu")(numbers())
+    monkeypatch.delenv("FUSEJIT_IR")
+    watcher.cache_clear()
+    (note, *_) = agrees(run, numbers(), must_compile=False).notes
+    assert "ZeroDivisionError" in note.reason

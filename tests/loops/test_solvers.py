@@ -254,3 +254,41 @@ def test_try_finally_with_del_closures_and_locals():
         return log, sorted(locals())
 
     agrees(run, numbers())
+
+
+def launches_of(function, *args):
+    before = fusejit.stats().launches
+    compiles_whole(function, *args)
+    return fusejit.stats().launches - before
+
+
+@pytest.mark.parametrize("sweeps", [50, 48])
+def test_an_inner_loop_of_updates_in_place_alternates_with_a_spare(sweeps):
+    def run(u, sweeps):
+        for t in range(N):
+            for _ in range(sweeps):
+                u[1:-1] = 0.5 * (u[2:] + u[:-2])
+            u[0] = t
+
+    assert launches_of(run, numbers(500), sweeps) < 1.1 * N * sweeps
+
+
+def test_a_sweep_within_a_compiled_loop_moves_into_its_kernel():
+    def run(u, rate):
+        for t in range(N):
+            for k in range(1, len(u)):
+                u[k] = rate * u[k] + 0.5 * u[k - 1]
+            u[0, 0] = t
+
+    assert launches_of(run, numbers(50, 300), 0.25) <= 2 * N
+
+
+def test_a_loop_over_channels_fuses_with_the_work_before_it():
+    def run(f, out):
+        for _ in range(N):
+            total = f[0] + f[8]
+            for q in range(9):
+                out[q] = total * q + f[q]
+            f *= 0.5
+
+    assert launches_of(run, numbers(9, 300), np.zeros((9, 300))) <= 2 * N + 1

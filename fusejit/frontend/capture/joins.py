@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from fusejit.frontend.capture.context import Capture, TooLarge
+from fusejit.frontend.capture.context import Capture
 from fusejit.frontend.capture.frames import Edge, Frame
 from fusejit.frontend.capture.values import (
     GREATEST_INT,
@@ -99,8 +99,6 @@ class Join:
             return column[0]
         options = [self._options(value) for value in column]
         tags = list(dict.fromkeys(tag for found in options for tag in found))
-        if len(tags) > _MOST_OPTIONS:
-            raise TooLarge("a variable changes in kind too often")
         joined = {tag: self._alike([found.get(tag, _ABSENT) for found in options]) for tag in tags}
         if len(tags) == 1:
             return joined[tags[0]]
@@ -355,6 +353,8 @@ def select(c: Capture, cases: Sequence[tuple[Operand, Callable[[], Value]]]) -> 
 def distributed(c: Capture, function: Callable[..., Value], values: Sequence[Value]) -> Value:
     """`function(*values)`, for each type that the choices among them may have."""
     at, choice = next((at, v) for at, v in enumerate(values) if isinstance(v, Choice))
+    if len(choice.options) > _MOST_OPTIONS:
+        raise Refusal("a variable changes in kind too often")
 
     def case(tag: int) -> Callable[[], Value]:
         # The same variable has the same type wherever it stands.

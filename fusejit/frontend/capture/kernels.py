@@ -68,7 +68,7 @@ class _Changing(Varying):
     ndim, shape, size = 0, (), 1
 
     def __init__(self, c: Capture, number: Value) -> None:
-        self._c, self.number = c, number
+        self._c, self.number, self.name = c, number, str(id(self))
         self.value = hint(number) if isinstance(number, Invariant) else sample(number)
 
     @property
@@ -160,7 +160,7 @@ class Tape:
         self._written: set[Memory] = set()
         # By shape: where the checks that are still to be made would fail.
         self._failures: dict[tuple[int, ...], Any] = {}
-        self._has_effects = self.rolls_next = False
+        self._has_effects = False
 
     @property
     def is_empty(self) -> bool:
@@ -284,7 +284,7 @@ class Tape:
         finally:
             THREAD.session = outer
 
-    def flush(self, within_handler: bool = False) -> None:
+    def flush(self, within_handler: bool = False, rolls: bool = False) -> None:
         c, pending = self._c, self._session.pending
         checks = self._checks()
         reachable = [*c.reachable(), *checks, *(check.array for check in checks)]
@@ -296,9 +296,13 @@ class Tape:
             buffer.name = self._bases[buffer].name if buffer in self._bases else ""
         kept = [buffer for buffer in made if buffer.is_alive]
         in_use = c.memories_in_use()
-        segment = pending.take(len(pending.ops), rolls=self.rolls_next)
+        segment = pending.take(len(pending.ops), rolls=rolls)
         if any(buffer.home for buffer in kept):
             raise TooLarge("it keeps a value from every trip of an unrolled loop")
+        if rolls and any(
+            isinstance(o, _Changing) for b in segment.buffers for o in b.origins or ()
+        ):
+            raise TooLarge("the trips of an unrolled loop have numbers of their own")
         regions = segment.key.translation.regions if segment.key.written else ()
         for buffer in (*kept, *(segment.buffers[region.slot] for region in regions)):
             base = self._base(buffer)
@@ -327,7 +331,7 @@ class Tape:
         for check in checks:
             assert check.loaded is not None
             c.guard(c.compute("logical_not", BOOL, check.loaded.variable))
-        self._has_effects = self.rolls_next = False
+        self._has_effects = False
         self._session.forget_copies()
         self._written.clear()
         if not within_handler:

@@ -10,7 +10,7 @@ from typing import Protocol
 
 import numpy as np
 
-from fusejit.frontend.capture import operators, sequences
+from fusejit.frontend.capture import batches, operators, sequences
 from fusejit.frontend.capture.arithmetic import apply, require
 from fusejit.frontend.capture.context import Capture
 from fusejit.frontend.capture.expressions import evaluate
@@ -29,31 +29,15 @@ from fusejit.frontend.capture.values import (
     Value,
     Zip,
 )
-from fusejit.frontend.python.script import Stage, Statement
+from fusejit.frontend.python.script import LOOPS, Stage, Statement, bound_names
 from fusejit.host.program import (
     INT64,
-    Block,
-    Call,
-    Compute,
-    Draw,
-    Exit,
-    Guard,
-    Launch,
-    Load,
-    Loop,
-    Step,
-    Store,
-    Subscript,
-    assigned,
-    walk,
 )
 
-# A loop of so few trips is unrolled at once. One with kernels in it is unrolled up to the second
-# number, or if it is a single launch, as over a filter's taps, while that has so many statements.
-_ALWAYS_UNROLLED, _UNROLLED_TO_FUSE, _MOST_FUSED_STATEMENTS = 2, 4, 160
+# A loop of so few trips is unrolled at once. One that uses its counter is unrolled up to the second
+# number, rather than part the array work before it from its own.
+_ALWAYS_UNROLLED, _MOST_CHANNELS = 2, 20
 _MOST_COPIES = 400
-# A launch on so many bytes that is all of a trip takes this many trips at once, to tile in time.
-LEAST_TILED_BYTES, _TILED_TRIPS, _MOST_TILED_STATEMENTS = 1 << 22, 12, 60
 # The root goes back to Python after this many trips, so that even the shortest are interrupted.
 _LONGEST_RUN = 1 << 23
 
@@ -124,7 +108,9 @@ class _Trips:
         c, self._done = self._c, done
         is_known = count is not None and is_fixable(count)
         is_constant = type(count) is int
-        if is_constant and count <= _ALWAYS_UNROLLED:
+        if (is_constant and count <= _ALWAYS_UNROLLED) or (
+            is_known and self._is_over_channels(count)
+        ):
             return self._unrolled()
         self.at_head(0)
         if is_fixable(count, Drift.VARYING) and count is not None:
@@ -136,6 +122,10 @@ class _Trips:
         c.settle()
         start = Checkpoint.of(c)
         goes_on = attempt(c, partial(self.rolled, count))
+        if goes_on and is_known and batches.is_sweep(c.code[-1], hint(count)):
+            start.restore(c)
+            self._unrolled()
+            return self._flush_rolled()
         if is_known and 0 < hint(count) <= self._most_unrolled(start):
             start.restore(c)
             return self._unrolled()
@@ -143,16 +133,28 @@ class _Trips:
             raise PathEnded
         return None
 
+    def _is_over_channels(self, count: Value) -> bool:
+        c, loop = self._c, self._loop
+        if c.tape is None or c.tape.is_empty or hint(count) * c.copies > _MOST_CHANNELS:
+            return False
+        nodes = [node for statement in loop.body for node in statement.nodes]
+        names = {node.id for node in nodes if isinstance(node, ast.Name)}
+        is_simple = not any(isinstance(node, (*LOOPS, ast.If)) for node in nodes)
+        return is_simple and not names.isdisjoint(bound_names(ast.walk(loop.node.target)))
+
+    def _flush_rolled(self) -> None:
+        from fusejit.frontend.capture.kernels import tape_of
+
+        self._c.force()
+        if not (tape := tape_of(self._c)).is_empty:
+            tape.flush(rolls=True)
+
     def _most_unrolled(self, start: Checkpoint) -> int:
         """Given the loop as it has been rolled since `start`."""
         c = self._c
         if any(note.needs_constant for note in c.findings.notes[len(start.findings.notes) :]):
             return min(sequences.LONGEST_UNROLLED, _MOST_COPIES // c.copies)
-        launches = [step for step in walk(c.code[start.steps :]) if isinstance(step, Launch)]
-        if len(launches) == 1 and _moves_a_window(c.code[-1], launches[0]):
-            most = _MOST_FUSED_STATEMENTS // launches[0].key.work[0]
-            return int(max(most, _UNROLLED_TO_FUSE))
-        return _UNROLLED_TO_FUSE * bool(launches)
+        return batches.most_unrolled(c.code[start.steps :])
 
     def arrive(self) -> None:
         """After the last trip."""
@@ -184,41 +186,38 @@ class _Trips:
             count = count if count is None else apply(c, operator.sub, count, 1)
             roll(c, count, self.at_head, self._trip, False, times)
         else:
-            if _is_worth_tiling(c.code[-1]):
+            is_stable = count is not None and is_fixable(count, Drift.STABLE)
+            if batch := batches.batch_of(c.code[-1], hint(count) if is_stable else None):
                 start.restore(c)
-                count = self._tiled(count)
+                is_exact = is_stable and hint(count) % batch == 0
+                count = self._in_batches(fixed(c, count) if is_exact else count, batch)
         if self._is_root:
             self.at_head(count)
         else:
             self.arrive()
 
-    def _tiled(self, count: Value) -> Value:
+    def _in_batches(self, count: Value, batch: int) -> Value:
         """The planner is given several trips as one segment. Gives the count of the odd ones."""
-        from fusejit.frontend.capture.kernels import tape_of
-
         c, first = self._c, self.first
         self.at_head(0)
-        tiles, odd = (
-            apply(c, each, count, _TILED_TRIPS) for each in (operator.floordiv, operator.mod)
-        )
+        tiles, odd = (apply(c, each, count, batch) for each in (operator.floordiv, operator.mod))
 
         def start_of(tile: Value) -> Value:
             if type(tile) is int:
-                return tile * _TILED_TRIPS
-            product = c.compute("multiply", INT64, c.operand(tile), np.int64(_TILED_TRIPS))
+                return tile * batch
+            product = c.compute("multiply", INT64, c.operand(tile), np.int64(batch))
             return Computed(int, product, (0, 1 << 62))
 
         def trips(tile: Value) -> None:
-            for trip in range(_TILED_TRIPS):
+            for trip in range(batch):
                 self._trip(sequences.advanced(c, start_of(tile), trip))
-            tape_of(c).rolls_next = True
+            self._flush_rolled()
 
-        share = (
-            f"{1 / _TILED_TRIPS}" if self._is_root else f"max({guess(count)} / {_TILED_TRIPS}, 0)"
-        )
+        share = f"{1 / batch}" if self._is_root else f"max({guess(count)} / {batch}, 0)"
         roll(c, tiles, lambda tile: self.at_head(start_of(tile)), trips, False, share)
         self.first = sequences.advanced(c, first, start_of(tiles))
-        roll(c, odd, self.at_head, self._trip, False, "0")
+        if type(odd) is not int or odd:
+            roll(c, odd, self.at_head, self._trip, False, "0")
         return odd
 
     def _peeled(self, count: Value) -> None:
@@ -294,35 +293,3 @@ class _Trips:
                 fork(c, goes_on, go_on, stop, times="1")  # type: ignore[arg-type]
 
             converge(c, branch, arrive)
-
-
-def _only_launch(loop: Step) -> Launch | None:
-    """The launch that is all of a trip's work, apart from finding its arrays."""
-    if not isinstance(loop, Loop) or loop.count is None:
-        return None
-    launches = [step for step in loop.body if isinstance(step, Launch)]
-    others = (
-        step for step in loop.body if isinstance(step, Store | Loop | Block | Call | Draw | Exit)
-    )
-    return launches[0] if len(launches) == 1 and not any(others) else None
-
-
-def _moves_a_window(loop: Step, launch: Launch) -> bool:
-    is_moved = isinstance(loop, Loop) and any(
-        isinstance(step, Compute) and step.op == "advance" for step in loop.body
-    )
-    return is_moved and _only_launch(loop) is launch
-
-
-def _is_worth_tiling(loop: Step) -> bool:
-    """Whether all trips are the same launch, on more than the nearer caches hold."""
-    launch = _only_launch(loop)
-    if launch is None or not isinstance(loop, Loop) or loop.typical_count < 2 * _TILED_TRIPS:
-        return False
-    changing = {variable for step in walk([loop]) for variable in assigned(step)}
-    for step in loop.body:
-        is_users = isinstance(step, Load) and step.address.family is not None
-        if is_users or isinstance(step, Guard | Subscript) or _moves_a_window(loop, launch):
-            return False
-    is_short = launch.key.work[0] <= _MOST_TILED_STATEMENTS
-    return is_short and launch.size >= LEAST_TILED_BYTES and changing.isdisjoint(launch.scalars)

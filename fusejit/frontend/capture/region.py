@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import os
 from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
@@ -41,13 +42,24 @@ def capture(
         except Thawed as thawed:
             changing.add(thawed.path)
             continue
-        except (TooLarge, Refusal, RecursionError, loops.FirstTripDiffers) as error:
+        except Exception as error:
             waits = isinstance(error, loops.FirstTripDiffers)
             c = _start(request, guards, changing)
-            c.note("it nests too deeply" if isinstance(error, RecursionError) else str(error), True)
+            c.note(_reason(error), True)
             attempt(c, partial(_leave, c, request))
         program = Program(tuple(guards.parameters.values()), guards.prologue + c.code)
         return _summary(c, program, request.is_loop, waits), program
+
+
+def _reason(error: Exception) -> str:
+    """Capture has no side effect, so even after a fault of its own, Python can run the code."""
+    if isinstance(error, RecursionError):
+        return "it nests too deeply"
+    if isinstance(error, TooLarge | Refusal | loops.FirstTripDiffers):
+        return str(error) or "its first trip differs from the rest"
+    if os.environ.get("FUSEJIT_IR"):
+        raise error
+    return f"fusejit failed to read it, with {error!r}"
 
 
 def _start(request: Request, guards: Guards, changing_arrays: set[str]) -> Capture:
