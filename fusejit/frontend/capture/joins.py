@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from fusejit.frontend.capture.context import Capture
+from fusejit.frontend.capture.context import Capture, TooLarge
 from fusejit.frontend.capture.frames import Edge, Frame
 from fusejit.frontend.capture.values import (
     GREATEST_INT,
