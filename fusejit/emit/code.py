@@ -6,6 +6,7 @@ import ast
 from collections.abc import Mapping
 from functools import cached_property
 
+from fusejit.emit.comments import with_comments
 from fusejit.immutable import immutable
 from fusejit.ir.expr import DType, Scalar
 from fusejit.ir.index import Index, Var
@@ -71,7 +72,7 @@ class KernelCode:
 
     @cached_property
     def source(self) -> str:
-        return ast.unparse(self.tree) + "\n"
+        return with_comments(self.tree)
 
 
 @immutable(eq=False)

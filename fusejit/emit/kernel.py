@@ -6,6 +6,7 @@ import numpy as np
 
 from fusejit import scalars
 from fusejit.emit.code import KernelCode, Parameter, Scratch, TaskBound
+from fusejit.emit.comments import comment_on
 from fusejit.emit.indices import IndexWriter
 from fusejit.emit.names import Names
 from fusejit.emit.nodes import assign, call, name, number
@@ -45,6 +46,8 @@ class _Emitter:
         self.used: dict[Var | Size | Scalar, None] = {}
         self.annotations: list[ast.Name] = []
         self.storages = storages(kernel.body)
+        self._has_tiles = any(buffer.memory != "global" for buffer in kernel.buffers.values())
+        self._filling: Storage | None = None
         self.array_names = {storage.name for storage in self.storages if storage.array}
 
     def module(self, function_name: str) -> KernelCode:
@@ -136,13 +139,31 @@ class _Emitter:
 
     def _body(self, body: Body) -> list[ast.stmt]:
         nodes: list[ast.stmt] = []
+        start = 0
         for statement in body:
             if isinstance(statement, AwaitCopies):
                 nodes.append(ast.Expr(call("commit_copies")))
+            filled = self._newly_filled(statement)
             nodes.append(self._statement(statement))
             # `ast.unparse` asks only statements for their line.
             nodes[-1].lineno = 1
+            if filled:
+                comment_on(
+                    nodes[start], self._storage_name(filled), self.kernel.buffers[filled.name]
+                )
+            if not isinstance(statement, Let | Store) or not _only_registers(statement):
+                start = len(nodes)
         return nodes or [ast.Pass()]
+
+    def _newly_filled(self, statement: Statement) -> Storage | None:
+        """The one stage that a statement stores, in a kernel of several, if it is another."""
+        if not self._has_tiles:
+            return None
+        stored = {s for s in _written((statement,)) if s.memory != "register"}
+        if len(stored) != 1 or (storage := stored.pop()) is self._filling:
+            return None
+        self._filling = storage
+        return storage if storage.name in self.kernel.buffers else None
 
     def _statement(self, statement: Statement) -> ast.stmt:
         match statement:
@@ -217,6 +238,10 @@ class _Emitter:
                 spelled, dtypes = [self._value(arg) for arg in args], [arg.dtype for arg in args]
                 return scalars.spell(op, spelled, dtypes, node.dtype)
         raise AssertionError(f"lowering left {node}")
+
+
+def _only_registers(statement: Statement) -> bool:
+    return all(storage.memory == "register" for storage in _written((statement,)))
 
 
 def _written(body: Body) -> set[Storage]:

@@ -171,7 +171,8 @@ class Frames:
 
 
 def _name(frame: Frame, axis: Axis | Var) -> str:
+    name = frame.loops.plain_name(axis) if isinstance(axis, Axis) else axis.name
     if frame.member.site is None:
-        return axis.name
+        return name
     # A stage's own axis counts from the corner of its box, unlike the coordinate of that name.
-    return f"{frame.member.name}_{'d' * (axis in frame.loops.axes)}{axis.name}"
+    return f"{frame.member.name}_{'d' * (axis in frame.loops.axes)}{name}"

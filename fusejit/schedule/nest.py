@@ -66,6 +66,27 @@ class Loops:
         """The loops bound to any of these hardware axes, outermost first."""
         return tuple(axis for axis in self.order if self.bindings.get(axis) in hardware)
 
+    def plain_name(self, axis: Axis) -> str:
+        """For people. One split or merge gives `io` or `ij`, and more give a loop's role."""
+        if len(axis.name) <= 2 or axis in self.axes + self.reduce_axes:
+            return axis.name
+        if hardware := self.bindings.get(axis):
+            return hardware.replace("Idx.", "_")
+        if axis in self.vectorized:
+            return "lane"
+        role, stem = self._origin(axis)
+        return f"{stem}_{'unrolled' if axis in self.unrolled else role}"
+
+    def _origin(self, axis: Axis) -> tuple[str, str]:
+        """How a loop was made, and the names of the stage's own axes that it runs along."""
+        for step in self.history:
+            if isinstance(step, Split) and axis in (step.outer, step.inner):
+                return "outer" if axis is step.outer else "inner", self._origin(step.whole)[1]
+            if isinstance(step, Merge) and axis is step.whole:
+                stems = self._origin(step.outer)[1] + self._origin(step.inner)[1]
+                return "flat", "".join(dict.fromkeys(stems))
+        return "loop", axis.name
+
     @property
     def is_plain(self) -> bool:
         """Whether no primitive has changed or marked a loop."""

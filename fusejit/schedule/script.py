@@ -1,15 +1,16 @@
 """Writes down the primitives that were applied, as a schedule function that can be pasted."""
 
 import keyword
-from collections.abc import Hashable, Sequence
+import re
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
 
 class Script:
     def __init__(self) -> None:
         self._lines: list[str] = []
         self._variables: dict[Hashable, str] = {}
-        self._taken = {"s"}
-        self._counts: dict[str, int] = {}
+        self._wishes: list[tuple[Hashable, str]] = []
         self._optional_lines: dict[Hashable, int] = {}
         self._used_lines: set[int] = set()
 
@@ -42,10 +43,12 @@ class Script:
     def variable(self, thing: Hashable) -> str:
         return self._variables[thing]
 
-    def text(self) -> str:
+    def text(self, better_names: Mapping[Any, str]) -> str:
+        names = list(_distinct(better_names.get(thing, wish) for thing, wish in self._wishes))
         idle = set(self._optional_lines.values()) - self._used_lines
         lines = [line for number, line in enumerate(self._lines) if number not in idle]
-        return "def schedule(s):\n" + "".join(f"    {line}\n" for line in lines or ["pass"])
+        body = "".join(f"    {line}\n" for line in lines or ["pass"])
+        return "def schedule(s):\n" + re.sub("\0(\\d+)\0", lambda m: names[int(m[1])], body)
 
     def _spell(self, value: object) -> str:
         if isinstance(value, dict):
@@ -56,11 +59,18 @@ class Script:
         return self._variables.get(value) or repr(value)
 
     def _declare(self, thing: Hashable, wish: str) -> str:
-        stem = wish if wish.isidentifier() and not keyword.iskeyword(wish) else "stage"
-        name = stem
-        while name in self._taken:
-            self._counts[stem] = self._counts.get(stem, 1) + 1
-            name = f"{stem}{self._counts[stem]}"
-        self._taken.add(name)
-        self._variables[thing] = name
-        return name
+        """A placeholder, since a loop's best name follows from what is done with it later."""
+        self._variables[thing] = f"\0{len(self._wishes)}\0"
+        self._wishes.append((thing, wish))
+        return self._variables[thing]
+
+
+def _distinct(wishes: Iterable[str]) -> Iterator[str]:
+    taken, counts = {"s"}, dict[str, int]()
+    for wish in wishes:
+        name = stem = wish if wish.isidentifier() and not keyword.iskeyword(wish) else "stage"
+        while name in taken:
+            counts[stem] = counts.get(stem, 1) + 1
+            name = f"{stem}{counts[stem]}"
+        taken.add(name)
+        yield name

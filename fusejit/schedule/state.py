@@ -190,4 +190,10 @@ class ScheduleState:
 
     def script(self) -> str:
         """The primitives applied so far, as the source of a schedule function."""
-        return self.log.text()
+        made = (
+            (axis, state.loops)
+            for state in self.stages
+            for step in state.loops.history
+            for axis in (step.whole, step.outer, step.inner)
+        )
+        return self.log.text({axis: loops.plain_name(axis) for axis, loops in made})

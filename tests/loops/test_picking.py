@@ -103,3 +103,12 @@ def test_a_range_as_an_index(rows):
             scores[range(rows), labels] -= 1
 
     compiles_whole(run, numbers(rows, 3), np.arange(rows) % 3, np.zeros(N))
+
+
+def test_norms_of_a_long_array_whose_strides_change():
+    def run(a, m, out):
+        for i in range(N):
+            out[i] = np.linalg.norm(a) + a.std() + a.var()
+            a = m[0] if i % 3 else m[:, 0]
+
+    compiles_whole(run, numbers(256), numbers(256, 256), np.zeros(N))

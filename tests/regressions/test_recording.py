@@ -89,3 +89,15 @@ def test_a_named_view_sees_its_array_rewritten_after_a_partial_write(backend, ma
         return before, inner * 2
 
     check(function, numbers(9), backend=backend)
+
+
+def test_an_alias_that_is_met_after_a_library_has_given_an_array_back():
+    def divide(frozen, box):
+        with np.errstate(all="raise"):
+            floor = np.floor(frozen)
+            return box[0] / floor
+
+    a = np.arange(1.0, 6.0)
+    (frozen := a[:]).flags.writeable = False
+    found = fusejit.fuse(divide, backend="checker")(frozen, [a])
+    assert found.tolist() == [1.0] * 5

@@ -37,6 +37,8 @@ from fusejit.host.program import BOOL, INT64, DType, Operand, Store, Variable
 from fusejit.scalars.table import ops_of
 
 _ARRAYS = (Array, Lazy)
+# NumPy takes this much longer to start a reduction than any other ufunc.
+_REDUCTION_SECONDS = 1.5e-6
 _CLIP: np.ufunc = np._core.umath.clip  # type: ignore[attr-defined]
 _IDENTITIES = {"logical_or": np.False_, "logical_and": np.True_}
 
@@ -64,9 +66,20 @@ def _reduction(
         or (a.dtype.kind == "c" and result_of not in (np.sum, np.mean))
     ):
         return None
+    return _reduced(along, result_of, c, a, axis)
+
+
+def _reduced(
+    along: Callable[[Capture, Indices, inline.Reader, DType], Operand],
+    result_of: Callable[[Any], Any],
+    c: Capture,
+    a: Value,
+    axis: Value = None,
+) -> Value:
     shape, dtype = shape_of(c, a), result_of(np.zeros(1, a.dtype)).dtype
     read = reader(c, a, a.dtype)
     inline.spend(c, shape)
+    c.spend(_REDUCTION_SECONDS)
     axis = axis if axis is None else fixed(c, as_index(c, axis))
     if axis is not None and not -len(shape) <= axis < len(shape):
         return None
@@ -159,7 +172,7 @@ def _vector_product(c: Capture, a: Value, b: Value) -> Value:
 def _norm(c: Capture, a: Value) -> Value:
     if not _takes(c, a) or a.dtype.kind != "f":
         return None
-    squares = _reduction(_sum, np.sum, c, inline.elementwise(c, np.square, [a]))
+    squares = _reduced(_sum, np.sum, c, inline.elementwise(c, np.square, [a]))
     return Computed(squares.type, c.compute("sqrt", a.dtype, squares.variable))
 
 
@@ -288,8 +301,8 @@ def _deviation(root: bool, c: Capture, a: Value) -> Value:
     if not _takes(c, a) or a.dtype not in (np.float32, np.float64):
         return None
     array = kept(a)
-    apart = inline.elementwise(c, np.subtract, [array, _reduction(_mean, np.mean, c, array)])
-    found = _reduction(_mean, np.mean, c, inline.elementwise(c, np.square, [apart]))
+    apart = inline.elementwise(c, np.subtract, [array, _reduced(_mean, np.mean, c, array)])
+    found = _reduced(_mean, np.mean, c, inline.elementwise(c, np.square, [apart]))
     return Computed(found.type, c.compute("sqrt", a.dtype, found.variable)) if root else found
 
 

@@ -37,7 +37,8 @@ from fusejit.host.program import (
 # A loop of so few trips is unrolled at once. One that uses its counter is unrolled up to the second
 # number, rather than part the array work before it from its own.
 _ALWAYS_UNROLLED, _MOST_CHANNELS = 2, 20
-_MOST_COPIES = 400
+# How many copies of a body constants may need: if compiling is asked for, and if it must repay.
+_MOST_COPIES, _MOST_AFFORDABLE_COPIES = 400, 100
 # The root goes back to Python after this many trips, so that even the shortest are interrupted.
 _LONGEST_RUN = 1 << 23
 
@@ -153,7 +154,8 @@ class _Trips:
         """Given the loop as it has been rolled since `start`."""
         c = self._c
         if any(note.needs_constant for note in c.findings.notes[len(start.findings.notes) :]):
-            return min(sequences.LONGEST_UNROLLED, _MOST_COPIES // c.copies)
+            copies = _MOST_COPIES if c.insists else _MOST_AFFORDABLE_COPIES
+            return min(sequences.LONGEST_UNROLLED, copies // c.copies)
         return batches.most_unrolled(c.code[start.steps :])
 
     def arrive(self) -> None:

@@ -59,10 +59,12 @@ class Registry:
         self.register(buffer)
         buffer.ordinary = form.is_native and address % form.dtype.itemsize == 0
         group = list(dict.fromkeys(b for peer in [*peers, buffer] for b in (peer, *peer.peers)))
+        # By identity, since a weak reference whose object has gone cannot be hashed.
+        loans = tuple({id(loan): loan for other in group for loan in other.loans}.values())
         for member in group if peers else ():
             member.peers = tuple(other for other in group if other is not member)
             member.written = max(other.written for other in group)
-            member.loans = tuple(dict.fromkeys(loan for other in group for loan in other.loans))
+            member.loans = loans
             member.shared = any(other.shared for other in group)
             member.ordinary &= not (member.shared or member.loans)
         return buffer.whole, True
