@@ -13,7 +13,7 @@ from types import CellType, CodeType, FunctionType
 from typing import Any, NamedTuple
 
 from fusejit.baseline.horizon import RUNNING, Horizon, Outlook
-from fusejit.baseline.progress import Progress, Trial
+from fusejit.baseline.progress import Progress
 from fusejit.baseline.regions import Scope, Settings
 from fusejit.baseline.sites import Site
 from fusejit.frontend.python.cursors import DESCRIBED, Cursor, described
@@ -60,7 +60,7 @@ class Body:
         self._sites_in: dict[Statement | None, list[Site]] = {}
         self.plain_loops: set[Statement] = set()
         self.refused_loops: set[Statement] = set()
-        self.trials = {loop: Trial(_TRIAL_STARTS) for loop in self.loops}
+        self.idle_runs = dict.fromkeys(self.loops, 0)
         self.pieces: dict[Hashable, CodeType] = {}
 
     def enter_at(self, block: Sequence[Statement], index: int) -> None:
@@ -135,21 +135,24 @@ class Frame:
 
     def loop(self, loop: Statement, cursor: Cursor | None) -> Signal:
         """From between two trips to the end."""
-        if RUNNING.outlook is not None:
-            return self._loop(loop, cursor, None)
-        RUNNING.outlook = outlook = Outlook(self.body.loops[loop])
+        body, progress = self.body, Progress.count
+        outlook = None if RUNNING.outlook else Outlook(body.loops[loop])
+        RUNNING.outlook = outer = outlook or RUNNING.outlook
         try:
             return self._loop(loop, cursor, outlook)
         finally:
-            RUNNING.outlook = None
+            RUNNING.outlook = None if outlook else outer
+            is_opaque = cursor is not None and cursor.source is None
+            is_idle = Progress.count == progress and (is_opaque or body.loops[loop].is_hopeless)
+            body.idle_runs[loop] = body.idle_runs[loop] + 1 if is_idle else 0
+            if body.idle_runs[loop] >= _TRIAL_STARTS:
+                body.plain_loops.add(loop)
 
     def _loop(self, loop: Statement, cursor: Cursor | None, outlook: Outlook | None) -> Signal:
         body = self.body
         site, is_opaque = body.loops[loop], cursor is not None and cursor.source is None
         if is_opaque:
             body.enter_at(loop.body, 0)
-        if (is_opaque or site.is_hopeless) and body.trials[loop].has_failed():
-            body.plain_loops.add(loop)
         lookup = partial(Scope(self.cells, self.function, None).value_of, loop.script)
         done, horizon = 0, None if cursor else Horizon(loop, lookup)
         while True:
@@ -170,6 +173,8 @@ class Frame:
                     trips = max(remaining - (left := cursor.remaining() or 0), 1)
                     site.count_trips(trips, has_exited=left > 0)
                     done += trips - 1
+            elif remaining and cursor and loop in body.plain_loops:
+                signal = self._plain_trips(loop, cursor, remaining)
             elif body.is_promising(loop) or (done <= _TRIPS_TO_LOOK_WITHIN and body.sites_in(loop)):
                 signal = self._trip(loop, cursor)
             elif is_opaque:

@@ -132,6 +132,9 @@ class _Trips:
             return self._unrolled()
         if not goes_on:
             raise PathEnded
+        if is_known and hint(count) > 0 and not (c.findings.comes_round or c.insists):
+            # Only a loop of no trips would get here, so what follows is not worth compiling.
+            raise leave(c)
         return None
 
     def _is_over_channels(self, count: Value) -> bool:
