@@ -479,7 +479,7 @@ INDEPENDENCE = [
 GROUPS = [
     (LOWERING, ("indices", "schedules")),
     (FRONT_END, ("python",)),
-    (GUARDS, ("python", "histories")),
+    (GUARDS, ("guards", "python", "histories")),
     (GRAPH, ("python",)),
     (PLANNING, ("schedules",)),
     (RUNTIME_AND_CACHES, ("histories", "sizes")),
