@@ -42,7 +42,7 @@ CHANGES = [
     "s = np.int64(2)",
     "s = 3",
     "b = a",
-    "both = np.arange(7.0); a, b = both[:6], both[1:]",
+    "both = np.arange(8.0); a, b = both[:6], both[2:]",
     "a = np.arange(12.0)[::2]",
     "a = a.astype('float32')",
     "k = k.astype('uint8')",

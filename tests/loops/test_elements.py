@@ -163,3 +163,22 @@ def test_draws_come_in_order():
         return dice.random()
 
     compiles_whole(run, numbers(), np.random.default_rng(0), 1)
+
+
+@pytest.mark.parametrize("length", [8, 300])
+def test_an_array_that_may_be_either_of_two_overlaps_both(length):
+    def shift(a, b):
+        for t in range(N):
+            either = a if t % 3 else b
+            either[1:] = a[:-1] + b[:-1] % 3
+
+    compiles_whole(shift, numbers(length), numbers(length, seed=1))
+
+
+def test_a_window_that_runs_off_its_array_is_cut_short():
+    def part(a, out):
+        head = a[:N]
+        for i in range(N):
+            out[i] = head[i : i + 3].sum()
+
+    agrees(part, np.arange(2.0 * N), np.zeros(N))

@@ -351,3 +351,14 @@ def test_a_fault_in_capture_leaves_the_loop_to_python(monkeypatch):
     watcher.cache_clear()
     (note, *_) = agrees(run, numbers(), must_compile=False).notes
     assert "ZeroDivisionError" in note.reason
+
+
+def test_an_error_after_a_draw_neither_draws_again_nor_loses_it():
+    def walk(a, seed):
+        rng = random.Random(seed)
+        with contextlib.suppress(IndexError):
+            for t in range(2 * N):
+                a[t % N] = a[rng.choice((1, 2)) + t]
+        return rng.random()
+
+    agrees(walk, numbers(), 1)
