@@ -8,6 +8,7 @@ They are an oracle that knows nothing of fusejit. A test that fails undecorated 
 import argparse
 import collections
 import inspect
+import resource
 import shutil
 import signal
 import sys
@@ -29,6 +30,8 @@ LEAST_SHARE = 0.98
 # Some tests have thousands of parameters, and would drown out the rest.
 CASES_OF_EACH = 3
 MOST_CPU_SECONDS = 30
+# Some tests ask for more memory than there is, and expect to be refused.
+MOST_BYTES = 6 << 30
 
 
 class TooSlow(BaseException):
@@ -82,6 +85,7 @@ def main():
     options, others = parser.parse_known_args()
     plugin = Decorating(options.engine, options.every)
     signal.signal(signal.SIGVTALRM, too_slow)
+    resource.setrlimit(resource.RLIMIT_AS, (MOST_BYTES, MOST_BYTES))
     with tempfile.TemporaryDirectory() as folder:
         # Where they are installed they would count as NumPy's own code, and not be read.
         for package, names in FILES.items():

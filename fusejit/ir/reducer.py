@@ -17,7 +17,8 @@ class Reducer:
 
     `sum`, `prod`, `min`, `max`, `any` and `all` take one. `argmin` and `argmax` take a value and
     its int64 position. `moments` takes a count, a mean and a sum of squared deviations, all of
-    one real type; an element `x` enters as `(1, x, 0)`.
+    one real type; an element `x` enters as `(1, x, 0)`. `change` is a sum that starts from -0.0,
+    so that adding an empty one to a number keeps even the sign of a zero.
 
     `finish` turns the components of a complete reduction into the stage's values.
     """
@@ -114,6 +115,10 @@ def _simple(op: str, identity: Callable[[DType], complex]) -> _Kind:
     return _Kind(1, lambda dtype: (identity(dtype),), lambda a, b: (_arithmetic(op, *a, *b),))
 
 
+def _negative_zero(dtype: DType) -> complex:
+    return {"f": -0.0, "c": complex(-0.0, -0.0)}.get(dtype.kind, 0)
+
+
 def _first_extreme(better: str) -> _Kind:
     def combine(a: Values, b: Values) -> Values:
         (x, i), (y, j) = a, b
@@ -144,6 +149,7 @@ def _combine_moments(a: Values, b: Values) -> Values:
 
 _KINDS = {
     "sum": _simple("accumulate", lambda dtype: 0),
+    "change": _simple("accumulate", _negative_zero),
     "prod": _simple("multiply", lambda dtype: 1),
     "min": _simple("minimum", lambda dtype: end_of_range(dtype, True)),
     "max": _simple("maximum", lambda dtype: end_of_range(dtype, False)),

@@ -231,7 +231,7 @@ class _StageLoops:
         return (
             self.hardware.target == "cpu"
             and stage.reducer is not None
-            and "sum" in stage.reducer.kinds
+            and not {"sum", "change"}.isdisjoint(stage.reducer.kinds)
             and any(dtype.kind in "fc" for dtype in stage.dtypes)
             and level.accumulates
             and level.counter is not None

@@ -32,7 +32,7 @@ _INTERPRETED = {"interpreter": plans._RecentlyUsed(), "tiled": plans._RecentlyUs
 
 
 @contextlib.contextmanager
-def running_on(engine, seed):
+def running_on(engine, seed=0):
     def plan(options, program, backend):
         graph = build_graph(program)
         return SimpleNamespace(launches=time_tiled(graph, 3) if engine == "tiled" else graph)

@@ -9,6 +9,7 @@ import functools
 import itertools
 import math
 import operator
+import pprint
 import types
 from fractions import Fraction
 
@@ -285,6 +286,37 @@ def test_errors_are_pythons(mistake):
     with pytest.raises(expected.type) as raised:
         fusejit.fuse(mistake, backend="checker")(np.ones(2))
     assert str(raised.value) == str(expected.value)
+
+
+class Tagged(np.ndarray):
+    def __new__(cls, shape, tag):
+        made = super().__new__(cls, shape)
+        made.tag = tag
+        return made
+
+
+class Bare(np.ndarray):
+    pass
+
+
+def test_a_subclass_of_ndarray_can_be_made():
+    made = fusejit.fuse(lambda: (Tagged(2, "m"), Bare((2, 3))), backend="checker")()
+    assert [(type(each), each.shape) for each in made] == [(Tagged, (2,)), (Bare, (2, 3))]
+    assert made[0].tag == "m"
+
+
+def test_an_operand_can_refuse_ufuncs():
+    refusing = type("Refusing", (), {"__array_ufunc__": None})()
+    with pytest.raises(TypeError, match="does not support ufuncs"):
+        fusejit.fuse(lambda a: np.add(Unit(a), refusing), backend="checker")(np.ones(2))
+
+
+def test_an_iterator_with_a_half_made_tuple_reaches_unread_code():
+    def drain(a):
+        pairs = itertools.product([a + 1], [])
+        return [*pairs], pprint.pformat([pairs])[:1]
+
+    assert fusejit.fuse(drain, backend="checker")(np.ones(2)) == ([], "[")
 
 
 def test_recursion_goes_as_deep_as_without_hooks():

@@ -95,6 +95,23 @@ def test_mistakes(phrase):
     assert_raises_like_numpy(*parse(phrase))
 
 
+@pytest.mark.parametrize("dtype", ["f4", "c16"])
+@pytest.mark.parametrize("ufunc", [np.add, np.subtract, np.multiply])
+@pytest.mark.parametrize("repeats", [1, 9000])
+def test_ufunc_at_keeps_the_signs_of_zeros(ufunc, dtype, repeats, backend):
+    def update(x):
+        ufunc.at(x, index, values)
+        return x
+
+    repeats = repeats if backend == "cpu" else 1
+    index = np.tile([0, 1, 2, 2, 3], repeats)
+    values = np.tile(np.array([-0.0, 0.0, 1, -1, -0.0], dtype), repeats)
+    x = np.array([-0.0, -0.0, -0.0, 0.0, -0.0, 0.0, np.inf], dtype)
+    got = fusejit.fuse(update, backend=backend, strict=True)(x.copy())
+    compared = slice(4 if ufunc is np.multiply else 0, None)
+    assert got[compared].tobytes() == update(x)[compared].tobytes()
+
+
 def deposit(x):
     cell = np.floor(x).astype(int) % 64
     charge = np.bincount(cell, x, 64) + np.bincount((cell + 1) % 64, 1 - x, 64)

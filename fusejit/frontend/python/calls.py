@@ -193,6 +193,8 @@ def _builtin(heap: Heap, function: Any) -> Any:
         descriptor = member(heap, owner, name)
         if type(descriptor) is ClassMethodDescriptorType and id(descriptor) in MODELS:
             return partial(MODELS[id(descriptor)], heap, function)
+        if name == "__new__":
+            return partial(_call_library, heap, function)
     base = np.ndarray if kind in PROXIES else defining_class(function)
     if model := MODELS.get(id(vars(base).get(name))) if not isinstance(owner, type) else None:
         return partial(model, heap, vars(base)[name], owner)
@@ -329,7 +331,8 @@ def call_on_objects(
     is_ufunc = type(function) is np.ufunc
     protocol = "__array_ufunc__" if is_ufunc else "__array_function__"
     others = [v for v in values if type(v) not in SELF_SUFFICIENT and not isinstance(v, type)]
-    for value in others if is_ufunc or type(function) is type(np.sum) else ():
+    is_refused = is_ufunc and any(member(heap, type(v), protocol) is None for v in others)
+    for value in others if (is_ufunc or type(function) is type(np.sum)) and not is_refused else ():
         method = member(heap, type(value), protocol)
         if type(method) is FunctionType and is_read(method, heap.session.package):
             if is_ufunc and len(args) == function.nin:

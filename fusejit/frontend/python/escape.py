@@ -137,7 +137,12 @@ def _parts(holder: Any) -> Iterator[Any]:
         yield getattr(holder, "exceptions", None)
     elif kind.__module__ in _ITERATORS and not kind.__dictoffset__ and kind is not CellType:
         yield holder.gi_frame if kind is GeneratorType else None
-        yield from (part for part in gc.get_referents(holder) if type(part) is not FunctionType)
+        for part in gc.get_referents(holder):
+            if type(part) is tuple:
+                # It may have empty places, as in `itertools.product`, and reading one crashes.
+                yield from gc.get_referents(part)
+            elif type(part) is not FunctionType:
+                yield part
 
 
 @by_type

@@ -49,6 +49,7 @@ class Contraction(Operation):
 
 _UFUNCS = {
     "sum": np.add,
+    "change": np.add,
     "prod": np.multiply,
     "min": np.minimum,
     "max": np.maximum,

@@ -29,8 +29,8 @@ from fusejit.frontend.tape.session import Session
 from fusejit.ir.expr import BOOL, INT64
 
 _KINDS = {
-    np.add: "sum",
-    np.subtract: "sum",
+    np.add: "change",
+    np.subtract: "change",
     np.multiply: "prod",
     np.minimum: "min",
     np.maximum: "max",
@@ -62,12 +62,17 @@ def _flat_index(session: Session, fancy: Fancy) -> Any:
     return flat
 
 
+def _assign_named(session: Session, array: Recorded, index: Any, value: Any) -> None:
+    """Assign only to the elements that a flat index names."""
+    is_named = binned(session, "any", index, True, array.size, BOOL)
+    assign_where(session, array, value, is_named.reshape(array.shape))
+
+
 def scatter(session: Session, fancy: Fancy, value: Any) -> None:
     """`array[indices] = value`. Of the values for one element, the last stays."""
     array, index = fancy.array, _flat_index(session, fancy)
     if is_number(value):
-        is_hit = binned(session, "any", index, True, array.size, BOOL)
-        return assign_where(session, array, value, is_hit.reshape(array.shape))
+        return _assign_named(session, array, index, value)
     values = new_array(session, UNSET, dense(index.shape, kernel_dtype(array.dtype)), [])
     assign(session, values, value)
     last = binned(session, "max", index, _positions(session, index.shape), array.size, INT64)
@@ -91,5 +96,11 @@ def at(ufunc: Any, session: Session, a: Recorded, indices: Any, b: Any) -> None:
     if fancy.is_mask or not fits or np.result_type(b.dtype, dtype).kind != dtype.kind:
         raise Unrecordable(UNUSUAL_ARGUMENTS)
     target, index = fancy.array, _flat_index(session, fancy)
+    if ufunc is np.subtract:
+        ufunc, b = np.add, -b.astype(dtype, copy=False)
     totals = binned(session, _KINDS[ufunc], index, b, target.size, dtype)
-    assign(session, target, ufunc(target, totals.reshape(target.shape)))
+    updated = ufunc(target, totals.reshape(target.shape))
+    if ufunc is np.multiply and dtype.kind == "c":
+        # Times 1+0j, an element that no index names could lose a zero's sign, or become NaN.
+        return _assign_named(session, target, index, updated)
+    return assign(session, target, updated)
