@@ -4,6 +4,7 @@ import collections
 import contextlib
 import copy
 import dataclasses
+import datetime
 import enum
 import functools
 import itertools
@@ -303,6 +304,30 @@ def test_a_subclass_of_ndarray_can_be_made():
     made = fusejit.fuse(lambda: (Tagged(2, "m"), Bare((2, 3))), backend="checker")()
     assert [(type(each), each.shape) for each in made] == [(Tagged, (2,)), (Bare, (2, 3))]
     assert made[0].tag == "m"
+
+
+class Registered:
+    def __init_subclass__(cls):
+        super().__init_subclass__()
+
+
+def test_class_methods_written_in_c():
+    def convert(a):
+        type("Child", (Registered,), {})
+        scale = float.fromhex("0x1.8p1") * int.from_bytes(bytes.fromhex("0102"))
+        return a * scale, datetime.datetime.now().year > 2000, datetime.date.fromordinal(9).day
+
+    assert_acts_like_numpy(convert, lambda rng: (rng.random(3),))
+
+
+def test_ufunc_overrides_are_asked_in_numpys_order():
+    class Parent:
+        def __array_ufunc__(self, ufunc, method, *inputs, **options):
+            return type(self).__name__, options
+
+    child = type("Child", (Parent,), {})()
+    fused = fusejit.fuse(lambda: np.add(Parent(), child, out=None), backend="checker")
+    assert fused() == ("Child", {})
 
 
 def test_an_operand_can_refuse_ufuncs():

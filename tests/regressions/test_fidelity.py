@@ -37,6 +37,26 @@ def test_zeros_have_numpys_sign(backend):
         np.testing.assert_equal([v.tolist() for v in got], [v.tolist() for v in wanted])
 
 
+def test_a_byte_order_that_is_asked_for_is_kept():
+    def make(a):
+        return (
+            np.stack([a, a], dtype=">f8"),
+            np.arange(9000, dtype=">i4") * 1,
+            np.arange(9000, dtype=">f4"),
+        )
+
+    for got, wanted in zip(*both(make, np.ones(2), strict=True), strict=True):
+        assert (got.dtype.str, got.tobytes()) == (wanted.dtype.str, wanted.tobytes())
+    with pytest.raises(TypeError):
+        both(lambda a: np.sqrt(a, casting="no"), np.ones(2, ">f4"))
+
+
+def test_a_complex_sum_from_minus_zero_stays_there():
+    zero = complex(-0.0, -0.0)
+    got, wanted = both(lambda z: z.sum(initial=zero), np.full(3, zero))
+    assert got.tobytes() == wanted.tobytes()
+
+
 def test_a_mean_divides_by_a_count_that_float32_cannot_hold():
     def means(a):
         return a.mean(), np.nanmean(a), a.reshape(1, -1).mean(axis=1)

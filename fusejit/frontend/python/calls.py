@@ -50,6 +50,8 @@ METHOD_MODELS: dict[type, Function] = {}
 # These only look at the frame that calls them, or at types.
 _DIRECT = {id(each) for each in (super, locals, issubclass, callable, object, slice, partial)}
 _METHODS = (MethodDescriptorType, WrapperDescriptorType)
+# Methods written in C that take no instance, as `int.from_bytes` and `__new__`.
+_OF_THE_CLASS = (ClassMethodDescriptorType, BuiltinFunctionType)
 # Handlers that are known to treat a followed number just as they would the number.
 _FOLLOWING = {id(each) for each in (np.where, np.clip, np.full, np.full_like, np.array, np.pad)}
 _MADE_BY_PYTHON = (slice, type, UnionType)
@@ -193,9 +195,10 @@ def _builtin(heap: Heap, function: Any) -> Any:
         descriptor = member(heap, owner, name)
         if type(descriptor) is ClassMethodDescriptorType and id(descriptor) in MODELS:
             return partial(MODELS[id(descriptor)], heap, function)
-        if name == "__new__":
-            return partial(_call_library, heap, function)
     base = np.ndarray if kind in PROXIES else defining_class(function)
+    if type(vars(base).get(name)) in _OF_THE_CLASS:
+        is_pure_type = owner in (int, float, complex, str, bytes)
+        return partial(call_pure if is_pure_type else _call_library, heap, function)
     if model := MODELS.get(id(vars(base).get(name))) if not isinstance(owner, type) else None:
         return partial(model, heap, vars(base)[name], owner)
     if model := _method_model(base):
@@ -331,21 +334,15 @@ def call_on_objects(
     is_ufunc = type(function) is np.ufunc
     protocol = "__array_ufunc__" if is_ufunc else "__array_function__"
     others = [v for v in values if type(v) not in SELF_SUFFICIENT and not isinstance(v, type)]
-    is_refused = is_ufunc and any(member(heap, type(v), protocol) is None for v in others)
-    for value in others if (is_ufunc or type(function) is type(np.sum)) and not is_refused else ():
-        method = member(heap, type(value), protocol)
-        if type(method) is FunctionType and is_read(method, heap.session.package):
-            if is_ufunc and len(args) == function.nin:
-                out = kwargs.get("out", ())
-                kwargs = {**kwargs, "out": (out,)} if type(out) is not tuple else kwargs
-                result = call(method, value, function, "__call__", *args, **kwargs)
-            elif not is_ufunc:
-                kinds = tuple({v.__class__: None for v in values if hasattr(v.__class__, protocol)})
-                result = call(method, value, function, kinds, tuple(args), dict(kwargs))
-            else:
-                break
-            if result is not NotImplemented:
-                return result
+    is_plain_call = len(args) == function.nin if is_ufunc else type(function) is type(np.sum)
+    for value, method in _overrides(heap, others, protocol) if is_plain_call else ():
+        if is_ufunc:
+            result = call(method, value, function, "__call__", *args, **_with_outs(kwargs))
+        else:
+            kinds = tuple({v.__class__: None for v in values if hasattr(v.__class__, protocol)})
+            result = call(method, value, function, kinds, tuple(args), dict(kwargs))
+        if result is not NotImplemented:
+            return result
     foreign = next((v for v in others if hasattr(type(v), "__array_ufunc__")), None)
     if foreign is None or type(heap.wrap(foreign)) in PROXIES:
         return call_other(heap, function, args, kwargs, NO_KERNEL)
@@ -357,6 +354,32 @@ def call_on_objects(
     has_proxies = any(type(heap.wrap(value)) in PROXIES for value in values)
     reason = f"kernels do not take operands of {what}" if has_proxies or not is_ufunc else None
     return call_other(heap, function, args, kwargs, reason)
+
+
+def _overrides(heap: Heap, values: Sequence[Any], protocol: str) -> list[tuple[Any, Any]]:
+    """Whom NumPy asks, in its order: one value of each class, and subclasses before their bases.
+
+    There is nobody if the code of any is not read, since NumPy itself must then do the asking.
+    """
+    found: list[tuple[Any, Any]] = []
+    for value in values:
+        method = member(heap, type(value), protocol)
+        is_arrays = method is getattr(np.ndarray, protocol) or type(value) in PROXIES
+        if method is ABSENT or is_arrays or any(type(v) is type(value) for v, _ in found):
+            continue
+        if type(method) is not FunctionType or not is_read(method, heap.session.package):
+            return []
+        bases = (at for at, (other, _) in enumerate(found) if isinstance(value, type(other)))
+        found.insert(next(bases, len(found)), (value, method))
+    return found
+
+
+def _with_outs(kwargs: Mapping[str, Any]) -> dict[str, Any]:
+    """A ufunc's keywords as NumPy passes them on: `out` is a tuple, or absent."""
+    others = dict(kwargs)
+    out = others.pop("out", None)
+    outs = out if type(out) is tuple else (out,)
+    return others if all(each is None for each in outs) else {**others, "out": outs}
 
 
 def taken_up(heap: Heap, result: Any) -> Any:

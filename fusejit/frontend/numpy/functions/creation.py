@@ -196,8 +196,7 @@ def arange(session: Session, *args: Any, **options: Any) -> Any:
     if length <= _MAX_EAGER_RANGE:
         return _constant(session, np.arange(*args, **options))
     dtype = np.arange(start, start * 0 + stop * 0 + start, step, **options).dtype
-    dtype = kernel_dtype(dtype)
-    if dtype.kind not in "iuf" or dtype.itemsize < 4:
+    if kernel_dtype(dtype).kind not in "iuf" or dtype.itemsize < 4 or not dtype.isnative:
         return _constant(session, np.arange(*args, **options))
     # NumPy converts the first two values, and goes on by their difference.
     first, second = np.array([start, start + step]).astype(dtype)

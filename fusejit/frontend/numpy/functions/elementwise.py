@@ -216,6 +216,8 @@ def call_ufunc(
     order: str | None = "K",
     subok: bool = True,
 ) -> Any:
+    if casting == "no" and any(isinstance(a, np.ndarray) and not a.dtype.isnative for a in args):
+        raise TypeError("a change of byte order is a cast")
     options = (None if dtype is None else kernel_dtype(dtype), casting, order or "K")
     if out is None:
         if where is not True and (_can_fail(ufunc, args) or np.shape(where) != np.shape(args[0])):

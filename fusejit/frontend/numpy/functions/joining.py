@@ -66,7 +66,7 @@ def concatenate(
             stop = start + piece.shape[axis]
             assign(session, result[(*[slice(None)] * axis, slice(start, stop))], piece)
             start = stop
-    return deliver(session, result, out)
+    return deliver(session, result.astype(dtype, copy=False), out)
 
 
 def _joined(forms: list[Form], axis: int, dtype: Any) -> Form:

@@ -129,6 +129,8 @@ def reduce(
         if initial is None and (not a.size or where is not True):
             raise Unrecordable(UNUSUAL_ARGUMENTS)
     initial = None if initial is None else result.type(python_value(session, initial))
+    if kind == "sum" and np.iscomplexobj(initial) and _has_minus_zero(initial):
+        raise Unrecordable(UNUSUAL_ARGUMENTS)
     is_from_minus_zero = kind == "sum" and result.kind == "f" and _is_minus_zero(initial)
     if where is not True:
         is_needed = kind not in _IDENTITIES and initial is None
@@ -152,6 +154,10 @@ def reduce(
 
 def _is_minus_zero(value: Any) -> Any:
     return value is not None and (value == 0) & np.signbit(value)
+
+
+def _has_minus_zero(value: Any) -> bool:
+    return bool(_is_minus_zero(value.real) or _is_minus_zero(value.imag))
 
 
 def _extremum(kind: str, session: Session, a: Any, axis: Any = None, *args: Any, **kw: Any) -> Any:
