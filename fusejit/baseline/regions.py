@@ -36,6 +36,12 @@ class Settings(NamedTuple):
     fastmath: bool = False
     insists: bool = False
     is_strict: bool = False
+    on_device: bool = False
+
+    @classmethod
+    def for_gpu(cls, fastmath: bool) -> Settings:
+        """Only a loop that compiles whole is taken, since Python would need its arrays."""
+        return cls(fastmath, insists=True, is_strict=True, on_device=True)
 
 
 class Scope(NamedTuple):
@@ -61,14 +67,14 @@ class Region:
         # What follows an exit may be inexact, and its own start must not turn on this one's.
         has_stops = any(note.is_exit and note.reason != support.SELDOM for note in summary.notes)
         self.may_start_early = summary.is_exact and not (settings.fastmath or has_stops)
-        self._fastmath = settings.fastmath
+        self._settings = settings
         self._compilation: Compilation | None = None
         self.loaded: Loaded | None = None
         self.is_idle = False
         # About how many nanoseconds its native code has run for.
         self.work = self._idle_runs = 0
         self._runs: list[Run] = []
-        self._go: Callable[[Run, bool], tuple[Any, BaseException | None]] = Run.go
+        self._go: Callable[[Run, bool], tuple[Any, BaseException | None]] = _go
         self._pins: list[Any] = [None] * len(summary.pins)
         self._names = {
             **support.NAMESPACE,
@@ -115,14 +121,19 @@ class Region:
     def _compiling(self) -> Compilation:
         from fusejit.host.compile import Compilation
 
-        self._compilation = self._compilation or Compilation(self.program, self._fastmath)
+        self._compilation = self._compilation or Compilation(self.program, self._settings.fastmath)
         return self._compilation
 
     def load(self) -> None:
-        if self.compiled is None:
-            self.compiled = self._compiling().finish()
-            self.stored = pickle.dumps((_machine(), self.compiled))
-        self.loaded = Loaded(self.compiled, self._function)
+        if self._settings.on_device:
+            from fusejit.host.cuda.run import DeviceLoaded
+
+            self.loaded = DeviceLoaded(self.program, self._function)
+        else:
+            if self.compiled is None:
+                self.compiled = self._compiling().finish()
+                self.stored = pickle.dumps((_machine(), self.compiled))
+            self.loaded = Loaded(self.compiled, self._function)
         self.program = self._compilation = None
 
     def _function(self, source: str) -> Callable[..., Any]:
@@ -161,7 +172,7 @@ class Region:
         try:
             run = self._runs.pop()
         except IndexError:
-            run = Run(self.loaded, self.summary.words, self.summary.pools)
+            run = self.loaded.new_run(self.summary.words, self.summary.pools)
         try:
             loads = self._enter(*scope, run.parameters)
         except Exception:
@@ -180,6 +191,10 @@ class Region:
 
     def release_memory(self) -> None:
         self._runs = [run for run in self._runs if run.held_bytes <= _MOST_KEPT_BYTES]
+
+
+def _go(run: Run, polls_exit: bool) -> tuple[Any, BaseException | None]:
+    return run.go(polls_exit)
 
 
 def release_memory() -> None:

@@ -30,7 +30,9 @@ class Shelf:
         may_wait: bool,
     ) -> None:
         hints: list[Mapping[str, Any]] = [region.summary.hints for region in earlier]
-        self._request = Request(statement, is_loop, hints, settings.insists, may_wait)
+        self._request = Request(
+            statement, is_loop, hints, settings.insists, may_wait, settings.on_device
+        )
         self._settings = settings
         history = sha256("".join(region.summary.guards for region in earlier).encode()).hexdigest()
         place = statement.script.digest, statement.number, is_loop, may_wait

@@ -97,7 +97,7 @@ class AdaptiveCaller(Caller):
             may_give_up=True,
             picks_rare=True,
             on_library_call=on_library_call,
-            handover=self._handover(fn),
+            handover=self._handover(fn, self._memory),
         )
         try:
             call = recorder.record(fn, args, kwargs, recording, script)

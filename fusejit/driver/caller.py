@@ -39,7 +39,9 @@ class Caller:
     def _runner(self, executable: Executable, memory: recorder.Memory) -> Runner:
         return executable.run
 
-    def _handover(self, fn: Callable[..., Any]) -> recorder.Handover | None:
+    def _handover(
+        self, fn: Callable[..., Any], memory: recorder.Memory
+    ) -> recorder.Handover | None:
         options = self._options
         if not options.compiles_loops(self._backend):
             return None
@@ -74,7 +76,7 @@ class Caller:
             self._options.strict,
             on_library_call=note_library_call,
             memory=memory,
-            handover=self._handover(fn),
+            handover=self._handover(fn, memory),
         )
         call = recorder.record(fn, args, kwargs, options, script)
         self._replays.learn(script)

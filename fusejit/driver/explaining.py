@@ -59,7 +59,9 @@ class _Explanation:
         self._options, self._backend = options, backend
         self._is_adaptive = self._backend == "cpu" and not options.insists_on_kernels
         self._surveyor = Surveyor(
-            Settings(options.fastmath, options.insists_on_kernels, options.strict)
+            Settings.for_gpu(options.fastmath)
+            if backend == "cuda"
+            else Settings(options.fastmath, options.insists_on_kernels, options.strict)
         )
         self._planned: dict[recorder.Key, PlannedProgram] = {}
         # The segments outside long loops, in order. Those within are by whether they get kernels.

@@ -12,7 +12,7 @@ from fusejit.driver.gpu_memory import DirectMemory, GpuMemory, MirroredMemory, T
 from fusejit.driver.host_values import HOST_VALUES
 from fusejit.driver.options import Options
 from fusejit.errors import NotFusible
-from fusejit.frontend.recorder import Memory
+from fusejit.frontend.recorder import Handover, Memory
 from fusejit.frontend.replay.script import Runner
 from fusejit.frontend.replay.source import MISS
 from fusejit.runtime.cuda.executable import CudaExecutable
@@ -91,6 +91,15 @@ class GpuCaller(Caller):
             return function(*arguments)
         finally:
             _REPLAY_MEMORY.current = outer
+
+    def _handover(self, fn: Callable[..., Any], memory: Memory) -> Handover | None:
+        def runner() -> Any:
+            from fusejit.driver.gpu_loops import GpuOffers
+
+            assert isinstance(memory, MirroredMemory)
+            return GpuOffers(self._options, memory)
+
+        return Handover(runner) if self._options.compiles_loops("cuda") else None
 
     def _runner(self, executable: Executable, memory: Memory) -> Runner:
         assert isinstance(executable, CudaExecutable) and isinstance(memory, GpuMemory)

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -35,24 +37,47 @@ class MirroredMemory(GpuMemory):
     """NumPy arrays whose current values may be on the device. It serves any call."""
 
     def __init__(self, mirrors: Mirrors) -> None:
-        self._mirrors, self._residency = mirrors, mirrors.residency
+        self._mirrors, self.residency = mirrors, mirrors.residency
+        # Arrays that compiled loops have used, and so may have stored where other code finds them.
+        self._owed: WeakValueDictionary[int, Any] = WeakValueDictionary()
+        self._is_handed_over = False
 
     def allocate(self, form: Form) -> Any:
         array = super().allocate(form)
-        self._residency.note_new(array)
+        self.residency.note_new(array)
         return array
 
     def readable(self, array: Any) -> Any:
-        self._residency.fetch(array)
+        self.residency.fetch(array)
         return array
 
     def writable(self, array: Any) -> Any:
-        self._residency.lend(array)
+        if self._is_handed_over:
+            self.owe(array)
+        else:
+            self.residency.lend(array)
         return array
 
     def uncover(self, array: Any) -> None:
         if not self._mirrors.stays_hidden(array):
             self.writable(array)
+
+    def owe(self, array: Any) -> None:
+        root = self.root(array)
+        self._owed[id(root)] = root
+
+    def uncover_rest(self) -> None:
+        while self._owed and not self._is_handed_over:
+            with suppress(KeyError):
+                self.residency.lend(self._owed.popitem()[1])
+
+    @contextmanager
+    def handed_over(self) -> Iterator[None]:
+        self._is_handed_over = True
+        try:
+            yield
+        finally:
+            self._is_handed_over = False
 
     def counterpart(
         self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]
@@ -64,7 +89,7 @@ class MirroredMemory(GpuMemory):
     def run(
         self, executable: CudaExecutable, arrays: Sequence[Any], scalars: Sequence[Any]
     ) -> None:
-        executable.run_with(self._residency, arrays, scalars)
+        executable.run_with(self.residency, arrays, scalars)
 
 
 class _Span:

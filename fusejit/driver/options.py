@@ -39,7 +39,7 @@ class Options:
 
     def compiles_loops(self, backend: Backend) -> bool:
         """Whether long loops are compiled whole, and not recorded trip by trip."""
-        return backend == "cpu" and not (self.schedule or self.autotune)
+        return backend in ("cpu", "cuda") and not (self.schedule or self.autotune)
 
     def plan(self, program: Program, backend: Backend, variant: int = 0) -> PlannedProgram:
         # Planning and lowering are half of the package, and would slow down `import fusejit`.

@@ -87,6 +87,15 @@ def executable_for(segment: Segment, backend: Backend, options: Options) -> Exec
     return find(segment.key, backend, options) or _build(segment, backend, options)
 
 
+def executable_on_gpu(key: Key, options: Options) -> Executable:
+    """For a launch of a compiled loop."""
+    if (executable := find(key, "cuda", options)) is None:
+        with _executables.building, compiling(key):
+            executable = _prepare(key.program, "cuda", options)
+            _executables.add(_key(key, "cuda", options), executable)
+    return executable
+
+
 def _build(segment: Segment, backend: Backend, options: Options) -> Executable:
     with _executables.building, compiling(segment.key):
         if (executable := find(segment.key, backend, options)) is not None:

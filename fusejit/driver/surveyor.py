@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from itertools import filterfalse
 from types import FunctionType
 from typing import Any
 
@@ -10,7 +11,7 @@ from fusejit.baseline.regions import Scope, Settings
 from fusejit.baseline.sites import Site
 from fusejit.explain.loops import Loop, foreseen, over_an_iterator
 from fusejit.frontend.python.cursors import Cursor
-from fusejit.frontend.python.lengths import MOST_RECORDED_TRIPS
+from fusejit.frontend.python.lengths import MOST_RECORDED_TRIPS, has_tests_or_elements
 from fusejit.frontend.python.script import Statement
 from fusejit.frontend.python.survey import Survey
 from fusejit.frontend.recorder import Key, LibraryCall
@@ -31,7 +32,7 @@ class Surveyor:
     @property
     def loops(self) -> tuple[Loop, ...]:
         trips = self.survey.all_trips
-        unseen = trips.keys() - self._judged.keys() - self._inner
+        unseen = filterfalse(self._is_rolled, trips.keys() - self._judged.keys() - self._inner)
         found = [over_an_iterator(loop) for loop in unseen if trips[loop] > MOST_RECORDED_TRIPS]
         found += self._judged.values()
         return tuple(sorted(found, key=lambda loop: (loop.line.file, loop.line.number)))
@@ -59,8 +60,13 @@ class Surveyor:
             self.survey.cut(loop)
 
     def _is_left_to_recorder(self, loop: Statement) -> bool:
+        if self._is_rolled(loop):
+            return True
         found = self._judged.get(loop)
         return self._settings.is_strict and found is not None and not found.is_compiled
+
+    def _is_rolled(self, loop: Statement) -> bool:
+        return self._settings.on_device and not has_tests_or_elements(loop)
 
     def _judge(self, loop: Statement, scope: Scope) -> None:
         site = Site(loop, True, self._settings)

@@ -25,29 +25,43 @@ def constant(number: np.generic) -> ir.Constant:
 
 
 def compute(
-    builder: ir.IRBuilder, op: str, args: Sequence[ir.Value], dtypes: Sequence[DType], dtype: DType
+    builder: ir.IRBuilder,
+    op: str,
+    args: Sequence[ir.Value],
+    dtypes: Sequence[DType],
+    dtype: DType,
+    on_gpu: bool,
 ) -> ir.Value:
     """An operation named "c." and a symbol calls the C library."""
     if op in _OVERFLOWS:
         pair = getattr(builder, f"{_OVERFLOWS[op]}_with_overflow")(*args)
         return builder.not_(builder.extract_value(pair, 1))
     if op.startswith("c."):
-        return _from_c(builder, op[2:] + "f" * (dtype == np.float32), args)
+        symbol = op[2:] + "f" * (dtype == np.float32)
+        return _from_libdevice(builder, symbol, args) if on_gpu else _from_c(builder, symbol, args)
     if op == "advance":
         return builder.add(args[0], builder.mul(*args[1:]))
     if op == "trailing_ones":
         return builder.cttz(builder.not_(args[0]), ir.IntType(1)(0))
+    if op == "pow_2" and on_gpu:
+        return _from_libdevice(builder, "dmul_rn", [args[0]] * 2)
     if op == "pow_2":
         return _squared_as_by_pow(builder, args[0])
-    return emit(builder, op, args, dtypes, dtype)
+    return emit(builder, op, args, dtypes, dtype, on_gpu=on_gpu)
+
+
+def _declared(module: ir.Module, symbol: str, args: Sequence[ir.Value]) -> ir.Function:
+    kind = ir.FunctionType(args[0].type, [arg.type for arg in args])
+    return module.globals.get(symbol) or ir.Function(module, kind, symbol)
+
+
+def _from_libdevice(builder: ir.IRBuilder, symbol: str, args: Sequence[ir.Value]) -> ir.Value:
+    return builder.call(_declared(builder.module, f"__nv_{symbol}", args), args)
 
 
 def _from_c(builder: ir.IRBuilder, symbol: str, args: Sequence[ir.Value]) -> ir.Value:
     """LLVM would replace some calls by others, which round differently."""
-    function = builder.module.globals.get(symbol)
-    if function is None:
-        kind = args[0].type
-        function = ir.Function(builder.module, ir.FunctionType(kind, [kind] * len(args)), symbol)
+    function = _declared(builder.module, symbol, args)
     set.update(function.attributes, ("nobuiltin", "nounwind", "readnone", "willreturn"))
     return builder.call(function, args)
 

@@ -54,17 +54,19 @@ class Compilation:
     def finish(self) -> Compiled:
         parameters, body = self._program.parameters, self._program.body
         plans = dict(zip(self._keys, self._order.wait() if self._order else (), strict=True))
-        sources = list(dict.fromkeys([NOTHING, *(step.source for step in callbacks(body))]))
         forms = LinearForms(body)
-        body = with_checks_hoisted(with_loops_shared(body, forms), forms)
-        numbers = {source: number for number, source in enumerate(sources)}
-        main = Main(Program(parameters, body), plans, numbers)
-        is_quick = _is_mostly_kernels(body, plans)
-        code = (machine.quick_object_code if is_quick else machine.object_code)(
-            str(main.function.module)
-        )
-        counters.compiles.add()
-        return Compiled(code, tuple(plans.values()), tuple(sources), main.shares)
+        return compiled_main(Program(parameters, with_loops_shared(body, forms)), forms, plans)
+
+
+def compiled_main(program: Program, forms: LinearForms, plans: Mapping[Any, CpuPlan]) -> Compiled:
+    sources = list(dict.fromkeys([NOTHING, *(step.source for step in callbacks(program.body))]))
+    body = with_checks_hoisted(program.body, forms)
+    numbers = {source: number for number, source in enumerate(sources)}
+    main = Main(Program(program.parameters, body), plans, numbers)
+    compile_ = machine.quick_object_code if _is_mostly_kernels(body, plans) else machine.object_code
+    code = compile_(str(main.function.module))
+    counters.compiles.add()
+    return Compiled(code, tuple(plans.values()), tuple(sources), main.shares)
 
 
 def _is_mostly_kernels(body: Sequence[Step], plans: Mapping[Any, CpuPlan]) -> bool:

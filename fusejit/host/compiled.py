@@ -48,6 +48,9 @@ class Loaded:
         self.shares = compiled.shares_loops
         self.functions = _Functions(compiled.sources, function)
 
+    def new_run(self, exchange_words: int, pools: int) -> Run:
+        return Run(self, exchange_words, pools)
+
 
 class _Functions(dict[int, Callable[..., Any]]):
     """Most exits are never taken, so each is compiled when it first is."""
@@ -153,6 +156,10 @@ class Run:
             self._slots[owner] = 0
             self._escaped.add(owner)
         return self._arrays[owner]
+
+    def fetched(self, array: Any) -> Any:
+        """An array whose values Python is about to read."""
+        return array
 
     def view(
         self, owner: Any, address: int, dtype: Any, shape: Any, strides: Any, writeable: bool

@@ -6,7 +6,7 @@ such ranges can meet is tested before the loop, when the pointers and the stride
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import product
 from typing import NamedTuple
 
@@ -27,6 +27,7 @@ from fusejit.host.program import (
     Move,
     Operand,
     Reach,
+    Step,
     Store,
     Subscript,
     Variable,
@@ -117,20 +118,37 @@ def covered(code: Prelude, reach: Reach, first: Operand, stop: Operand) -> tuple
     )
 
 
+def definitions_in(steps: Sequence[Step]) -> dict[Variable, Compute]:
+    return {step.target: step for step in walk(steps) if isinstance(step, Compute)}
+
+
+def base_of(
+    address: Address, definitions: Mapping[Variable, Compute]
+) -> tuple[Operand, list[tuple[Operand, Operand]]]:
+    """The pointer from before a loop, and all terms. The loop works out that of a moving view."""
+    pointer, terms = address.pointer, [*address.terms, (np.int64(address.offset), np.int64(1))]
+    while isinstance(pointer, Variable) and (step := definitions.get(pointer)):
+        if step.op not in ("add", "advance"):
+            break
+        pointer, index, stride = (*step.args, np.int64(1))[:3]
+        terms.append((index, stride))
+    return pointer, terms
+
+
 class _Bounder:
     def __init__(self, loop: Loop, forms: LinearForms, test: Prelude) -> None:
         self._loop, self._forms, self._test = loop, forms, test
         steps = list(walk(loop.body))
         self._checks = {step.target: step for step in steps if isinstance(step, Subscript)}
         self._inner = {step.counter: step for step in steps if isinstance(step, Loop)}
-        self._definitions = {step.target: step for step in steps if isinstance(step, Compute)}
+        self._definitions = definitions_in(loop.body)
 
     def access(self, step: Load | Store) -> _Access:
         test, size = (
             self._test,
             (step.target if isinstance(step, Load) else step.value).dtype.itemsize,
         )
-        pointer, terms = self._taken_apart(step.address)
+        pointer, terms = base_of(step.address, self._definitions)
         low = high = pointer = self._known(pointer)
         slope: Operand = np.int64(0)
         moving, is_sure = [], True
@@ -153,16 +171,6 @@ class _Bounder:
             return True
         return index not in self._definitions and any(index is own for own, _ in address.terms)
 
-    def _taken_apart(self, address: Address) -> tuple[Operand, list[tuple[Operand, Operand]]]:
-        """A view that moves has a pointer that the loop works out."""
-        pointer, terms = address.pointer, [*address.terms, (np.int64(address.offset), np.int64(1))]
-        while isinstance(pointer, Variable) and (step := self._definitions.get(pointer)):
-            if step.op not in ("add", "advance"):
-                break
-            pointer, index, stride = (*step.args, np.int64(1))[:3]
-            terms.append((index, stride))
-        return pointer, terms
-
     def _known(self, operand: Operand) -> Operand:
         if (found := self._test.before_loop(operand)) is None:
             raise Dependent
@@ -181,10 +189,21 @@ class _Bounder:
         inner = self._inner.get(index) if isinstance(index, Variable) else None
         extent = check.extent if check else inner.count if inner else None
         if extent is None:
-            raise Dependent
+            return *self._over_inner_loops(form), form
         last = test.of("add", self._known(extent), np.int64(-1))
         test.require(test.at_most(np.int64(0), last))
         return np.int64(0), last, Linear(0)
+
+    def _over_inner_loops(self, form: Linear) -> tuple[Operand, Operand]:
+        """`_range`, for an index that needed no check, such as `j + 1` on an axis of known length."""
+        forms, counter = self._forms, self._loop.counter
+        inner = [loop for loop in self._inner.values() if loop.count is not None]
+        rest = form - forms.of(counter) * form.slope(counter)
+        first = self._test.value(forms.least(rest, inner))
+        last = self._test.value(forms.least(rest * -1, inner) * -1)
+        if first is None or last is None:
+            raise Dependent
+        return first, last
 
     def _margins(self, check: Subscript, index: Linear) -> Iterator[Operand]:
         """None is negative if the index is in range on every trip, and so does not wrap round."""

@@ -37,6 +37,7 @@ from fusejit.host.program import (
 from fusejit.scalars.llvm import llvm_type
 
 WORD, BYTE = ir.IntType(64), ir.IntType(8)
+_ONE = WORD(1)
 
 # Work is counted in about nanoseconds.
 WORK_BETWEEN_POLLS = 100_000_000
@@ -44,6 +45,8 @@ WORK_BETWEEN_POLLS = 100_000_000
 
 class Function:
     """Emits scalar steps and control flow into one LLVM function."""
+
+    on_gpu = False
 
     def __init__(self, function: ir.Function, steps: Sequence[Step], tags: dict[Any, Any]) -> None:
         self.function, self.tags = function, tags
@@ -90,16 +93,8 @@ class Function:
         builder = self.builder
         match step:
             case Compute(target, op, args):
-                self.set(
-                    target,
-                    compute(
-                        builder,
-                        op,
-                        list(map(self.get, args)),
-                        [a.dtype for a in args],
-                        target.dtype,
-                    ),
-                )
+                values, dtypes = list(map(self.get, args)), [arg.dtype for arg in args]
+                self.set(target, compute(builder, op, values, dtypes, target.dtype, self.on_gpu))
             case Move(targets, sources):
                 for target, value in zip(targets, list(map(self.get, sources)), strict=True):
                     self.set(target, value)
@@ -129,8 +124,8 @@ class Function:
                 self.go_on_at(end)
             case Leave(label):
                 builder.branch(self._labels[label])
-            case Loop():
-                self.loop(step, WORD(0), None if step.count is None else self.get(step.count))
+            case Loop(count=count):
+                self.all_trips(step, None if count is None else self.get(count))
             case _:
                 raise AssertionError(step)
 
@@ -143,7 +138,12 @@ class Function:
             self.builder.branch(block)
         self.builder.position_at_end(block)
 
-    def loop(self, loop: Loop, first: ir.Value, stop: ir.Value | None) -> None:
+    def all_trips(self, loop: Loop, stop: ir.Value | None) -> None:
+        self.loop(loop, WORD(0), stop)
+
+    def loop(
+        self, loop: Loop, first: ir.Value, stop: ir.Value | None, step: ir.Value = _ONE
+    ) -> None:
         builder, cell = self.builder, self.alloca(WORD)
         head, body, end = (builder.append_basic_block() for _ in range(3))
         if stop is not None and is_leaf(loop.body):
@@ -159,7 +159,7 @@ class Function:
         builder.position_at_end(body)
         self.trip(loop)
         if not builder.block.is_terminated:
-            builder.store(builder.add(counter, WORD(1), flags=["nsw"]), cell)
+            builder.store(builder.add(counter, step, flags=["nsw"]), cell)
             builder.branch(head)
         builder.position_at_end(end)
         self._end_if_unreachable(stop is None)
@@ -177,9 +177,11 @@ class Function:
     def way_out(self, exit: Exit) -> ir.Block:
         raise NotImplementedError
 
+    def pointer(self, address: Address) -> ir.Value:
+        return self.builder.inttoptr(self.get(address.pointer), BYTE.as_pointer())
+
     def _address(self, address: Address) -> ir.Value:
-        builder = self.builder
-        pointer = builder.inttoptr(self.get(address.pointer), BYTE.as_pointer())
+        builder, pointer = self.builder, self.pointer(address)
         for index, stride in address.terms:
             pointer = builder.gep(
                 pointer,

@@ -136,13 +136,14 @@ class Main(_WithFrame):
         super().trip(loop)
         self._depth -= 1
 
-    def loop(self, loop: Loop, first: ir.Value, stop: ir.Value | None) -> None:
+    def all_trips(self, loop: Loop, stop: ir.Value | None) -> None:
+        first = WORD(0)
         if loop.sharing:
             assert stop is not None
             self.shares = True
             shared = SharedLoop(self, loop, self._read(frame.POOL), self._read(frame.THREADS))
             first = shared.run(stop, self._poll_before_trip(loop))
-        super().loop(loop, first, stop)
+        self.loop(loop, first, stop)
 
     def _poll_before_trip(self, loop: Loop) -> Callable[[ir.Value], None]:
         """A loop that polls begins with all that its poll's exit needs."""

@@ -156,13 +156,14 @@ class Poll:
 class Launch:
     """Runs the kernels of a segment, given its `key`, and its scalars and arrays by slot.
 
-    Those arrays have `size` bytes in all.
+    Those arrays have `size` bytes in all. On a GPU it can fail to start, and leaves by `exit`.
     """
 
     key: Any
     scalars: tuple[Operand, ...]
     pointers: tuple[Operand, ...]
     size: int = 0
+    exit: Exit | None = None
 
 
 @immutable(eq=False)
@@ -303,7 +304,7 @@ def callbacks(steps: Iterable[Step]) -> Iterator[Exit | Call]:
     for step in walk(steps):
         if isinstance(step, Exit | Call):
             yield step
-        if isinstance(step, Guard | Subscript | Call | Draw | Poll) and step.exit:
+        if isinstance(step, Guard | Subscript | Call | Draw | Poll | Launch) and step.exit:
             yield step.exit
 
 

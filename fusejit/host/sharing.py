@@ -54,7 +54,7 @@ def _shared(loop: Loop, forms: LinearForms) -> list[Step]:
     except Dependent:
         return []
     body = without_checks(loop, forms, test).body
-    if not any(map(_may_fail, walk(body))):
+    if not any(map(may_fail, walk(body))):
         written = []
     elif written is None or work < _LEAST_WORK_PER_STORE * stores:
         return []
@@ -64,7 +64,7 @@ def _shared(loop: Loop, forms: LinearForms) -> list[Step]:
     ]
 
 
-def _may_fail(step: Step) -> bool:
+def may_fail(step: Step) -> bool:
     """A thread gives up on a loop without end that runs for so long that Ctrl-C would wait."""
     is_endless = isinstance(step, Loop) and step.count is None
     return is_endless or isinstance(step, Guard | Subscript | Exit)

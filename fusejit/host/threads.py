@@ -7,6 +7,7 @@ undone and a smaller one is tried, until the ordinary loop takes over at about t
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 from llvmlite import ir
@@ -21,6 +22,7 @@ from fusejit.host.program import (
     Loop,
     Operand,
     Poll,
+    Sharing,
     Step,
     Subscript,
     Variable,
@@ -39,33 +41,21 @@ _SHRINKING = 4
 _PATIENCE = 4
 
 
-class _Task(Function):
-    """`entry(arguments, scratch, first, last)`, as the pool calls a kernel."""
+class Trips(Function):
+    """A function of some words that runs trips of a loop, and goes to `failure` at any exit."""
 
-    def __init__(self, caller: Function, loop: Loop, inputs: Sequence[Variable]) -> None:
-        module = caller.function.module
-        kind = ir.FunctionType(WORD, [WORD] * 4)
-        super().__init__(
-            ir.Function(module, kind, module.get_unique_name("trips")), [loop], caller.tags
-        )
-        self.function.linkage, builder = "internal", self.builder
-        arguments, _, first, last = self.function.args
-        self._failure = builder.append_basic_block()
-        with builder.goto_block(self._failure):
-            builder.atomic_rmw("or", self.word(arguments, _FAILED), WORD(1), "monotonic")
-            builder.ret(WORD(0))
-        self.exchange(arguments, _INPUTS, inputs, loads=True)
-        start = self.load(self.word(arguments, _FIRST), INT64)
-        self.loop(loop, builder.add(start, first), builder.add(start, last))
-        builder.atomic_rmw("add", self.word(arguments, _WORK), builder.load(self.work), "monotonic")
-        builder.ret(WORD(0))
+    def __init__(self, module: ir.Module, words: int, loop: Loop, tags: dict[Any, Any]) -> None:
+        kind = ir.FunctionType(WORD, [WORD] * words)
+        super().__init__(ir.Function(module, kind, module.get_unique_name("trips")), [loop], tags)
+        self.function.linkage = "internal"
+        self.failure = self.builder.append_basic_block()
 
     def way_out(self, exit: Exit) -> ir.Block:
-        return self._failure
+        return self.failure
 
     def step(self, step: Step) -> None:
         if isinstance(step, Exit):
-            self.builder.branch(self._failure)
+            self.builder.branch(self.failure)
         elif not isinstance(step, Poll):
             super().step(step)
 
@@ -77,13 +67,29 @@ class _Task(Function):
         super().trip(loop)
 
 
+class _Task(Trips):
+    """`entry(arguments, scratch, first, last)`, as the pool calls a kernel."""
+
+    def __init__(self, caller: Function, loop: Loop, inputs: Sequence[Variable]) -> None:
+        super().__init__(caller.function.module, 4, loop, caller.tags)
+        builder, (arguments, _, first, last) = self.builder, self.function.args
+        with builder.goto_block(self.failure):
+            builder.atomic_rmw("or", self.word(arguments, _FAILED), WORD(1), "monotonic")
+            builder.ret(WORD(0))
+        self.exchange(arguments, _INPUTS, inputs, loads=True)
+        start = self.load(self.word(arguments, _FIRST), INT64)
+        self.loop(loop, builder.add(start, first), builder.add(start, last))
+        builder.atomic_rmw("add", self.word(arguments, _WORK), builder.load(self.work), "monotonic")
+        builder.ret(WORD(0))
+
+
 class SharedLoop:
     def __init__(self, caller: Function, loop: Loop, pool: ir.Value, threads: ir.Value) -> None:
         assert loop.sharing is not None
         self._caller, self._builder, self._sharing = caller, caller.builder, loop.sharing
         self._pool, self._threads = pool, threads
         trips = Loop(loop.counter, np.int64(0), loop.sharing.body)
-        self._inputs = _inputs_of(trips)
+        self._inputs = inputs_of(trips)
         self._task = _Task(caller, trips, self._inputs).function
         words = layout.ARGUMENTS + _INPUTS + 2 * len(self._inputs)
         self._job = self._builder.ptrtoint(caller.alloca(WORD, words), WORD)
@@ -191,7 +197,7 @@ class SharedLoop:
         self._builder.position_at_end(passed)
 
 
-def _inputs_of(loop: Loop) -> list[Variable]:
+def inputs_of(loop: Loop) -> list[Variable]:
     """What its trips read and do not assign, apart from what only their exits need."""
     steps = list(walk([loop]))
     own = {variable for step in steps for variable in assigned(step)}
@@ -207,4 +213,6 @@ def _needed_by(step: Step) -> Sequence[Operand]:
             return [index, extent]
         case Poll() | Exit():
             return []
+        case Loop(count=count, sharing=Sharing(condition)) if count is not None:
+            return [count, condition]
     return operands(step)

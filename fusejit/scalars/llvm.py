@@ -33,10 +33,11 @@ def emit(
     arg_dtypes: Sequence[DType],
     dtype: DType,
     fastmath: bool = False,
+    on_gpu: bool = False,
 ) -> ir.Value:
-    """`op` of the table, or "cast", on the CPU. It may leave `builder` in a new block."""
+    """`op` of the table, or "cast". It may leave `builder` in a new block."""
     relaxed = fastmath and op != "cast" and OPS[op].relaxed
-    emitter = Emitter(builder, on_gpu=False, fastmath=relaxed)
+    emitter = Emitter(builder, on_gpu, relaxed)
     return apply(emitter, _formula(op, arg_dtypes, dtype), args, arg_dtypes)
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from property_tests.profiles import fewer_collections
 from property_tests.python_fuzzer.checking import Case, Unfit, check
-from property_tests.python_fuzzer.engines import OPTIONS
+from property_tests.python_fuzzer.engines import OPTIONS, SHARES
 from property_tests.python_fuzzer.scripts import draw_script
 from property_tests.python_fuzzer.shrinking import reproducer, shrink
 from property_tests.python_fuzzer.statements import FEATURES, PROFILES
@@ -30,7 +30,7 @@ def parse(argv):
     add("--count", type=int, default=1000, help="stop when so many have passed (default: 1000)")
     add("--seed", type=int, help="the first seed; each script has its own (default: a fresh one)")
     add("--profile", choices=PROFILES, help="what to draw (default: each in turn)")
-    add("--engine", nargs="+", choices=OPTIONS, default=OPTIONS, help="(default: all of them)")
+    add("--engine", nargs="+", choices=OPTIONS, default=SHARES, help="(default: all but gpu)")
     add("--loading", choices=("file", "exec"), help="(default: a file four times out of five)")
     add("--without", nargs="+", choices=FEATURES, default=(), metavar="FEATURE", help="never draw")
     add("--keep-going", action="store_true", help="list each failure in a line, and shrink none")

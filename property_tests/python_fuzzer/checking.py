@@ -35,9 +35,11 @@ class Case:
     @classmethod
     def of(cls, seed, source, engines=SHARES, loading=None):
         rng = random.Random(seed)
-        (engine,) = rng.choices(engines := list(engines), [SHARES[each] for each in engines])
+        (engine,) = rng.choices(engines := list(engines), [SHARES.get(each, 1) for each in engines])
         # A loop is compiled from its source.
-        has_file = loading == "file" if loading else engine in COMPILING or rng.random() < 0.8
+        has_file = (
+            loading == "file" if loading else engine in (*COMPILING, "gpu") or rng.random() < 0.8
+        )
         return cls(seed, source, engine, has_file)
 
     @property

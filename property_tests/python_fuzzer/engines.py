@@ -19,10 +19,11 @@ OPTIONS = {
     "default": {},
     "watched": {},
     "offered": {"backend": "cpu"},
+    "gpu": {"backend": "cuda"},
 }
 # These compile whole loops, however short: of a bare function, and of one that is recorded.
 COMPILING = ("watched", "offered")
-# How many of 100 scripts each runs, unless one is chosen.
+# How many of 100 scripts each runs, unless one is chosen. "gpu" is "offered" on CUDA, if chosen.
 SHARES = {
     "interpreter": 52, "tiled": 10, "checker": 4, "cpu": 3, "default": 1, "watched": 20,
     "offered": 10,
@@ -38,8 +39,8 @@ def running_on(engine, seed=0):
         return SimpleNamespace(launches=time_tiled(graph, 3) if engine == "tiled" else graph)
 
     with contextlib.ExitStack() as stack:
-        if engine in COMPILING:
-            stack.enter_context(compiling_loops(seed))
+        if engine in (*COMPILING, "gpu"):
+            stack.enter_context(compiling_loops(seed, on_gpu=engine == "gpu"))
         elif engine in _INTERPRETED:
             stack.enter_context(mock.patch.object(Options, "plan", plan))
             stack.enter_context(

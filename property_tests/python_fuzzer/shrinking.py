@@ -45,7 +45,7 @@ def shrink(case, failure, seconds=SECONDS):
                 return True
         return False
 
-    if case.engine not in ("tiled", *COMPILING):
+    if case.engine not in ("tiled", "gpu", *COMPILING):
         attempt(engine="interpreter")
     attempt(source=_tidied(ast.parse(case.source)))
     before = None

@@ -1,6 +1,7 @@
 """Makes the loop compiler take the short loops of a script, at moments that a seed draws."""
 
 import contextlib
+import functools
 import random
 from collections import Counter
 from unittest import mock
@@ -115,11 +116,26 @@ def _settings(rng, moments):
     }
 
 
+def _gpu_settings(rng):
+    from fusejit.driver import gpu_loops
+    from fusejit.host.cuda import nests, placement
+
+    return {
+        gpu_loops: {
+            "has_tests_or_elements": lambda loop: True,
+            "_tier": functools.cache(gpu_loops._tier.__wrapped__),
+        },
+        nests: {"_LEAST_SPREAD_TRIPS": rng.choice((0, 0, 8))},
+        placement: {"LEAST_LAUNCHED_WORK": rng.choice((0, 0, 0, 2000))},
+    }
+
+
 @contextlib.contextmanager
-def compiling_loops(seed):
+def compiling_loops(seed, on_gpu=False):
     rng = random.Random(f"tiering {seed}")
     moments, realism = _Moments(rng), rng.random()
     settings, labels = _settings(rng, moments), []
+    settings |= _gpu_settings(rng) if on_gpu else {}
     with contextlib.ExitStack() as stack:
         if realism < _WITH_KERNELS:
             del settings[cache]

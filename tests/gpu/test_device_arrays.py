@@ -39,7 +39,7 @@ def test_host_arrays_cross_once_each_way(emulator):
 
 
 def test_host_arrays_stay_on_the_device_while_python_reads_a_residual(emulator):
-    u = np.zeros(40)
+    u = np.zeros(140)
     u[0] = 9
     expected = relax(u.copy())
     assert fuse(relax, strict=True)(u) is u

@@ -220,6 +220,13 @@ def test_library_calls_on_cupy_arrays_go_to_cupy(cupy, monkeypatch):
     assert not fetched
 
 
+def torch_with_cuda():
+    torch = pytest.importorskip("torch")
+    if not torch.version.cuda:
+        pytest.skip("this PyTorch is built for the CPU only")
+    return torch
+
+
 def real_library(name):
     """How to copy to the GPU and back, and a context that changes the current stream."""
     if name == "numba":
@@ -231,7 +238,7 @@ def real_library(name):
             lambda x: x.copy_to_host(),
             stream.auto_synchronize(),
         )
-    module = pytest.importorskip(name)
+    module = pytest.importorskip(name) if name == "cupy" else torch_with_cuda()
     if name == "cupy":
         return module.asarray, module.asnumpy, module.cuda.Stream(non_blocking=True)
     side = module.cuda.stream(module.cuda.Stream())
@@ -256,7 +263,7 @@ def test_real_device_arrays(library):
 
 
 def test_real_tensors_that_are_lazy_or_require_gradients():
-    torch = pytest.importorskip("torch")
+    torch = torch_with_cuda()
     z, fused = torch.tensor(Z, device="cuda"), fuse(lambda a, b: a - b, strict=True)
     np.testing.assert_array_equal(fused(z, z.conj()).cpu(), Z - Z.conj())
     np.testing.assert_array_equal(fused(z.imag, z.conj().imag).cpu(), 2 * Z.imag)

@@ -48,6 +48,33 @@ def test_a_nest_over_views_of_one_array(views, shares):
     shares(is_shared, lambda m: relax(*of(m)), numbers(2 * ROWS, COLUMNS))
 
 
+def test_swapped_buffers_of_known_shape(shares):
+    def run(old):
+        new = old.copy()
+        for _ in range(12):
+            relax(new, old)
+            old, new = new, old
+        return old
+
+    shares(True, run, numbers(ROWS, COLUMNS))
+
+
+@pytest.mark.parametrize(("pitch", "is_shared"), [(COLUMNS, True), (COLUMNS - 2, False)])
+def test_rows_that_overlap_by_their_last_elements(pitch, is_shared, shares):
+    def run(m):
+        rows, other = (
+            np.lib.stride_tricks.as_strided(m.copy(), m.shape, (8 * pitch, 8)) for _ in range(2)
+        )
+        for _ in range(12):
+            for i in range(ROWS):
+                for j in range(COLUMNS - 1):
+                    rows[i, j + 1] = math.sin(rows[i, j]) + m[i, j]
+            rows, other = other, rows
+        return rows.copy()
+
+    shares(is_shared, run, numbers(ROWS, COLUMNS))
+
+
 def test_a_number_that_is_carried(shares):
     def run(m):
         carried = 0.0

@@ -2,8 +2,13 @@
 
 import ast
 import math
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from types import FunctionType
+from typing import Any
+
+from llvmlite import ir
+from numba import types
 
 from fusejit.codegen.cuda.intrinsics import gpu_forms
 from fusejit.codegen.cuda.numba_cuda import cuda, ready_compiler
@@ -82,9 +87,33 @@ def build_ptx(kernel: KernelCode, cc: tuple[int, int]) -> str:
 
 def build_cubin(kernel: KernelCode, cc: tuple[int, int]) -> tuple[str, bytes]:
     """The entry's name and the machine code for the current device, whose capability is `cc`."""
-    signature = argument_types(kernel)
-    # Without link-time optimisation, what runs is the PTX that `Kernel.ptx` shows.
-    jit = cuda.jit(signature, lto=False, launch_bounds=math.prod(kernel.block))
     with _function(kernel, cc) as function:
-        (compiled,) = jit(function).overloads.values()
+        return _cubin(function, argument_types(kernel), math.prod(kernel.block))
+
+
+def build_cubin_around(
+    define: Callable[[ir.Module], ir.Function], words: int, threads: int
+) -> tuple[str, bytes]:
+    """The same for a kernel of some 64-bit words, whose address it gives to an LLVM function."""
+
+    def body(typing: Any, given: Any) -> Any:
+        def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> Any:
+            builder.store(args[0], place := builder.alloca(args[0].type))
+            function = define(builder.module)
+            function.attributes.add("alwaysinline")
+            return builder.call(function, [builder.ptrtoint(place, ir.IntType(64))])
+
+        return types.int64(given), emit
+
+    ready_compiler()
+    names = "".join(f"word{at}, " for at in range(words))
+    scope: dict[str, Any] = {"__name__": __name__, "body": cuda.extending.intrinsic(body)}
+    exec(f"def nest({names}): body(({names}))", scope)
+    return _cubin(scope["nest"], (types.int64,) * words, threads)
+
+
+def _cubin(function: FunctionType, signature: tuple[Any, ...], threads: int) -> tuple[str, bytes]:
+    # Without link-time optimisation, what runs is the PTX that `Kernel.ptx` shows.
+    jit = cuda.jit(signature, lto=False, launch_bounds=threads)
+    (compiled,) = jit(function).overloads.values()
     return compiled.entry_name, bytes(compiled.library.get_cubin().code)

@@ -16,7 +16,7 @@ import numpy as np
 from fusejit.frontend.capture import exits
 from fusejit.frontend.capture.frames import Barrier, Frame, Target
 from fusejit.frontend.capture.guards import Guards
-from fusejit.frontend.capture.support import Note
+from fusejit.frontend.capture.support import Note, Request
 from fusejit.frontend.capture.values import (
     GREATEST_INT,
     LEAST_INT,
@@ -106,9 +106,10 @@ class Capture:
     that loops around the region assign, and the paths of arrays that it is known to write."""
 
     def __init__(
-        self, guards: Guards, root: Frame, inline: Inline, changing: set[str], insists: bool
+        self, guards: Guards, root: Frame, inline: Inline, changing: set[str], request: Request
     ) -> None:
-        self.guards, self.inline, self.insists = guards, inline, insists
+        self.guards, self.inline = guards, inline
+        self.insists, self.on_device = request.insists, request.on_device
         self.frames = [root]
         self.values: dict[Location, Value] = {}
         self.code: list[Step] = []
@@ -323,7 +324,7 @@ class Capture:
     def frozen(self, memory: Memory) -> Invariant | None:
         """The array from outside that a memory is, if it can be assumed to keep its values."""
         given, written = memory.given, self.findings.written
-        if given is None or given.path in self._changing:
+        if given is None or given.path in self._changing or self.on_device:
             return None
         if any(isinstance(m, Memory) and m.may_alias(memory) for m in written):
             return None

@@ -95,7 +95,9 @@ class Boxer:
                 contents = self.box(self._lists[Location(value, Key.CONTENTS)])
                 source = f"build({self.box(value.kind)}, {contents})"
             elif isinstance(value, Selected):
-                source = value.template.format(*map(self.box, value.parts))
+                source = value.template.format(
+                    *(f"run.fetched({self.box(p)})" for p in value.parts)
+                )
             else:
                 source = self._view(value)
             self._lines.append(f"def make{number}(): return made.setdefault({number}, {source})")

@@ -25,6 +25,8 @@ class Target:
 
     code: list[Step]
     edges: list[Edge] = field(default_factory=list)
+    # The program outlives the capture, and must not lead to the user's arrays as the edges do.
+    label: object = field(default_factory=object)
 
 
 @dataclass(eq=False)

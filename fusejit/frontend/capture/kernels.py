@@ -317,7 +317,7 @@ class Tape:
             )
             pointers = tuple(self._pointer(segment.buffers[r.slot], r.offset) for r in regions)
             size = sum(_bytes(segment.buffers[slot].form) for slot in {r.slot for r in regions})
-            c.emit(Launch(segment.key, scalars, pointers, size))
+            c.emit(Launch(segment.key, scalars, pointers, size, c.exit() if c.on_device else None))
             found = estimate(segment.key)
             saving = max(found.saving + _PYTHONS_LAUNCH_SECONDS, 0) - _LAUNCH_SECONDS
             shares = shares_of_lines(segment.key)

@@ -54,7 +54,7 @@ def jump(c: Capture, target: Target, value: Value = None) -> Exception:
         c.settle()
     end = Block([])
     target.edges.append(Edge({**c.values, RESULT: value}, end.body))
-    c.code += [end, Leave(target)]
+    c.code += [end, Leave(target.label)]
     return PathEnded()
 
 
@@ -81,7 +81,7 @@ def converge(c: Capture, run: Callable[[Target], Value], arrive: Callable[[], ob
         del c.targets[depth:]
     if not target.edges:
         raise PathEnded
-    c.code[start:] = [Block(c.code[start:], target)]
+    c.code[start:] = [Block(c.code[start:], target.label)]
     c.forget(known)
     c.forget_exit()
     arrive()

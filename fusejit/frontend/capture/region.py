@@ -69,7 +69,7 @@ def _start(request: Request, guards: Guards, changing_arrays: set[str]) -> Captu
     changing = bound_names(around[-1].nodes) if around else set()
     stage = Stage.HEAD if request.is_loop else Stage.START
     root = Frame(statement.script, function, statement, stage=stage)
-    return Capture(guards, root, statements.inline, changing | changing_arrays, request.insists)
+    return Capture(guards, root, statements.inline, changing | changing_arrays, request)
 
 
 def _run(c: Capture, request: Request) -> None:

@@ -130,6 +130,8 @@ def is_operator(value: Value) -> bool:
 def require_plain(c: Capture, *values: Value) -> None:
     """Only such values can be printed or formatted without running the user's code."""
     for value in inside(values, c.values):
+        if c.on_device and isinstance(value, Array):
+            raise Refusal("it formats an array that is on a GPU")
         if isinstance(value, Invariant) and type(value.value) not in (*NUMBERS, str, *STREAMS):
             raise Refusal(f"it formats an object of type {type(value.value).__name__}")
         if isinstance(value, NewList | Entries) and type_of(value) not in (list, dict):

@@ -47,6 +47,7 @@ class Request(NamedTuple):
 
     If it `insists`, kernels are used even where NumPy would be faster. If it `may_wait`, a loop
     whose first trip differs in kind from the rest is left until Python has run that trip.
+    With `on_device`, the values of arrays are on a GPU, where Python cannot look at them.
     """
 
     statement: Statement
@@ -54,6 +55,7 @@ class Request(NamedTuple):
     hints: list[Mapping[str, Any]]
     insists: bool
     may_wait: bool
+    on_device: bool
 
 
 class Summary(NamedTuple):

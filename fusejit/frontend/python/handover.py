@@ -184,7 +184,7 @@ def _hand_over(loop: Statement, closure: Any, items: Any, frame: FrameType) -> b
     free = tuple(cells[name] for name in script.code.co_freevars)
     function = FunctionType(script.code, frame.f_globals, None, None, free or None)
     try:
-        with heap.suspended() as escape:
+        with heap.session.memory.handed_over(), heap.suspended() as escape:
             escape(tuple(shared.values()))
             for name in list(bound):
                 cells[name].cell_contents = escape(bound.pop(name))

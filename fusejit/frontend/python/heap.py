@@ -153,6 +153,7 @@ class Heap:
         if not (session.memory.is_lazy or session.dry_run):
             for array, _ in self._proxies.values():
                 session.memory.uncover(array)
+            session.memory.uncover_rest()
             # From here on they live only as long as the program keeps them.
             self._proxies.clear()
             session.forget_given()

@@ -78,6 +78,23 @@ def _steps(node: ast.stmt, counter: str) -> bool:
     return False
 
 
+@functools.lru_cache(maxsize=1024)
+def has_tests_or_elements(loop: Statement) -> bool:
+    """On a GPU any other loop is best rolled, since it can then be launched as a CUDA graph."""
+    counters = bound_names(loop.nodes)
+
+    def is_element(key: ast.expr) -> bool:
+        parts = list(ast.walk(key))
+        is_moving = any(isinstance(part, ast.Name) and part.id in counters for part in parts)
+        return is_moving and not any(isinstance(part, ast.Slice) for part in parts)
+
+    return any(
+        isinstance(node, ast.While | ast.If)
+        or (isinstance(node, ast.Subscript) and is_element(node.slice))
+        for node in (loop.node, *loop.nodes)
+    )
+
+
 def reaches_long_loops(function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> bool:
     """Whether the source of a call, or of a function that it names, seems to have a long loop."""
     while type(function) is functools.partial:

@@ -1,6 +1,7 @@
 """How the recorder handles storage. Other kinds of array than NumPy's subclass `Memory`."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -62,6 +63,13 @@ class Memory:
     def uncover(self, array: Any) -> None:
         """Code that is not read is about to run. It is not given `array`, but may find it."""
         self.writable(array)
+
+    def uncover_rest(self) -> None:
+        """The same, for the arrays that only compiled loops have used."""
+
+    def handed_over(self) -> AbstractContextManager[object]:
+        """A context in which arrays go to a compiled loop, which finds their values by itself."""
+        return nullcontext()
 
     def computed(self, array: Any) -> Any:
         """A NumPy array with the values and the form of a lazy one."""

@@ -26,9 +26,12 @@ class Resources:
     cubin: bytes
 
 
+def tools_key(cc: tuple[int, int]) -> str:
+    return f"{versions('numba', 'numba-cuda', 'llvmlite')} {toolkit_version()} {tuple(cc)}"
+
+
 def gpu_key(kernel: KernelCode, cc: tuple[int, int]) -> str:
-    tools = f"{versions('numba', 'numba-cuda', 'llvmlite')} {toolkit_version()}"
-    return f"{tools} {tuple(cc)} {math.prod(kernel.block)} threads\n{kernel_key(kernel)}"
+    return f"{tools_key(cc)} {math.prod(kernel.block)} threads\n{kernel_key(kernel)}"
 
 
 def compile_ptx(kernel: KernelCode, cc: tuple[int, int]) -> str:

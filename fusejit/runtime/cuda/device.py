@@ -76,7 +76,7 @@ class Device:
             kept = self.pool.allocate_for_good(size).address
             with outside_captures(), _new_stream() as aside:
                 self.upload(kept, host, size, aside)
-            checked(driver.cuMemcpyDtoDAsync(address, kept, size, stream))
+            self.copy(address, kept, size, stream)
         else:
             checked(driver.cuMemcpyHtoDAsync(address, host, size, stream))
             self.wait(stream)
@@ -90,6 +90,9 @@ class Device:
             )
         checked(driver.cuMemcpyDtoHAsync(host, address, size, stream))
         self.wait(stream)
+
+    def copy(self, address: int, source: int, size: int, stream: int) -> None:
+        checked(driver.cuMemcpyDtoDAsync(address, source, size, stream))
 
     def wait(self, stream: int) -> None:
         checked(driver.cuStreamSynchronize(stream))

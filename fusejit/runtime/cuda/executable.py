@@ -86,6 +86,13 @@ class CudaExecutable:
         for kernel, extents, table in self._straight:
             functions[kernel].launch(extents, stream, frame.address + table)
 
+    def addresses_in(self, twins: Sequence[Twin], pointers: Sequence[int]) -> list[int]:
+        """For `launch`, given the twins of `slots`, and the host's addresses by slot."""
+        for twin, slot, (where, is_written) in zip(twins, self.slots, self._arrays, strict=True):
+            if is_written:
+                twin.note_written(where.at(pointers[slot]))
+        return [pointers[slot] + twin.shift for twin, slot in zip(twins, self.slots, strict=True)]
+
     def seconds(self, buffers: Sequence[Any], scalars: Sequence[Any]) -> float:
         residency = Residency(current_device())
         self._place(residency, buffers)
@@ -109,7 +116,7 @@ class CudaExecutable:
         for (position, (_, where)), twin in zip(hosts.items(), twins, strict=True):
             addresses[position] = where.address + twin.shift
             if self._arrays[position][1]:
-                twin.device_is_ahead_in.add(where)
+                twin.note_written(where)
         return addresses, twins
 
     def _functions_on(self, device: Device) -> dict[KernelCode, Function]:

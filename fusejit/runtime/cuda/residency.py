@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from fusejit.ir.program import VECTOR_BYTES
 from fusejit.runtime.cuda.calls import DEFAULT_STREAM
 from fusejit.runtime.cuda.device import Device
-from fusejit.runtime.cuda.elements import Elements, of_ndarray
+from fusejit.runtime.cuda.elements import Elements, byte_range, of_ndarray
 from fusejit.runtime.cuda.pool import Allocation
 from fusejit.runtime.memory import address_of
 
@@ -37,6 +37,10 @@ class Twin:
     host: Callable[[], object]
     host_is_ahead: bool = False
     device_is_ahead_in: set[Elements] = field(default_factory=set)
+
+    def note_written(self, elements: Elements) -> None:
+        """By a kernel."""
+        self.device_is_ahead_in.add(elements)
 
 
 class Residency:
@@ -84,6 +88,29 @@ class Residency:
             for twin in self._twins:
                 self._download(twin)
 
+    def take(self, array: NDArray[Any]) -> None:
+        """Makes the host's array current, for code that writes it before the next kernel."""
+        with self._lock:
+            for twin in self._overlapping(of_ndarray(array)):
+                self._hand_to_host(twin)
+
+    def take_all(self) -> None:
+        with self._lock:
+            for twin in self._twins:
+                self._hand_to_host(twin)
+
+    def fetch_bytes(self, address: int, size: int) -> None:
+        """Makes one element current on the host, whatever the rest of its array is."""
+        for twin in self._overlapping(byte_range(address, address + size)):
+            if twin.device_is_ahead_in:
+                self.device.download(address, address + twin.shift, size, self.stream)
+
+    def send_bytes(self, address: int, size: int) -> None:
+        """After the host has written one element."""
+        for twin in self._overlapping(byte_range(address, address + size)):
+            if not twin.host_is_ahead:
+                self.device.upload(address + twin.shift, address, size, self.stream)
+
     def lend(self, array: NDArray[Any]) -> None:
         """Keeps the host's array current from now on, for code that may read or write it."""
         elements = of_ndarray(array)
@@ -97,8 +124,10 @@ class Residency:
             self._lent = {span: host for span, host in self._lent.items() if host() is not None}
             for twin in twins if self._lent else ():
                 if any(start < twin.stop and twin.start < stop for start, stop in self._lent):
-                    self._download(twin)
-                    twin.host_is_ahead = True
+                    self._hand_to_host(twin)
+
+    def return_all_loans(self) -> None:
+        self.return_loans(self._twins)
 
     def close(self) -> None:
         """Makes all host memory that is still in use current, and lets go of the device's."""
@@ -111,6 +140,11 @@ class Residency:
             with self.device:
                 self.device.upload(twin.start + twin.shift, twin.start, size, self.stream)
         twin.host_is_ahead = False
+
+    def _hand_to_host(self, twin: Twin) -> None:
+        if twin.host() is not None:
+            self._download(twin)
+            twin.host_is_ahead = True
 
     def _download(self, twin: Twin) -> None:
         # Held, so that the collector cannot free the memory in mid-copy.
