@@ -52,15 +52,18 @@ class MirroredMemory(GpuMemory):
         return array
 
     def writable(self, array: Any) -> Any:
-        if self._is_handed_over:
-            self.owe(array)
-        else:
-            self.residency.lend(array)
+        self.residency.lend(array)
+        return array
+
+    def escaping(self, array: Any) -> Any:
+        if not self._is_handed_over:
+            return self.writable(array)
+        self.owe(array)
         return array
 
     def uncover(self, array: Any) -> None:
         if not self._mirrors.stays_hidden(array):
-            self.writable(array)
+            self.escaping(array)
 
     def owe(self, array: Any) -> None:
         root = self.root(array)

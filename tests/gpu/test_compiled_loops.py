@@ -175,6 +175,20 @@ def selection_is_live_at_the_end(u):
     return u + large.size
 
 
+def made_by_the_host(u):
+    row = u[0] * 2
+    while len(row) > 3:
+        row = row[1:] - 1.5 * row[:-1]
+    return u * row[0] + row.max()
+
+
+def selection_from_before_the_loop(u):
+    large = (u * 3)[u > 4]
+    while u[0, 0] < 100:
+        u = u * 2
+    return u + large[5]
+
+
 STATE = SimpleNamespace(kept=[])
 
 
@@ -184,7 +198,7 @@ STATE = SimpleNamespace(kept=[])
     [
         *(seidel, shifted_onto_itself, row_onto_itself, bad_index_is_caught),
         *(error_is_caught_on_each_trip, stored_where_other_code_looks),
-        selection_is_live_at_the_end,
+        *(selection_is_live_at_the_end, selection_from_before_the_loop, made_by_the_host),
     ],
 )
 def test_the_host_gets_current_values(function, on_device):

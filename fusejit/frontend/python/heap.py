@@ -252,7 +252,7 @@ class Heap:
             array = proxy._settled()
         if not session.finished:
             session.publish(view)
-            array = session.memory.writable(array) if is_lent or not view.buffer.is_lazy else array
+            array = session.memory.escaping(array) if is_lent or not view.buffer.is_lazy else array
             self._proxies[id(array)] = array, proxy
         return array
 

@@ -60,6 +60,10 @@ class Memory:
         """`array`, for Python to read and write from now on."""
         return array
 
+    def escaping(self, array: Any) -> Any:
+        """The same, for code that is not read, or for a loop that is `handed_over`."""
+        return self.writable(array)
+
     def uncover(self, array: Any) -> None:
         """Code that is not read is about to run. It is not given `array`, but may find it."""
         self.writable(array)

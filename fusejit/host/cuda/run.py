@@ -68,6 +68,8 @@ class DeviceRun(Run):
         super().__init__(loaded, exchange_words, pools)
         self._placement = loaded.placement
         self._given: list[Any] = []
+        # Whether a loop may be running that writes to new arrays on the host, and says nothing.
+        self._is_on_host = False
 
     @property
     def _residency(self) -> Residency:
@@ -102,7 +104,8 @@ class DeviceRun(Run):
         return not VISIT.get().has_signal() if is_poll else super()._call()
 
     def put(self, slot: int, array: Any) -> bool:
-        self._residency.note_new(array)
+        if not self._is_on_host:
+            self._residency.note_new(array)
         return super().put(slot, array)
 
     def array(self, owner: int, escapes: bool) -> Any:
@@ -189,6 +192,7 @@ class DeviceRun(Run):
         return True
 
     def take_all(self) -> bool:
+        self._is_on_host = True
         for array in (*self._given, *self._arrays.values()):
             self._residency.take(array)
         return True
@@ -203,6 +207,7 @@ class DeviceRun(Run):
 
     def _placed(self, pointers: Sequence[int]) -> list[Twin]:
         """Makes the device current for the arrays of some pointers, and gives each one's twin."""
+        self._is_on_host = False
         pairs = [(pointer, owner) for pointer in pointers for owner in self._owners(pointer)]
         twins = self._residency.place([(owner, of_ndarray(owner)) for _, owner in pairs])
         by_pointer = {pointer: twin for (pointer, _), twin in zip(pairs, twins, strict=True)}
