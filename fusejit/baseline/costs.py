@@ -16,7 +16,7 @@ REPAYING_WORK = 5e6
 # Going into native code and out again: at the end of a loop, and in the middle of a trip.
 ENTRY_SECONDS, _EXIT_SECONDS = 2.5e-5, 5e-5
 _MOST_BALANCE = 0.005
-_LEAST_TRIPS_OF_A_REGION = 3
+_LEAST_TRIPS_OF_A_REGION, _LEAST_EXITS = 3, 2
 
 
 def least_saving(price: float) -> float:
@@ -43,11 +43,12 @@ class Balance:
 
     def __init__(self) -> None:
         self.saving = self._seconds = 0.0
-        self.trips = 0
+        self.trips = self._exits = 0
 
     def add_trips(self, trips: int, has_exited: bool) -> None:
         """For an entry that has been counted as one trip."""
         self.trips += trips - 1
+        self._exits += has_exited
         gain = self.saving * trips - (_EXIT_SECONDS if has_exited else ENTRY_SECONDS)
         self._seconds = min(self._seconds + gain, _MOST_BALANCE)
 
@@ -56,5 +57,6 @@ class Balance:
         return self._seconds < -_MOST_BALANCE
 
     def is_thin(self, regions: int) -> bool:
-        """Whether each has lasted for only a trip or two, as when a shape changes on every one."""
-        return regions > 1 and self.trips < _LEAST_TRIPS_OF_A_REGION * regions
+        """Whether they have cost more than they spared, or each has lasted only a trip or two."""
+        is_fleeting = regions > 1 and self.trips < _LEAST_TRIPS_OF_A_REGION * regions
+        return is_fleeting or (self._exits >= _LEAST_EXITS and self._seconds < 0)
