@@ -46,7 +46,28 @@ def operands_for(ufunc, operands):
     return operands
 
 
-def disagreement(ufunc, operands, actual, expected):
+@np.errstate(all="ignore")
+def _is_within_numpys_own_error(ufunc, operands, actual, expected):
+    """Where NumPy's formula magnifies the last bit of C's functions, which a GPU does not have."""
+    name, is_complex = ufunc.__name__, actual.dtype.kind == "c"
+    allowed = 4 * np.finfo(actual.dtype).eps
+    if name.startswith("logaddexp"):
+        return abs(actual - expected) <= allowed * np.minimum(abs(np.maximum(*operands)), 1)
+    if is_complex and name == "log1p":
+        return abs(actual - expected) <= allowed / 4
+    if is_complex and name.endswith("power"):
+        growth = abs(operands[1] * np.log(operands[0]))
+        # The sign of a zero may be a NaN's.
+        is_near = np.isfinite(growth) & (abs(actual - expected) <= allowed * growth * abs(expected))
+        parts = zip(*((z.real, z.imag) for z in (actual, expected)), strict=True)
+        same = np.all([(a == b) | np.isnan(a) & np.isnan(b) for a, b in parts], axis=0)
+        return is_near | (same & ~np.isfinite(growth))
+    if actual.dtype == np.complex64 and name in ("tan", "tanh"):
+        return ulps_apart(actual, ufunc(operands[0].astype(np.complex128))) <= 4
+    return np.zeros(actual.shape, bool)
+
+
+def disagreement(ufunc, operands, actual, expected, on_gpu=False):
     """A description of the first few results that break the rules of exactness, or ""."""
     name = ufunc.__name__
     assert actual.dtype == expected.dtype, name
@@ -55,6 +76,8 @@ def disagreement(ufunc, operands, actual, expected):
     else:
         rounded = name in ROUNDED or (name in ROUNDED_IF_COMPLEX and operands[0].dtype.kind == "c")
         wrong = ulps_apart(actual, expected) > (4 if rounded else 0)
+        if on_gpu and rounded:
+            wrong &= ~_is_within_numpys_own_error(ufunc, operands, actual, expected)
     if name in EITHER_ZERO:
         wrong &= actual != expected
     if ufunc is np.power and actual.dtype.kind == "i":

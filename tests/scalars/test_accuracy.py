@@ -60,6 +60,12 @@ def operands_of(op, dtype):
     return [np.concatenate(pair) for pair in zip(edges, operands, strict=True)]
 
 
+def complex_operands(dtype, arity):
+    rng = np.random.default_rng(0)
+    parts = rng.normal(size=(arity, COUNT)) * 10 ** rng.uniform(-2, 1, (arity, COUNT))
+    return list(parts.view(np.complex128).astype(dtype))
+
+
 def check_accuracy(op, operands):
     ufunc, dtype = getattr(np, op), operands[0].dtype
     actual = compiled(op, dtype)(*operands)
@@ -126,9 +132,7 @@ def test_bounded_functions_stay_within_one(op, dtype):
 @pytest.mark.parametrize("arity", [1, 2])
 @pytest.mark.parametrize("dtype", [np.dtype("complex64"), np.dtype("complex128")], ids=str)
 def test_complex_functions_agree_with_numpy(dtype, arity):
-    rng, dtypes = np.random.default_rng(0), (dtype,) * arity
-    parts = rng.normal(size=(arity, COUNT)) * 10 ** rng.uniform(-2, 1, (arity, COUNT))
-    operands = list(parts.view(np.complex128).astype(dtype))
+    dtypes, operands = (dtype,) * arity, complex_operands(dtype, arity)
     ufuncs = [f for f in LOOPS[dtypes] if f.__name__ in ROUNDED | ROUNDED_IF_COMPLEX]
     results = run_compiled([spelled(f.__name__, dtypes) for f in ufuncs], operands)
     for ufunc, actual in zip(ufuncs, results, strict=True):

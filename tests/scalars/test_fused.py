@@ -24,7 +24,7 @@ def test_fused_ufuncs_on_edge_values(dtypes, backend):
     report = ""
     for ufunc, *outputs in zip(LOOPS[dtypes], actual, expected, strict=True):
         for got, want in zip(*outputs, strict=True) if ufunc.nout > 1 else [outputs]:
-            report += disagreement(ufunc, operands, got, want)
+            report += disagreement(ufunc, operands, got, want, on_gpu=backend == "cuda")
     assert not report, report
 
 

@@ -2,21 +2,51 @@
 
 `power`, `log1p`, `expm1` and `tanh` magnify the rounding errors of the real functions that they are
 made from. They stay within a few ulp of NumPy only by calling the same ones, from C's library.
+A GPU has other ones, so there they are rounded as correctly as is cheap, as C's nearly always are.
 """
 
+import inspect
 import math
+from collections.abc import Callable
+from functools import partial
 
+from fusejit.scalars.dtypes import FLOAT32, FLOAT64
 from fusejit.scalars.formulas import complex_arithmetic as complexes
 from fusejit.scalars.formulas import exponentials, logarithms, trigonometry, value
-from fusejit.scalars.formulas.casts import is_nonzero
+from fusejit.scalars.formulas.casts import convert, is_nonzero
 from fusejit.scalars.formulas.complex_arithmetic import absolute, choose, divide
 from fusejit.scalars.formulas.constants import LN2, LN10
-from fusejit.scalars.formulas.floats import exact_product, exact_sum, isfinite, isinf, isnan
-from fusejit.scalars.formulas.trigonometry import arctan2
+from fusejit.scalars.formulas.floats import (
+    exact_product,
+    exact_sum,
+    hypot,
+    isfinite,
+    isinf,
+    isnan,
+    rounded_length,
+)
 from fusejit.scalars.formulas.value import Complex, Value, copysign, fma, standard, where
 
 # NumPy raises to whole powers below this by multiplying.
 _MULTIPLIED_POWERS = 100
+
+# CUDA's are up to 3 ulp out, where the formulas below have little to spare.
+_log, _log1p, arctan2 = map(
+    inspect.unwrap, (logarithms.log, logarithms.log1p, trigonometry.arctan2)
+)
+_exp = inspect.unwrap(exponentials.exp)
+_ROUNDED: dict[str, Callable[..., Value]] = {
+    "hypot": partial(hypot, length=rounded_length),
+    "log": logarithms.rounded_log,
+}
+
+
+def _as_in_c(name: str, *args: Value) -> Value:
+    if not args[0].emitter.on_gpu:
+        return standard(name, *args)
+    if args[0].dtype == FLOAT32:
+        return convert(standard(name, *(convert(arg, FLOAT64) for arg in args)), FLOAT32)
+    return _ROUNDED.get(name, partial(standard, name))(*args)
 
 
 def _larger_and_smaller(z: Complex) -> tuple[Value, Value]:
@@ -49,11 +79,11 @@ def sqrt(z: Complex) -> Complex:
 
 
 def _log_of_length(z: Complex) -> Value:
-    return standard("log", standard("hypot", z.real, z.imag))
+    return _as_in_c("log", _as_in_c("hypot", z.real, z.imag))
 
 
 def _angle(z: Complex) -> Value:
-    return standard("atan2", z.imag, z.real)
+    return _as_in_c("atan2", z.imag, z.real)
 
 
 def _squared_length_minus_one(a: Value, b: Value) -> Value:
@@ -68,10 +98,8 @@ def log(z: Complex) -> Complex:
     scaled, k = _in_range(z)
     a, b = _larger_and_smaller(z)
     near_circle = (a < 2) & (b < 1) & (a * a + b * b >= 0.5) | a.equals(1)
-    near = 0.5 * standard("log1p", _squared_length_minus_one(a, b))
-    return Complex(
-        where(near_circle, near, fma(logarithms.log(k), 2, _log_of_length(scaled))), _angle(z)
-    )
+    near = 0.5 * _as_in_c("log1p", _squared_length_minus_one(a, b))
+    return Complex(where(near_circle, near, fma(_log(k), 2, _log_of_length(scaled))), _angle(z))
 
 
 def log2(z: Complex) -> Complex:
@@ -98,7 +126,7 @@ def _times_exp(z: Complex, x: Value) -> Complex:
     for _ in range(2):
         z = choose(x > step, z.map(lambda part: part * math.exp(step)), z)
         x = where(x > step, x - step, x)
-    growth = exponentials.exp(x)
+    growth = _exp(x)
     return z.map(lambda part: part * growth)
 
 
@@ -119,9 +147,9 @@ def exp2(z: Complex) -> Complex:
 
 
 def expm1(z: Complex) -> Complex:
-    half_sine = standard("sin", z.imag * 0.5)
-    real = standard("expm1", z.real) * standard("cos", z.imag) - 2 * half_sine * half_sine
-    return Complex(real, standard("exp", z.real) * standard("sin", z.imag))
+    half_sine = _as_in_c("sin", z.imag * 0.5)
+    real = _as_in_c("expm1", z.real) * _as_in_c("cos", z.imag) - 2 * half_sine * half_sine
+    return Complex(real, _as_in_c("exp", z.real) * _as_in_c("sin", z.imag))
 
 
 def _stretched_unit(z: Complex, real: Value, imag: Value) -> Complex:
@@ -151,10 +179,10 @@ def cosh(z: Complex) -> Complex:
 
 def tanh(z: Complex) -> Complex:
     x, y = z.real, z.imag
-    unit, sine = Complex(standard("cos", y), standard("sin", y)), standard("sinh", x)
+    unit, sine = Complex(_as_in_c("cos", y), _as_in_c("sin", y)), _as_in_c("sinh", x)
     denominator = sine * sine + unit.real * unit.real
-    near = Complex(sine * standard("cosh", x), unit.real * unit.imag).map(lambda n: n / denominator)
-    decay = 2 * exponentials.exp(-abs(x))
+    near = Complex(sine * _as_in_c("cosh", x), unit.real * unit.imag).map(lambda n: n / denominator)
+    decay = 2 * _exp(-abs(x))
     far = Complex(copysign(1, x) + 0 * unit.real, unit.real * unit.imag * decay * decay)
     result = choose(abs(x) > x.info.nmant, far, near)
     lost = isinf(x) & ~isfinite(y)
@@ -178,7 +206,7 @@ def _inverse_sine_parts(z: Complex) -> tuple[Complex, Complex, Value]:
     """sqrt(1 - z), sqrt(1 + z), and from them the imaginary part of arcsin z, after Kahan."""
     below, above = sqrt(Complex(1 - z.real, -z.imag)), sqrt(Complex(1 + z.real, z.imag))
     near = logarithms.arcsinh(fma(below.real, above.imag, -(below.imag * above.real)))
-    far = logarithms.log(absolute(z.map(lambda part: part * 0.5))) + float(2 * LN2)
+    far = _log(absolute(z.map(lambda part: part * 0.5))) + float(2 * LN2)
     return below, above, copysign(where(_is_far(z), far, near), z.imag)
 
 
@@ -209,10 +237,10 @@ def arctanh(z: Complex) -> Complex:
     x, y = abs(z.real), abs(z.imag)
     # Squared distances from the poles, with the roundings of NumPy's own formula.
     left, right = (offset * offset + y * y for offset in (1 + z.real, 1 - z.real))
-    near_left = logarithms.log(left / right)
-    real = 0.25 * where(left < 0.5 * right, near_left, logarithms.log1p(4 * z.real / right))
+    near_left = _log(left / right)
+    real = 0.25 * where(left < 0.5 * right, near_left, _log1p(4 * z.real / right))
     at_pole = x.equals(1) & (y < float(x.info.eps))
-    real = where(at_pole, 0.5 * (float(LN2) - logarithms.log(y)), real)
+    real = where(at_pole, 0.5 * (float(LN2) - _log(y)), real)
     imag = 0.5 * arctan2(2 * y, fma(1 - x, 1 + x, -(y * y)))
     imag = where(at_pole & (y > 0), math.pi / 4, imag)
     half_length = absolute(z.map(lambda part: part * 0.5))

@@ -1,6 +1,7 @@
 """Float operations whose results are exact, or defined by a few roundings that NumPy makes too."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -12,7 +13,6 @@ from fusejit.scalars.formulas.value import (
     at_most,
     copysign,
     fma,
-    libdevice,
     or_else_standard,
     sqrt,
     standard,
@@ -193,12 +193,26 @@ def spacing_half(half: Value) -> Value:
     return narrow(where(isfinite(x), above - x, math.nan))
 
 
-@libdevice("hypot")
-def hypot(x: Value, y: Value) -> Value:
+def _length(a: Value, b: Value) -> Value:
+    return sqrt(fma(a, a, b * b))
+
+
+def rounded_length(a: Value, b: Value) -> Value:
+    """`_length` and a Newton step on the exact residual, which nearly always rounds correctly."""
+    length = _length(a, b)
+    larger, smaller = where(abs(a) > abs(b), a, b), where(abs(a) > abs(b), b, a)
+    (whole, whole_error), (part, part_error) = (
+        exact_product(length, length),
+        exact_product(larger, larger),
+    )
+    excess = fma(-smaller, smaller, whole - part) + (whole_error - part_error)
+    return where(length > 0, length - excess / (2 * length), length)
+
+
+def hypot(x: Value, y: Value, length: Callable[[Value, Value], Value] = _length) -> Value:
     largest = where(abs(x) > abs(y), abs(x), abs(y))
     # Scale by a power of two where a square would leave the range.
     limit, factor = 2.0 ** (x.bias // 3), 2.0 ** (3 * x.bias // 4)
     scale = where(largest > limit, 1 / factor, where(largest < 1 / limit, factor, x.like(1)))
     unscale = where(largest > limit, factor, where(largest < 1 / limit, 1 / factor, x.like(1)))
-    a, b = x * scale, y * scale
-    return where(isinf(x) | isinf(y), math.inf, sqrt(fma(a, a, b * b)) * unscale)
+    return where(isinf(x) | isinf(y), math.inf, length(x * scale, y * scale) * unscale)

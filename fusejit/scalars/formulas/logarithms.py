@@ -184,6 +184,12 @@ def _log_with_tail(x: Value) -> tuple[Value, Value]:
     return total, (tail + first_error) + (fma(e, low, second_error) + third_error)
 
 
+def rounded_log(x: Value) -> Value:
+    """Nearly always correctly rounded."""
+    total, tail = _log_with_tail(x)
+    return _with_special_values(x, total + tail)
+
+
 @libdevice("pow")
 def power(x: Value, y: Value) -> Value:
     logarithm, tail = _log_with_tail(abs(x))
