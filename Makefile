@@ -52,7 +52,7 @@ test-newest: $(VENV)-newest/.has-dev
 EMULATED := tools/emulated_gpu/run
 CARDS ?= h100 a100 4090 t4
 SAMPLE_h100 := tests/runtime/test_cuda.py \
-	$(patsubst %,tests/gpu/test_%.py,emulator device_arrays other_libraries capturing choice)
+	$(patsubst %,tests/gpu/test_%.py,emulator device_arrays other_libraries capturing choice compiled_loops)
 SAMPLE_t4 := tests/gpu/test_schedulers.py tests/gpu/test_residency.py \
 	-k "tiles or transposed or odd or columns or crosses"
 emulator:

@@ -362,3 +362,15 @@ def test_an_error_after_a_draw_neither_draws_again_nor_loses_it():
         return rng.random()
 
     agrees(walk, numbers(), 1)
+
+
+def test_a_view_that_an_inner_loop_leaves_stays_one_object():
+    def last_row_twice(m):
+        for step in range(300):
+            if step == 0:
+                continue
+            for row in m:
+                row[0] += 1
+            return row, row
+
+    agrees(last_row_twice, numbers(3, 5))

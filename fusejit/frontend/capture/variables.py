@@ -14,6 +14,7 @@ from fusejit.frontend.capture.values import (
     Location,
     Refusal,
     Value,
+    inside,
 )
 from fusejit.frontend.python.script import UNBOUND
 
@@ -26,15 +27,19 @@ def read(c: Capture, location: Location) -> Value:
     if not isinstance(value, Choice):
         return value
     choice = value
-    if any(option is UNTOUCHED for option in choice.options.values()):
-        first = c.at_entry(location)
+    is_untouched = any(option is UNTOUCHED for option in choice.options.values())
+    if is_untouched and (first := c.at_entry(location)) is not UNBOUND:
         cases = [
             (has_tag(c, choice, tag), lambda found=first if option is UNTOUCHED else option: found)
             for tag, option in choice.options.items()
         ]
         value = select(c, cases)
+        if any(isinstance(part, Array) for part in inside(value, c.values)):
+            # Merged anew for each read, one view would become several objects.
+            c.values[location] = value
     if isinstance(value, Choice):
-        return narrowed(c, value, [tag for tag, v in value.options.items() if v is not UNBOUND])
+        bound = (tag for tag, v in value.options.items() if v is not UNBOUND and v is not UNTOUCHED)
+        return narrowed(c, value, list(bound))
     return value
 
 
