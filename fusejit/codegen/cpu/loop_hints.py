@@ -3,6 +3,7 @@
 The points of a loop that stores only to the caller's arrays are independent, even where it
 reads and writes one array. LLVM would test that at run time, and too coarsely for a sweep.
 Loops over borders are short, and vectorising them takes most of the compile time.
+LLVM interleaves only small loops, where others wait as long for latencies or for the cache.
 """
 
 import ast
@@ -16,6 +17,13 @@ from fusejit.emit.code import KernelCode
 from fusejit.ir.index import Index, Var
 from fusejit.ir.program import Array
 from fusejit.lower.peeling import SIDE
+from fusejit.scalars.table import OPS
+
+_INTERLEAVED = 4
+# In adds. A math function is one long chain, and several must overlap to fill the pipelines.
+_LEAST_CHAIN, _MOST_INTERLEAVED_COST = 15, 400
+# So many rows evict each other from the cache, unless each line is used up at once.
+_MANY_READS, _MOST_INTERLEAVED_READS = 12, 40
 
 
 class _Distinct(ir.MDValue):  # type: ignore[misc]
@@ -45,6 +53,8 @@ def attach_hints(
             hints = [["llvm.loop.isvectorized", ir.IntType(32)(1)], ["llvm.loop.unroll.disable"]]
         elif _is_independent(loop, kernel):
             hints.append(["llvm.loop.parallel_accesses", accesses])
+        if loop not in borders and _gains_from_interleaving(loop, kernel):
+            hints.append(["llvm.loop.interleave.count", ir.IntType(32)(_INTERLEAVED)])
         properties = [module.add_metadata(hint) for hint in hints]
         identity = _Distinct(module)
         identity.operands = (identity, *properties)
@@ -58,6 +68,19 @@ def _is_independent(loop: ast.For, kernel: KernelCode) -> bool:
     values = {parameter.name: parameter.value for parameter in kernel.parameters}
     is_over_steps = isinstance(values.get(dotted_name(loop.iter.args[0])), Var | Index)
     return not is_over_steps and all(isinstance(values[name], Array) for name in _stored(loop))
+
+
+def _gains_from_interleaving(loop: ast.For, kernel: KernelCode) -> bool:
+    if any(isinstance(inner, ast.For) for inner in nested(loop.body)):
+        return False
+    arrays = {each.name for each in kernel.parameters if isinstance(each.value, Array)}
+    nodes = [node for statement in loop.body for node in ast.walk(statement)]
+    called = (dotted_name(node.func) for node in nodes if isinstance(node, ast.Call))
+    costs = [OPS[name].cost for name in called if name in OPS]
+    reads = sum(isinstance(n, ast.Subscript) and dotted_name(n.value) in arrays for n in nodes)
+    is_small = sum(costs) + len(nodes) // 4 <= _MOST_INTERLEAVED_COST
+    has_chain = max(costs, default=0) >= _LEAST_CHAIN
+    return is_small and (has_chain or _MANY_READS <= reads <= _MOST_INTERLEAVED_READS)
 
 
 def _stored(loop: ast.For) -> Iterator[str]:
