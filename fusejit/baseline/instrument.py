@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import inspect
 from collections.abc import Callable
 from functools import cache, partial
 from types import CellType, CodeType, FunctionType, MethodType
@@ -10,12 +11,13 @@ from typing import Any
 
 from fusejit.baseline.costs import ENTRY_SECONDS
 from fusejit.baseline.effort import Effort
+from fusejit.baseline.generators import hand_over_runs, script_of_generator
 from fusejit.baseline.interpreter import Body, Frame, Signal, Tier
 from fusejit.baseline.progress import Trial
 from fusejit.baseline.regions import Settings, release_memory
 from fusejit.frontend.code.packages import is_library_object
 from fusejit.frontend.python.pieces import Builder, name, returning
-from fusejit.frontend.python.script import Script, Statement, script_of
+from fusejit.frontend.python.script import Statement, script_of
 
 # A function that nothing can be made of is called as it is after this many calls.
 _TRIAL_CALLS = 2000
@@ -35,7 +37,11 @@ class Twin:
         self._calls = self._next_weighing = 0
         self._seconds = 0.0
         self._calls_running: list[None] = []
-        self.code: CodeType | None = self._instrumented(function)
+        self._plain_runs: set[Statement] = set()
+        is_generator = function.__code__.co_flags & inspect.CO_GENERATOR
+        self.code: CodeType | None = (self._generator if is_generator else self._instrumented)(
+            function
+        )
 
     def of(self, function: FunctionType) -> Callable[..., Any]:
         if self.code is None or self._trial.has_failed():
@@ -73,6 +79,24 @@ class Twin:
         start = ast.If(builder.call(self._is_heavy, *arguments), whole, [])
         statements = [start, *builder.copied(script.nodes)]
         return builder.compiled(script.definition.args, statements, script.definition, ())
+
+    def _generator(self, function: FunctionType) -> CodeType:
+        script = self._body.script
+        builder = Builder(script, function.__globals__, self._body.tier.callee)
+        hand_over_runs(builder, script, self._run_between_yields, self._plain_runs)
+        statements = builder.copied(script.nodes)
+        return builder.compiled(script.definition.args, statements, script.definition, ())
+
+    def _run_between_yields(self, run: Statement, closure: Any) -> Signal:
+        body = self._body
+        body.enter_at(run.body, 0)
+        try:
+            return self._interpreted(self._frame(closure).block, run.body)
+        finally:
+            loops = (loop for loop in body.loops if run in _around(loop))
+            is_idle = body.entries[run.body[0]].is_hopeless and body.plain_loops.issuperset(loops)
+            if is_idle and not body.is_promising(next(run.loops_around(), None)):
+                self._plain_runs.add(run)
 
     def _frame(self, closure: Any) -> Frame:
         script, cells = self._body.script, closure.__closure__ or ()
@@ -149,11 +173,11 @@ class Watcher:
         if len(self._twins) > _MOST_TWINS:
             self._twins.clear()
             self.tier.bodies.clear()
-        script: Script | None = (
-            None if is_library_object(function, self._home) else script_of(function.__code__)
-        )
+        code, script = function.__code__, None
+        if not is_library_object(function, self._home):
+            script = script_of(code) or script_of_generator(code)
         twin = Twin(self.tier.body(script), function) if script else None
-        return self._twins.setdefault(id(function.__code__), (function.__code__, twin))
+        return self._twins.setdefault(id(code), (code, twin))
 
 
 def _is_made_plainly(kind: Any) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable
 from functools import cached_property
+from types import GeneratorType
 from typing import TYPE_CHECKING, Any
 
 from fusejit.driver.options import Options
@@ -36,7 +37,8 @@ class Tiers:
         self._watch_loops(fn)
         before = Progress.long_loops
         result = self.call(fn, args, kwargs)
-        if Progress.long_loops == before:
+        # A generator's loops run after the call.
+        if Progress.long_loops == before and type(result) is not GeneratorType:
             self.call = self._start_recording
         return result
 

@@ -11,6 +11,7 @@ from fusejit.host.compiled import Compiled
 from fusejit.host.linear import LinearForms
 from fusejit.host.main import NOTHING, Main, work_of_launch
 from fusejit.host.program import (
+    MOST_OPTIMISED_STEPS,
     Launch,
     Loop,
     Program,
@@ -63,8 +64,12 @@ def compiled_main(program: Program, forms: LinearForms, plans: Mapping[Any, CpuP
     body = with_checks_hoisted(program.body, forms)
     numbers = {source: number for number, source in enumerate(sources)}
     main = Main(Program(program.parameters, body), plans, numbers)
-    compile_ = machine.quick_object_code if _is_mostly_kernels(body, plans) else machine.object_code
-    code = compile_(str(main.function.module))
+    is_quick = sum(1 for _ in walk(program.body)) > MOST_OPTIMISED_STEPS or _is_mostly_kernels(
+        body, plans
+    )
+    code = (machine.quick_object_code if is_quick else machine.object_code)(
+        str(main.function.module)
+    )
     counters.compiles.add()
     return Compiled(code, tuple(plans.values()), tuple(sources), main.shares)
 

@@ -195,7 +195,7 @@ class _Bounder:
         return np.int64(0), last, Linear(0)
 
     def _over_inner_loops(self, form: Linear) -> tuple[Operand, Operand]:
-        """`_range`, for an index that needed no check, such as `j + 1` on an axis of known length."""
+        """`_range`, for an index that needed no check, as `j + 1` on an axis of known length."""
         forms, counter = self._forms, self._loop.counter
         inner = [loop for loop in self._inner.values() if loop.count is not None]
         rest = form - forms.of(counter) * form.slope(counter)

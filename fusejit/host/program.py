@@ -19,6 +19,8 @@ DType = np.dtype[Any]
 BOOL: DType = np.dtype(np.bool_)
 INT64: DType = np.dtype(np.int64)
 
+# LLVM's optimiser would take a second or more over a longer program.
+MOST_OPTIMISED_STEPS = 1800
 
 _COSTLY, _LIBRARY_WORK = ("c.", "exp", "log", "sin", "cos", "tan", "arc", "power"), 10
 

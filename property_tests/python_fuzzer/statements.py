@@ -213,6 +213,12 @@ FEATURES = {
         "$+FUNCTION = lambda p: p * $NUM + $VEC",
         "def $+FUNCTION1(p):\n    nonlocal s\n    s += $float\n    $VEC[$index] = s\n"
         "    return p - $vec\n$VEC[:] = $FUNCTION1($vec)",
+        "def $+FUNCTION1(p, q=$num):\n    return p * q - $vec\n$VEC = $FUNCTION1($vec)",
+        "def $+OTHER1(k, p):\n    return lambda q: p + k * q\n$+FUNCTION = $OTHER1($num, $VEC)",
+        "def $+OTHER1(p):\n    for each in range(4):\n        p[1:] $op p[:-1]\n"
+        "        if p[0] > each:\n            continue\n"
+        "        yield p[-1]\n        p = p * $float\n"
+        "for $+NUM in $OTHER1($VEC):\n    $statement",
         "$+FUNCTION = functools.partial(np.add, $VEC)",
         "$VEC = sum([$float * each for each in ($VEC, $vec)])",
     ],
@@ -322,7 +328,7 @@ WEIGHTS = {
     "while":         ( 1,  2,  1),
     "exits":         ( 3,  4,  3),
     "helpers":       ( 4,  4,  3),
-    "closures":      ( 2,  1,  0),
+    "closures":      ( 2,  2,  0),
     "appends":       ( 3,  2,  1),
     "lists":         ( 2,  2,  2),
     "prints":        ( 2,  1,  1),

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import fusejit
-from tests.loops.helpers import agrees, numbers
+from tests.loops.helpers import agrees, counting, numbers
 
 
 def bare(function, *args, must_compile=True):
@@ -80,3 +80,44 @@ def test_a_loop_whose_shapes_change_on_each_trip_leaves_its_inner_loop_to_be_com
     before = fusejit.stats().compiles
     bare(carve, numbers(300, 300))
     assert fusejit.stats().compiles - before < 12
+
+
+def states(u, steps, log):
+    try:
+        for step in range(steps):
+            u[1:-1] = (u[2:] + 2 * u[1:-1] + u[:-2]) / 4 + np.abs(u[1:-1]) / 64 - u[2:] / 32
+            if step % 7 == 3:
+                continue
+            if step == 2900:
+                break
+            kick = yield step, u
+            u[0] += kick or 0
+        return "done"
+    finally:
+        log.append(step)
+
+
+@pytest.mark.parametrize("last", [2000, 5000])
+def test_the_work_between_the_yields_of_a_generator(last):
+    def run(u):
+        log, peaks = [], []
+        running = states(u, 3000, log)
+        try:
+            while (step := running.send(1 if peaks else None)[0]) < last:
+                peaks.append(u[step])
+        except StopIteration as stop:
+            log.append(stop.value)
+        running.close()
+        return log, peaks
+
+    bare(run, numbers(60_000))
+
+
+def test_a_generator_that_is_itself_decorated():
+    expected, found = numbers(60_000), numbers(60_000)
+    with counting() as counts:
+        assert sum(1 for _ in fusejit.fuse(states)(found, 3000, [])) == sum(
+            1 for _ in states(expected, 3000, [])
+        )
+    np.testing.assert_array_equal(found, expected)
+    assert counts.entries > 1000

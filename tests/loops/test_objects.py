@@ -2,7 +2,7 @@
 
 import io
 import itertools
-from collections import namedtuple
+from collections import defaultdict, namedtuple
 from dataclasses import dataclass
 from types import SimpleNamespace
 
@@ -182,3 +182,84 @@ def test_an_error_within_a_map_is_raised_by_python():
             a[i], a[0] = map(following, (a, a), (i, 2 * i))
 
     compiles_whole(run, numbers(), raises=IndexError)
+
+
+def midpoint(slope, u, dt):
+    return u + dt * slope(u + dt / 2 * slope(u))
+
+
+def test_functions_that_are_made_on_every_trip():
+    def damped(u, rate):
+        def slope(v, offset=rate / 2):
+            return offset - rate * v
+
+        return midpoint(slope, u, 0.25)
+
+    def run(u):
+        for step in range(300):
+            force = step % 4
+            u = midpoint(lambda v: np.roll(v, 1) - v + force, u, 0.125)  # noqa: B023
+            u = damped(u, 0.5)
+        return u
+
+    assert not agrees(run, numbers(200)).python_trips
+
+
+def test_a_function_that_leaves_the_loop_keeps_its_variables():
+    def scaler(k):
+        return lambda x: x * k
+
+    def run(u):
+        for step in range(300):
+            late, early = (lambda: step), scaler(u[step % 5])  # noqa: B023
+            u[0] += late() + early(1 / (step - 290))
+        return u
+
+    def caught(u):
+        for step in range(300):
+            late, early = (lambda: step), scaler(u[step % 5])  # noqa: B023
+            u[0] += 1
+        step = 7
+        return late(), early(2), early.__name__
+
+    agrees(run, numbers(5), raises=ZeroDivisionError)
+    agrees(caught, numbers(5))
+
+
+def test_a_captured_variable_that_changes_later():
+    def shifted(u):
+        k = 1
+        add = lambda v: v + k  # noqa: E731
+        k = 2
+        return add(u)
+
+    def run(u):
+        for _ in range(300):
+            u[0] += 1
+            u = shifted(u)
+        return u
+
+    agrees(run, numbers(5))
+
+
+def test_a_defaultdict_of_histories():
+    def run(u):
+        histories = defaultdict(list)
+        for step in range(300):
+            u[0] += 1
+            histories["first"].append(u[0])
+            if step > 200:
+                histories["late"].append(step)
+        return dict(histories)
+
+    agrees(run, numbers(5))
+
+
+def test_a_handler_works_on_a_number_that_changes():
+    def run(u):
+        for step in range(300):
+            u = u + 0.125 * np.gradient(u, 1.0 + step % 2)
+        return u
+
+    counts = agrees(run, numbers(200), fused=fusejit.fuse(run, backend="cpu", strict=True))
+    assert not counts.python_trips

@@ -31,6 +31,7 @@ from fusejit.frontend.capture.joins import distributed, resolved
 from fusejit.frontend.capture.mathematics import extremum
 from fusejit.frontend.capture.values import (
     NUMPY_NUMBERS,
+    TABLES,
     Array,
     Backwards,
     Choice,
@@ -259,9 +260,9 @@ def call_method(
             return objects.append(c, owner, args[0])
         if kind is list and name == "copy" and not args:
             return sequences.new_list(c, sequences.items(c, owner))
-        if kind is dict and name in ("keys", "values", "items") and not args:
+        if kind in TABLES and name in ("keys", "values", "items") and not args:
             return Entries(f"{{}}.{name}()", (owner,))
-        if kind is dict and name == "get" and 1 <= len(args) <= 2:
+        if kind in TABLES and name == "get" and 1 <= len(args) <= 2:
             found = records.entry(c, owner, args[0])
             return (*args, None)[1] if found is UNBOUND else found
         if is_number(owner) and name == "conjugate" and not args:

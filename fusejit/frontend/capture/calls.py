@@ -13,6 +13,7 @@ from fusejit.frontend.capture.builtin_functions import BUILTINS, call_method
 from fusejit.frontend.capture.context import Capture
 from fusejit.frontend.capture.joins import resolved
 from fusejit.frontend.capture.values import (
+    Closure,
     Generated,
     Invariant,
     Method,
@@ -40,6 +41,10 @@ def call(
         if type(method) is str or steps.is_generator(owner) or steps.is_bystander(owner):
             return call_method(c, owner, str(getattr(method, "__name__", method)), args, kwargs)
         function = method
+    elif isinstance(function, Closure):
+        # Python could not resume inside it, for want of the cells that its maker will have.
+        with c.holding(function):
+            return instances.repeatably(c, function, args, kwargs)
     elif isinstance(function, Invariant):
         return _call_object(c, node, function, args, kwargs)
     elif method := instances.special_method(c, function, "__call__"):

@@ -20,7 +20,9 @@ from fusejit.frontend.capture.support import Note, Request
 from fusejit.frontend.capture.values import (
     GREATEST_INT,
     LEAST_INT,
+    TABLES,
     Array,
+    Closure,
     Computed,
     Drift,
     Invariant,
@@ -98,7 +100,9 @@ class Findings:
         return Findings(**{name: copy.copy(value) for name, value in vars(self).items()})
 
 
-Inline = Callable[["Capture", Invariant, Sequence[Value], Mapping[str, Value], ast.expr], Value]
+Inline = Callable[
+    ["Capture", Invariant | Closure, Sequence[Value], Mapping[str, Value], ast.expr], Value
+]
 
 
 class Capture:
@@ -389,7 +393,7 @@ class Capture:
             return load("contents(cells[{}])", owner.script.variables.index(key), drift=drift)
         if type(owner.value) is CellType:
             return load("contents({})", owner)
-        if type(owner.value) is dict:
+        if type(owner.value) in TABLES:
             return load("{}.get({}, UNBOUND)", owner, key)
         if key is Key.LENGTH:
             return load("len({})", owner)

@@ -9,6 +9,7 @@ from fusejit.frontend.capture.frames import Barrier, Frame, is_transient
 from fusejit.frontend.capture.guards import Guards
 from fusejit.frontend.capture.values import (
     PYTHON_NUMBERS,
+    TABLES,
     UNTOUCHED,
     Array,
     Built,
@@ -172,6 +173,6 @@ def _store(guards: Guards, location: Location) -> str | None:
         return None
     if type(owner.value) is CellType:
         return f"{owner.name}.cell_contents = t"
-    if type(owner.value) in (dict, list):
+    if type(owner.value) in (*TABLES, list):
         return f"{owner.name}[{guards.spell(key)}] = t"
     return f"setattr({owner.name}, {guards.spell(key)}, t)"

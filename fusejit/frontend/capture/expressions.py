@@ -8,7 +8,15 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from fusejit.frontend.capture import calls, fixpoint, objects, operators, records, sequences
+from fusejit.frontend.capture import (
+    calls,
+    closures,
+    fixpoint,
+    objects,
+    operators,
+    records,
+    sequences,
+)
 from fusejit.frontend.capture.builtin_functions import add_to_sum
 from fusejit.frontend.capture.context import Capture
 from fusejit.frontend.capture.frames import is_transient
@@ -114,6 +122,8 @@ def _evaluate(c: Capture, node: ast.expr, as_test: bool) -> Value:
             return found
         case ast.JoinedStr(pieces):
             return _joined(c, pieces)
+        case ast.Lambda():
+            return defined(c, node)
         case ast.ListComp():
             return sequences.new_list(c, _comprehension(c, node))
         case ast.GeneratorExp() if node in c.frame.script.consumed:
@@ -129,6 +139,12 @@ def _each(c: Capture, nodes: Sequence[ast.expr]) -> list[Value]:
             else:
                 found.append(evaluate(c, node))
     return found
+
+
+def defined(c: Capture, node: ast.Lambda | ast.FunctionDef) -> Value:
+    """After an exit, Python evaluates all of the defaults again."""
+    with c.repeatable():
+        return closures.closure(c, node, _each(c, node.args.defaults))
 
 
 def _call(c: Capture, node: ast.Call) -> Value:

@@ -88,7 +88,7 @@ def roll(
     c.values = entry = head = c.live()
     start = Checkpoint.of(c)
     carried: list[Variable] = []
-    for _ in range(_MOST_PASSES):
+    for _ in range(_MOST_PASSES + 1):
         body: list[Step] = []
         c.values = dict(head)
         with c.emitting(body, times):
@@ -96,6 +96,11 @@ def roll(
             c.forget_exit()
             c.emit(poll := Poll(c.exit()))
             comes_round = attempt(c, whole_trip)
+        if not comes_round and times != "1":
+            # Only its first trip is reached, so only that spares any time.
+            start.restore(c)
+            times = "1"
+            continue
         at_head(0)
         before: list[Step] = []
         edges = [Edge(entry, before), Edge(head, [])] + [Edge(c.live(), body)] * comes_round

@@ -53,6 +53,8 @@ class Frame:
     # The last of its own calls whose arguments have been evaluated.
     calling: ast.expr | None = None
     quiet_blocks: int = 0
+    # In a function that the region has made: its free variables, as in `support.closure`.
+    closure: dict[str, tuple[bool, Value]] | None = None
     # The shapes of its arguments, by which recursion comes to an end.
     shapes: tuple[Any, ...] = ()
 

@@ -15,7 +15,7 @@ from fusejit.frontend.capture.arithmetic import require
 from fusejit.frontend.capture.context import Capture
 from fusejit.frontend.capture.parameters import bound_arguments
 from fusejit.frontend.capture.support import class_attribute
-from fusejit.frontend.capture.values import Invariant, NewList, Refusal, Value, type_of
+from fusejit.frontend.capture.values import Closure, Invariant, NewList, Refusal, Value, type_of
 from fusejit.frontend.python.script import UNBOUND, script_of
 
 
@@ -95,7 +95,7 @@ def special_method(c: Capture, owner: Value, name: str) -> Invariant | None:
 
 def repeatably(
     c: Capture,
-    function: Invariant,
+    function: Invariant | Closure,
     args: Sequence[Value],
     kwargs: Mapping[str, Value],
     oldest: NewList | None = None,

@@ -18,6 +18,7 @@ from fusejit.frontend.capture.values import (
     Base,
     Built,
     Choice,
+    Closure,
     Computed,
     Drift,
     Invariant,
@@ -291,6 +292,8 @@ def tag_of(c: Capture, value: Value) -> int:
         kind = value.dtype, len(value.shape), value.writeable, is_row_major(value)
     elif isinstance(value, Built):
         kind = type(value), value.template, len(value.parts)
+        if isinstance(value, Closure):
+            kind = kind, id(value.code), identity(value.parts[0])
     elif type(value) in (tuple, slice, NewList):
         kind = type(value), type_of(value), len(parts_of(value))
     else:

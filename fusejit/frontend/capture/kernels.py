@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
@@ -12,16 +11,14 @@ import numpy as np
 import fusejit.frontend.numpy.handlers  # noqa: F401
 from fusejit.frontend.capture import sequences
 from fusejit.frontend.capture.allocation import allocate
-from fusejit.frontend.capture.arithmetic import sample
+from fusejit.frontend.capture.changing import Changing
 from fusejit.frontend.capture.context import Capture, TooLarge
 from fusejit.frontend.capture.conversions import beside_arrays, stored
-from fusejit.frontend.capture.integers import fixed, hint, is_fixable
+from fusejit.frontend.capture.integers import fixed, is_fixable
 from fusejit.frontend.capture.joins import resolved
 from fusejit.frontend.capture.values import (
     Array,
     Base,
-    Drift,
-    Invariant,
     Lazy,
     Memory,
     NeedsConstant,
@@ -45,7 +42,7 @@ from fusejit.frontend.tape.estimates import estimate, shares_of_lines
 from fusejit.frontend.tape.exactness import is_exact
 from fusejit.frontend.tape.forms import Form
 from fusejit.frontend.tape.memory import HOST
-from fusejit.frontend.tape.ops import Buffer, Number, Op, Varying, View
+from fusejit.frontend.tape.ops import Buffer, Number, Op, View
 from fusejit.frontend.tape.ops import Operand as TapeOperand
 from fusejit.frontend.tape.options import Options
 from fusejit.frontend.tape.session import Session
@@ -60,40 +57,6 @@ _MOST_OBSERVED = 4096
 
 class NoKernel(Refusal):
     """The call can still be a step back into Python."""
-
-
-class _Changing(Varying):
-    """A number that kernels are given at each launch."""
-
-    ndim, shape, size = 0, (), 1
-
-    def __init__(self, c: Capture, number: Value) -> None:
-        self._c, self.number, self.name = c, number, str(id(self))
-        self.value = hint(number) if isinstance(number, Invariant) else sample(number)
-
-    @property
-    def is_fixable(self) -> bool:
-        return is_fixable(self.number, Drift.STABLE)
-
-    def fix(self) -> Any:
-        return fixed(self._c, self.number)
-
-    def __index__(self) -> int:
-        return operator.index(self.fix())
-
-    def __float__(self) -> float:
-        return float(self.fix())
-
-    def __bool__(self) -> bool:
-        return bool(self.fix())
-
-    def __eq__(self, other: object) -> bool:
-        return bool(self.fix() == other)
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
-        return np.array(self.fix(), dtype)
-
-    __hash__ = object.__hash__
 
 
 class _Recorder(Session):
@@ -154,7 +117,7 @@ class Tape:
         # holds only along one path. A selection keeps its own.
         self._buffers: dict[Base, Buffer] = {}
         self._bases: dict[Buffer, Base] = {}
-        self._numbers: dict[object, _Changing] = {}
+        self._numbers: dict[object, Changing] = {}
         self._scalars: dict[tuple[int, type], Operand] = {}
         self._originals: dict[int, tuple[Recorded, Value]] = {}
         self._written: set[Memory] = set()
@@ -221,7 +184,7 @@ class Tape:
             self._has_effects = True
         c.exit()
         for number in op.operands:
-            if isinstance(number, Number) and isinstance(number.origin, _Changing):
+            if isinstance(number, Number) and isinstance(number.origin, Changing):
                 converted = stored(c, number.origin.number, number.value.dtype)
                 self._scalars[id(number.origin), type(number.value)] = c.operand(converted)
         if (base := self._bases.get(op.target.buffer)) is not None:
@@ -299,9 +262,7 @@ class Tape:
         segment = pending.take(len(pending.ops), rolls=rolls)
         if any(buffer.home for buffer in kept):
             raise TooLarge("it keeps a value from every trip of an unrolled loop")
-        if rolls and any(
-            isinstance(o, _Changing) for b in segment.buffers for o in b.origins or ()
-        ):
+        if rolls and any(isinstance(o, Changing) for b in segment.buffers for o in b.origins or ()):
             raise TooLarge("the trips of an unrolled loop have numbers of their own")
         regions = segment.key.translation.regions if segment.key.written else ()
         for buffer in (*kept, *(segment.buffers[region.slot] for region in regions)):
@@ -396,7 +357,7 @@ class Tape:
             number = beside_arrays(c, c.settled(value), ())
             if fixes and is_fixable(number):
                 return fixed(c, number)
-            return self._numbers.setdefault(identity(number), _Changing(c, number))
+            return self._numbers.setdefault(identity(number), Changing(c, number))
         if type_of(value) is str:
             return fixed(c, value)
         raise NoKernel(f"kernels do not take operands of type {type_of(value).__name__}")
@@ -421,7 +382,7 @@ class Tape:
         if type(result) in (tuple, list):
             items = tuple(map(self._captured, result))
             return items if type(result) is tuple else sequences.new_list(self._c, items)
-        if isinstance(result, _Changing):
+        if isinstance(result, Changing):
             return result.number
         if is_unresolved(result):
             return self._selected(result)

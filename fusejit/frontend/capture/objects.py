@@ -16,7 +16,9 @@ from fusejit.frontend.capture.conversions import as_index, component
 from fusejit.frontend.capture.integers import fixed, is_fixable
 from fusejit.frontend.capture.joins import resolved
 from fusejit.frontend.capture.values import (
+    TABLES,
     Array,
+    Closure,
     Drift,
     Invariant,
     Key,
@@ -40,7 +42,7 @@ from fusejit.frontend.python.script import UNBOUND
 _TUPLE_FIELD = type(vars(namedtuple("Pair", "first"))["first"])
 _PLAIN_OWNERS = (object, tuple, SimpleNamespace)
 _DTYPE_FACTS = ("itemsize", "kind", "type", "name", "char")
-_HAS_METHODS = (list, dict, str, tuple, np.ufunc, *steps.STREAMS)
+_HAS_METHODS = (list, *TABLES, str, tuple, np.ufunc, *steps.STREAMS)
 
 
 def get_attribute(c: Capture, node: ast.expr, owner: Value, name: str) -> Value:
@@ -183,7 +185,7 @@ def get_item(c: Capture, owner: Value, key: Value) -> Value:
     owner = resolved(c, owner)
     if is_array(owner):
         return arrays.get_item(c, owner, key)
-    if type_of(owner) is dict:
+    if type_of(owner) in TABLES:
         if (found := records.entry(c, owner, key)) is UNBOUND:
             raise Refusal("it raises KeyError")
         return found
@@ -196,7 +198,7 @@ def set_item(c: Capture, owner: Value, key: Value, value: Value) -> None:
     owner = resolved(c, owner)
     if is_array(owner):
         return arrays.set_item(c, owner, key, value)
-    if type_of(owner) is dict:
+    if type_of(owner) in TABLES:
         return _set_entry(c, owner, key, value)
     if type_of(owner) is not list:
         raise Refusal(f"it assigns an item of an object of type {type_of(owner).__name__}")
@@ -249,7 +251,7 @@ def append(c: Capture, owner: Value, value: Value) -> None:
 
 def _is_remade(value: Value) -> bool:
     is_view = isinstance(value, Array) and value.is_owner is not True
-    return is_view or isinstance(value, NewList | Selected)
+    return is_view or isinstance(value, NewList | Selected | Closure)
 
 
 def _beside_argument(c: Capture) -> list[Value]:

@@ -18,6 +18,7 @@ from fusejit.frontend.capture.integers import fixed, hint
 from fusejit.frontend.capture.joins import distributed, resolved
 from fusejit.frontend.capture.mathematics import call_mathematical
 from fusejit.frontend.capture.values import (
+    TABLES,
     Array,
     Character,
     Choice,
@@ -194,11 +195,11 @@ def is_identical(c: Capture, a: Value, b: Value) -> Value:
 
 def contains(c: Capture, container: Value, item: Value) -> Value:
     container = resolved(c, container)
-    if isinstance(container, Invariant) and type(container.value) is dict:
+    if isinstance(container, Invariant) and type(container.value) in TABLES:
         is_changing = any(isinstance(part, Computed | Reduced) for part in inside(item, c.values))
         if is_changing or (container, "steps") in c.findings.written:
             return steps.question(c, "{} in {}", item, container)
-    if type_of(container) is dict:
+    if type_of(container) in TABLES:
         return records.entry(c, container, item) is not UNBOUND
     if type_of(container) not in (tuple, list) and not isinstance(container, Range):
         raise Refusal(f"it searches an object of type {type_of(container).__name__}")

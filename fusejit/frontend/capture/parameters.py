@@ -7,14 +7,14 @@ from collections.abc import Mapping, Sequence
 
 from fusejit.frontend.capture import records
 from fusejit.frontend.capture.context import Capture
-from fusejit.frontend.capture.values import Invariant, Refusal, Value
+from fusejit.frontend.capture.values import Closure, Invariant, Refusal, Value
 
 
 def bound_arguments(
-    c: Capture, function: Invariant, args: Sequence[Value], kwargs: Mapping[str, Value]
+    c: Capture, function: Invariant | Closure, args: Sequence[Value], kwargs: Mapping[str, Value]
 ) -> dict[str, Value]:
     """The value of each parameter."""
-    code = function.value.__code__
+    code = function.code if isinstance(function, Closure) else function.value.__code__
     positional = code.co_varnames[: code.co_argcount]
     named = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
     takes_args, takes_keywords = (
@@ -27,7 +27,11 @@ def bound_arguments(
         raise Refusal("it raises TypeError")
     found |= {name: value for name, value in kwargs.items() if name not in others}
     for at, name in enumerate(named):
-        if name not in found and name in positional:
+        if name not in found and isinstance(function, Closure):
+            if len(positional) - at > len(defaults := function.parts[2]):
+                raise Refusal("it raises TypeError")
+            found[name] = defaults[at - len(positional)]
+        elif name not in found and name in positional:
             found[name] = c.guards.load("{}.__defaults__[{}]", function, at - len(positional))
         elif name not in found:
             found[name] = c.guards.load("{}.__kwdefaults__[{}]", function, name)

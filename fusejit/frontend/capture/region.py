@@ -19,10 +19,10 @@ from fusejit.frontend.capture.paths import attempt, leave
 from fusejit.frontend.capture.support import Request, Summary
 from fusejit.frontend.capture.values import Invariant, Refusal
 from fusejit.frontend.python.script import Stage, bound_names
-from fusejit.host.program import Call, Launch, Loop, Program, callbacks, walk
+from fusejit.host.program import MOST_OPTIMISED_STEPS, Call, Launch, Loop, Program, callbacks, walk
 
-# Rough seconds to compile the host program, and a step of it.
-_HOST_PRICE, _STEP_PRICE = 0.04, 1.5e-4
+# Rough seconds to compile the host program, a step of it, and a step that is surely optimised.
+_HOST_PRICE, _STEP_PRICE, _OPTIMISED_STEP_PRICE = 0.04, 1.5e-4, 5e-4
 
 
 def capture(
@@ -101,7 +101,9 @@ def _summary(c: Capture, program: Program, is_loop: bool, waits: bool) -> Summar
     }
     exchanged = [program.parameters, *(step.outputs for step in exits)]
     exchanged += [step.results for step in steps if isinstance(step, Call)]
-    prices: dict[frozenset[Place] | None, float] = {None: _HOST_PRICE + _STEP_PRICE * len(steps)}
+    is_optimised = len(steps) <= MOST_OPTIMISED_STEPS and not c.findings.prices
+    step_price = _OPTIMISED_STEP_PRICE if is_optimised else _STEP_PRICE
+    prices: dict[frozenset[Place] | None, float] = {None: _HOST_PRICE + step_price * len(steps)}
     for places, price in c.findings.prices.values():
         prices[places] = prices.get(places, 0) + price
     return Summary(

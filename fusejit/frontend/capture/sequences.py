@@ -18,6 +18,7 @@ from fusejit.frontend.capture.joins import resolved
 from fusejit.frontend.capture.mathematics import choose, extremum
 from fusejit.frontend.capture.values import (
     NUMBERS,
+    TABLES,
     Array,
     Backwards,
     Character,
@@ -67,7 +68,7 @@ def contents(c: Capture, sequence: Value) -> Value:
     sequence = resolved(c, sequence)
     if records.is_record(sequence) and issubclass(sequence.kind, tuple):
         return tuple(records.entries_of(c, sequence).values())
-    if type_of(sequence) is dict:
+    if type_of(sequence) in TABLES:
         return records.keys_of(c, sequence)
     if type_of(sequence) is list and isinstance(sequence, NewList):
         return resolved(c, c.values[Location(sequence, Key.CONTENTS)])

@@ -20,7 +20,7 @@ from fusejit.frontend.capture import (
     sequences,
 )
 from fusejit.frontend.capture.context import Capture
-from fusejit.frontend.capture.expressions import BINARY, evaluate, unpacked
+from fusejit.frontend.capture.expressions import BINARY, defined, evaluate, unpacked
 from fusejit.frontend.capture.frames import Frame, Target
 from fusejit.frontend.capture.integers import hint
 from fusejit.frontend.capture.joins import resolved
@@ -28,6 +28,7 @@ from fusejit.frontend.capture.parameters import bound_arguments
 from fusejit.frontend.capture.paths import converge, jump, leave
 from fusejit.frontend.capture.values import (
     Array,
+    Closure,
     Invariant,
     Location,
     Refusal,
@@ -83,6 +84,8 @@ def _run(c: Capture, statement: Statement) -> None:
             evaluate(c, function) is np.errstate
         ):
             _quietly(c, statement, options)
+        case ast.FunctionDef(name):
+            store_name(c, name, defined(c, statement.node))
         case ast.Raise():
             raise leave(c)
         case ast.Pass() | ast.Global() | ast.Nonlocal() | ast.AnnAssign(ast.Name()):
@@ -202,17 +205,21 @@ def _quietly(c: Capture, statement: Statement, options: Sequence[ast.keyword]) -
 
 def inline(
     c: Capture,
-    function: Invariant,
+    function: Invariant | Closure,
     args: Sequence[Value],
     kwargs: Mapping[str, Value],
     node: ast.expr,
 ) -> Value:
     """The result of a call of one of the user's functions."""
-    code = function.value.__code__
+    if isinstance(function, Closure):
+        (owner, _, _, free), code = function.parts, function.code
+        closure = dict(zip(code.co_freevars, free, strict=True))
+    else:
+        owner, code, closure = function, function.value.__code__, None
     script = script_of(code)
     if script is None:
         raise Refusal(f"it calls {code.co_name}, which is a generator or has no source")
-    c.guards.pin(function, "{}.__code__")
+    c.guards.pin(owner, "{}.__code__")
     c.force()
     arguments = bound_arguments(
         c, function, [kept(v) for v in args], {k: kept(v) for k, v in kwargs.items()}
@@ -227,7 +234,10 @@ def inline(
             c.flush()
     caller = c.frame
     caller.operands[caller.starts[node] :] = [(node, None)]
-    depth, frame = len(c.frames), Frame(script, function, script.body[0], node, shapes=shapes)
+    depth, frame = (
+        len(c.frames),
+        Frame(script, owner, script.body[0], node, closure=closure, shapes=shapes),
+    )
     c.values |= {Location(frame, name): value for name, value in arguments.items()}
 
     def run(target: Target) -> None:

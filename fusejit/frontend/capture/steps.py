@@ -32,6 +32,7 @@ from fusejit.frontend.capture.values import (
     Base,
     Built,
     Choice,
+    Closure,
     Computed,
     Entries,
     Invariant,
@@ -130,6 +131,8 @@ def is_operator(value: Value) -> bool:
 def require_plain(c: Capture, *values: Value) -> None:
     """Only such values can be printed or formatted without running the user's code."""
     for value in inside(values, c.values):
+        if isinstance(value, Closure):
+            raise Refusal("it formats a function")
         if c.on_device and isinstance(value, Array):
             raise Refusal("it formats an array that is on a GPU")
         if isinstance(value, Invariant) and type(value.value) not in (*NUMBERS, str, *STREAMS):

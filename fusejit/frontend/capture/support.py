@@ -13,7 +13,7 @@ import struct
 import sys
 import threading
 from collections.abc import Container, Mapping, Sequence
-from types import CodeType, MethodType, ModuleType
+from types import CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -165,6 +165,15 @@ def build(kind: Any, contents: tuple[Any, ...]) -> Any:
     return made
 
 
+def closure(
+    outer: Any, place: int, defaults: tuple[Any, ...], free: Sequence[tuple[bool, Any]]
+) -> FunctionType:
+    """The function whose code is a constant of `outer`'s. Each of `free` says if it is a cell."""
+    cells = tuple(value if is_cell else CellType(value) for is_cell, value in free)
+    code = outer.__code__.co_consts[place]
+    return FunctionType(code, outer.__globals__, None, defaults or None, cells or None)
+
+
 def is_only_thread() -> bool:
     """Apart from fusejit's own."""
     if threading.active_count() == 1:
@@ -211,7 +220,7 @@ def is_own_result(result: Any, form: tuple[Any, ...], arguments: Sequence[Any]) 
 NAMESPACE: dict[str, Any] = {
     **{module.__name__: module for module in (cmath, math, operator)},
     **{"MethodType": MethodType, "Unbound": Unbound, "Turned": Turned, "Zipped": Zipped},
-    **{f.__name__: f for f in (contents, class_attribute, overlap, table, is_own_result)},
+    **{f.__name__: f for f in (contents, class_attribute, overlap, table, is_own_result, closure)},
     **{f.__name__: f for f in (codes, build, is_only_thread, distribution, rounds_each_operation)},
     "reports_floating_point_errors": reports_floating_point_errors,
     "Product": Product,

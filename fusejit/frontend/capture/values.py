@@ -7,8 +7,10 @@ from __future__ import annotations
 
 import enum
 import itertools
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
+from types import CodeType, FunctionType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +23,9 @@ PYTHON_NUMBERS = (bool, int, float, complex)
 NUMPY_NUMBERS = tuple(np.dtype(code).type for code in "?bBhHiIlLqQefdFD")
 NUMBERS = frozenset(PYTHON_NUMBERS + NUMPY_NUMBERS)
 LEAST_INT, GREATEST_INT = -(1 << 63), (1 << 63) - 1
+
+# A `defaultdict` is read as a dict, so a key that it lacks is left to Python.
+TABLES = (dict, defaultdict)
 
 next_serial = itertools.count().__next__
 
@@ -222,6 +227,13 @@ class Generated(Built):
 
 
 @dataclass(frozen=True, eq=False)
+class Closure(Built):
+    """A function that the region makes. Its parts are the arguments of `support.closure`."""
+
+    code: CodeType
+
+
+@dataclass(frozen=True, eq=False)
 class Selected(Built):
     """`values[mask]`, and the recorder's own selection, until a join has parted them."""
 
@@ -291,7 +303,7 @@ def type_of(value: Value) -> type:
 
 _TYPES: dict[type, type] = {
     **dict.fromkeys((Array, Lazy, Selected), np.ndarray),
-    **{Character: str, Text: str, Range: range, Zip: zip},
+    **{Character: str, Text: str, Range: range, Zip: zip, Closure: FunctionType},
 }
 
 

@@ -47,6 +47,8 @@ def load_name(c: Capture, name: str) -> Value:
     frame = c.frame
     if name in frame.scope:
         return frame.scope[name]
+    if frame.closure and name in frame.closure and not frame.closure[name][0]:
+        return frame.closure[name][1]
     value = read(c, location_of(c, name))
     if value is UNBOUND and name not in frame.script.variables:
         value = read(c, Location(c.guards.load("{}.__builtins__", frame.function), name))
@@ -73,6 +75,8 @@ def location_of(c: Capture, name: str) -> Location:
     script = frame.script
     if name not in script.variables:
         return Location(load("{}.__globals__", frame.function), name)
+    if frame.closure and name in frame.closure:
+        return Location(frame.closure[name][1], Key.CONTENTS)
     if frame is c.frames[0]:
         if name in script.shared:
             return Location(load("cells[{}]", script.variables.index(name)), Key.CONTENTS)
