@@ -67,11 +67,20 @@ class AdaptiveCaller(Caller):
         policy, options = self.policy, self._options
         history = policy.history(fn, args, kwargs)
         tally, script = Tally(history), self._replays.script(count_library_call)
-        searches = _Searches(options, tally)
+        searches, handover = _Searches(options, tally), self._handover(fn, self._memory)
+        # For each segment, how many loops had started when it first ran, and its runs.
+        seen: dict[recorder.Key, tuple[int, int]] = {}
+
+        def repeats_of(key: recorder.Key) -> int:
+            if handover is None:
+                return 0
+            starts, runs = seen.get(key, (handover.starts, 0))
+            seen[key] = starts, runs + 1
+            return max(handover.trips_around(starts) - runs - 1, 0) if runs else 0
 
         def run(segment: recorder.Segment) -> None:
             key = segment.key
-            if policy.buys(key, tally):
+            if policy.buys(key, tally, repeats_of(key)):
                 launch = plans.timed(
                     plans.executable_for(segment, "cpu", options).run, "kernels", key
                 )
@@ -97,7 +106,7 @@ class AdaptiveCaller(Caller):
             may_give_up=True,
             picks_rare=True,
             on_library_call=on_library_call,
-            handover=self._handover(fn, self._memory),
+            handover=handover,
         )
         try:
             call = recorder.record(fn, args, kwargs, recording, script)

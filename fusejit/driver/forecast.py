@@ -1,7 +1,8 @@
 """For `explain`: what `policy` would make of a recorded call, were it made again and again."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from fusejit.baseline.costs import least_saving
@@ -33,7 +34,8 @@ def forecast(
     history.refusal = call.refusal
     for _ in range(_MOST_RECORDINGS):
         tally = Tally(history)
-        first_calls = {key: number for key in keys if policy.buys(key, tally)} | first_calls
+        bought = (key for key, repeats in _with_repeats(keys) if policy.buys(key, tally, repeats))
+        first_calls = dict.fromkeys(bought, number) | first_calls
         tally.add_steps(call.steps)
         for _ in call.library_calls:
             tally.add_library_call()
@@ -56,6 +58,14 @@ def forecast(
     if call.refusal:
         verdict += f" Each call is recorded again, because {call.refusal}."
     return Forecast(first_calls, verdict)
+
+
+def _with_repeats(keys: Sequence[recorder.Key]) -> Iterator[tuple[recorder.Key, int]]:
+    """A call knows that a loop repeats a segment only once that has run before."""
+    total, done = Counter(keys), Counter[recorder.Key]()
+    for key in keys:
+        done[key] += 1
+        yield key, (total[key] - done[key]) * (done[key] > 1)
 
 
 def around_loops(keys: Sequence[recorder.Key]) -> Forecast:

@@ -148,8 +148,11 @@ class Policy:
             found, History(found[0] < _TINY_BITS)
         )
 
-    def buys(self, key: Key, tally: Tally) -> bool:
-        """Whether a segment runs in kernels, even if they have to be compiled now."""
+    def buys(self, key: Key, tally: Tally, repeats: int = 0) -> bool:
+        """Whether a segment runs in kernels, even if they have to be compiled now.
+
+        A loop is known to run it `repeats` more times in this call.
+        """
         found, operations = estimate(key), key.work[1]
         tally.numpy += found.numpy
         tally.operations += operations
@@ -158,7 +161,7 @@ class Policy:
         tally.replaying += _REPLAY_STEP
         if found.identity in self._bought:
             self._families[found.family] = 0
-        elif self._is_worth_it_now(found, tally.forgone.get(key, 0.0), tally):
+        elif self._is_worth_it_now(found, tally.forgone.get(key, 0.0), tally, repeats):
             is_known = found.family in self._families
             tally.spent += self._price(found)
             tally.recording += found.lookup * is_known
@@ -172,12 +175,13 @@ class Policy:
         tally.forgone.pop(key, None)
         return True
 
-    def _is_worth_it_now(self, found: Estimate, forgone: float, tally: Tally) -> bool:
+    def _is_worth_it_now(self, found: Estimate, forgone: float, tally: Tally, repeats: int) -> bool:
         if found.family in self._families:
             is_settled = self._families[found.family] < _MOST_NEW_SIZES or tally.is_first
             return found.saving > (_LEAST_SHARE * found.lookup if is_settled else found.lookup)
         is_fair = found.saving > 0 and found.saving + forgone >= FAIR_SAVING
-        return is_fair and self._price(found) <= tally.slack + found.saving + found.detour
+        gain = (found.saving + found.detour) * (1 + repeats)
+        return is_fair and self._price(found) <= tally.slack + gain
 
     def _price(self, found: Estimate) -> float:
         if found.family in self._families:

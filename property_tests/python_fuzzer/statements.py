@@ -234,6 +234,8 @@ FEATURES = {
     "lists": [
         "$+ROW = [$num, $num]",
         "$+ROW = $ROW",
+        "$ROW.insert(0, $num)\n$NUM = $ROW.pop($bit)",
+        "$+ROW = [*(each + $float for each in $ROW)]",
         "$+ROW = $ROW if $test else [$num, $num]",
         "$ROW[$small % 2] = $num",
         "$ROW.append($num)",

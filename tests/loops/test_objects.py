@@ -263,3 +263,62 @@ def test_a_handler_works_on_a_number_that_changes():
 
     counts = agrees(run, numbers(200), fused=fusejit.fuse(run, backend="cpu", strict=True))
     assert not counts.python_trips
+
+
+class Scheme:
+    def advance(self, u, dt):
+        u[0] += dt
+
+
+class Counting(Scheme):
+    def advance(self, u, dt):
+        u[1] += 1 / (float(u[0]) - 35)
+        super().advance(u, dt)
+
+
+class Limited(Counting):
+    rule = "half"
+
+    def limit_half(self, dt):
+        return dt / 2
+
+    def advance(self, u, dt):
+        super().advance(u, getattr(self, "limit_" + self.rule)(dt))
+        if not hasattr(self, "count"):
+            self.count = 0
+        setattr(self, "count", self.count + getattr(self, "stride", 1))  # noqa: B010
+
+
+def advanced(scheme, u):
+    for _ in range(300):
+        scheme.advance(u, 2.0)
+    return vars(scheme)
+
+
+def test_super_and_attributes_by_name():
+    assert agrees(advanced, Limited(), np.full(2, 100.0)).python_trips <= 1
+
+
+def test_super_after_an_exit_in_a_method_that_never_names_self():
+    class Careful(Scheme):
+        def advance(self, u, dt):
+            u[1] = len(sorted(u))
+            super().advance(u, dt)
+
+    agrees(advanced, Careful(), np.zeros(2))
+
+
+def test_replacing_fields_and_rearranging_new_lists():
+    Pair = namedtuple("Pair", "u v")
+
+    def run(u, histories):
+        pair = Pair(u, u * 2)
+        for step in range(N):
+            stages = [pair.u]
+            stages.extend([pair.v, pair.u + step])
+            stages.insert(0, stages.pop())
+            pair = Pair(*(each - 1 for each in pair))._replace(v=stages[0])
+            histories.setdefault("v", []).append(pair.v[0])
+        return pair
+
+    assert agrees(run, numbers(3), {"v": []}).python_trips <= 1

@@ -41,6 +41,7 @@ from fusejit.frontend.capture.values import (
     Invariant,
     Lazy,
     Method,
+    NewList,
     Range,
     Refusal,
     Value,
@@ -189,6 +190,38 @@ def _isinstance(c: Capture, value: Value, kinds: Value) -> Value:
     return issubclass(type_of(value), kinds)
 
 
+def _getattr(c: Capture, owner: Value, name: Value, *default: Value) -> Value:
+    found = objects.attribute_by_name(c, owner, name)
+    if len(default) > 1 or (found is UNBOUND and not default):
+        raise Refusal("it raises AttributeError")
+    return default[0] if found is UNBOUND else found
+
+
+def _setattr(c: Capture, owner: Value, name: Value, value: Value) -> None:
+    if type(name := fixed(c, name)) is not str:
+        raise Refusal("it raises TypeError")
+    objects.set_attribute(c, owner, name, value)
+
+
+def _replaced(c: Capture, owner: Value, changes: Mapping[str, Value]) -> Value:
+    """A named tuple with other values in some fields."""
+    kind = type_of(owner)
+    fields = [fixed(c, name) for name in c.guards.load("{}._fields", kind)]
+    kept_fields = {name: objects.attribute_by_name(c, owner, name) for name in fields}
+    return instances.construct(c, kind, (), {**kept_fields, **changes})
+
+
+def _rearranged(c: Capture, owner: NewList, name: str, args: Sequence[Value]) -> Value:
+    """A method of a list that the region has made."""
+    items = list(sequences.items(c, owner))
+    if args:
+        first = sequences.items(c, args[0]) if name == "extend" else fixed(c, as_index(c, args[0]))
+        args = first, *map(kept, args[1:])
+    found = tried(getattr(items, name), *args)
+    records.replace_contents(c, owner, tuple(items))
+    return found
+
+
 def _print(c: Capture, *args: Value, **options: Value) -> None:
     steps.require_plain(c, *args, *options.values())
     template, parts = steps.call_template([kept(arg) for arg in args], options)
@@ -227,6 +260,9 @@ BUILTINS: dict[object, Callable[..., Value]] = {
     list: lambda c, items=(): sequences.new_list(c, sequences.items(c, items)),
     slice: _slice,
     isinstance: _isinstance,
+    getattr: _getattr,
+    hasattr: lambda c, owner, name: objects.attribute_by_name(c, owner, name) is not UNBOUND,
+    setattr: _setattr,
     print: _print,
     ord: operators.code_of,
     itertools.product: _product,
@@ -255,7 +291,14 @@ def call_method(
         steps.require_plain(c, *args, *kwargs.values())
         template, parts = steps.call_template(list(map(kept, args)), kwargs)
         return steps.effect(c, f"getattr({{}}, {{}})({template})", owner, name, *parts)
+    if name == "_replace" and instances.is_named_tuple(kind) and not args:
+        return _replaced(c, owner, kwargs)
     if not kwargs:
+        if isinstance(owner, NewList) and kind is list and name in ("extend", "insert", "pop"):
+            return _rearranged(c, owner, name, args)
+        is_lookup = kind in TABLES and name == "setdefault" and 1 <= len(args) <= 2
+        if is_lookup and (found := records.entry(c, owner, args[0])) is not UNBOUND:
+            return found
         if kind is list and name == "append" and len(args) == 1:
             return objects.append(c, owner, args[0])
         if kind is list and name == "copy" and not args:

@@ -149,7 +149,10 @@ def defined(c: Capture, node: ast.Lambda | ast.FunctionDef) -> Value:
 
 def _call(c: Capture, node: ast.Call) -> Value:
     function: Value
-    if isinstance(node.func, ast.Attribute):
+    if isinstance(node.func, ast.Attribute) and _is_super(c, node.func.value):
+        function = objects.method_of_super(c, node.func.attr)
+        c.frame.operands.append((node.func, function))
+    elif isinstance(node.func, ast.Attribute):
         # A lazy array is not stored for the sake of its `sum`.
         start = c.frame.starts[node.func] = len(c.frame.operands)
         owner = evaluate(c, node.func.value)
@@ -166,6 +169,13 @@ def _call(c: Capture, node: ast.Call) -> Value:
         named = [(ast.Constant(k.arg) if k.arg else None, k.value) for k in node.keywords]
         kwargs = _entries(c, named, may_repeat=False)
     return calls.call(c, node, function, args, kwargs)
+
+
+def _is_super(c: Capture, node: ast.expr) -> bool:
+    match node:
+        case ast.Call(ast.Name("super"), [], []):
+            return load_name(c, "super") is super
+    return False
 
 
 def _entries(

@@ -33,7 +33,7 @@ def construct(c: Capture, kind: type, args: Sequence[Value], kwargs: Mapping[str
     if type(kind) is not type or c.guards.is_library(kind):
         raise refusal
     made = records.new_record(c, kind, {})
-    if issubclass(kind, tuple) and "_fields" in vars(kind) and kind.__init__ is object.__init__:
+    if is_named_tuple(kind):
         new = c.guards.load("{}.__new__", kind)
         return _filled(c, made, new, c.guards.load("{}._fields", kind), args, kwargs)
     initialise = inherited(c, made, "__init__")
@@ -52,6 +52,10 @@ def construct(c: Capture, kind: type, args: Sequence[Value], kwargs: Mapping[str
         if hasattr(type_of(inherited(c, made, name)), "__get__"):
             raise refusal
     return _filled(c, made, initialise, tuple(names), args, kwargs)
+
+
+def is_named_tuple(kind: type) -> bool:
+    return issubclass(kind, tuple) and "_fields" in vars(kind) and kind.__init__ is object.__init__
 
 
 def _is_plain_dataclass(kind: type) -> bool:

@@ -20,7 +20,7 @@ _EVALUATION = {"evaluate", "eval", "query"}
 
 class Liveness:
     def __init__(self, script: Script) -> None:
-        self._always = script.shared | _read_by_name(script)
+        self._always = script.shared | _read_by_name(script) | _read_by_super(script)
         self._before: dict[Statement, Names] = {}
         self._after: dict[Statement, Names] = {}
         # Once the statement's own expressions have been evaluated.
@@ -138,6 +138,12 @@ def _assigned(targets: Iterable[ast.expr]) -> Names:
         elif isinstance(target, ast.Tuple | ast.List):
             names |= _assigned(target.elts)
     return frozenset(names)
+
+
+def _read_by_super(script: Script) -> Names:
+    """`super()` reads the first parameter."""
+    code = script.code
+    return frozenset(code.co_varnames[: min(code.co_argcount, "__class__" in code.co_freevars)])
 
 
 def _read_by_name(script: Script) -> Names:

@@ -36,7 +36,7 @@ from fusejit.frontend.capture.values import (
     is_number,
     type_of,
 )
-from fusejit.frontend.capture.variables import kept, read
+from fusejit.frontend.capture.variables import kept, load_name, read
 from fusejit.frontend.python.script import UNBOUND
 
 _TUPLE_FIELD = type(vars(namedtuple("Pair", "first"))["first"])
@@ -64,6 +64,8 @@ def get_attribute(c: Capture, node: ast.expr, owner: Value, name: str) -> Value:
         ):
             raise Refusal(f"it reads the attribute {name!r}")
         return Method("getattr({1}, {0})", (name, owner))
+    if name == "_replace" and instances.is_named_tuple(kind):
+        return Method("getattr({1}, {0})", (name, owner))
     if isinstance(owner, ModuleType):
         found = _module_attribute(c, owner, name)
     elif isinstance(owner, type):
@@ -82,6 +84,34 @@ def method_of(c: Capture, node: ast.expr, owner: Value, name: str) -> Value:
     if isinstance(owner, Lazy) and callable(getattr(np.ndarray, name, None)):
         return Method("getattr({1}, {0})", (name, owner))
     return get_attribute(c, node, owner, name)
+
+
+def method_of_super(c: Capture, name: str) -> Value:
+    """`super().name`."""
+    code = c.frame.script.code
+    if "__class__" not in code.co_freevars or not code.co_argcount or c.frame.scope:
+        raise Refusal("it calls super outside a method")
+    own, after = resolved(c, load_name(c, code.co_varnames[0])), load_name(c, "__class__")
+    if not isinstance(own, Invariant | NewList) or not isinstance(after, type):
+        raise Refusal("it calls super in a method of a class")
+    found = c.guards.load("class_attribute({}, {}, {})", _class_of(c, own), name, after)
+    if type_of(found) is not FunctionType:
+        raise Refusal(f"it calls {name} of a base class, which is not read")
+    return _bound(c, found, own, None)
+
+
+def attribute_by_name(c: Capture, owner: Value, name: Value) -> Value:
+    """For `getattr` and `hasattr`. It is `UNBOUND` if the object surely has none."""
+    owner, name = resolved(c, owner), fixed(c, name)
+    if type(name) is not str or not (isinstance(owner, Invariant) or records.is_record(owner)):
+        raise Refusal("it looks up an attribute by name")
+    inherited = instances.inherited(c, owner, name)
+    is_plain = type_of(inherited) is not property and not is_number(owner)
+    found = _instance_attribute(c, ast.Constant(None), owner, name) if is_plain else UNBOUND
+    may_be_there = (inherited, instances.inherited(c, owner, "__getattr__"))
+    if found is UNBOUND and any(each is not UNBOUND for each in may_be_there):
+        raise Refusal(f"it reads the attribute {name!r}")
+    return found
 
 
 def _module_attribute(c: Capture, module: ModuleType, name: str) -> Value:

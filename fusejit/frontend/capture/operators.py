@@ -63,6 +63,9 @@ def operate(c: Capture, function: Any, *values: Value) -> Value:
     if all(map(is_number, values)):
         return apply(c, function, *values)
     kinds = [type_of(value) for value in values]
+    if function is operator.add and kinds == [str, str] and all(map(_is_data, values)):
+        # It may name an attribute or a key.
+        return c.guards.derive("{} + {}", *values)
     if kinds[0] is str and (
         function is operator.mod or (function is operator.add and kinds[1] is str)
     ):

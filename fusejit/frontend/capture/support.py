@@ -95,9 +95,12 @@ def in_table(source: str) -> str:
     return INVARIANT.sub(r"V[\1]", source)
 
 
-def class_attribute(kind: type, name: str) -> Any:
-    """What a class or its bases hold under `name`, with no descriptor run."""
-    for owner in kind.__mro__:
+def class_attribute(kind: type, name: str, after: type | None = None) -> Any:
+    """What a class or its bases hold under `name`, with no descriptor run.
+
+    For `super`, only the bases `after` one count.
+    """
+    for owner in kind.__mro__[kind.__mro__.index(after) + 1 if after else 0 :]:
         if name in owner.__dict__:
             return owner.__dict__[name]
     return UNBOUND

@@ -65,6 +65,22 @@ class Handover:
         self.runner = runner
         self.trips: Counter[Statement] = Counter()
         self.outcome: tuple[Any, ...] | None = None
+        # How many loops have started. For each, the count at its last start, and its trips.
+        self.starts = 0
+        self._last_starts: dict[Statement, tuple[int, int]] = {}
+
+    def note_start(self, loop: Statement, trips: int) -> None:
+        self.starts += 1
+        self._last_starts[loop] = self.starts, trips
+
+    def trips_around(self, starts: int) -> int:
+        """Those of the loop that repeats some work, which was first done after so many `starts`.
+
+        Any loop within that one has started again since.
+        """
+        return max(
+            (each for each in self._last_starts.values() if each[0] <= starts), default=(0, 0)
+        )[1]
 
     def code_for(self, code: CodeType) -> CodeType:
         return _with_offers(code)
@@ -158,13 +174,16 @@ def _length(items: Any) -> int:
 
 def _offer_items(loop: Statement, closure: Any, items: Any) -> Any:
     handover, trips = _handover(), _length(items)
+    if handover:
+        handover.note_start(loop, trips)
     is_long = handover and trips and handover.is_long(loop, trips)
     return () if is_long and _hand_over(loop, closure, items, sys._getframe(1)) else _paired(items)
 
 
 def _offer_trips(loop: Statement, closure: Any) -> bool:
     """Whether Python is to go on with a `while` loop."""
-    handover = _handover()
+    if handover := _handover():
+        handover.note_start(loop, 0)
     is_long = handover and handover.is_long(
         loop, _TRIP_OF_A_COUNT if is_counted(loop) else sys.maxsize
     )

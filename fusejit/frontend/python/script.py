@@ -179,6 +179,6 @@ def _consumed_by(node: ast.AST) -> list[ast.expr]:
     match node:
         case ast.Call(ast.Name(name), [items, *_]) if name in _CONSUMERS:
             return [items]
-        case ast.Assign([ast.Tuple()], items):
+        case ast.Assign([ast.Tuple()], items) | ast.Starred(items, ast.Load()):
             return [items]
     return []
