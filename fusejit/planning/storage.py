@@ -154,6 +154,12 @@ def _unsafe_writes(nests: Sequence[Nest], own: dict[Nest, list[Write]]) -> set[W
 
 
 def _layout(nest: Nest, stage: Stage) -> list[int]:
-    """The stage's axes in the order of the kernel's loops, so that its stores are contiguous."""
+    """The stage's axes in the order of the kernel's loops, so that its stores are contiguous.
+
+    The planes of a stack stay apart, even where their loop is unrolled inside the others.
+    """
     loops = nest.root.loops
-    return [*range(len(loops.axes), len(stage.axes)), *loops.memory_order(rolled=True)]
+    order = loops.memory_order(rolled=True)
+    rolled = [axis for axis in order if loops.axes[axis] not in loops.unrolled]
+    order.sort(key=lambda axis: axis in rolled or axis > max(rolled, default=-1))
+    return [*range(len(loops.axes), len(stage.axes)), *order]
