@@ -12,6 +12,10 @@ from tests.schedules.patterns import BX, TX, five_point_mean, gpu_tile, share
 GOLDEN = Path(__file__).parent / "golden"
 
 
+def comments(source):
+    return [(number, line) for number, line in enumerate(source.splitlines()) if "#" in line]
+
+
 def row_sums(x):
     return (x * x).sum(axis=1)
 
@@ -52,5 +56,7 @@ def test_kernel_is_as_recorded(request, schedule, function, target):
     path = GOLDEN / f"{schedule.__name__}_{target}.txt"
     if request.config.getoption("--update-golden"):
         path.write_text(source, encoding="utf-8")
+    recorded = path.read_text(encoding="utf-8")
     # Versions of Python put parentheses in different places, so the trees are compared.
-    assert source == ast.unparse(ast.parse(path.read_text(encoding="utf-8"))) + "\n"
+    assert ast.unparse(ast.parse(source)) == ast.unparse(ast.parse(recorded))
+    assert comments(source) == comments(recorded)
