@@ -54,7 +54,7 @@ SPEED_SECTIONS = {
     "further": Section(throughput.further, FURTHER),
     "solvers": of_problems("Solvers", SOLVERS),
     "small-grids": of_problems("Long time loops on small grids", SMALL_GRIDS),
-    "unhelped": of_problems("Programs that fusion cannot help", UNHELPED),
+    "unhelped": of_problems("Programs with little to fuse", UNHELPED),
     "library": of_problems("Filters, contractions, scans and scatters", LIBRARY),
     "skimage": of_problems("scikit-image, unmodified", SKIMAGE),
     "functions": Section(functions.table, functions.CALLS),

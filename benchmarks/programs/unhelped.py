@@ -1,4 +1,4 @@
-"""Programs that fusion cannot help. The decorator should cost them little."""
+"""Programs with little to fuse. The decorator should cost them little."""
 
 import numpy as np
 

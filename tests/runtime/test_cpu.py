@@ -174,6 +174,19 @@ def test_a_loop_over_many_pointers_is_vectorised_without_checks():
     assert not re.search("fmuladd|contract", assembly)
 
 
+@pytest.mark.parametrize(("at", "is_interleaved"), [("i", True), ("2 * i", False)])
+def test_a_loop_over_many_rows_is_interleaved_unless_it_is_strided(at, is_interleaved):
+    total = " + ".join(f"x[at + {100 * row}]" for row in range(16))
+    source = f"""
+        def rows(x, out, first_task, last_task):
+            for i in range(first_task, last_task):
+                at: int64 = {at}
+                out[i] = {total}
+    """
+    code = kernel(source, *arrays(*np.zeros((2, 2000), np.float32)))
+    assert ("interleave.count" in kernel_assembly(code)) == is_interleaved
+
+
 def test_an_expression_may_have_more_variables_than_a_python_call_has_arguments():
     names = [f"größe{k}" for k in range(40)]
     source = "def wide(x, first_task, last_task):\n"

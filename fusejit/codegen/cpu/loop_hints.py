@@ -80,7 +80,24 @@ def _gains_from_interleaving(loop: ast.For, kernel: KernelCode) -> bool:
     reads = sum(isinstance(n, ast.Subscript) and dotted_name(n.value) in arrays for n in nodes)
     is_small = sum(costs) + len(nodes) // 4 <= _MOST_INTERLEAVED_COST
     has_chain = max(costs, default=0) >= _LEAST_CHAIN
-    return is_small and (has_chain or _MANY_READS <= reads <= _MOST_INTERLEAVED_READS)
+    has_rows = _MANY_READS <= reads <= _MOST_INTERLEAVED_READS and not _is_strided(loop)
+    return is_small and (has_chain or has_rows)
+
+
+def _is_strided(loop: ast.For) -> bool:
+    """Whether an index is a multiple of the counter. The shuffles then take the spare registers."""
+    moving = {dotted_name(loop.target)}
+
+    def moves(node: ast.AST) -> bool:
+        return any(isinstance(each, ast.Name) and each.id in moving for each in ast.walk(node))
+
+    for statement in nested(loop.body):
+        if isinstance(statement, ast.AnnAssign) and statement.value and moves(statement.value):
+            moving.add(dotted_name(statement.target))
+            terms = ast.walk(statement.value)
+            if any(isinstance(t, ast.BinOp) and type(t.op) is ast.Mult and moves(t) for t in terms):
+                return True
+    return False
 
 
 def _stored(loop: ast.For) -> Iterator[str]:
