@@ -10,7 +10,8 @@ import pytest
 
 import fusejit
 from fusejit.baseline.instrument import watcher
-from fusejit.frontend.capture import loops
+from fusejit.baseline.sites import Site
+from fusejit.frontend.capture import fixpoint, loops
 from tests.loops.helpers import N, agrees, compiles_whole, numbers
 
 
@@ -374,3 +375,15 @@ def test_a_view_that_an_inner_loop_leaves_stays_one_object():
             return row, row
 
     agrees(last_row_twice, numbers(3, 5))
+
+
+def test_a_while_loop_that_never_settles_is_not_entered_again_before_a_trip(monkeypatch):
+    def count_up(a):
+        t = 0
+        while t < N - 1:
+            t += 1
+            a[t] += 1
+
+    monkeypatch.setattr(fixpoint, "_MOST_PASSES", 0)
+    monkeypatch.setattr(Site, "_is_wanted", lambda site, region: True)
+    assert agrees(count_up, numbers()).entries <= 2 * N

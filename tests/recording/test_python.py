@@ -330,6 +330,12 @@ def test_ufunc_overrides_are_asked_in_numpys_order():
     assert fused() == ("Child", {})
 
 
+@pytest.mark.parametrize(("out", "error"), [((1,), ValueError), (1, TypeError)])
+def test_an_override_is_not_given_too_few_outputs(out, error):
+    with pytest.raises(error, match="'out'"):
+        fusejit.fuse(lambda a: np.modf(Unit(a), out=out), backend="checker")(np.ones(2))
+
+
 def test_an_operand_can_refuse_ufuncs():
     refusing = type("Refusing", (), {"__array_ufunc__": None})()
     with pytest.raises(TypeError, match="does not support ufuncs"):

@@ -81,7 +81,14 @@ def run_root(c: Capture, loop: Statement, body: Body, may_wait: bool) -> None:
             _LONGEST_RUN,
         )
     trips.may_wait = may_wait
-    trips.rolled(count)
+    frame = c.frame
+    try:
+        trips.rolled(count)
+    except Refusal:
+        if count is None and frame.statement is loop and frame.stage is Stage.HEAD:
+            # From the head of a `while` loop, Python would come straight back.
+            frame.stage = Stage.START
+        raise
     raise leave(c)
 
 

@@ -334,7 +334,7 @@ def call_on_objects(
     is_ufunc = type(function) is np.ufunc
     protocol = "__array_ufunc__" if is_ufunc else "__array_function__"
     others = [v for v in values if type(v) not in SELF_SUFFICIENT and not isinstance(v, type)]
-    is_plain_call = len(args) == function.nin if is_ufunc else type(function) is type(np.sum)
+    is_plain_call = _fits(function, args, kwargs) if is_ufunc else type(function) is type(np.sum)
     for value, method in _overrides(heap, others, protocol) if is_plain_call else ():
         if is_ufunc:
             result = call(method, value, function, "__call__", *args, **_with_outs(kwargs))
@@ -372,6 +372,12 @@ def _overrides(heap: Heap, values: Sequence[Any], protocol: str) -> list[tuple[A
         bases = (at for at, (other, _) in enumerate(found) if isinstance(value, type(other)))
         found.insert(next(bases, len(found)), (value, method))
     return found
+
+
+def _fits(ufunc: np.ufunc, args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
+    """Whether it has a ufunc's counts of inputs and outputs. NumPy deals with any other call."""
+    out = kwargs.get("out", (None,) * ufunc.nout)
+    return len(args) == ufunc.nin and (len(out) if type(out) is tuple else 1) == ufunc.nout
 
 
 def _with_outs(kwargs: Mapping[str, Any]) -> dict[str, Any]:
