@@ -387,3 +387,16 @@ def test_a_while_loop_that_never_settles_is_not_entered_again_before_a_trip(monk
     monkeypatch.setattr(fixpoint, "_MOST_PASSES", 0)
     monkeypatch.setattr(Site, "_is_wanted", lambda site, region: True)
     assert agrees(count_up, numbers()).entries <= 2 * N
+
+
+def test_a_handler_sees_a_variable_that_only_it_reads():
+    def last_before_the_end(a):
+        last = -1.0
+        try:
+            for i in range(2 * N):
+                last = 2 * a[i]
+                a[i] += 1
+        except IndexError:
+            return last
+
+    agrees(last_before_the_end, numbers())
