@@ -85,7 +85,7 @@ def _gains_from_interleaving(loop: ast.For, kernel: KernelCode) -> bool:
 
 
 def _is_strided(loop: ast.For) -> bool:
-    """Whether an index is a multiple of the counter. The shuffles then take the spare registers."""
+    """Whether an index is a multiple of the counter. Interleaving slows such a loop."""
     moving = {dotted_name(loop.target)}
 
     def moves(node: ast.AST) -> bool:
