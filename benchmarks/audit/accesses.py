@@ -54,8 +54,19 @@ def measure(kernel) -> Accesses:
         sectors / len(large) if large else None,
         _bytes(large) / (sectors * SECTOR_BYTES) if large else None,
         sum(passes) / len(passes) if passes else 1,
-        _bytes(large) * blocks / sampled + sum(sizes[n] for n in cached),
+        _bytes(large) * _scale(large, sizes, blocks / sampled) + sum(sizes[n] for n in cached),
     )
+
+
+def _scale(requests, sizes, by_blocks: float) -> float:
+    """From the sample to the launch. Blocks at the edges do less, so it goes by what they write.
+
+    That does not serve where most of an array is left as it is, or where results are few.
+    """
+    stores = [request for request in requests if request.writes]
+    written = sum(sizes.get(name, 0) for name in {store.buffer for store in stores})
+    by_results = written / _bytes(stores) if stores else 0
+    return by_results if by_blocks / 2 < by_results < 2 * by_blocks else by_blocks
 
 
 def _bytes(requests) -> int:

@@ -23,13 +23,14 @@ from fusejit.schedule.nest import Axis
 class Part:
     """A stage with loops. `footprint` is what one point of the kernel's root needs of it.
 
-    Reads wrap around along its `periodic` axes.
+    `axes` are its loops before any is split. Reads wrap around along its `periodic` axes.
     The stages in `bundle` are staged in the same loops, and go wherever this one is placed.
     """
 
     handle: StageHandle
     profile: Profile
     footprint: Footprint
+    axes: tuple[Axis, ...]
     periodic: frozenset[int] = frozenset()
     bundle: list[Profile] = field(default_factory=list)
 
@@ -56,6 +57,7 @@ class Traffic:
     """A load or store of global memory, at indices of the variables of `part`.
 
     `name` is the array's, for `Schedule.cache`, or "" if an earlier kernel's result is read.
+    `phase` counts the bytes by which the array starts past a vector.
     """
 
     part: Part
@@ -64,6 +66,7 @@ class Traffic:
     strides: tuple[Index, ...]
     itemsize: int
     is_store: bool = False
+    phase: int = 0
 
     @property
     def offset(self) -> Index:
@@ -164,6 +167,7 @@ class Costs:
     small_work: int  # in elements, below which parallelism does not matter
     most_bundled: int = 0  # staged values that join the loops of one other
     widest_coarse_halo: float = math.inf  # of a staged value that the root upsamples
+    stages_pads: bool = False  # whether a padded input is a tile, so that readers need no tests
     has_direct_bins: bool = False  # whether a histogram needs no loop over its bins
 
 

@@ -26,6 +26,7 @@ from fusejit.ir.program import Array, Load, Stage
 from fusejit.ir.rewrite import post_order
 from fusejit.ir.simplify import substitute
 from fusejit.schedule.handle import StageHandle
+from fusejit.schedule.nest import only_moves
 from fusejit.schedule.nests import hosts_among
 from fusejit.schedule.state import At, Inline, Placement, Root, ScheduleState, StageState, With
 
@@ -108,6 +109,9 @@ class _Placer:
         (kernel, demand), *others = demands.items()
         can_stage = not others and self._fits(stage, kernel, demand)
         has_room = all(self._has_room(k, profile.nodes * len(d.places)) for k, d in demands.items())
+        if self._costs.stages_pads and can_stage and self._is_haloed_pad(profile, kernel, demand):
+            self._stage_in(stage, kernel)
+            return
         if self._is_later_pass(profile) and not all(map(_can_stage_lines, demands)):
             # In a kernel of its own, it has the pass before it staged.
             self._store(stage)
@@ -138,6 +142,20 @@ class _Placer:
             self._stage_in(stage, kernel)
         else:
             self._store(stage)
+
+    def _is_haloed_pad(self, profile: Profile, kernel: _Kernel, demand: _Demand) -> bool:
+        """Whether the stage continues an input that nothing else uses, for a stencil to read."""
+        fusion, stage = kernel.fusion, profile.stage
+        if not (only_moves(stage) and profile.cost and fusion.rows is None):
+            return False
+        (source,) = stage.sources
+        others = (other for other in self._profiles.values() if other is not profile)
+        is_alone = not any(
+            source in (*other.stage.sources, *(write.array for write in other.writes))
+            for other in others
+        )
+        has_halo = any(span.halo for span in demand.footprint if span.axis in fusion.long_axes)
+        return is_alone and has_halo and not any(i.lookups for i in profile.loads[0].at)
 
     def _is_later_pass(self, profile: Profile) -> bool:
         """Whether the stage is a stencil over the reflection of something that is worth staging."""
@@ -278,7 +296,8 @@ class _Placer:
         renaming = dict(zip(stage.stage.axes, point, strict=False))
         for write in profile.writes:
             at = tuple(substitute(index, renaming) for index in write.at)
-            store = Traffic(root, write.array.name, at, write.array.strides, itemsize, True)
+            array = write.array
+            store = Traffic(root, array.name, at, array.strides, itemsize, True, array.phase)
             kernel.fusion.traffic.append(store)
         if profile.writes:
             strides = profile.writes[0].array.strides
@@ -316,10 +335,8 @@ class _Placer:
             if isinstance(source, Array):
                 known = fusion.inputs.get(source, footprint)
                 fusion.inputs[source] = union(known, footprint, source.shape)
-                fusion.traffic += [
-                    Traffic(part, source.name, at, source.strides, source.dtype.itemsize)
-                    for part, at in places
-                ]
+                layout = source.strides, source.dtype.itemsize, False, source.phase
+                fusion.traffic += [Traffic(part, source.name, at, *layout) for part, at in places]
                 continue
             wanted = self._demands[source].setdefault(kernel, _Demand(footprint))
             wanted.footprint = union(wanted.footprint, footprint, source.shape)
@@ -327,7 +344,8 @@ class _Placer:
             wanted.debt = max(wanted.debt, demand.debt)
 
     def _part(self, stage: StageState, footprint: Footprint) -> Part:
-        return Part(StageHandle(self._state, stage), self._profiles[stage.stage], footprint)
+        handle = StageHandle(self._state, stage)
+        return Part(handle, self._profiles[stage.stage], footprint, stage.loops.axes)
 
 
 def _can_stage_lines(kernel: _Kernel) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from fusejit.checker.clock import Clock, Fault
-from fusejit.checker.shadow import Checked, Observed, Private, Region, Shadowed
+from fusejit.checker.shadow import Checked, Observed, Private, Region, Shadowed, Uninitialised
 from fusejit.codegen import plain
 from fusejit.codegen.dialect import Allocation
 
@@ -54,6 +54,32 @@ def store_vector(pointer: Checked, offset: int, values: Sequence[Any]) -> None:
     plain.store_vector(pointer, offset, values)
 
 
+class _Span(dict[int, Any]):
+    """An element that could not be read is a fault only if it is used."""
+
+    def __init__(self) -> None:
+        self.faults: dict[int, Fault] = {}
+
+    def __missing__(self, position: int) -> Any:
+        raise self.faults.get(position) or Fault(f"reads element {position} of a shorter span")
+
+
+def load_span(pointer: Checked, offset: int, count: int, lanes: int) -> _Span:
+    _check_vector(pointer, offset, lanes, _VECTOR_SIZES)
+    span = _Span()
+    for position in range(count):
+        try:
+            span[position] = pointer[offset + position]
+        except Uninitialised as fault:
+            span.faults[position] = fault
+    return span
+
+
+def store_span(pointer: Checked, offset: int, values: Checked, count: int, lanes: int) -> None:
+    _check_vector(pointer, offset, lanes, _VECTOR_SIZES)
+    plain.store_span(pointer, offset, values, count, lanes)
+
+
 class AsyncCopies:
     """The copies in flight in one block. Each lands as late as it may."""
 
@@ -95,6 +121,8 @@ FORMS: dict[str, Callable[..., Any]] = {
     **plain.FORMS,
     "load_vector": load_vector,
     "store_vector": store_vector,
+    "load_span": load_span,
+    "store_span": store_span,
     "<quotient>": quotient,
     "<remainder>": remainder,
     "<fitting>": fitting,

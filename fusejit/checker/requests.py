@@ -4,10 +4,12 @@ import itertools
 import math
 import sys
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
+from fusejit.checker.intrinsics import load_span, store_span
 from fusejit.checker.launch import Inputs, Launch, positions
 from fusejit.checker.shadow import Checked, Observed, Region
 from fusejit.codegen.dialect import FILE_NAME
@@ -85,7 +87,22 @@ class _RecordedLaunch(Launch):
         return Observed(argument, self._record)
 
     def names(self) -> dict[str, Any]:
-        return {**super().names(), "range": self._counting_range}
+        loops = dict.fromkeys(("range", "unroll"), self._counting_range)
+        spans = {
+            "load_span": partial(self._move_span, load_span),
+            "store_span": partial(self._move_span, store_span),
+        }
+        return super().names() | loops | spans
+
+    def _move_span(
+        self, move: Callable[..., Any], pointer: Observed, offset: int, *rest: Any
+    ) -> Any:
+        """Each of its vectors is a request."""
+        *_, count, lanes = rest
+        for first in self._counting_range(offset, offset + count, lanes):
+            for at in range(first, first + lanes):
+                self._record(pointer.region, at, move is store_span)
+        return move(pointer.pointer, offset, *rest)
 
     def _counting_range(self, *bounds: int) -> Iterator[int]:
         trips = self._trips[self.clock.thread]

@@ -13,6 +13,10 @@ from fusejit.checker.clock import AMONG_OTHERS, Clock, Fault
 from fusejit.ir.expr import DType
 
 
+class Uninitialised(Fault):
+    pass
+
+
 @dataclass(frozen=True)
 class Region:
     """What a pointer may reach. `elements` leaves out the gaps that `span` has."""
@@ -92,7 +96,7 @@ class Contents(dict[int, Any]):
             region.check("reads", offset)
         position = offset - region.span.start
         if self.data is None or (self._complete is not None and not self._complete[position]):
-            raise Fault(f"reads {region.at(offset)}, which is uninitialised")
+            raise Uninitialised(f"reads {region.at(offset)}, which is uninitialised")
         value = self.data[position]
         dict.__setitem__(self, offset, value)
         return value

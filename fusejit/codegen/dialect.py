@@ -24,6 +24,8 @@ _INDEX_ARGUMENTS = {
     "clamp_index": (1,),
     "load_vector": (1, 2),
     "store_vector": (1,),
+    "load_span": (1, 2, 3),
+    "store_span": (1, 3, 4),
     "shuffle_xor": (1,),
     "copy_async": (1, 3, 4),
     "transpose_square": (1, 2, 4, 5),

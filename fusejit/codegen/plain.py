@@ -41,6 +41,15 @@ def store_vector(pointer: Pointer, offset: int, values: Sequence[Any]) -> None:
         pointer[at] = value
 
 
+def load_span(pointer: Pointer, offset: int, count: int, lanes: int) -> list[Any]:
+    """`count` elements, in vectors of `lanes`. Those that are never used may be uninitialised."""
+    return load_vector(pointer, offset, count)
+
+
+def store_span(pointer: Pointer, offset: int, values: Pointer, count: int, lanes: int) -> None:
+    store_vector(pointer, offset, load_vector(values, 0, count))
+
+
 def copy_async(shared: Pointer, offset: int, source: Pointer, start: int, lanes: int) -> None:
     """Starts a copy, which may land at any time until its group is waited for."""
     store_vector(shared, offset, load_vector(source, start, lanes))
@@ -70,6 +79,9 @@ FORMS: dict[str, Callable[..., Any]] = {
     "opaque_zero": opaque_zero,
     "load_vector": load_vector,
     "store_vector": store_vector,
+    "load_span": load_span,
+    "store_span": store_span,
+    "unroll": range,
     "copy_async": copy_async,
     "commit_copies": commit_copies,
     "wait_copies": wait_copies,

@@ -13,6 +13,7 @@ from fusejit.emit.nodes import assign, call, name, number
 from fusejit.ir.expr import Apply, Const, Expr, Position, Scalar, Select
 from fusejit.ir.index import ZERO, Size, Var
 from fusejit.ir.ranges import evaluate
+from fusejit.ir.simplify import specialise
 from fusejit.lower.kernel_ir import (
     SHUFFLE,
     AwaitCopies,
@@ -29,9 +30,11 @@ from fusejit.lower.kernel_ir import (
     statements,
 )
 from fusejit.lower.limits import bytes_in, storages
+from fusejit.schedule.nest import LANE
 
 # Leaves room for a loop's last step past its stop.
 _MOST_INT32 = 2**31 - 2**12
+_REGISTERS = ("register", "span")
 
 
 def emit(kernel: KernelIR, function_name: str, fastmath: bool) -> KernelCode:
@@ -47,19 +50,21 @@ class _Emitter:
         self.annotations: list[ast.Name] = []
         self.storages = storages(kernel.body)
         self._has_tiles = any(buffer.memory != "global" for buffer in kernel.buffers.values())
+        self._lanes: dict[Var | Size, str] = {}
         self._filling: Storage | None = None
         self.array_names = {storage.name for storage in self.storages if storage.array}
 
     def module(self, function_name: str) -> KernelCode:
         kernel, on_gpu = self.kernel, self.kernel.target == "cuda"
         function_name = self.names.fresh(function_name)
-        memory = [storage for storage in self.storages if storage.memory != "register"]
+        loaded = {span for s in statements(kernel.body) if (span := _loaded_span(s))}
+        memory = [s for s in self.storages if s.memory != "register" and s not in loaded]
         # In order of use, so that like work on other arrays has the same machine code.
         written = _written(kernel.body)
         memory.sort(key=lambda storage: (storage.array is None, storage in written))
         for storage in memory:
             self._storage_name(storage)
-        declared = [s for s in memory if on_gpu and s.memory in ("shared", "local")]
+        declared = [s for s in memory if on_gpu and s.memory in ("shared", "local", "span")]
         body = self._body(kernel.body)
         hardware = [
             self._define(var, name(f"cuda.{axis}"))
@@ -118,7 +123,7 @@ class _Emitter:
 
     def _index_name(self, atom: Var | Size) -> str:
         self.used[atom] = None
-        return self.names.of(atom, atom.name)
+        return self._lanes.get(atom) or self.names.of(atom, atom.name)
 
     def _storage_name(self, storage: Storage) -> str:
         if storage.memory in ("shared", "local", "global") and storage.name in self.array_names:
@@ -127,9 +132,8 @@ class _Emitter:
 
     def _declare(self, storage: Storage) -> ast.stmt:
         size, dtype = number(evaluate(storage.size)), name(scalars.type_name(storage.dtype))
-        return assign(
-            self._storage_name(storage), call(f"cuda.{storage.memory}.array", size, dtype)
-        )
+        memory = "shared" if storage.memory == "shared" else "local"
+        return assign(self._storage_name(storage), call(f"cuda.{memory}.array", size, dtype))
 
     def _define(self, var: Var, value: ast.expr) -> ast.stmt:
         # The width is known only when every index has been seen.
@@ -151,7 +155,7 @@ class _Emitter:
                 comment_on(
                     nodes[start], self._storage_name(filled), self.kernel.buffers[filled.name]
                 )
-            if not isinstance(statement, Let | Store) or not _only_registers(statement):
+            if isinstance(statement, Barrier) or not _only_registers(statement):
                 start = len(nodes)
         return nodes or [ast.Pass()]
 
@@ -159,7 +163,7 @@ class _Emitter:
         """The one stage that a statement stores, in a kernel of several, if it is another."""
         if not self._has_tiles:
             return None
-        stored = {s for s in _written((statement,)) if s.memory != "register"}
+        stored = {s for s in _written((statement,)) if s.memory not in _REGISTERS}
         if len(stored) != 1 or (storage := stored.pop()) is self._filling:
             return None
         self._filling = storage
@@ -171,12 +175,14 @@ class _Emitter:
                 spelled = self.indices.index(value)
                 self.indices.define(var, value)
                 return self._define(var, spelled)
-            case For(var, start, stop, body, step=step):
+            case For(var, start, stop, body, mode, step=step):
+                function = "unroll" if mode == "unroll" else "range"
+                if mode == "unroll":
+                    start, stop = specialise(start), specialise(stop)
                 bounds = [self.indices.index(start), self.indices.index(stop), number(step)]
                 bounds = bounds if step != 1 else bounds[start is ZERO : 2]
                 self.indices.start_loop(var)
-                target = ast.Name(self._index_name(var), ast.Store())
-                return ast.For(target, call("range", *bounds), self._body(body), [])
+                return self._loop(var, call(function, *bounds), body)
             case If(conditions, then, otherwise):
                 test = self.indices.test(conditions)
                 return ast.If(test, self._body(then), self._body(otherwise) if otherwise else [])
@@ -187,6 +193,12 @@ class _Emitter:
             case Store((first, *_), values, "vector_store"):
                 lanes = ast.Tuple([self._value(value) for value in values], ast.Load())
                 return ast.Expr(call("store_vector", *self._place(first), lanes))
+            case Store((Read(span),), (first,), "span_load"):
+                loaded = call("load_span", *self._place(first), *_counts(span))
+                return assign(self._storage_name(span), loaded)
+            case Store((first,), (Read(span),), "span_store"):
+                held = name(self._storage_name(span))
+                return ast.Expr(call("store_span", *self._place(first), held, *_counts(span)))
             case Store((target, *rest), (source, *_), "async"):
                 places = (*self._place(target), *self._place(source))
                 return ast.Expr(call("copy_async", *places, number(1 + len(rest))))
@@ -200,6 +212,14 @@ class _Emitter:
             case Barrier():
                 return ast.Expr(call("cuda.syncthreads"))
         raise AssertionError(f"lowering left {statement}")
+
+    def _loop(self, var: Var, values: ast.expr, body: Body) -> ast.stmt:
+        """Loops over lanes share a name, unless one is inside another."""
+        if var.name == LANE:
+            self._lanes[var] = self.names.of((LANE, len(self._lanes)), LANE)
+        loop = ast.For(ast.Name(self._index_name(var), ast.Store()), values, self._body(body), [])
+        self._lanes.pop(var, None)
+        return loop
 
     def _place(self, node: Expr) -> tuple[ast.expr, ast.expr]:
         assert isinstance(node, Read)
@@ -240,8 +260,19 @@ class _Emitter:
         raise AssertionError(f"lowering left {node}")
 
 
+def _loaded_span(statement: Statement) -> Storage | None:
+    match statement:
+        case Store((Read(span),), _, "span_load"):
+            return span
+    return None
+
+
+def _counts(span: Storage) -> tuple[ast.expr, ast.expr]:
+    return number(span.size.constant), number(span.lanes)
+
+
 def _only_registers(statement: Statement) -> bool:
-    return all(storage.memory == "register" for storage in _written((statement,)))
+    return all(storage.memory in _REGISTERS for storage in _written((statement,)))
 
 
 def _written(body: Body) -> set[Storage]:

@@ -85,10 +85,11 @@ class _Placer:
             case AwaitCopies():
                 # A copy completes here, so an earlier barrier does not show it to other threads.
                 return _Placed((statement,), trailing=frozenset(self.copies))
-            case If(conditions, then):
-                inner = self.sequence(then, definitions)
-                assert not inner.has_barrier
-                return dataclasses.replace(inner, body=(If(conditions, inner.body),))
+            case If(conditions, then, otherwise):
+                first, second = (self.sequence(side, definitions) for side in (then, otherwise))
+                both = _join(first, second)
+                assert not both.has_barrier
+                return dataclasses.replace(both, body=(If(conditions, first.body, second.body),))
             case Unswitch(body, threads):
                 inner = self.sequence(body, definitions)
                 return dataclasses.replace(inner, body=(Unswitch(inner.body, threads),))

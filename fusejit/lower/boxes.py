@@ -1,5 +1,6 @@
 """The smallest box that holds everything read from a stage in one iteration of its site."""
 
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial, reduce
@@ -7,10 +8,12 @@ from functools import partial, reduce
 from fusejit.immutable import immutable
 from fusejit.ir.index import ZERO, Index, Mod, Var, as_index
 from fusejit.ir.intervals import Interval, interval, whole_range
+from fusejit.ir.program import VECTOR_BYTES
 from fusejit.ir.ranges import evaluate, lower, round_up, upper
 from fusejit.ir.simplify import maximum, minimum, specialise, substitute
+from fusejit.lower.alignment import source_lead, vector_axes
 from fusejit.lower.frames import EARLIEST_START, Extent, Frame
-from fusejit.schedule.nest import Member, Split
+from fusejit.schedule.nest import Member
 
 # A bound this large comes from a `Size`, not from a tile.
 _NOT_CONSTANT = 1 << 18
@@ -143,22 +146,25 @@ def find_slide(
 
 
 def in_whole_vectors(box: Sequence[Extent], member: Member, slide: Slide | None) -> list[Extent]:
-    """Widen a haloed axis that is vectorized, so that no vector is cut short inside the array."""
+    """Widen a haloed axis that is vectorized, so that no vector is cut short inside the array.
+
+    A tile that is loaded element by element is widened too, so that it has no gaps between rows.
+    """
     widened, loops = list(box), member.loops
-    for step in loops.history:
-        if isinstance(step, Split) and step.inner in loops.vectorized and step.whole in loops.axes:
-            axis, lanes = loops.axes.index(step.whole), step.count
-            extent = box[axis]
-            is_tile = extent.origin.variables and not (slide and slide.axis == axis)
-            if is_tile and not step.by_parts:
-                # A copy starts where its source is aligned. Others would only pass the cost on.
-                before = extent.origin.constant % lanes if member.is_copy else 0
-                size = as_index(round_up(extent.size.constant + before, lanes))
-                ends = extent.unwrapped and (
-                    extent.unwrapped[0] - before,
-                    extent.unwrapped[1] + lanes,
-                )
-                widened[axis] = Extent(extent.origin - before, size, ends)
+    tiled = [axis for axis in loops.memory_order() if box[axis].origin.variables]
+    axes, widest = dict(vector_axes(loops)), VECTOR_BYTES // member.stage.dtypes[0].itemsize
+    if member.only_moves and not (loops.vectorized or member.swizzle) and len(tiled) > 1:
+        axes = {tiled[-1]: widest}
+    for axis, lanes in axes.items():
+        if axis in tiled and not (slide and slide.axis == axis):
+            extent, before = box[axis], 0
+            # A copy starts where its source is aligned. Others would only pass the cost on.
+            if member.only_moves and loops.vectorized:
+                before = source_lead(member, axis, lanes, extent.origin.constant)
+            step = math.lcm(lanes, widest) if member.only_moves else lanes
+            size = as_index(round_up(extent.size.constant + before, step))
+            ends = extent.unwrapped and (extent.unwrapped[0] - before, extent.unwrapped[1] + step)
+            widened[axis] = Extent(extent.origin - before, size, ends)
     return widened
 
 

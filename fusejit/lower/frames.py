@@ -15,7 +15,7 @@ from fusejit.lower.definitions import Definitions
 from fusejit.lower.hardware import Hardware
 from fusejit.lower.kernel_ir import LoopMode
 from fusejit.schedule.domain import axis_extents, axis_values
-from fusejit.schedule.nest import BLOCK_AXES, Axis, Loops, Member, Merge
+from fusejit.schedule.nest import BLOCK_AXES, LANE, Axis, Loops, Member, Merge
 
 # A loop along which a buffer slides starts early. How early is known only once all boxes are.
 EARLIEST_START = -(1 << 20)
@@ -55,7 +55,8 @@ class Frame:
 
     `enclosing` are the counters of the loops around it. `early` says how many iterations before
     zero it starts in each of those along which a buffer slides. If `is_spread`, lowering chose
-    its bindings.
+    its bindings. Its `edge_guards` are those of its `guards` that fail where its box passes the
+    stage's edges. `leads` counts the idle points before some of its axes, by position.
     """
 
     member: Member
@@ -70,6 +71,9 @@ class Frame:
     coordinates: tuple[Index, ...] = ()
     values: tuple[Expr, ...] = ()
     is_spread: bool = False
+    edge_guards: list[Index] = field(default_factory=list)
+    is_zeroed_outside: bool = False
+    leads: Mapping[int, int] = field(default_factory=dict)
 
     def counters(self, depth: int) -> tuple[Var, ...]:
         """The counters of all loops around the place inside the first `depth` levels."""
@@ -92,7 +96,10 @@ class Frames:
         """Make the loops of `frame` over `sizes`, and return its position in that box."""
         loops, stage = frame.loops, frame.member.definition
         stops = (*sizes, *(var.stop for var in stage.reduce_axes))
-        extents = axis_extents(loops, dict(zip(loops.axes + loops.reduce_axes, stops, strict=True)))
+        own = loops.axes + loops.reduce_axes
+        extents = axis_extents(
+            loops, {axis: stops[k] + frame.leads.get(k, 0) for k, axis in enumerate(own)}
+        )
         frame.levels = tuple(
             self._level(frame, axis, extents[axis], axis in slid) for axis in loops.order
         )
@@ -110,14 +117,24 @@ class Frames:
                 plain = values[step.whole] - outer * extents[step.inner]
                 if inner not in plain.variables:
                     self.merges[inner] = outer, plain
-        return [values[axis] for axis in loops.axes + loops.reduce_axes]
+        for k, lead in frame.leads.items():
+            axis, value = own[k], values[own[k]] - lead
+            values[axis] = self._define(
+                frame, axis, value, (ZERO, stops[k]), (value,), axis.reduces
+            )
+        return [values[axis] for axis in own]
 
     def place(self, frame: Frame, extents: Sequence[Extent], at: Sequence[Index]) -> None:
         """Put the stage's point at position `at` of `extents`. `at` ends with its reduce axes."""
         stage, coordinates = frame.member.definition, []
         for var, extent, offset in zip(stage.axes, extents, at, strict=False):
             value, ends = extent.origin + offset, extent.unwrapped or (ZERO, var.stop)
-            coordinate = self._define(frame, var, value, ends, within(value, *ends), False)
+            guards = within(value, *ends)
+            coordinate = self._define(frame, var, value, ends, guards, False)
+            if offset.variables:
+                frame.edge_guards += (
+                    guard for guard in guards if guard in frame.guards and not holds(guard)
+                )
             coordinates.append(modulo(coordinate, var.stop) if extent.unwrapped else coordinate)
         frame.coordinates = tuple(coordinates)
         values = (*coordinates, *at[len(stage.axes) :])
@@ -133,7 +150,8 @@ class Frames:
         # The box of a local stage is already one thread's share.
         own_share = member.memory == "local" and not axis.reduces
         if bound is None or own_share or not self.hardware.has(bound):
-            if extent is ONE:
+            # A vector of one lane still joins the accesses inside it.
+            if extent is ONE and not (mode == "vector" and self.hardware.target == "cuda"):
                 return Level(axis, ZERO, None, None, mode)
             counter = Var(_name(frame, axis), extent, as_index(EARLIEST_START if slid else 0))
             if slid:
@@ -172,7 +190,7 @@ class Frames:
 
 def _name(frame: Frame, axis: Axis | Var) -> str:
     name = frame.loops.plain_name(axis) if isinstance(axis, Axis) else axis.name
-    if frame.member.site is None:
+    if frame.member.site is None or name == LANE:
         return name
     # A stage's own axis counts from the corner of its box, unlike the coordinate of that name.
     return f"{frame.member.name}_{'d' * (axis in frame.loops.axes)}{name}"

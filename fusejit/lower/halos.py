@@ -59,8 +59,9 @@ class Inference:
     regions: Mapping[Stage, Region]
 
 
-def infer_halos(nest: Nest, target: Target) -> Inference:
-    return _Inferrer(nest, target).run()
+def infer_halos(nest: Nest, target: Target, leads: Mapping[int, int] | None = None) -> Inference:
+    """The root's axes start earlier by their `leads`, if they have any."""
+    return _Inferrer(nest, target).run(leads or {})
 
 
 class _Inferrer:
@@ -81,8 +82,8 @@ class _Inferrer:
             )
         )
 
-    def run(self) -> Inference:
-        root = Frame(self.nest.root, self.nest.root.loops)
+    def run(self, leads: Mapping[int, int]) -> Inference:
+        root = Frame(self.nest.root, self.nest.root.loops, leads=leads)
         self._open(root, [Extent(ZERO, stop) for stop in root.member.definition.shape])
         regions = {member.stage: self._infer(member) for member in reversed(self.nest.members)}
         return Inference(self.nest, self.variables, self.frames, regions)
@@ -138,7 +139,8 @@ class _Inferrer:
             sizes, position = self._open_mirror(frame, mirror)
             return Region(whole, sizes, sizes, position, tuple(accesses), None, prefetch)
         if member.memory == "shared" and self.hardware.target == "cuda":
-            box = in_whole_vectors(box, member, slide)
+            has_vectors = any(each.loops.vectorized for each in self.members.values())
+            box = in_whole_vectors(box, member, slide) if has_vectors else box
         fresh = fresh_part(box, slide)
         if member.memory != "local" and member.loops.is_plain and not self._nested_in(member)[1:]:
             threads = list(self.hardware.variables(THREAD_AXES))

@@ -55,7 +55,10 @@ class _Hoister:
         result: list[Statement] = []
         for statement in body:
             nested = map_bodies(statement, self.body)
-            result += self._from_loop(nested) if isinstance(nested, For) else (nested,)
+            if isinstance(nested, For) and nested.mode != "unroll":
+                result += self._from_loop(nested)
+            else:
+                result.append(nested)
         return tuple(result)
 
     def without_repeats(self, body: Body, names: dict[Index, Var], same: dict[Var, Index]) -> Body:
@@ -147,7 +150,7 @@ class _Hoister:
 def name_common_offsets(body: Body) -> Body:
     """Name the variable part of an address once, where neighbouring stores repeat it."""
     stores = tuple(statement for statement in body if isinstance(statement, Store))
-    reads = [node for node in expressions(stores) if isinstance(node, Read)]
+    reads = [n for n in expressions(stores) if isinstance(n, Read) and n.storage.memory != "span"]
     parts: dict[Expr, Index] = {node: _part(node.address, bool) for node in reads}
     repeats = Counter(part for part in parts.values() if part.terms and part.atom is None)
     is_repeated = any(count > 1 for count in repeats.values())

@@ -40,7 +40,7 @@ def index_accesses(
         pairs = zip(node.at, node.source.shape, strict=True)
         bounds = (bound for at, stop in pairs for bound in within(at, 0, stop))
         valid = tuple(bound for bound in bounds if not holds(bound, exact=True))
-        return Read(found, _undo_divisions(_undo_merges(address, inference.variables)), valid)
+        return Read(found, undo_divisions(_undo_merges(address, inference.variables)), valid)
 
     return rewrite_stores(body, index)
 
@@ -61,7 +61,7 @@ def _undo_merges(address: Index, variables: Frames) -> Index:
     return address
 
 
-def _undo_divisions(address: Index) -> Index:
+def undo_divisions(address: Index) -> Index:
     """`x // d * d + x % d` is `x`. This serves merges that `rfactor` has put in a body."""
     for atom in reversed(address.factors):
         if isinstance(atom, Mod) and atom in address.factors:
@@ -69,7 +69,7 @@ def _undo_divisions(address: Index) -> Index:
             slope, rest = address.separate(atom)
             joined = slope * (atom.left - quotient * atom.right) + rest
             if set(quotient.factors).isdisjoint(joined.factors):
-                return _undo_divisions(joined)
+                return undo_divisions(joined)
     return address
 
 

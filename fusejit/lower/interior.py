@@ -97,7 +97,7 @@ class _Finder:
                         )
                     )
                 case If(conditions, then):
-                    # An unswitch further in: only the side that may be taken needs tests.
+                    # Only the side that may be taken needs tests.
                     if all(self._assume(c, definitions) for c in conditions):
                         copied += self.copy(then, definitions)
                     else:

@@ -24,13 +24,17 @@ TEMPORARY = "<t>"
 
 @immutable(eq=False)
 class Storage:
-    """Flat memory: the caller's `array`, a buffer of the kernel's own, or one variable."""
+    """Flat memory: the caller's `array`, a buffer of the kernel's own, or one variable.
+
+    A span is registers that are loaded or stored all at once, in vectors of so many `lanes`.
+    """
 
     name: str
     dtype: DType
-    memory: Memory | Literal["array", "register"]
+    memory: Memory | Literal["array", "register", "span"]
     size: Index = ONE
     array: Array | None = None
+    lanes: int = 1
 
 
 @immutable(eq=False)
@@ -65,6 +69,9 @@ def register(name: str, dtype: DType) -> Read:
 
 
 LoopMode = Literal["serial", "unroll", "vector"]
+StoreForm = Literal[
+    "scalar", "vector_load", "vector_store", "span_load", "span_store", "async", "transpose"
+]
 
 
 @immutable
@@ -104,11 +111,12 @@ class Store:
 
     In the async form both sides are, and the stores complete only by the next `AwaitCopies`.
     A transpose moves a square, and each side holds the starts of its first two rows.
+    A span form moves a whole span, and each side holds its first element.
     """
 
     targets: tuple[Expr, ...]
     values: tuple[Expr, ...]
-    form: Literal["scalar", "vector_load", "vector_store", "async", "transpose"] = "scalar"
+    form: StoreForm = "scalar"
 
 
 @immutable

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 
 from fusejit.ir import simplify
 from fusejit.ir.bins import binned_term
-from fusejit.ir.expr import Expr
+from fusejit.ir.expr import Expr, const
 from fusejit.ir.index import ZERO, Index, Var, dot, product, row_major_strides
 from fusejit.ir.program import Write, is_search, load
 from fusejit.ir.ranges import evaluate
@@ -54,7 +54,7 @@ class _StageLoops:
 
     def build(self) -> Body:
         if self.member.definition.reducer is None:
-            store = guarded(self.guards, self._store(self.frame.values))
+            store = self._guarded_store(self.guards, self.frame.values)
             return self._place(0) + self._nest(0, len(self.levels), store)
         first = next((k for k, lvl in enumerate(self.levels) if lvl.accumulates), len(self.levels))
         return self._place(0) + self._nest(0, first, self._reduction(first))
@@ -103,8 +103,8 @@ class _StageLoops:
         total = self._totals(first, f"{stage.name}_acc")
         across = [lvl.hardware for lvl in inner if lvl.accumulates and lvl.hardware]
         clear: Body = (Store(total, stage.reducer.identity(stage.dtypes)),)
-        store = self._store(stage.reducer.finish(total))
-        finish = guarded(self.guards + self._first_thread_only(across.__contains__), store)
+        guards = self.guards + self._first_thread_only(across.__contains__)
+        finish = self._guarded_store(guards, stage.reducer.finish(total))
         if across:
             finish = (
                 reduce_across_threads(stage.name, stage.reducer, total, across, self.hardware)
@@ -247,6 +247,14 @@ class _StageLoops:
                 inside = self._lets(depth, reduced) + body
                 body = (For(level.counter, ZERO, level.counter.stop, inside, level.mode),)
         return body
+
+    def _guarded_store(self, guards: list[Index], values: tuple[Expr, ...]) -> Body:
+        if not self.frame.is_zeroed_outside:
+            return guarded(guards, self._store(values))
+        edges = self.frame.edge_guards
+        zeros = self._store(tuple(const(0, value.dtype) for value in values))
+        inside = guarded(edges, self._store(values), zeros)
+        return guarded((guard for guard in guards if guard not in edges), inside)
 
     def _store(self, values: tuple[Expr, ...]) -> Body:
         if self.member.site is None:

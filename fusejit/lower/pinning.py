@@ -22,6 +22,7 @@ from fusejit.lower.kernel_ir import (
     statements,
     transform,
 )
+from fusejit.lower.unrolling import unroll_all
 
 OPAQUE_ZERO = Var("opaque_zero", ONE)
 
@@ -33,9 +34,13 @@ def pin_addresses(body: Body) -> Body:
 
 
 def _touches_many_rows(loop: Statement) -> TypeGuard[For]:
-    if not isinstance(loop, For) or any(isinstance(s, For) for s in statements(loop.body)):
+    if not isinstance(loop, For) or loop.mode == "unroll":
         return False
-    reads = (n for n in expressions(loop.body) if isinstance(n, Read) and n.storage.array)
+    if any(isinstance(s, For) and s.mode != "unroll" for s in statements(loop.body)):
+        return False
+    reads = (
+        n for n in expressions(unroll_all(loop.body)) if isinstance(n, Read) and n.storage.array
+    )
     return len({(read.storage, read.address.terms) for read in reads}) > _MOST_HOISTED_ROWS
 
 

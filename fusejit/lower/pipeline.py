@@ -11,6 +11,7 @@ from fusejit.ir.passes import Passes
 from fusejit.ir.program import Load, Stage, Write
 from fusejit.ir.ranges import evaluate, volume
 from fusejit.ir.rewrite import walk
+from fusejit.lower.alignment import root_leads
 from fusejit.lower.allocation import allocate
 from fusejit.lower.async_copies import copy_asynchronously, drop_narrow_copies
 from fusejit.lower.barriers import place_barriers
@@ -31,12 +32,18 @@ from fusejit.lower.sharing import share_values
 from fusejit.lower.sliding import slide_buffers
 from fusejit.lower.sweeping import sweep_steps
 from fusejit.lower.tasks import loop_over_tasks, task_bounds
-from fusejit.lower.tidying import name_tested_coordinates, settle_definitions, stride_thread_loops
+from fusejit.lower.tidying import (
+    drop_aliases,
+    name_tested_coordinates,
+    settle_definitions,
+    stride_thread_loops,
+)
 from fusejit.lower.transposing import transpose_squares
-from fusejit.lower.unrolling import unroll_loops, use_registers
+from fusejit.lower.unrolling import unroll_all, unroll_unlike, use_registers
 from fusejit.lower.unswitch import unswitch
 from fusejit.lower.vectorizing import vectorize_loops
 from fusejit.lower.verifying import KernelVerifier
+from fusejit.lower.whole_tiles import fill_whole_tiles
 from fusejit.schedule.gpu_limits import H100, Card
 from fusejit.schedule.nest import BLOCK_AXES, THREAD_AXES, Nest, Target
 
@@ -50,10 +57,12 @@ def lower(
 ) -> KernelIR:
     """One kernel. `storage` says where results go, and where those of earlier kernels are."""
     on_gpu = target == "cuda"
-    inference = infer_halos(nest, target)
+    inference = infer_halos(nest, target, root_leads(nest.root, storage) if on_gpu else {})
     hardware = inference.variables.hardware
     threads = frozenset(hardware.variables(THREAD_AXES).values())
     check_local_stages(inference)
+    if on_gpu:
+        fill_whole_tiles(inference)
     layouts = allocate(inference)
     tasks = () if on_gpu else task_bounds(hardware)
     given = _parameters(inference, storage, sweep, tasks)
@@ -74,12 +83,13 @@ def lower(
     else:
         body = run(peel_borders, body)
         body = run(transpose_squares, body)
-    body = run(unroll_loops, body)
+    body = run(unroll_unlike if on_gpu else unroll_all, body)
     body = run(simplify_predicates, body)
     body = run(use_registers, body)
     if on_gpu:
         check_memory(body, nest, card)
         body = run(drop_narrow_copies, body)
+        body = run(drop_aliases, body)
     body = run(share_values, body)
     body = run(name_tested_coordinates, body)
     body = run(stride_thread_loops, body)

@@ -92,6 +92,7 @@ class _Run:
         self.roots = frozenset(roots)
         nodes = list(post_order(roots, self._needs))
         self.uses = Counter([*roots, *(inner for node in nodes for inner in self._needs(node))])
+        self.names = {node.value: node.name for node in nodes if isinstance(node, Named)}
         written = {t.storage for store in stores for t in store.targets if isinstance(t, Read)}
         self.changing: set[Expr] = set()
         for node in walk(roots):
@@ -163,11 +164,13 @@ class _Run:
         for node in branch.nodes:
             value = self._spell(node, branch, body)
             size = self.sizes[value] = 1 + sum(self.sizes.get(inner, 0) for inner in value.operands)
-            reused = self.uses[node] > 1 or node in self.held or _is_shuffle(node)
+            is_repeated = self.uses[node] > 1 and not _is_lane(node)
+            reused = is_repeated or node in self.held or _is_shuffle(node)
             if isinstance(node, Named):
                 value = self._hold(value, node.name, body)
             elif reused or (size > _MOST_NODES_IN_A_LINE and node not in self.roots):
-                value = self._hold(value, _name_for(node), body, force=node in self.held)
+                name = self.names.get(node) or _name_for(node)
+                value = self._hold(value, name, body, force=node in self.held)
             self.value[node] = value
         return body
 
@@ -229,6 +232,10 @@ class _Run:
 
 def _is_variable(value: Expr) -> bool:
     return isinstance(value, Read) and value.storage.memory == "register"
+
+
+def _is_lane(node: Expr) -> bool:
+    return isinstance(node, Read) and node.storage.memory == "span"
 
 
 def _is_shuffle(node: Expr) -> bool:

@@ -15,8 +15,22 @@ from fusejit.lower.kernel_ir import (
     map_bodies,
     own_variables,
     statements,
+    substitute,
     transform,
 )
+
+
+def drop_aliases(body: Body) -> Body:
+    """A variable that only stands for another has served its purpose, which was a tighter range."""
+    result: list[Statement] = []
+    aliases: dict[Var, Index] = {}
+    for statement in body:
+        for renamed in substitute((statement,), aliases) if aliases else (statement,):
+            if isinstance(renamed, Let) and isinstance(renamed.value.atom, Var):
+                aliases[renamed.var] = renamed.value
+            else:
+                result.append(map_bodies(renamed, drop_aliases))
+    return tuple(result)
 
 
 def name_tested_coordinates(body: Body, lets: tuple[Let, ...] = ()) -> Body:

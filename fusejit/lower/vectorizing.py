@@ -1,7 +1,9 @@
-"""Vectorizing on a GPU: unroll the loop, then join accesses to neighbouring, aligned elements."""
+"""Vectorizing on a GPU: joins a loop's accesses to neighbouring, aligned elements.
+
+A loop whose lanes are all alike keeps its form (`spans`). Any other is unrolled first.
+"""
 
 import itertools
-import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal
 
@@ -9,8 +11,9 @@ from fusejit.ir.expr import Expr, Select
 from fusejit.ir.index import Index, Var
 from fusejit.ir.program import VECTOR_BYTES
 from fusejit.ir.reducer import Reduce
-from fusejit.ir.rewrite import post_order, rewrite, walk
-from fusejit.ir.simplify import modulo, specialise
+from fusejit.ir.rewrite import post_order, rewrite
+from fusejit.ir.simplify import modulo
+from fusejit.lower.alignment import alignment, has_vectors, is_wide_enough, phase_of
 from fusejit.lower.definitions import Definitions
 from fusejit.lower.interior import find_interior
 from fusejit.lower.kernel_ir import (
@@ -28,20 +31,23 @@ from fusejit.lower.kernel_ir import (
     transform_in_scope,
 )
 from fusejit.lower.predicates import simplify_predicates
-from fusejit.lower.unrolling import rolled, unrolled
-
-_LEAST_VECTOR_BYTES = 4
+from fusejit.lower.spans import movable_storages, with_spans
+from fusejit.lower.unrolling import rolled, unroll_all, unrolled
 
 
 def vectorize_loops(body: Body, threads: frozenset[Var]) -> Body:
     def change(loop: Statement, definitions: Definitions) -> Body:
         if not (isinstance(loop, For) and loop.mode == "vector"):
             return (loop,)
+        if spans := with_spans(loop, definitions):
+            return spans
         # A vector moves all lanes or none, so a tail goes element by element.
         running = threads if synchronises(loop.body) else ()
         (whole,), tests = find_interior((loop,), definitions, running)
         assert isinstance(whole, For)
-        vectors = _join_accesses(simplify_predicates(unrolled(whole)), definitions)
+        vectors = with_spans(whole, definitions) or _join_accesses(
+            simplify_predicates(unroll_all(unrolled(whole))), definitions
+        )
         return guarded(tests, vectors, (rolled(loop),) if tests else ())
 
     return transform_in_scope(body, change)
@@ -65,10 +71,7 @@ def _join_run(stores: Sequence[Store], definitions: Definitions) -> Body:
     """Vector loads, then the stores on registers, then vector stores."""
     targets = [target for store in stores for target in store.targets]
     values = [value for store in stores for value in store.values]
-    written = {node.storage for node in targets if isinstance(node, Read)}
-    read = {node.storage for node in walk(values) if isinstance(node, Read)}
-    # Accesses move past each other. An array updated in place never reads its new values.
-    movable = {s for s in read | written if s.memory == "array" or s not in read & written}
+    movable = movable_storages(targets, values)
     certain = post_order(values, lambda e: () if isinstance(e, Select | Reduce) else e.operands)
     loaded: dict[Expr, Expr] = {}
     stored: dict[Expr, Expr] = {}
@@ -104,20 +107,9 @@ def _is_vector(nodes: Sequence[Expr], lanes: int, definitions: Definitions) -> b
     first = nodes[0]
     assert isinstance(first, Read)
     wanted = [(first.storage, first.address + lane) for lane in range(lanes)]
-    period, phase = _alignment(first.storage, first.address, definitions)
+    period, phase = alignment(first.storage, first.address, definitions)
     found = [(node.storage, node.address) for node in nodes if isinstance(node, Read)]
     return found == wanted and period % lanes == phase % lanes == 0
-
-
-def _alignment(storage: Storage, address: Index, definitions: Definitions) -> tuple[int, int]:
-    """`(m, r)` such that the element lies `r` past a multiple of `m` elements in memory."""
-    known = specialise(definitions.expand(address))
-    period = math.gcd(*(k for _, k in known.terms), VECTOR_BYTES // storage.dtype.itemsize)
-    return period, _phase(storage) + known.constant
-
-
-def _phase(storage: Storage) -> int:
-    return storage.array.phase // storage.dtype.itemsize if storage.array else 0
 
 
 def _vectors(
@@ -130,46 +122,38 @@ def _vectors(
     """Vector accesses for as many of `nodes` as can be. Notes the register for each one taken."""
     rows: dict[tuple[Storage, Index], dict[int, list[Read]]] = {}
     for node in nodes:
-        if isinstance(node, Read) and node.storage in movable and _has_vectors(node):
+        if isinstance(node, Read) and node.storage in movable and has_vectors(node):
             offset = node.address.constant
             row = rows.setdefault((node.storage, node.address - offset), {})
             row.setdefault(offset, []).append(node)
     body: list[Statement] = []
     for (storage, base), row in rows.items():
-        period, phase = _alignment(storage, base, definitions)
-        static = period * storage.dtype.itemsize >= _LEAST_VECTOR_BYTES and period > 1
-        alignment = (period, phase) if static else None
-        for offsets in _chunks(sorted(row), storage.dtype.itemsize, alignment):
+        period, phase = alignment(storage, base, definitions)
+        static = is_wide_enough(storage, period)
+        for offsets in _chunks(sorted(row), storage, (period, phase) if static else None):
             memory = tuple(row[offset][0] for offset in offsets)
             held = tuple(register(f"{storage.name}_v", storage.dtype) for _ in offsets)
             for offset, lane in zip(offsets, held, strict=True):
                 registers |= dict.fromkeys(row[offset], lane)
             sides = (held, memory) if form == "vector_load" else (memory, held)
-            misplaced = modulo(base + offsets[0] + _phase(storage), len(offsets))
+            misplaced = modulo(base + offsets[0] + phase_of(storage.array), len(offsets))
             test = () if static else (-misplaced,)
             body += guarded(test, (Store(*sides, form),), (Store(*sides),))
     return tuple(body)
 
 
-def _has_vectors(node: Read) -> bool:
-    in_memory = node.storage.memory in ("array", "shared")
-    return in_memory and node.dtype.kind != "c" and not node.address.lookups
-
-
-def _chunks(
-    offsets: list[int], itemsize: int, alignment: tuple[int, int] | None
-) -> Iterator[range]:
+def _chunks(offsets: list[int], storage: Storage, known: tuple[int, int] | None) -> Iterator[range]:
     """Runs of offsets that one vector can move.
 
-    `alignment` is `(m, r)` if the address of offset 0 is `r` modulo `m`. Otherwise the kernel
+    `known` is `(m, r)` if the address of offset 0 is `r` modulo `m`. Otherwise the kernel
     tests each vector's alignment as it runs.
     """
-    most, phase = alignment or (VECTOR_BYTES // itemsize, 0)
+    most, phase = known or (VECTOR_BYTES // storage.dtype.itemsize, 0)
     present, free = set(offsets), offsets[0]
     for first in offsets:
         lanes = most
-        while first >= free and lanes > 1 and lanes * itemsize >= _LEAST_VECTOR_BYTES:
-            aligned = alignment is None or (phase + first) % lanes == 0
+        while first >= free and is_wide_enough(storage, lanes):
+            aligned = known is None or (phase + first) % lanes == 0
             if aligned and present.issuperset(run := range(first, first + lanes)):
                 free = first + lanes
                 yield run

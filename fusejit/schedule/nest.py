@@ -7,8 +7,10 @@ from dataclasses import field
 from typing import Literal
 
 from fusejit.immutable import immutable
+from fusejit.ir.expr import Apply
 from fusejit.ir.index import Conditions
 from fusejit.ir.program import Array, Load, Stage
+from fusejit.ir.rewrite import walk
 
 Target = Literal["cuda", "cpu"]
 Memory = Literal["local", "shared", "global"]
@@ -16,6 +18,7 @@ Swizzle = Literal["transpose", "xor"]
 
 THREAD_AXES = ("threadIdx.x", "threadIdx.y", "threadIdx.z")
 BLOCK_AXES = ("blockIdx.x", "blockIdx.y", "blockIdx.z")
+LANE = "lane"
 
 
 @immutable(eq=False)
@@ -68,12 +71,14 @@ class Loops:
 
     def plain_name(self, axis: Axis) -> str:
         """For people. One split or merge gives `io` or `ij`, and more give a loop's role."""
-        if len(axis.name) <= 2 or axis in self.axes + self.reduce_axes:
+        if axis in self.axes + self.reduce_axes:
+            return axis.name
+        if axis in self.vectorized:
+            return LANE
+        if len(axis.name) <= 2:
             return axis.name
         if hardware := self.bindings.get(axis):
             return hardware.replace("Idx.", "_")
-        if axis in self.vectorized:
-            return "lane"
         role, stem = self._origin(axis)
         return f"{stem}_{'unrolled' if axis in self.unrolled else role}"
 
@@ -147,6 +152,11 @@ class Member:
         return self.bundle or (self.name,) * len(self.stage.dtypes)
 
     @property
+    def only_moves(self) -> bool:
+        """Whether it is a copy or a pad of an array in global memory."""
+        return only_moves(self.definition)
+
+    @property
     def is_copy(self) -> bool:
         """Whether each element is one of an array in global memory, unchanged."""
         value = self.definition.body[0]
@@ -182,6 +192,14 @@ class Nest:
     members: tuple[Member, ...]
     results: tuple[Result, ...]
     inlined: tuple[Stage, ...]
+
+
+def only_moves(stage: Stage) -> bool:
+    """Whether each element is one of an array's, or a fill, perhaps in another dtype."""
+    nodes = list(walk(stage.body))
+    sources = [node.source for node in nodes if isinstance(node, Load)]
+    computes = stage.reducer or any(isinstance(n, Apply) and n.op != "cast" for n in nodes)
+    return len(sources) == len(stage.body) == 1 and isinstance(sources[0], Array) and not computes
 
 
 def describe(stage: Stage) -> str:

@@ -13,6 +13,6 @@ def test_each_lesson_prints_its_kernel_and_is_checked(capsys):
     assert "shared" not in naive + sliding
     assert "rows = cuda.shared.array(320, float32)" in tiled
     assert "% 2" in buffered
-    assert "load_vector" in vectorised
-    assert "store_vector" in vectorised
+    assert "load_span" in vectorised
+    assert "store_span" in vectorised
     assert sliding.count("image[") == 3

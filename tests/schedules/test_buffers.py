@@ -90,7 +90,7 @@ def test_misaligned_start_and_tail(check, skip):
 
     check(function, vectors_of(4), numbers(203, skip=skip))
     ptx = kernel(function, vectors_of(4), numbers(203, skip=skip)).ptx()
-    assert vector_bits(ptx, "ld.global") == vector_bits(ptx, "st.global") == {64}
+    assert vector_bits(ptx, "ld.global") == vector_bits(ptx, "st.global") == {128}
 
 
 @also_simulated

@@ -51,7 +51,7 @@ def test_one_thread_writes_what_all_of_them_have(check):
         s["scale"].compute_at(out, out.axes[0], memory="shared")
 
     check(function, schedule, (20, 30))
-    assert comparisons(kernel(function, schedule, (20, 30)).tree) == ["tx == 0", "j < n1"]
+    assert comparisons(kernel(function, schedule, (20, 30)).tree) == ["tx == 0", "tx < n1"]
 
 
 def unswitched_branch(made):
@@ -98,10 +98,13 @@ def test_unswitch_around_a_barrier_is_the_whole_blocks_choice(check):
         out.unswitch(block)
 
     check(five_point_mean, schedule, (13, 27))
-    branch = unswitched_branch(kernel(five_point_mean, schedule, (13, 27)))
-    assert syntax.barriers(branch.body) == syntax.barriers(branch.orelse) == 1
-    assert syntax.branches(branch.body) == []
-    assert {name.id for name in syntax.nodes(branch.test, ast.Name)} == {"bx", "by", "n0", "n1"}
+    (function,) = kernel(five_point_mean, schedule, (13, 27)).tree.body
+    phases = [statement for statement in function.body if isinstance(statement, ast.If)]
+    assert len(phases) == 2
+    assert (syntax.barriers(function), syntax.barriers(phases)) == (1, 0)
+    for phase in phases:
+        assert syntax.branches(phase.body) == []
+        assert {name.id for name in syntax.nodes(phase.test, ast.Name)} == {"bx", "by", "n0", "n1"}
 
 
 def test_unswitch_of_a_merged_loop(check):

@@ -10,7 +10,7 @@ from fusejit.autoschedule.fusion import Costs, Fusion, Scheduler, TimeLoop
 from fusejit.schedule.language import Schedule
 
 COSTS = Costs(
-    staging=17,
+    staging=24,
     cutting=48,
     widest_halo=12,
     most_staged=8,
@@ -18,6 +18,7 @@ COSTS = Costs(
     longest_row_bytes=LONGEST_ROW_BYTES,
     fewest_rows=64,
     small_work=1 << 14,
+    stages_pads=True,
 )
 
 # The additions that a GPU does in the time that it takes to move a byte, with room to spare.

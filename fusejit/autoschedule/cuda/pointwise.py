@@ -5,6 +5,7 @@ import math
 from fusejit.autoschedule.cuda.shapes import (
     Tuning,
     affordable,
+    are_channels_flat,
     split_unrolled,
     split_vector,
     vector_lanes,
@@ -12,6 +13,7 @@ from fusejit.autoschedule.cuda.shapes import (
 from fusejit.autoschedule.cuda.windows import own_loops
 from fusejit.autoschedule.footprints import is_short
 from fusejit.autoschedule.fusion import Fusion, arrange, merged
+from fusejit.ir.program import VECTOR_BYTES
 from fusejit.schedule.gpu_limits import MOST_ALONG
 from fusejit.schedule.nest import Axis
 
@@ -33,7 +35,9 @@ def schedule_pointwise(fusion: Fusion, tuning: Tuning) -> None:
         groups[-2:] = [groups[-2] + groups[-1]]
     *outer, fast = groups
     variables = [fusion.root.profile.stage.axes[axis] for axis in fast]
-    lanes = affordable(vector_lanes(fusion.traffic, variables, fusion.root.itemsize), fusion.nodes)
+    lanes = vector_lanes(fusion.traffic, variables, fusion.root.itemsize, may_lead=True)
+    lanes = lanes if are_channels_flat(fusion, fusion.root, variables) else 1
+    lanes = affordable(interleaved_lanes(fusion, short, lanes), fusion.nodes)
     copies = affordable(tuning.rows, fusion.nodes * lanes * 4)
     threads = tuning.threads
     if fusion.sweep:
@@ -41,7 +45,9 @@ def schedule_pointwise(fusion: Fusion, tuning: Tuning) -> None:
     width = math.prod(fusion.extents[axis] for axis in fast)
     across = next((n for n in _NARROW_WIDTHS if outer and width / lanes <= 4 * n), threads)
 
-    vectors, lane = split_vector(root, merged(root, [own[axis] for axis in fast]), lanes)
+    vectors, lane = split_vector(
+        root, merged(root, [own[axis] for axis in fast]), lanes, has_pixels(fusion, short)
+    )
     column, x = root.split(vectors, across)
     blocks: dict[Axis, str] = {}
     block = {x: "threadIdx.x"}
@@ -68,6 +74,19 @@ def schedule_pointwise(fusion: Fusion, tuning: Tuning) -> None:
 def _needs_flat_grid(fusion: Fusion, rows: list[int]) -> bool:
     """Whether there may be more tiles of rows than the grid's y axis can number."""
     return math.prod(fusion.extents[axis] for axis in rows) > MOST_ALONG["blockIdx.y"]
+
+
+def has_pixels(fusion: Fusion, short: list[int]) -> bool:
+    """Whether each thread runs through components that lie side by side."""
+    return bool(short) and fusion.moving_axes[-1] in short
+
+
+def interleaved_lanes(fusion: Fusion, short: list[int], lanes: int) -> int:
+    """As few lanes as fill whole vectors with their pixels."""
+    if not has_pixels(fusion, short):
+        return lanes
+    count, most = fusion.extents[fusion.moving_axes[-1]], VECTOR_BYTES // fusion.root.itemsize
+    return min(lanes, max(most // math.gcd(most, count), 1))
 
 
 def components(fusion: Fusion) -> list[int]:

@@ -54,7 +54,9 @@ def contiguous_lanes(fusion: Fusion, part: Part, variables: list[Var]) -> int:
             along = access.offset.slope(fast)
             if along is None or access.offset.slope(slow) is not along * fast.stop:
                 return 1
-    lanes = vector_lanes(accesses, variables, 1) if variables else 1
+    may_lead = fusion.rows is None
+    reads = [access for access in accesses if not (may_lead and access.is_store)]
+    lanes = vector_lanes(reads, variables, 1, may_lead) if variables else 1
     return affordable(min(lanes, 2 * MOST_LANES), fusion.nodes)
 
 

@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Sequence
+from itertools import pairwise
 
 from fusejit.autoschedule.footprints import trend
 from fusejit.autoschedule.fusion import Fusion, Part, Traffic, arrange, merged
 from fusejit.immutable import immutable
 from fusejit.ir.index import Var
 from fusejit.ir.program import VECTOR_BYTES
+from fusejit.ir.ranges import evaluate
 from fusejit.schedule.handle import StageHandle
 from fusejit.schedule.nest import Axis
 
@@ -44,20 +46,38 @@ def power_of_two(count: float, most: int) -> int:
     return min(most, 1 << (max(math.ceil(count), 1) - 1).bit_length())
 
 
-def vector_lanes(accesses: Sequence[Traffic], fast: Sequence[Var], itemsize: int) -> int:
+def vector_lanes(
+    accesses: Sequence[Traffic], fast: Sequence[Var], itemsize: int, may_lead: bool = False
+) -> int:
     """The widest vector along the last of `fast` that all these accesses keep aligned.
 
-    The others of `fast` are merged with it, so their strides need not be multiples.
+    The others of `fast` are merged with it, so their strides need not be multiples. If the loop
+    `may_lead`, it starts early enough to align the first store, or failing that the first load.
     """
     lanes = max(1, VECTOR_BYTES // max([itemsize, *(access.itemsize for access in accesses)]))
-    for access in accesses:
+    lead = None if may_lead and len(fast) == 1 else 0
+    for access in sorted(accesses, key=lambda access: not access.is_store):
         line = trend(access.offset)
         if line is not None and line.slopes.get(fast[-1]) == 1:
+            start = round(line.offset) + access.phase // access.itemsize
+            lead = start if lead is None else lead
             others = (slope for var, slope in line.slopes.items() if var not in fast)
-            lanes = math.gcd(lanes, round(line.offset), *map(round, others))
+            lanes = math.gcd(lanes, start - lead, *map(round, others))
     # Narrower vectors than a word do not exist, and their lanes would only spread a warp out.
     narrowest = min((access.itemsize for access in accesses), default=WORD_BYTES)
     return lanes if lanes * narrowest >= WORD_BYTES else 1
+
+
+def are_channels_flat(fusion: Fusion, part: Part, variables: Sequence[Var]) -> bool:
+    """Whether one loop over a row and its channels takes even steps through each array."""
+    lines = (trend(access.offset) for access in traffic_of(fusion, part))
+    return all(
+        line is None
+        or not line.slopes.get(slow)
+        or line.slopes[slow] == line.slopes.get(fast, 0) * evaluate(fast.stop)
+        for line in lines
+        for slow, fast in pairwise(variables)
+    )
 
 
 def traffic_of(fusion: Fusion, part: Part) -> list[Traffic]:
@@ -71,9 +91,14 @@ def affordable(copies: int, nodes: float) -> int:
     return copies
 
 
-def split_vector(stage: StageHandle, axis: Axis, lanes: int) -> tuple[Axis, list[Axis]]:
-    """The loop over vectors, and the loop inside each if there is one."""
-    if lanes == 1:
+def split_vector(
+    stage: StageHandle, axis: Axis, lanes: int, has_neighbours: bool = False
+) -> tuple[Axis, list[Axis]]:
+    """The loop over vectors, and the loop inside each if there is one.
+
+    One lane makes a vector too, if a point `has_neighbours` in memory among its own accesses.
+    """
+    if lanes == 1 and not has_neighbours:
         return axis, []
     outer, inner = stage.split(axis, lanes)
     stage.vectorize(inner)

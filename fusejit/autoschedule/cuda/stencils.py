@@ -7,11 +7,12 @@ and keeps a sliding window of planes.
 
 import math
 
-from fusejit.autoschedule.cuda.pointwise import components
+from fusejit.autoschedule.cuda.pointwise import components, has_pixels, interleaved_lanes
 from fusejit.autoschedule.cuda.shapes import (
     MOST_LANES,
     Tuning,
     affordable,
+    are_channels_flat,
     over_threads,
     split_unrolled,
     split_vector,
@@ -27,13 +28,13 @@ from fusejit.autoschedule.cuda.tiles import (
     worth_caching,
 )
 from fusejit.autoschedule.cuda.windows import own_loops
-from fusejit.autoschedule.footprints import is_short
+from fusejit.autoschedule.footprints import Footprint, is_short
 from fusejit.autoschedule.fusion import Fusion, Part, arrange, merged
 from fusejit.ir.program import VECTOR_BYTES, Array
 from fusejit.ir.ranges import evaluate
 from fusejit.schedule.handle import StageHandle
 from fusejit.schedule.language import Schedule
-from fusejit.schedule.nest import Axis
+from fusejit.schedule.nest import Axis, only_moves
 
 _PLANES_PER_BLOCK = 128
 _MOST_PASSES = 20
@@ -57,20 +58,41 @@ def schedule_stencil(s: Schedule, fusion: Fusion, tuning: Tuning) -> None:
 
     for part in fusion.staged:
         place(part.handle)
-        _schedule_part(fusion, part, tile, direct, bool(crossing), tuning)
+        if source := _padded_input(part):
+            _schedule_copy(fusion, part.handle, source, part.footprint, part.itemsize, tile, False)
+        else:
+            _schedule_part(fusion, part, tile, direct, bool(crossing), tuning)
     for array in cached:
         place(copy := s.cache(array.name, root))
-        _schedule_copy(fusion, copy, array, tile, bool(crossing))
+        _schedule_copy(fusion, copy, array, fusion.inputs[array], 1, tile, bool(crossing))
+        if tile.stream is not None and fusion.card.has_async_copies:
+            copy.double_buffer()
     root.unswitch(site)
+
+
+def _padded_input(part: Part) -> Array | None:
+    """The input that a stage only continues, with each axis along one of its own."""
+    stage = part.profile.stage
+    if not only_moves(stage):
+        return None
+    ((source, at),) = ((node.source, node.at) for node in part.profile.loads)
+    is_straight = [index.variables for index in at] == [{axis} for axis in stage.axes]
+    return source if isinstance(source, Array) and is_straight else None
 
 
 def _lanes(fusion: Fusion, part: Part, columns: list[int], direct: set[str], crossed: bool) -> int:
     """Swizzled tiles have no vectors, and a strided read fills one with fewer points."""
     accesses = [a for a in traffic_of(fusion, part) if a.is_store or a.name in direct]
     variables = [part.profile.stage.axes[axis] for axis in columns]
-    slopes = (span.slope for spans in fusion.inputs.values() for span in spans)
-    most = 1 if crossed else MOST_LANES // (2 if max(slopes, default=1) > 1 else 1)
-    return affordable(min(most, vector_lanes(accesses, variables, part.itemsize)), _nodes(fusion))
+    if crossed or not are_channels_flat(fusion, part, variables):
+        return 1
+    most = MOST_LANES // (2 if _is_strided(fusion) else 1)
+    lanes = vector_lanes(accesses, variables, part.itemsize, may_lead=part is fusion.root)
+    return affordable(min(most, lanes), _nodes(fusion))
+
+
+def _is_strided(fusion: Fusion) -> bool:
+    return any(span.slope > 1 for spans in fusion.inputs.values() for span in spans)
 
 
 def _nodes(fusion: Fusion) -> float:
@@ -97,12 +119,16 @@ def _schedule_root(
     blocks = {merged(root, batch): "blockIdx.z"} if batch else {}
 
     lanes = _lanes(fusion, fusion.root, [fast, *channels], direct, crossed)
+    lanes = interleaved_lanes(fusion, short, lanes)
     width = tile.sizes[fast] * math.prod(fusion.extents[axis] for axis in channels)
     block_x, x = root.split(own[fast], tile.sizes[fast])
-    x, lane = split_vector(root, merged(root, [x, *(own[axis] for axis in channels)]), lanes)
-    across = min(tile.sizes[fast] // lanes, tile.threads)
+    has_neighbours = (has_pixels(fusion, short) or _is_strided(fusion)) and not crossed
+    x, lane = split_vector(
+        root, merged(root, [x, *(own[axis] for axis in channels)]), lanes, has_neighbours
+    )
+    across = min(tile.reach // lanes, tile.threads)
     spread, rolled, unrolled = [x], list[Axis](), list[Axis]()
-    if across < width // lanes:
+    if across != width // lanes:
         step, spread[0] = root.split(x, across)
         rolled.append(step)
     for axis in row:
@@ -146,28 +172,42 @@ def _schedule_part(
         copies = max(count for count in range(1, most + 1) if height % count == 0)
         y, rows = split_unrolled(stage, own[followed.index(row[0])], copies)
         spread.append(y)
+    is_narrow = row and not channels and tile.reach // 2 < box[column] <= tile.reach
+    *once, x = stage.split(x, tile.reach // lanes) if is_narrow else [x]
     counts = [(own[axis], box[axis]) for axis in fixed if axis not in channels]
-    over_threads(stage, [*spread, x], own_loops(part, rows, counts, lane))
+    over_threads(stage, [*spread, x], [*once, *own_loops(part, rows, counts, lane)])
 
 
 def _schedule_copy(
-    fusion: Fusion, copy: StageHandle, array: Array, tile: Tile, crossed: bool
+    fusion: Fusion,
+    copy: StageHandle,
+    array: Array,
+    footprint: Footprint,
+    itemsize: int,
+    tile: Tile,
+    crossed: bool,
 ) -> None:
     strides = [abs(evaluate(stride)) for stride in array.strides]
     order = sorted(range(len(strides)), key=lambda axis: -(strides[axis] or math.inf))
-    *slow, fast = (copy.axes[axis] for axis in order)
-    contiguous = evaluate(array.strides[order[-1]]) == 1 and not is_short(array.shape[order[-1]])
-    lanes = math.gcd(VECTOR_BYTES // array.dtype.itemsize, *(strides[a] for a in order[:-1]))
+    *slow, last = order
+    row = [last]
+    if slow and is_short(array.shape[last]) and strides[slow[-1]] == evaluate(array.shape[last]):
+        is_whole = tile.box(footprint)[last] == strides[slow[-1]]
+        row = [slow.pop(), last] if is_whole else row
+    contiguous = strides[last] == evaluate(array.strides[last]) == 1 and not is_short(
+        array.shape[row[0]]
+    )
+    widest = max(array.dtype.itemsize, itemsize)
+    lanes = math.gcd(VECTOR_BYTES // widest, *(strides[axis] for axis in slow))
+    own = copy.axes
+    fast = merged(copy, [own[axis] for axis in row])
     vectors, lane = split_vector(copy, fast, lanes if contiguous and not crossed else 1)
-    passes, threads = copy.split(merged(copy, [*slow, vectors]), tile.threads)
+    passes, threads = copy.split(merged(copy, [*(own[a] for a in slow), vectors]), tile.threads)
     arrange(copy, [passes, threads, *lane])
     copy.bind({threads: "threadIdx.x"})
     if crossed:
         copy.swizzle("xor")
-    footprint = fusion.inputs[array]
     loaded = (n for n, s in zip(tile.box(footprint), footprint, strict=True) if not tile.slides(s))
-    if tile.stream is not None and fusion.card.has_async_copies:
-        copy.double_buffer()
-    elif math.prod(loaded) <= _MOST_PASSES * tile.threads * (lanes if lane else 1):
+    if math.prod(loaded) <= _MOST_PASSES * tile.threads * (lanes if lane else 1):
         # Plain loads must be unrolled to be in flight together.
         copy.unroll(passes)

@@ -2,21 +2,27 @@
 
 import math
 from collections.abc import Mapping
+from functools import partial
+from itertools import pairwise
 
-from fusejit.autoschedule.cuda.shapes import MOST_LANES, WORD_BYTES, Tuning
+from fusejit.autoschedule.cuda.shapes import MOST_LANES, WORD_BYTES, Tuning, vector_lanes
 from fusejit.autoschedule.footprints import Footprint, Span, is_short
 from fusejit.autoschedule.fusion import Fusion, Traffic
 from fusejit.autoschedule.rules import periodic_axes
 from fusejit.immutable import immutable
+from fusejit.ir.index import ONE
 from fusejit.ir.program import VECTOR_BYTES, Array
-from fusejit.ir.ranges import evaluate
+from fusejit.ir.ranges import evaluate, round_up
 from fusejit.schedule.gpu_limits import WARP
+from fusejit.schedule.nest import only_moves
 
 # Every GPU has the first. Streaming takes more where it can, to keep its halos thin.
 _TILE_BYTES = 48 * 1024
 _STREAM_BYTES = 96 * 1024
 _FEWEST_THREADS = 128
 _WIDEST_HALO = 32
+_LEAST_REARRANGED_POINTS = 1 << 16
+_SECTOR_BYTES = 32
 _MOST_COMPONENTS = 32
 
 
@@ -24,13 +30,15 @@ _MOST_COMPONENTS = 32
 class Tile:
     """`sizes` gives the extent along each tiled axis of the root, the fastest last.
 
-    A block takes the `short` axes whole.
+    A block takes the `short` axes whole. Its threads stand in rows that are `reach` points wide,
+    which is a power of two, so that no two in a warp want one bank of shared memory.
     """
 
     sizes: Mapping[int, int]
     short: Mapping[int, int]
     stream: int | None
     threads: int
+    reach: int
 
     def slides(self, span: Span) -> bool:
         return span.axis is not None and span.axis == self.stream
@@ -71,8 +79,33 @@ def _is_windowed(read: Traffic) -> bool:
     return any(len(index.variables) > 1 for index in read.at)
 
 
+def _is_skewed(fusion: Fusion, array: Array) -> bool:
+    """Whether only its start keeps an input from being read in vectors as wide as the stores'."""
+    root = fusion.root
+    reads = [read for read in fusion.reads(array) if read.part is root]
+    if not (reads and fusion.long_axes) or len(fusion.runs(fusion.moving_axes)[-1]) > 1:
+        return False
+    stores = [access for access in fusion.traffic if access.is_store]
+    fast = [root.profile.stage.axes[fusion.moving_axes[-1]]]
+    lanes = partial(vector_lanes, fast=fast, itemsize=root.itemsize, may_lead=True)
+    # A kernel that has other tiles is short of room for this one.
+    enough = min(lanes(stores), lanes(reads), 2 if fusion.staged else MOST_LANES)
+    return lanes([*stores, *reads]) < enough
+
+
+def _is_picked_apart(fusion: Fusion, array: Array) -> bool:
+    """Whether a point reads all of a pixel's channels, which lie side by side."""
+    channels = (
+        a for a, stride in enumerate(array.strides) if stride is ONE and is_short(array.shape[a])
+    )
+    axis = next(channels, None)
+    if axis is None or (span := fusion.inputs[array][axis]).axis is not None:
+        return False
+    return span.halo + 1 == array.shape[axis].constant
+
+
 def worth_caching(fusion: Fusion) -> list[Array]:
-    """The inputs that several threads read, or that a warp would read with a stride."""
+    """The inputs that several threads read, or that a warp would read askew or with a stride."""
     written = {access.name for access in fusion.traffic if access.is_store}
     found = []
     for array, footprint in fusion.cacheable.items():
@@ -91,7 +124,10 @@ def worth_caching(fusion: Fusion) -> list[Array]:
         # A row or lattice updated from another can be in place, unless whole boxes are read.
         long = (s for s, extent in zip(footprint, array.shape, strict=True) if not is_short(extent))
         is_partial_update = array.name in written and any(span.slope != 1 for span in long)
-        if fits and not (fusion.sweep or is_partial_update) and (has_halo or crosses):
+        is_awkward = _is_skewed(fusion, array) or _is_picked_apart(fusion, array)
+        is_large = math.prod(fusion.extents) >= _LEAST_REARRANGED_POINTS
+        is_wanted = has_halo or crosses or (is_awkward and is_large and array.name not in written)
+        if fits and is_wanted and not (fusion.sweep or is_partial_update):
             found.append(array)
     return found
 
@@ -111,18 +147,32 @@ def choose_tile(fusion: Fusion, cached: list[Array], crossing: list[int], tuning
     # Rows of small elements are longer, so that their halos do not waste most of a sector.
     itemsizes = [part.itemsize for part in fusion.staged] + [a.itemsize for a in fusion.traffic]
     width *= 1 if crossing else max(1, WORD_BYTES // max(itemsizes))
+    margin = _margin(fusion)
     while True:
         # A streaming block has a multiprocessor nearly to itself, so it needs all its threads.
         least_share = tuning.rows * MOST_LANES if stream is None else 2
         threads = min(tuning.threads, max(width * height // least_share, _FEWEST_THREADS))
         threads = min(threads, max(WARP, width * height // 2))
-        tile = Tile(dict.fromkeys(row, height) | {fast: width}, short, stream, threads)
+        narrowed = width - margin if row and 4 * margin <= width else width
+        tile = Tile(dict.fromkeys(row, height) | {fast: narrowed}, short, stream, threads, width)
         if shared_bytes(fusion, cached, tile) <= budget or width * height <= WARP:
             return tile
         if width > WARP and (width >= 2 * height or height == 1):
             width //= 2
         else:
             height //= 2
+
+
+def _margin(fusion: Fusion) -> int:
+    """How much wider than the root's the widest computed tile is, in whole sectors of results."""
+    computed = (part for part in fusion.staged if not only_moves(part.profile.stage))
+    spans = [s for part in computed for s in part.footprint if s.axis == fusion.long_axes[-1]]
+    if any(span.slope != 1 for span in spans):
+        return 0
+    # Each stage is widened to whole vectors, and its producers add their halos to that.
+    halos = sorted({0, *(span.halo for span in spans)})
+    margin = sum(round_up(wider - halo, MOST_LANES) for halo, wider in pairwise(halos))
+    return round_up(margin, _SECTOR_BYTES // WORD_BYTES)
 
 
 def shared_bytes(fusion: Fusion, cached: list[Array], tile: Tile) -> int:

@@ -13,11 +13,15 @@ _MOST_IN_A_PASS = 9
 
 
 def own_loops(
-    part: Part, rows: Sequence[Axis], short: Sequence[tuple[Axis, int]], lanes: Sequence[Axis]
+    part: Part,
+    rows: Sequence[Axis],
+    short: Sequence[tuple[Axis, int]],
+    lanes: Sequence[Axis],
 ) -> list[Axis]:
     """The order of the loops inside a thread. Unrolls those of `short` and the window that fit.
 
     A large window keeps its slow loops outermost, so that one pass serves all the thread's rows.
+    A pixel's components go inside the lanes, so that vectors can join them.
     """
     stage, profile = part.handle, part.profile
     window = [
@@ -30,8 +34,11 @@ def own_loops(
         _MOST_IN_A_PASS if rolled else MOST_UNROLLED_TERMS
     ):
         rolled += 1
-    for axis, _ in loops[rolled:]:
-        stage.unroll(axis)
     outer, inner = ([axis for axis, _ in some] for some in (loops[:rolled], loops[rolled:]))
     elements = [axis for axis in inner if not axis.reduces]
-    return [*outer, *rows, *elements, *lanes, *(axis for axis in inner if axis.reduces)]
+    fastest = part.axes[profile.order[-1]] if profile.order else None
+    planes, pixel = [a for a in elements if a is not fastest], [a for a in elements if a is fastest]
+    terms = [axis for axis in inner if axis.reduces]
+    for axis in inner:
+        stage.unroll(axis)
+    return [*outer, *rows, *planes, *lanes, *pixel, *terms]

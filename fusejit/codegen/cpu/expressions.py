@@ -9,7 +9,7 @@ import numpy as np
 from llvmlite import ir
 
 from fusejit.codegen import indices
-from fusejit.codegen.cpu.variables import Typed, Variables
+from fusejit.codegen.variables import Typed, Variables
 from fusejit.ir.expr import BOOL, INT64, DType
 from fusejit.scalars import DTYPES, cost, result_dtype, storage_dtype, supports, type_name
 from fusejit.scalars.dtypes import FLOAT64, part_dtype

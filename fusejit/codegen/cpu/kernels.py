@@ -8,7 +8,7 @@ from fusejit.codegen import machine
 from fusejit.codegen.cpu.expressions import WORD, load, pointer_type
 from fusejit.codegen.cpu.loop_hints import attach_hints
 from fusejit.codegen.cpu.statements import FunctionWriter
-from fusejit.codegen.cpu.variables import Typed
+from fusejit.codegen.variables import Typed
 from fusejit.emit.code import KernelCode, Parameter, Scratch, TaskBound
 from fusejit.ir.expr import INT64, DType, Scalar
 from fusejit.ir.program import Array

@@ -11,8 +11,8 @@ from collections.abc import Iterator, Sequence
 
 from llvmlite import ir
 
-from fusejit.codegen.cpu.variables import nested
 from fusejit.codegen.dialect import dotted_name
+from fusejit.codegen.variables import nested
 from fusejit.emit.code import KernelCode
 from fusejit.ir.index import Index, Var
 from fusejit.ir.program import Array

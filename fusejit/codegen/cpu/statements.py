@@ -7,7 +7,7 @@ from llvmlite import ir
 
 from fusejit.codegen.cpu.expressions import WORD, Expressions, IndexFunction, store
 from fusejit.codegen.cpu.transposes import transpose_square
-from fusejit.codegen.cpu.variables import Typed, Variables
+from fusejit.codegen.variables import Typed, Variables
 from fusejit.ir.expr import INT64
 
 

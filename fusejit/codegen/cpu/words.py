@@ -14,7 +14,7 @@ from llvmlite import ir
 from fusejit.codegen import machine
 from fusejit.codegen.cpu.expressions import WORD, IndexFunction
 from fusejit.codegen.cpu.statements import FunctionWriter
-from fusejit.codegen.cpu.variables import Typed
+from fusejit.codegen.variables import Typed
 from fusejit.ir.expr import INT64
 from fusejit.scalars.emitter import add_attributes
 

@@ -6,6 +6,7 @@ from llvmlite import ir
 from numba import types
 
 from fusejit.codegen.indices import element_address
+from fusejit.ir.program import VECTOR_BYTES
 from fusejit.schedule.gpu_limits import WARP
 
 _GLOBAL, _SHARED = 1, 3
@@ -93,6 +94,49 @@ def _store_vector(typing: Any, pointer: Any, offset: Any, values: Any) -> Any:
     return (types.none(pointer, types.int64, values), emit) if set(values) == {kind} else None
 
 
+def _span_loader(constant: bool) -> Any:
+    def load_span(typing: Any, pointer: Any, offset: Any, count: Any, width: Any) -> Any:
+        kind, lanes = pointer.dtype, width.literal_value
+
+        def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
+            firsts = range(0, count.literal_value, lanes)
+            with builder.goto_entry_block():
+                held = builder.alloca(ir.ArrayType(_carrier(kind, lanes), len(firsts)))
+                held.align = VECTOR_BYTES
+            start = element_address(builder, *args[:2])
+            span = builder.bitcast(held, start.type)
+            for first in map(_I64, firsts):
+                address = _vector_address(builder, kind, lanes, start, first)
+                vector = _read(builder, address, lanes * _bytes(kind), constant)
+                builder.store(vector, _vector_address(builder, kind, lanes, span, first))
+            return span
+
+        return pointer(pointer, types.int64, count, width), emit
+
+    return load_span
+
+
+def _store_span(typing: Any, pointer: Any, offset: Any, span: Any, count: Any, width: Any) -> Any:
+    kind, lanes = pointer.dtype, width.literal_value
+
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> None:
+        start = element_address(builder, *args[:2])
+        for first in map(_I64, range(0, count.literal_value, lanes)):
+            vector = builder.load(_vector_address(builder, kind, lanes, args[2], first))
+            address = _vector_address(builder, kind, lanes, start, first)
+            builder.store(vector, address, align=lanes * _bytes(kind))
+
+    return (types.none(pointer, types.int64, span, count, width), emit) if span == pointer else None
+
+
+def _syncthreads(typing: Any) -> Any:
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> None:
+        nothing = ir.FunctionType(ir.VoidType(), [])
+        builder.call(builder.module.declare_intrinsic("llvm.nvvm.barrier0", fnty=nothing), [])
+
+    return types.none(), emit
+
+
 def _shuffle_xor(typing: Any, kind: Any, lane_mask: Any) -> Any:
     kind = types.unliteral(kind)
 
@@ -174,6 +218,10 @@ _FORMS = {
     "constant.load_vector": _vector_loader(constant=True),
     "load_vector": _vector_loader(constant=False),
     "store_vector": _store_vector,
+    "constant.load_span": _span_loader(constant=True),
+    "load_span": _span_loader(constant=False),
+    "store_span": _store_span,
+    "cuda.syncthreads": _syncthreads,
     "shuffle_xor": _shuffle_xor,
 }
 _BY_ASYNC = {choice: {**_FORMS, **_copy_forms(choice)} for choice in (False, True)}

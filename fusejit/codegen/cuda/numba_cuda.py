@@ -1,7 +1,6 @@
 """Every import of `numba.cuda`. It takes over a second, so nothing imports this before it must."""
 
 from collections.abc import Callable
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -21,16 +20,9 @@ def simulated(function: Callable[..., None]) -> Any:
     return FakeCUDAKernel(function, False)
 
 
-@cache
-def ready_compiler() -> None:
+def check_compiler() -> None:
     if cuda.config.ENABLE_CUDASIM:
         raise FusejitError(
             "NUMBA_ENABLE_CUDASIM=1 replaces Numba's CUDA compiler with its simulator. Unset it "
             'to compile for a GPU; backend="simulator" works without it.'
         )
-    from numba.cuda.datamodel.models import OpaqueModel
-    from numba.cuda.descriptor import cuda_target
-
-    from fusejit.codegen.cuda.expressions import install_evaluator
-
-    install_evaluator(cuda_target.target_context, OpaqueModel)

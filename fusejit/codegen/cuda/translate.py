@@ -1,4 +1,4 @@
-"""Turns a kernel into the Python function that numba-cuda compiles.
+"""Turns a kernel into calls of intrinsics.
 
 Numba would widen 32-bit indices and small integers, test the signs in each division, and fuse
 multiplies with adds. So every operator becomes a call of an intrinsic that does just what the
@@ -6,25 +6,42 @@ kernel means. Their names have dots, so that none can be a variable's.
 """
 
 import ast
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from types import FunctionType
-from typing import Any
 
-from numba import types
-
-from fusejit.codegen.cuda.expressions import Evaluator
-from fusejit.codegen.cuda.indices import index_forms
-from fusejit.codegen.cuda.pointers import POINTER_FORMS
-from fusejit.codegen.cuda.scalars import compiled_forms, numba_type
-from fusejit.codegen.dialect import KernelRewriter, call_at, code_of, constant_at, dotted_name
+from fusejit.codegen.cuda.shared_memory import SharedLayout
+from fusejit.codegen.dialect import (
+    Allocation,
+    KernelRewriter,
+    as_allocation,
+    call_at,
+    constant_at,
+    dotted_name,
+    name_at,
+)
 from fusejit.emit.code import KernelCode, Scratch
-from fusejit.ir.expr import Scalar
-from fusejit.ir.program import Array
+from fusejit.ir.program import VECTOR_BYTES, Array
 from fusejit.scalars import operator_as_call
+from fusejit.scalars.dtypes import storage_dtype, type_name
+
+_LOADS = ("pointer.load", "load_vector", "load_span")
 
 
 class Translator(KernelRewriter):
+    """`for_numba` has the source of each hardware index and allocation, by its new name."""
+
+    def __init__(self, kernel: KernelCode, shared: SharedLayout) -> None:
+        self._shared = shared
+        self._constant = {
+            parameter.name
+            for parameter in kernel.parameters
+            if isinstance(parameter.value, Array | Scratch) and not parameter.written
+        }
+        self.for_numba: dict[str, str] = {}
+
+    def visit_Attribute(self, node: ast.Attribute) -> ast.expr:
+        name = dotted_name(node)
+        self.for_numba[name] = name
+        return name_at(name, node)
+
     def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
         node.left, node.right = self.visit(node.left), self.visit(node.right)
         if not self.in_index:
@@ -68,21 +85,43 @@ class Translator(KernelRewriter):
     def visit_Call(self, node: ast.Call) -> ast.expr:
         super().visit_Call(node)
         name = dotted_name(node.func)
-        if name == "range":
-            node.args = [_as_index(bound) for bound in node.args]
-        elif self.in_index and name in ("min", "max"):
+        if self.in_index and name in ("min", "max"):
             return _fold(f"index.{name}", node.args, node)
+        return self._marked(node)
+
+    def visit_For(self, node: ast.For) -> ast.stmt:
+        if not (isinstance(node.iter, ast.Call) and dotted_name(node.iter.func) == "unroll"):
+            node.iter = self.index(node.iter)
+        node.body = self.statements(node.body)
+        return node
+
+    def _marked(self, node: ast.Call) -> ast.expr:
+        """Loads of what the kernel never writes have forms of their own."""
+        if dotted_name(node.func) in _LOADS and dotted_name(node.args[0]) in self._constant:
+            node.func = name_at(f"constant.{dotted_name(node.func)}", node)
         return node
 
     def visit_Subscript(self, node: ast.Subscript) -> ast.expr:
-        return call_at("pointer.load", [node.value, self.index(node.slice)], node)
+        return self._marked(call_at("pointer.load", [node.value, self.index(node.slice)], node))
 
     def visit_Assign(self, node: ast.Assign) -> ast.stmt:
+        if array := as_allocation(node):
+            node.value = self._pointer_to(array, node)
+            return node
         (target,), node.value = node.targets, self.visit(node.value)
         if not isinstance(target, ast.Subscript):
             return node
         store = call_at("pointer.store", [target.value, self.index(target.slice), node.value], node)
         return ast.copy_location(ast.Expr(store), node)
+
+    def _pointer_to(self, array: Allocation, place: ast.AST) -> ast.expr:
+        size, offset = max(array.size, 1), 0
+        if array.memory == "shared" and self._shared.dynamic_bytes:
+            # Every shared array of size zero starts where the dynamic block does.
+            size, offset = 0, self._shared.offsets[array.name] // array.dtype.itemsize
+        kind, name = type_name(storage_dtype(array.dtype)), f"array.{array.name}"
+        self.for_numba[name] = f"cuda.{array.memory}.array({size}, types.{kind}, {VECTOR_BYTES})"
+        return call_at("pointer.into", [name_at(name, place), constant_at(offset, place)], place)
 
     def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.Assign:
         statement = super().visit_AnnAssign(node)
@@ -99,34 +138,3 @@ def _fold(function: str, operands: list[ast.expr], place: ast.AST) -> ast.expr:
     for other in others:
         result = call_at(function, [result, other], place)
     return result
-
-
-def common_forms(kernel: KernelCode) -> dict[str, Any]:
-    return {
-        **compiled_forms(kernel.fastmath),
-        **index_forms(kernel.index_type),
-        **POINTER_FORMS,
-    }
-
-
-@contextmanager
-def numba_function(
-    translated: ast.FunctionDef, forms: Mapping[str, Any], names: Mapping[str, Any] | None = None
-) -> Iterator[FunctionType]:
-    """A function to compile within the block. `names` are its globals, apart from the forms."""
-    evaluator = Evaluator(forms)
-    evaluator.take_over(translated)
-    names = {"__name__": __name__, **evaluator.as_global(), **(names or {})}
-    try:
-        yield FunctionType(code_of(ast.fix_missing_locations(translated)), names)
-    finally:
-        evaluator.forget()
-
-
-def argument_types(kernel: KernelCode) -> tuple[Any, ...]:
-    def type_of(value: object) -> Any:
-        if isinstance(value, Array | Scratch):
-            return types.CPointer(numba_type(value.dtype))
-        return numba_type(value.dtype if isinstance(value, Scalar) else kernel.index_type)
-
-    return tuple(type_of(parameter.value) for parameter in kernel.parameters)

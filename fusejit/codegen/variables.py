@@ -2,16 +2,18 @@
 
 import ast
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from llvmlite import ir
 
-from fusejit.ir.expr import DType
+from fusejit.codegen.dialect import dotted_name
 
 
 class Typed(NamedTuple):
+    """`dtype` is NumPy's for the CPU, and Numba's for a GPU."""
+
     llvm: ir.Value
-    dtype: DType
+    dtype: Any
 
 
 class Variables:
@@ -60,6 +62,9 @@ class Variables:
                     | ast.For(ast.Name(name))
                 ):
                     self._known.pop(name, None)
+                case ast.Assign([ast.Tuple(items)]):
+                    for item in items:
+                        self._known.pop(dotted_name(item), None)
 
     def finish(self) -> None:
         """Stores what some read needs. No load follows an assignment within one block."""
