@@ -6,6 +6,7 @@ import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Literal, Protocol, get_args, runtime_checkable
 
+from fusejit import environment
 from fusejit.errors import FusejitError
 from fusejit.runtime.cuda.probe import (
     gpu_obstacle,
@@ -40,6 +41,9 @@ __all__ = [
 Backend = Literal["cuda", "simulator", "checker", "cpu"]
 BACKENDS: tuple[Backend, ...] = get_args(Backend)
 
+_has_backend = environment.reader("FUSEJIT_BACKEND")
+_has_simulator = environment.reader("NUMBA_ENABLE_CUDASIM")
+
 
 class Executable(Protocol):
     def run(self, buffers: Sequence[Any], scalars: Sequence[Any]) -> None:
@@ -58,10 +62,10 @@ class SelfTiming(Protocol):
 def choose_backend(name: str | None) -> Backend:
     """Where nothing names one, work starts on the CPU. See `may_choose_gpu`."""
     origin = "backend"
-    if name is None:
+    if name is None and _has_backend():
         name, origin = os.environ.get("FUSEJIT_BACKEND") or None, "FUSEJIT_BACKEND"
     if name is None:
-        if os.environ.get("NUMBA_ENABLE_CUDASIM", "0") not in ("0", ""):
+        if _has_simulator() and os.environ.get("NUMBA_ENABLE_CUDASIM", "0") != "0":
             return "simulator"
         return "cpu"
     if name not in BACKENDS:

@@ -20,7 +20,7 @@ from typing import (
     overload,
 )
 
-from fusejit import profiling
+from fusejit import environment, profiling
 from fusejit.backends import Backend, choose_backend, gpu_obstacle, may_choose_gpu
 from fusejit.driver.options import Options, ScheduleFunction
 from fusejit.driver.reloading import teach_autoreload
@@ -38,6 +38,7 @@ Rest = ParamSpec("Rest")
 R = TypeVar("R")
 
 _NOT_GIVEN: Any = object()
+_has_disable = environment.reader("FUSEJIT_DISABLE")
 
 
 class Fused(Transparent, Generic[P, R]):
@@ -56,7 +57,7 @@ class Fused(Transparent, Generic[P, R]):
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         result: R
-        if THREAD.session or os.environ.get("FUSEJIT_DISABLE", "0") not in ("0", ""):
+        if THREAD.session or (_has_disable() and os.environ.get("FUSEJIT_DISABLE", "0") != "0"):
             result = self.__wrapped__(*args, **kwargs)
         else:
             backend = choose_backend(self._options.backend)

@@ -62,8 +62,7 @@ class GpuCaller(Caller):
         if not DirectMemory.suits(arrays):
             return MISS
         memory = DirectMemory(arrays)
-        stand_in = memory.stand_ins.get
-        args = tuple([stand_in(id(value), value) for value in args])
+        args = tuple(map(memory.stand_ins.get, map(id, args), args))
         with memory.device:
             result = self._using(memory, self._replays.run, fn, args, kwargs)
             memory.close()

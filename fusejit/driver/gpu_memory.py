@@ -106,7 +106,8 @@ class _Span:
     @property
     def elements(self) -> Elements:
         form = self.form
-        return Elements(self.address, form.shape, form.strides, form.dtype.itemsize, *form.span)
+        fields = self.address, form.shape, form.strides, form.dtype.itemsize, *form.span
+        return tuple.__new__(Elements, fields)
 
 
 class DirectMemory(GpuMemory):
@@ -123,21 +124,21 @@ class DirectMemory(GpuMemory):
         self._model, self.device = arrays[0], common_device(arrays)
         self.stand_ins: dict[int, Any] = {}
         self._given: dict[int, _Span] = {}
-        for position, array in enumerate(arrays):
-            address, shape, strides, _, _, _ = array.elements
+        for position, (original, _, elements, dtype, is_writeable, _, _, _, _) in enumerate(arrays):
+            address, shape, strides, _, _, _ = elements
             stand_in, form = _stand_in(
-                position, shape, strides, array.dtype, address % VECTOR_BYTES, array.is_writeable
+                position, shape, strides, dtype, address % VECTOR_BYTES, is_writeable
             )
-            self.stand_ins[id(array.array)] = stand_in
-            self._given[id(stand_in)] = _Span(address, form, array.array)
+            self.stand_ins[id(original)] = stand_in
+            self._given[id(stand_in)] = _Span(address, form, original)
 
     @staticmethod
     def suits(arrays: Sequence[Foreign]) -> bool:
+        if len(arrays) < 2:
+            return bool(arrays) and arrays[0].loan is None
         for array in arrays:
             if array.loan is not None or array.stream != arrays[0].stream:
                 return False
-        if len(arrays) < 2:
-            return bool(arrays)
         return are_disjoint([(array.elements.start, array.elements.stop) for array in arrays])
 
     def close(self) -> None:
@@ -179,9 +180,9 @@ class DirectMemory(GpuMemory):
     def run(
         self, executable: CudaExecutable, arrays: Sequence[Any], scalars: Sequence[Any]
     ) -> None:
-        model, addresses = self._model, []
+        model, given, addresses = self._model, self._given, []
         for slot in executable.slots:
-            if (span := self._span(arrays[slot])) is None:
+            if (span := given.get(id(array := arrays[slot]), array)).__class__ is not _Span:
                 return self._run_with_host_arrays(executable, arrays, scalars)
             addresses.append(span.address)
         executable.launch(self.device, model.stream, model.keep, addresses, scalars)

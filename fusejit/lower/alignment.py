@@ -14,7 +14,7 @@ from fusejit.schedule.domain import axis_extents
 from fusejit.schedule.nest import BLOCK_AXES, Axis, Loops, Member, Merge, Split
 
 _LEAST_VECTOR_BYTES = 4
-_MOST_CHANNELS = 4
+MOST_CHANNELS = 4
 
 
 def alignment(storage: Storage, address: Index, definitions: Definitions) -> tuple[int, int]:
@@ -69,7 +69,7 @@ def _lead(
     for array, at in accesses:
         address = dot((straighten(index, lambda _: True) for index in at), array.strides)
         step = address.slope(along)
-        if step is not None and step.is_constant and 0 < step.constant <= _MOST_CHANNELS:
+        if step is not None and step.is_constant and 0 < step.constant <= MOST_CHANNELS:
             start = phase_of(array) + specialise(address).constant
             leads = (n for n in range(lanes) if (start + step.constant * (origin - n)) % lanes == 0)
             return next(leads, 0)

@@ -19,6 +19,7 @@ from fusejit.ir.index import (
 from fusejit.ir.program import VECTOR_BYTES, Stage
 from fusejit.ir.ranges import evaluate, round_up, volume
 from fusejit.ir.simplify import modulo, specialise, xor
+from fusejit.lower.alignment import MOST_CHANNELS
 from fusejit.lower.halos import Inference, Region
 from fusejit.lower.kernel_ir import Storage
 from fusejit.schedule.gpu_limits import WARP
@@ -166,7 +167,9 @@ def _row_alignment(member: Member, inference: Inference, width: int) -> int:
         return _CACHE_LINE_BYTES // itemsize if width * itemsize > 2 * _CACHE_LINE_BYTES else 1
     lanes = VECTOR_BYTES // itemsize
     vectors = any(frame.loops.vectorized for frame in inference.frames.values())
-    return lanes if vectors and member.memory == "shared" and width > lanes else 1
+    return (
+        lanes if vectors and member.memory == "shared" and width > max(lanes, MOST_CHANNELS) else 1
+    )
 
 
 def _xor_period(width: int) -> int:

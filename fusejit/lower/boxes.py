@@ -12,6 +12,7 @@ from fusejit.ir.program import VECTOR_BYTES
 from fusejit.ir.ranges import evaluate, lower, round_up, upper
 from fusejit.ir.simplify import maximum, minimum, specialise, substitute
 from fusejit.lower.alignment import source_lead, vector_axes
+from fusejit.lower.centre import straighten
 from fusejit.lower.frames import EARLIEST_START, Extent, Frame
 from fusejit.schedule.nest import Member
 
@@ -160,7 +161,8 @@ def in_whole_vectors(box: Sequence[Extent], member: Member, slide: Slide | None)
             extent, before = box[axis], 0
             # A copy starts where its source is aligned. Others would only pass the cost on.
             if member.only_moves and loops.vectorized:
-                before = source_lead(member, axis, lanes, extent.origin.constant)
+                origin = straighten(extent.origin, lambda _: True).constant
+                before = source_lead(member, axis, lanes, origin)
             step = math.lcm(lanes, widest) if member.only_moves else lanes
             size = as_index(round_up(extent.size.constant + before, step))
             ends = extent.unwrapped and (extent.unwrapped[0] - before, extent.unwrapped[1] + step)

@@ -15,12 +15,13 @@ OTHER_SHAPES = ["life", "sharpen_rgb", "all_pairs"]
 LONG_BLOCKS = ["wave_3d", "conv_pool", "column_statistics"]
 
 
-def is_coalesced(accesses):
-    """A stride of two uses half of each sector. A run that starts mid-sector wastes one in all."""
-    if accesses.sector_use is None:
-        return True
-    wasted = accesses.sectors_per_request * (1 - accesses.sector_use)
-    return accesses.sector_use > 0.6 or wasted <= 1
+def assert_within_limits(result, most_kernels, most_traffic):
+    assert 1 <= len(result.kernels) <= most_kernels
+    assert 0.9 < result.traffic <= most_traffic
+    for kernel in result.kernels:
+        assert kernel.machine.spill_bytes == kernel.machine.stack_bytes == 0
+        assert kernel.accesses.sector_use is None or kernel.accesses.sector_use > 0.6
+        assert kernel.accesses.bank_passes <= 1.2
 
 
 @pytest.mark.parametrize(
@@ -31,12 +32,9 @@ def test_workload_passes_the_audit(name):
     workload = WORKLOADS[name]
     result = audit(workload.function, workload.blank_inputs("cpu"))
 
-    assert 1 <= len(result.kernels) <= MOST_KERNELS.get(name, 1)
-    assert 0.9 < result.traffic <= MOST_TRAFFIC.get(name, 1.3)
+    assert_within_limits(result, MOST_KERNELS.get(name, 1), MOST_TRAFFIC.get(name, 1.3))
     for kernel in result.kernels:
-        assert kernel.machine.spill_bytes == kernel.machine.stack_bytes == 0
         assert kernel.machine.uses_float64 == (workload.dtype is np.float64)
-        assert is_coalesced(kernel.accesses)
     if name in WIDE_LOADS:
         assert result.kernels[0].machine.loads_128_bits
     if name == "transpose_add":
@@ -62,7 +60,6 @@ def test_the_audit_sees_strides_conflicts_and_repeated_reads():
     result = audit(shifted_sum, list(map(np.copy, arguments)), schedule=careless)
 
     (kernel,) = result.kernels
-    assert not is_coalesced(kernel.accesses)
     assert kernel.accesses.sector_use < 0.2
     assert kernel.accesses.bank_passes == (1 + 32) / 2
     assert result.traffic == pytest.approx(4 / 3, rel=0.01)

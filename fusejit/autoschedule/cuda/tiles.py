@@ -101,7 +101,11 @@ def _is_picked_apart(fusion: Fusion, array: Array) -> bool:
     axis = next(channels, None)
     if axis is None or (span := fusion.inputs[array][axis]).axis is not None:
         return False
-    return span.halo + 1 == array.shape[axis].constant
+    is_tiled = all(
+        read.part in fusion.staged and only_moves(read.part.profile.stage)
+        for read in fusion.reads(array)
+    )
+    return span.halo + 1 == array.shape[axis].constant and not is_tiled
 
 
 def worth_caching(fusion: Fusion) -> list[Array]:

@@ -40,7 +40,7 @@ class Elements(NamedTuple):
         return False
 
     def at(self, address: int) -> Elements:
-        return Elements(address, *self[1:])
+        return tuple.__new__(Elements, (address, *self[1:]))
 
     def view(self) -> NDArray[Any]:
         """Elements in host memory, as opaque items."""

@@ -37,6 +37,7 @@ class CudaExecutable:
         self._steps = launches.steps
         self._launches = launch_count(launches.steps)
         self._workspace = plan_workspace(launches)
+        self._workspace_size = self._workspace.size
         self._layout = layout = FrameLayout(launches, self._workspace)
         parameters = [parameter for kernel in layout.tables for parameter in kernel.parameters]
         written = {p.value for p in parameters if p.written and isinstance(p.value, Array)}
@@ -76,7 +77,10 @@ class CudaExecutable:
         scalars: Sequence[Any],
     ) -> None:
         """Inside `with device:`, on the arrays of `slots` at these addresses."""
-        functions, size = self._functions_on(device), self._workspace.size
+        functions, size = (
+            self._functions.get(device) or self._functions_on(device),
+            self._workspace_size,
+        )
         workspace = device.pool.allocate(size, stream, keep) if size else None
         frame = self._layout.filled_frame(workspace.address if workspace else 0, addresses, scalars)
         counters.launches.add(self._launches)

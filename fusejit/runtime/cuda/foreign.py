@@ -129,7 +129,9 @@ def _described(
     if interface.get("mask") is not None:
         return Unusable("it has a mask")
     address, is_read_only = interface["data"]
-    return Foreign(array, library, elements.at(address or 0), dtype, not is_read_only, stream, keep)
+    # Each warm call comes this way, and a named tuple's constructor is slow.
+    fields = array, library, elements.at(address or 0), dtype, not is_read_only, stream, keep
+    return tuple.__new__(Foreign, (*fields, None, None))
 
 
 @lru_cache(maxsize=256)

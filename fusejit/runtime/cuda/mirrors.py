@@ -115,6 +115,8 @@ def _guarded(array: Foreign, arrays: Sequence[Foreign]) -> Foreign:
 def common_device(arrays: Sequence[Foreign]) -> Device:
     if only := only_device():
         return only
+    if len(arrays) == 1 and arrays[0].elements.high:
+        return device_holding(arrays[0].elements.address)
     devices = {device_holding(array.elements.address) for array in arrays if array.elements.high}
     if len(devices) > 1:
         numbers = " and ".join(map(str, sorted(device.number for device in devices)))
