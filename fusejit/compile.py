@@ -59,9 +59,12 @@ def plan_program(
     variant: int = 0,
     symbolic: Program | None = None,
     card: Card = H100,
-    on_kernel: Callable[[KernelCode], object] = id,
+    on_kernel: Callable[[KernelCode], object] | None = None,
 ) -> PlannedProgram:
-    """`on_kernel` is given each distinct kernel as soon as it is written."""
+    """`on_kernel` is given each distinct kernel as soon as it is written, to compile it.
+
+    Kernels that it is given are not for reading: one may have the names of another like it.
+    """
     graph = build_graph(program, symbolic)
 
     def scheduled_by_user() -> ScheduleState:
@@ -84,7 +87,7 @@ def _finish(
     fastmath: bool,
     variant: int,
     card: Card,
-    on_kernel: Callable[[KernelCode], object],
+    on_kernel: Callable[[KernelCode], object] | None,
     may_stage: bool = True,
 ) -> PlannedProgram:
     graph, target = state.graph, state.target
@@ -99,7 +102,7 @@ def _finish(
     sequencer = Sequencer(code, storage.spares, graph.initial_copies, writer.copy)
     return PlannedProgram(
         Launches(with_slots(sequencer.launches(graph.steps), storage.short_lived)),
-        tuple(writer.distinct.values()),
+        tuple(writer.distinct),
         state.script(),
         tuple(summarise(state, writer.names.items())),
         SCHEDULERS[target].variants,

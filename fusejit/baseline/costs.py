@@ -8,6 +8,8 @@ from fusejit.baseline.regions import Region
 # second, and more than a share of what its price exceeds the third by.
 CAPTURE_SECONDS, LEAST_SAVING, _FREE_SECONDS = 0.03, 0.05, 0.2
 _SHARE_OF_PRICE = 0.8
+# Reading and compiling a loop again for other shapes, whose plans are known.
+RECAPTURE_SECONDS = 0.3
 # Another process is given a region once this share of that is reached.
 SHARE_TO_ORDER = 0.25
 _SHARE_OF_A_KNOWN_PLAN = 0.1
@@ -39,17 +41,25 @@ def gains(region: Region, saving: float, ahead: int) -> bool:
 
 
 class Balance:
-    """What the regions of one place have spared lately, at a `saving` for each of their `trips`."""
+    """What the regions of one place have spared lately, over so many `trips`."""
 
     def __init__(self) -> None:
-        self.saving = self._seconds = 0.0
-        self.trips = self._exits = 0
+        self._saving = self._seconds = 0.0
+        self.trips = self._exits = self._earlier_trips = 0
+
+    def start_region(self, saving: float) -> None:
+        self._saving, self._earlier_trips = saving, self.trips
+
+    @property
+    def latest_seconds(self) -> float:
+        """What has been spared since the newest region started."""
+        return self._saving * (self.trips - self._earlier_trips)
 
     def add_trips(self, trips: int, has_exited: bool) -> None:
         """For an entry that has been counted as one trip."""
         self.trips += trips - 1
         self._exits += has_exited
-        gain = self.saving * trips - (_EXIT_SECONDS if has_exited else ENTRY_SECONDS)
+        gain = self._saving * trips - (_EXIT_SECONDS if has_exited else ENTRY_SECONDS)
         self._seconds = min(self._seconds + gain, _MOST_BALANCE)
 
     @property

@@ -155,6 +155,7 @@ class Frame:
             body.enter_at(loop.body, 0)
         lookup = partial(Scope(self.cells, self.function, None).value_of, loop.script)
         done, horizon = 0, None if cursor else Horizon(loop, lookup)
+        site.note_entry(has_run=False)
         while True:
             remaining = cursor.remaining() if cursor else None
             if remaining is not None and remaining <= 0:
@@ -168,6 +169,7 @@ class Frame:
             if outlook:
                 outlook.update(done, remaining, site.is_whole)
             if outcome is not None:
+                site.note_entry(has_run=True)
                 signal = self._resume_trip(loop, cursor, *outcome)
                 if cursor and remaining:
                     trips = max(remaining - (left := cursor.remaining() or 0), 1)

@@ -28,14 +28,15 @@ class Shelf:
         settings: Settings,
         earlier: Sequence[Region],
         may_wait: bool,
+        loosens: bool = False,
     ) -> None:
         hints: list[Mapping[str, Any]] = [region.summary.hints for region in earlier]
         self._request = Request(
-            statement, is_loop, hints, settings.insists, may_wait, settings.on_device
+            statement, is_loop, hints, settings.insists, may_wait, settings.on_device, loosens
         )
         self._settings = settings
         history = sha256("".join(region.summary.guards for region in earlier).encode()).hexdigest()
-        place = statement.script.digest, statement.number, is_loop, may_wait
+        place = statement.script.digest, statement.number, is_loop, may_wait, loosens
         self._key = f"region {place} {settings} {history} {sys.flags.optimize}"
 
     def find(self, scope: Scope) -> Region | None:

@@ -50,7 +50,8 @@ class Site:
         self.is_hopeless = False
         self._shelves: dict[Region, Shelf] = {}
         self._visits = self._next_look = self._entries = 0
-        self._has_waited = False
+        self._has_waited = self._has_run_in_this_entry = False
+        self._may_loosen = not settings.insists
         self._balance = costs.Balance()
         # The outermost loop that it was last reached in, and its visits before that began.
         self._outlook: Outlook | None = None
@@ -95,6 +96,10 @@ class Site:
         self._next_look = 2 * self._visits + ahead + ahead // 2
         found = self._start(scope, ahead)
         return found.run(scope, self._polls_exit(scope)) if found else None
+
+    def note_entry(self, has_run: bool) -> None:
+        """Whether a region has run since the loop last started."""
+        self._has_run_in_this_entry = has_run
 
     def count_trips(self, trips: int, has_exited: bool) -> None:
         """A region has run so many trips of a `for` loop, and may have left it midway."""
@@ -146,7 +151,7 @@ class Site:
         if profiling.IS_ON:
             region.time_runs(scope, self.line)
         Progress.count += 1
-        self._balance.saving = region.saving(scope) or 0.0
+        self._balance.start_region(region.saving(scope) or 0.0)
         self.running, self._ordered, self._next_question = [region, *self.running], None, _NEVER
         self._visits = self._earlier_visits = self._entries = self._next_look = 0
         return region
@@ -235,7 +240,23 @@ class Site:
         return is_ready
 
     def _find(self, scope: Scope, may_wait: bool) -> Region:
-        shelf = Shelf(self.statement, self._is_loop, self._settings, [*self._shelves], may_wait)
+        if self._may_loosen and self._has_run_in_this_entry and self._is_churning():
+            # Shapes that change in the middle of a loop are likely to change again.
+            loose = self._on_shelf(scope, may_wait, loosens=True)
+            self._may_loosen = _stops(loose) <= _stops(self.running[0])
+            if self._may_loosen:
+                return loose
+            del self._shelves[loose]
+        return self._on_shelf(scope, may_wait)
+
+    def _is_churning(self) -> bool:
+        """Whether the last region did not repay reading the loop again, or few more are allowed."""
+        is_short = self._balance.latest_seconds < costs.RECAPTURE_SECONDS
+        return bool(self.running) and (is_short or len(self._shelves) >= _MOST_REGIONS // 2)
+
+    def _on_shelf(self, scope: Scope, may_wait: bool, loosens: bool = False) -> Region:
+        place = self.statement, self._is_loop, self._settings
+        shelf = Shelf(*place, [*self._shelves], may_wait, loosens)
         if (found := shelf.find(scope)) is None:
             shelf.store(found := shelf.capture(scope))
         self._shelves[found] = shelf
@@ -264,6 +285,10 @@ class Site:
 
     def _polls_exit(self, scope: Scope) -> bool:
         return self._is_loop and (_is_watched() or bool(scope.cursor and scope.cursor.bar))
+
+
+def _stops(region: Region) -> set[tuple[str, int]]:
+    return {note[:2] for note in region.summary.notes}
 
 
 def _is_watched() -> bool:

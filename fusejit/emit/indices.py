@@ -142,7 +142,10 @@ class IndexWriter:
 
     def _least(self, index: Index) -> int:
         """A bound that holds outside guards too, since indices are also computed there."""
-        return lower(self._definitions.expand(index), exact=True)
+        expanded = self._definitions.expand(index)
+        # Exact sizes leave guards on the plan, so they are asked only if nothing else is known.
+        least = lower(expanded)
+        return least if least > -_SMALL else lower(expanded, exact=True)
 
     def _is_non_negative(self, index: Index) -> bool:
         return self._least(index) >= 0

@@ -106,20 +106,23 @@ class AxisClasses:
                 self._relate(dim, index)
 
     def _relate(self, dim: Dimension, index: Index) -> None:
+        match index.terms:
+            case (((Var() as var,), 1),):
+                self._join_if_near(var, dim)
+                return
         steps = _coefficients(index)
         if not steps or max(steps.values()) > LARGEST_STEP:
             return
         *windows, main = sorted(steps, key=lambda var: (extent(var), -var.serial))
         for window in windows:
             self[window].is_window = True
-        margin, shorter = abs(extent(main) - extent(dim)), min(extent(main), extent(dim))
-        is_divided = any(isinstance(atom, Div) for atom in index.atoms)
-        if (
-            steps[main] == 1
-            and not is_divided
-            and margin <= min(_WIDEST_MARGIN, max(shorter - 1, 2))
-        ):
-            self._join(self[main], self[dim])
+        if steps[main] == 1 and not any(isinstance(atom, Div) for atom in index.atoms):
+            self._join_if_near(main, dim)
+
+    def _join_if_near(self, var: Var, dim: Dimension) -> None:
+        own, other = var.stop.constant, extent(dim)
+        if abs(own - other) <= min(_WIDEST_MARGIN, max(min(own, other) - 1, 2)):
+            self._join(self[var], self[dim])
 
     def _join(self, a: AxisClass, b: AxisClass) -> None:
         if a is b:

@@ -113,7 +113,7 @@ class _Symbols:
         """Stages share variables where they can, so that equal expressions are one object."""
         for number, var in enumerate(axes):
             key = (var.name, number, are_reduced, self._extent(var))
-            self._variables[var] = self._shared.setdefault(key, self._variable(var))
+            self._variables[var] = self._shared[key] = self._shared.get(key) or self._variable(var)
         return tuple(self._variables[var] for var in axes)
 
     def _variable(self, var: Var) -> Var:
@@ -151,6 +151,8 @@ class _Symbols:
         match index.terms:
             case (((Var() as var,), slope),) if dim and self._classes[var] is self._classes[dim]:
                 # Measured from the end that the slice starts at, however short the axis is.
+                if slope == 1:
+                    return self._variable(var).index + index.constant
                 start = ZERO if slope > 0 else self._extent(dim)
                 return self._variable(var).index * slope + start + index.constant - evaluate(start)
         if (index, dim) not in self._indices:

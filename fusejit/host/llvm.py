@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 
+from fusejit.codegen.quick_builder import QuickBuilder
 from fusejit.host import frame
 from fusejit.host.arithmetic import compute, constant
 from fusejit.host.program import (
@@ -51,7 +52,7 @@ class Function:
     def __init__(self, function: ir.Function, steps: Sequence[Step], tags: dict[Any, Any]) -> None:
         self.function, self.tags = function, tags
         self._allocas = ir.IRBuilder(function.append_basic_block())
-        self.builder = ir.IRBuilder(function.append_basic_block())
+        self.builder = QuickBuilder(function.append_basic_block())
         self._allocas.position_before(self._allocas.branch(self.builder.block))
         self.values: dict[Variable, ir.Value] = {}
         # A loop that has been copied assigns each of its variables twice.

@@ -55,7 +55,7 @@ class Stage:
     reduce_axes: tuple[Var, ...] = ()
     reducer: Reducer | None = None
 
-    @property
+    @cached
     def shape(self) -> tuple[Index, ...]:
         return tuple(axis.stop for axis in self.axes)
 

@@ -2,7 +2,7 @@
 
 import ast
 import copy
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
 
 from fusejit.autoschedule import complete_schedule
@@ -13,6 +13,7 @@ from fusejit.graph.sweeps import Sweep
 from fusejit.ir.index import indices
 from fusejit.ir.program import Array, Block, Stage, Write, load, new_axes
 from fusejit.lower.pipeline import lower
+from fusejit.planning.likeness import Likeness
 from fusejit.planning.sequence import BlockCode
 from fusejit.planning.storage import Storage, StoredBlock, StoredNest
 from fusejit.schedule.gpu_limits import Card
@@ -22,7 +23,10 @@ from fusejit.schedule.state import ScheduleState
 
 
 class KernelWriter:
-    """Kernels that differ only in their arguments get one name and one syntax tree."""
+    """Kernels that differ only in their arguments get one name and one syntax tree.
+
+    With `on_kernel`, so do those that also differ in their names, and they are lowered once.
+    """
 
     def __init__(
         self,
@@ -31,12 +35,14 @@ class KernelWriter:
         fastmath: bool,
         storage: Storage,
         card: Card,
-        on_kernel: Callable[[KernelCode], object],
+        on_kernel: Callable[[KernelCode], object] | None,
     ) -> None:
-        self.distinct: dict[str, KernelCode] = {}
+        self.distinct: list[KernelCode] = []
         self.names: dict[Nest, str] = {}
         self._name, self._target, self._fastmath, self._storage = name, target, fastmath, storage
         self._card, self._on_kernel = card, on_kernel
+        self._lowered: dict[Hashable, tuple[KernelCode, Likeness]] = {}
+        self._by_source: dict[str, KernelCode] = {}
 
     def write(self, block: Block, nests: Sequence[Nest], sweep: Sweep | None) -> BlockCode:
         stored = self._storage.assign(block, nests)
@@ -65,14 +71,27 @@ class KernelWriter:
         return [self._kernel(nest) for nest in self._storage.assign(block, nests).nests]
 
     def _kernel(self, stored: StoredNest, sweep: Sweep | None = None) -> KernelCode:
+        if self._on_kernel and not sweep:
+            likeness = Likeness(stored)
+            if likeness.key not in self._lowered:
+                self._lowered[likeness.key] = self._add(self._emitted(stored, sweep)), likeness
+            return likeness.as_its_own(*self._lowered[likeness.key])
+        kernel = self._emitted(stored, sweep)
+        if kernel.source not in self._by_source:
+            self._by_source[kernel.source] = self._add(kernel)
+            return self._by_source[kernel.source]
+        first = self._by_source[kernel.source]
+        return replace(kernel, name=first.name, tree=first.tree)
+
+    def _emitted(self, stored: StoredNest, sweep: Sweep | None) -> KernelCode:
         lowered = lower(stored.nest, stored.storage, self._target, sweep, self._card)
-        kernel = emit(lowered, self._name, self._fastmath)
-        if kernel.source not in self.distinct:
-            number = len(self.distinct) + 1
-            self.distinct[kernel.source] = _renamed(kernel, number) if number > 1 else kernel
-            self._on_kernel(self.distinct[kernel.source])
-        first = self.distinct[kernel.source]
-        return kernel if first is kernel else replace(kernel, name=first.name, tree=first.tree)
+        return emit(lowered, self._name, self._fastmath)
+
+    def _add(self, kernel: KernelCode) -> KernelCode:
+        self.distinct.append(_renamed(kernel, len(self.distinct) + 1) if self.distinct else kernel)
+        if self._on_kernel:
+            self._on_kernel(self.distinct[-1])
+        return self.distinct[-1]
 
 
 def _can_sweep(stored: StoredBlock) -> bool:

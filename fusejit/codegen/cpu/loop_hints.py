@@ -12,6 +12,7 @@ from collections.abc import Iterator, Sequence
 from llvmlite import ir
 
 from fusejit.codegen.dialect import dotted_name
+from fusejit.codegen.quick_builder import Written
 from fusejit.codegen.variables import nested
 from fusejit.emit.code import KernelCode
 from fusejit.ir.index import Index, Var
@@ -43,7 +44,7 @@ def attach_hints(
     module = function.module
     accesses = _Distinct(module)
     for instruction in (each for block in function.blocks for each in block.instructions):
-        if isinstance(instruction, ir.LoadInstr | ir.StoreInstr):
+        if isinstance(instruction, Written) and instruction.is_access:
             instruction.set_metadata("llvm.access.group", accesses)
     borders = {inner for loop, _ in latches if _is_over_sides(loop) for inner in nested([loop])}
     for loop, latch in latches:

@@ -7,6 +7,7 @@ from llvmlite import ir
 
 from fusejit.codegen.cpu.expressions import WORD, Expressions, IndexFunction, store
 from fusejit.codegen.cpu.transposes import transpose_square
+from fusejit.codegen.quick_builder import QuickBuilder
 from fusejit.codegen.variables import Typed, Variables
 from fusejit.ir.expr import INT64
 
@@ -27,7 +28,7 @@ class FunctionWriter:
     ) -> None:
         entry, start = function.append_basic_block(), function.append_basic_block()
         ir.IRBuilder(entry).branch(start)
-        self._builder = ir.IRBuilder(start)
+        self._builder = QuickBuilder(start)
         self._variables = Variables(self._builder)
         pointers = {}
         for name, argument in arguments.items():

@@ -13,7 +13,7 @@ from fusejit.frontend.capture import inline, picking, steps, views
 from fusejit.frontend.capture.arithmetic import OPERATORS, apply, promotion_kind, tried
 from fusejit.frontend.capture.context import Capture
 from fusejit.frontend.capture.conversions import beside_arrays, stored
-from fusejit.frontend.capture.inline_functions import FUNCTIONS
+from fusejit.frontend.capture.inline_functions import FUNCTIONS, bincount, scatter_at
 from fusejit.frontend.capture.joins import is_row_major, resolved
 from fusejit.frontend.capture.mathematics import scalar_ufunc
 from fusejit.frontend.capture.values import (
@@ -46,6 +46,8 @@ def call(c: Capture, function: Any, args: Sequence[Value], kwargs: Mapping[str, 
     args = [arg if arg is None else resolved(c, arg) for arg in args]
     if (found := _without_kernels(c, function, args, kwargs)) is not None:
         return found
+    if not kwargs and scatter_at(c, function, args):
+        return None
     # The handlers take longer to load than the rest of capture, and element loops need none.
     from fusejit.frontend.capture import kernels
 
@@ -77,6 +79,8 @@ def _without_kernels(
             return _inline_or_none(c, function, args)
     if function in _QUESTIONS and len(args) == 1 and not kwargs and is_array(args[0]):
         return attribute(c, args[0], _QUESTIONS[function])
+    if function is np.bincount:
+        return bincount(c, args, kwargs)
     form, count, optional = FUNCTIONS.get(_SYNONYMS.get(function, function), (None, 0, None))
     values = [*args, *kwargs.values()]
     fits = (
@@ -184,6 +188,12 @@ def get_item(c: Capture, array: Value, key: Value) -> Value:
         indices = picking.leading_indices(key, array) if isinstance(array, Array) else None
         if indices and _is_picked_inline(c, array, indices):
             return picking.gather(c, array, indices)
+        if isinstance(array, Array) and _is_mask(key) and _is_selected_inline(c, array, key):
+            with c.holding(array):
+                mask = kept(key)
+            for extents in zip(mask.shape, array.shape, strict=False):
+                inline.require_equal(c, *extents)
+            return picking.selected_rows(c, array, mask)
         found = call(c, operator.getitem, (array, key), {})
         is_whole = isinstance(found, Selected) and isinstance(array, Array) and _is_mask(key)
         return replace(found, source=(array, c.frame.statement, c.writes)) if is_whole else found
@@ -212,6 +222,11 @@ def set_item(c: Capture, array: Value, key: Value, value: Value) -> None:
 
 def _is_mask(key: Value) -> bool:
     return isinstance(key, Array | Lazy) and key.dtype.kind == "b" and bool(key.shape)
+
+
+def _is_selected_inline(c: Capture, array: Array, mask: Value) -> bool:
+    changes = inline.has_changing_shape(array) or inline.has_changing_shape(mask)
+    return changes and len(mask.shape) <= len(array.shape) and inline.applies(c, [array, mask])
 
 
 def _is_picked_inline(c: Capture, array: Array, indices: Sequence[Value]) -> bool:

@@ -54,6 +54,7 @@ class Guards:
         scope: dict[str, Any],
         hints: list[Mapping[str, Any]],
         is_library: Callable[[Any], bool],
+        loosens: bool = False,
     ) -> None:
         self.constants: list[Any] = []
         self.pins: list[str] = []
@@ -63,7 +64,7 @@ class Guards:
         self.assumed: dict[tuple[int, str], None] = {}
         self.written_types: set[type] = set()
         self.arrays: list[Array] = []
-        self._earlier, self.is_library = hints, is_library
+        self._earlier, self.is_library, self._loosens = hints, is_library, loosens
         self._scope = {**support.NAMESPACE, **scope, "C": self.constants}
         self._sources: list[str] = []
         self._checks: dict[int, list[str]] = defaultdict(list)
@@ -84,11 +85,13 @@ class Guards:
             self._by_source[source] = found, self._understood(found)
         return self._by_source[source][1]
 
-    def derive(self, template: str, *parts: Value, may_raise: bool = True) -> Invariant:
+    def derive(
+        self, template: str, *parts: Value, may_raise: bool = True, drift: Drift = Drift.STABLE
+    ) -> Invariant:
         """The result of a pure expression, whose type follows from those of its parts."""
         source = self._source(template, parts)
         if source not in self._by_source:
-            found = self._define(source, template, parts, Drift.STABLE, is_load=False)
+            found = self._define(source, template, parts, drift, is_load=False)
             self._by_source[source] = found, found
         found = self._by_source[source][0]
         self._uses_numpy_scalars |= type(found.value) in NUMPY_NUMBERS
@@ -212,7 +215,7 @@ class Guards:
             drift = Drift.VARYING if changes >= _CAPTURES_UNTIL_VARYING else drift
             drift = max(drift, Drift.CHANGED) if changes else drift
         else:
-            drift = max((p.drift for p in parts if isinstance(p, Invariant)), default=drift)
+            drift = max([drift, *(p.drift for p in parts if isinstance(p, Invariant))])
         found = Invariant(len(self._sources), value, path, drift)
         self._sources.append(source)
         self._scope[found.name] = value
@@ -287,17 +290,24 @@ class Guards:
             if np.may_share_memory(array, other.memory.given.value):
                 memory.aliases.add(other.memory)
                 memory.family.unite(other.memory.family)
-        shape, strides = (
-            tuple(self.derive("{}[{}]", whole, axis, may_raise=False) for axis in range(array.ndim))
-            for whole in (
-                self.derive(f"{{}}.{a}", found, may_raise=False) for a in ("shape", "strides")
-            )
-        )
+        shape, strides = (self._layout(found, part) for part in ("shape", "strides"))
         pointer = Variable(INT64)
         self.prologue.append(Load(pointer, Address(self.parameter(found), frame.ARRAY_DATA)))
         base = Base(memory, array.dtype, shape, strides, pointer)
         self.arrays.append(Array.of(base, writeable=array.flags.writeable))
         return self.arrays[-1]
+
+    def _layout(self, array: Invariant, part: str) -> tuple[Invariant, ...]:
+        """An array's extents or its strides."""
+        whole, path = self.derive(f"{{}}.{part}", array, may_raise=False), f"{array.path}.{part}"
+        self.hints[path] = now = whole.value
+        earlier = [hints.get(path, now) for hints in self._earlier if self._loosens]
+        numbers = []
+        for axis, value in enumerate(now):
+            has_changed = any(len(each) == len(now) and each[axis] != value for each in earlier)
+            drift = Drift.VARYING if has_changed else Drift.STABLE
+            numbers.append(self.derive("{}[{}]", whole, axis, may_raise=False, drift=drift))
+        return tuple(numbers)
 
     def _given(self, parameter: Invariant) -> str:
         name, value = parameter.name, parameter.value

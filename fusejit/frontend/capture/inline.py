@@ -154,9 +154,9 @@ def lazy(
     return Lazy(dtype, shape, number, tuple(reads), partial(_stored, c))
 
 
-def spend(c: Capture, shape: Indices) -> None:
+def spend(c: Capture, shape: Indices, times: int = 1) -> None:
     c.spend(_CALL_SECONDS)
-    c.spend(_ELEMENT_SECONDS, "*".join(map(guess, shape)) or None)
+    c.spend(times * _ELEMENT_SECONDS, "*".join(map(guess, shape)) or None)
 
 
 def _stored(c: Capture, value: Lazy) -> Array:

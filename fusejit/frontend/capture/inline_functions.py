@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from fusejit.frontend.capture import allocation, inline, sequences, views
+from fusejit.frontend.capture import allocation, inline, picking, sequences, views
 from fusejit.frontend.capture.arithmetic import FLOAT64, apply, cast, require, tried
 from fusejit.frontend.capture.context import Capture
 from fusejit.frontend.capture.conversions import (
@@ -40,6 +40,7 @@ _ARRAYS = (Array, Lazy)
 # NumPy takes this much longer to start a reduction than any other ufunc.
 _REDUCTION_SECONDS = 1.5e-6
 _CLIP: np.ufunc = np._core.umath.clip  # type: ignore[attr-defined]
+_SCATTERS = (np.add, np.subtract, np.minimum, np.maximum)
 _IDENTITIES = {"logical_or": np.False_, "logical_and": np.True_}
 
 
@@ -306,6 +307,54 @@ def _deviation(root: bool, c: Capture, a: Value) -> Value:
     return Computed(found.type, c.compute("sqrt", a.dtype, found.variable)) if root else found
 
 
+def _rounded(c: Capture, a: Value) -> Value:
+    return inline.elementwise(c, np.rint, [a]) if _takes(c, a) and a.dtype.kind == "f" else None
+
+
+def _are_indices(value: Value) -> bool:
+    is_integer = (
+        isinstance(value, _ARRAYS) and np.can_cast(value.dtype, INT64) and value.dtype.kind != "b"
+    )
+    return is_integer and inline.has_changing_shape(value)
+
+
+def bincount(c: Capture, args: Sequence[Value], kwargs: Mapping[str, Value]) -> Value:
+    named = dict(zip(("x", "weights", "minlength"), args, strict=False))
+    if (
+        len(named) < len(args)
+        or not named
+        or not kwargs.keys() <= {"weights", "minlength"} - named.keys()
+    ):
+        return None
+    index, weights, bins = map((named | dict(kwargs)).get, ("x", "weights", "minlength"))
+    lines = [index] if weights is None else [index, weights]
+    if not (_are_indices(index) and bins is not None and is_index(bins) and _takes(c, *lines)):
+        return None
+    if not all(len(line.shape) == 1 and np.can_cast(line.dtype, FLOAT64) for line in lines):
+        return None
+    # With no index at all, NumPy gives integers whatever the weights.
+    require(c, apply(c, operator.gt, index.shape[0], 0))
+    return picking.bin_counts(c, index, weights, as_index(c, bins))
+
+
+def scatter_at(c: Capture, function: Any, args: Sequence[Value]) -> bool:
+    """Does a call such as `np.add.at(target, index, value)`, if it is one for here."""
+    ufunc = getattr(function, "__self__", None)
+    if not (
+        any(ufunc is each for each in _SCATTERS) and function.__name__ == "at" and len(args) == 3
+    ):
+        return False
+    target, index, value = args
+    if not (isinstance(target, Array) and _are_indices(index) and applies(c, args)):
+        return False
+    kind = value.dtype if isinstance(value, _ARRAYS) else dtype_of(type_of(value))
+    rank = len(index.shape) + len(target.shape) - 1
+    if kind != target.dtype or kind.kind not in "if" or len(shape_of(c, value)) > rank:
+        return False
+    picking.accumulate_at(c, ufunc, target, index, value)
+    return True
+
+
 def _as_array(c: Capture, a: Value) -> Value:
     return a if isinstance(a, _ARRAYS) else None
 
@@ -347,6 +396,7 @@ FUNCTIONS: dict[object, tuple[Callable[..., Value], int, str | None]] = {
     **dict.fromkeys(_both("clip"), (_clip, 3, None)),
     **dict.fromkeys(_both("var"), (partial(_deviation, False), 1, None)),
     **dict.fromkeys(_both("std"), (partial(_deviation, True), 1, None)),
+    **dict.fromkeys((*_both("round"), np.around), (_rounded, 1, None)),
     np.asarray: (_as_array, 1, None),
     **dict.fromkeys((np.eye, np.identity), (_eye, 1, None)),
     np.diff: (_difference, 1, None),

@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from fusejit.frontend.capture import allocation, inline, views
-from fusejit.frontend.capture.arithmetic import apply
+from fusejit.frontend.capture.arithmetic import FLOAT64, apply
 from fusejit.frontend.capture.context import Capture
 from fusejit.frontend.capture.conversions import as_index, stored
 from fusejit.frontend.capture.inline import Indices, each, reader, shape_of
@@ -28,12 +28,14 @@ from fusejit.frontend.capture.values import (
     Value,
     is_number,
 )
-from fusejit.host.program import BOOL, INT64, If, Move, Operand, Step, Store, Variable
+from fusejit.host.program import BOOL, INT64, If, Move, Operand, Step, Store, Subscript, Variable
 
 # Runs of so many flags are skipped at once if none is set.
 _RUN = 64
 # The share of a mask that is taken to be true.
 _TYPICAL_DENSITY = 8
+# NumPy takes this many times longer over an element that it gathers or scatters.
+_SCATTERED_ELEMENTS = 4
 
 
 def compressed(c: Capture, selected: Selected) -> Array:
@@ -47,7 +49,14 @@ def compressed(c: Capture, selected: Selected) -> Array:
         values = source
     plain = Selected(selected.template, (values, mask))
     _substitute(c, selected, plain)
-    with c.holding(plain):
+    result = selected_rows(c, values, mask)
+    _substitute(c, plain, result)
+    return result
+
+
+def selected_rows(c: Capture, values: Array, mask: Array) -> Array:
+    """`values[mask]`."""
+    with c.holding(values, mask):
         c.settle()
         rest = shape_of(c, values)[len(mask.shape) :]
         result = allocation.new_array(c, values.dtype, (_count(c, mask), *rest))
@@ -57,7 +66,6 @@ def compressed(c: Capture, selected: Selected) -> Array:
         each(c, rest, lambda own: _store(c, result, (place, *own), read(at + own)))
 
     _where_true(c, mask, copy)
-    _substitute(c, plain, result)
     return result
 
 
@@ -174,6 +182,7 @@ def gather(c: Capture, array: Array, indices: Sequence[Array | Lazy]) -> Array:
 
     if rest:
         each(c, shape, positions)
+    inline.spend(c, (*shape, *rest), _SCATTERED_ELEMENTS)
     return inline.lazy(c, array.dtype, (*shape, *rest), element, [array, *indices], False).force()
 
 
@@ -198,6 +207,58 @@ def scatter(c: Capture, target: Array, indices: Sequence[Array | Lazy], value: V
     rank = len(shape)
     each(c, whole, lambda at: _store(c, target, (*positions(at[:rank]), *at[rank:]), read(at)))
     c.forget_exit()
+
+
+def accumulate_at(c: Capture, ufunc: np.ufunc, target: Array, index: Value, value: Value) -> None:
+    """`ufunc.at(target, index, value)` along one axis, in NumPy's order."""
+    views.require_writeable(c, target)
+    with c.holding(target, index, value) as held:
+        held += [_apart_from(c, target, each) for each in (index, value)]
+        c.force()
+    index, value = held[3:]
+    shape, positions = _positions(c, target, [index])
+    whole = (*shape, *shape_of(c, target)[1:])
+    given = shape_of(c, value)
+    for own, theirs in zip(reversed(whole), reversed(given), strict=False):
+        if not (type(theirs) is int and theirs == 1):
+            inline.require_equal(c, own, theirs)
+    read, old = reader(c, value, target.dtype), reader(c, target, target.dtype)
+
+    def update(at: Indices) -> None:
+        place = (*positions(at[: len(shape)]), *at[len(shape) :])
+        _store(c, target, place, c.compute(ufunc.__name__, target.dtype, old(place), read(at)))
+
+    each(c, shape, positions)
+    inline.spend(c, whole, _SCATTERED_ELEMENTS)
+    each(c, whole, update)
+    c.forget_exit()
+
+
+def bin_counts(c: Capture, index: Value, weights: Value, bins: Value) -> Array:
+    """`np.bincount`, which exits if an index lies beyond its `minlength`."""
+    (count,), dtype = shape_of(c, index), INT64 if weights is None else FLOAT64
+    if weights is not None:
+        inline.require_equal(c, count, weights.shape[0])
+    with c.holding(index, weights):
+        totals = inline.lazy(c, dtype, (bins,), lambda at: dtype.type(0), []).force()
+    place, term = reader(c, index, INT64), reader(c, 1 if weights is None else weights, dtype)
+    c.exit()
+
+    def add(at: Indices) -> None:
+        home = c.compute("cast", INT64, place(at))
+        position = Variable(INT64)
+        c.emit(Subscript(position, home, c.operand(bins), False, c.exit()))
+        own = (Computed(int, position),)
+        _store(
+            c,
+            totals,
+            own,
+            c.compute("add", dtype, views.load_at(c, totals, own).variable, term(at)),
+        )
+
+    inline.spend(c, (count,), _SCATTERED_ELEMENTS)
+    each(c, (count,), add)
+    return totals
 
 
 def _positions(

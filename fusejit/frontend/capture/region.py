@@ -34,7 +34,7 @@ def capture(
     """
     changing: set[str] = set()
     while True:
-        guards = Guards(scope, request.hints, is_library)
+        guards = Guards(scope, request.hints, is_library, request.loosens)
         c, waits = _start(request, guards, changing), False
         try:
             with np.errstate(all="ignore"):

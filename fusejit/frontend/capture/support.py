@@ -48,6 +48,7 @@ class Request(NamedTuple):
     If it `insists`, kernels are used even where NumPy would be faster. If it `may_wait`, a loop
     whose first trip differs in kind from the rest is left until Python has run that trip.
     With `on_device`, the values of arrays are on a GPU, where Python cannot look at them.
+    If it `loosens`, each extent that differed in an earlier capture is taken to keep changing.
     """
 
     statement: Statement
@@ -56,6 +57,7 @@ class Request(NamedTuple):
     insists: bool
     may_wait: bool
     on_device: bool
+    loosens: bool = False
 
 
 class Summary(NamedTuple):

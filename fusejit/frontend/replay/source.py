@@ -2,6 +2,8 @@
 
 import itertools
 from collections.abc import Callable, Iterable
+from functools import lru_cache
+from types import CodeType
 from typing import Any, Final
 
 import numpy as np
@@ -12,7 +14,7 @@ MISS: Final = object()
 # A miss that turned on the arrays' values, and so came after some work.
 LATE_MISS: Final = object()
 # Longer replays take longer to compile than they are likely to save.
-_MOST_LINES = 100_000
+_MOST_LINES, _MOST_KEPT_LINES = 100_000, 1000
 
 # Takes the function, its arguments and its keyword arguments. Returns the result, or a miss.
 Replay = Callable[[Any, tuple[Any, ...], dict[str, Any]], Any]
@@ -85,7 +87,7 @@ class Source:
         lines = [f"def replay({', '.join(self.PARAMETERS)}):", *_indented(lines)]
         text = "\n".join([*lines, f"    return {result}"])
         namespace: dict[str, Any] = dict(self._constants)
-        exec(compile(text, "<fusejit replay>", "exec"), namespace)
+        exec((_kept_code if len(lines) < _MOST_KEPT_LINES else _code)(text), namespace)
         replay: Replay = namespace.pop("replay")
         return replay
 
@@ -95,6 +97,14 @@ class Source:
             self.checked = len(self.steps)
         if len(self.guards) + len(self.steps) > _MOST_LINES:
             self.refuse("it depends on too many objects and numbers")
+
+
+def _code(text: str) -> CodeType:
+    return compile(text, "<fusejit replay>", "exec")
+
+
+# Replays for other shapes have the same text, and other constants.
+_kept_code = lru_cache(maxsize=64)(_code)
 
 
 def as_tuple(items: Iterable[str]) -> str:

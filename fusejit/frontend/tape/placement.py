@@ -17,10 +17,13 @@ class Placement:
     steps: tuple[tuple[int, ...], ...]
 
     def at(self, coordinates: Sequence[IndexLike]) -> tuple[Index, ...]:
-        return tuple(
-            dot(coordinates, steps) + start
-            for start, steps in zip(self.starts, self.steps, strict=True)
-        )
+        found = []
+        for start, steps in zip(self.starts, self.steps, strict=True):
+            # Nearly every axis just follows one of the view's.
+            is_plain = steps.count(0) == len(steps) - 1 and 1 in steps
+            index = as_index(coordinates[steps.index(1)]) if is_plain else dot(coordinates, steps)
+            found.append(index + start if start else index)
+        return tuple(found)
 
 
 @lru_cache(maxsize=4096)

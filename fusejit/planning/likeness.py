@@ -1,0 +1,74 @@
+"""Tells when two kernels of a plan differ only in their arrays, their numbers and their names."""
+
+import dataclasses
+from collections.abc import Hashable, Iterable
+from typing import Any, NamedTuple
+
+from fusejit.emit.code import KernelCode
+from fusejit.ir.expr import Scalar
+from fusejit.ir.index import Size, Var
+from fusejit.ir.program import Array, Stage
+from fusejit.ir.rewrite import walk
+from fusejit.planning.storage import StoredNest
+from fusejit.schedule.nest import Member
+
+# The fields that make no difference to machine code.
+_UNREAD = {"name", "line", "bundle", "inlined", "slot", "serial"}
+
+
+class _Node(NamedTuple):
+    number: int
+    is_node: None = None
+
+
+class Likeness:
+    """Nests with one `key` lower alike, apart from the values that their kernels are `given`."""
+
+    def __init__(self, stored: StoredNest) -> None:
+        self.given: list[Array | Scalar | Var] = []
+        self._numbers: dict[int, _Node] = {}
+        self._nodes: list[Hashable] = []
+        self._spell(stored)
+        self.key = tuple(self._nodes)
+
+    def as_its_own(self, kernel: KernelCode, other: "Likeness") -> KernelCode:
+        """The kernel of a like nest, with this one's arguments."""
+        own: dict[object, Any] = dict(zip(other.given, self.given, strict=True))
+        parameters = (
+            dataclasses.replace(parameter, value=own[parameter.value])
+            if isinstance(parameter.value, Array | Scalar | Var)
+            else parameter
+            for parameter in kernel.parameters
+        )
+        return dataclasses.replace(kernel, parameters=tuple(parameters))
+
+    def _spell(self, value: Any) -> Hashable:
+        kind = type(value)
+        if id(value) in self._numbers:
+            return self._numbers[id(value)]
+        if kind is tuple:
+            return tuple(map(self._spell, value))
+        if kind is dict or kind is frozenset:
+            # These hold loops, which have been met in their order.
+            return frozenset(map(self._spell, value.items() if kind is dict else value))
+        if kind is Size or not dataclasses.is_dataclass(kind):
+            return value
+        parts = tuple(map(self._spell, self._parts(value)))
+        self._numbers[id(value)] = node = _Node(len(self._nodes))
+        self._nodes.append((kind, parts))
+        if kind in (Array, Scalar, Var):
+            self.given.append(value)
+        return node
+
+    def _parts(self, value: Any) -> Iterable[Any]:
+        if type(value) is Stage:
+            # Only a member's definition is computed here.
+            return value.axes, value.reduce_axes, value.dtypes, value.reducer
+        if type(value) is Array:
+            return value.dtype, value.shape, value.strides, value.phase, value.temporary
+        names = (field.name for field in dataclasses.fields(value) if field.name not in _UNREAD)
+        parts = [getattr(value, name) for name in names]
+        if type(value) is Member:
+            # Operands first, so that a long chain needs no recursion.
+            parts += [tuple(walk(value.definition.body)), value.definition.body]
+        return parts
