@@ -10,6 +10,8 @@ CAPTURE_SECONDS, LEAST_SAVING, _FREE_SECONDS = 0.03, 0.05, 0.2
 _SHARE_OF_PRICE = 0.8
 # Reading and compiling a loop again for other shapes, whose plans are known.
 RECAPTURE_SECONDS = 0.3
+# Trips of earlier calls count for this share, since no one call should be much slower than NumPy.
+SHARE_OF_EARLIER_CALLS = 0.1
 # Another process is given a region once this share of that is reached.
 SHARE_TO_ORDER = 0.25
 _SHARE_OF_A_KNOWN_PLAN = 0.1

@@ -13,7 +13,7 @@ from fusejit.baseline.costs import ENTRY_SECONDS
 from fusejit.baseline.effort import Effort
 from fusejit.baseline.generators import hand_over_runs, script_of_generator
 from fusejit.baseline.interpreter import Body, Frame, Signal, Tier
-from fusejit.baseline.progress import Trial
+from fusejit.baseline.progress import Progress, Trial
 from fusejit.baseline.regions import Settings, release_memory
 from fusejit.frontend.code.packages import is_library_object
 from fusejit.frontend.python.pieces import Builder, name, returning
@@ -150,6 +150,7 @@ class Watcher:
         self._twins: dict[int, tuple[CodeType, Twin | None]] = {}
 
     def call(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        Progress.calls += 1
         try:
             return self.callee(function)(*args, **kwargs)
         finally:

@@ -2,9 +2,12 @@
 
 
 class Progress:
-    """Counts the times that a region ran or was worth waiting for, and that a loop was long."""
+    """Counts the times that a region ran or was worth waiting for, and that a loop was long.
 
-    count = long_loops = 0
+    It also counts the `calls` of fused functions.
+    """
+
+    count = long_loops = calls = 0
 
 
 class Trial:

@@ -50,6 +50,7 @@ class Site:
         self.is_hopeless = False
         self._shelves: dict[Region, Shelf] = {}
         self._visits = self._next_look = self._entries = 0
+        self._call = self._visits_of_earlier_calls = 0
         self._has_waited = self._has_run_in_this_entry = False
         self._may_loosen = not settings.insists
         self._balance = costs.Balance()
@@ -88,6 +89,8 @@ class Site:
             return None
         if outlook is not self._outlook:
             self._outlook, self._earlier_visits = outlook, self._visits
+        if self._call != Progress.calls:
+            self._call, self._visits_of_earlier_calls = Progress.calls, self._visits
         self._visits += 1
         self._entries += 1
         ahead = TRIPS_OF_A_WHILE if trips is None else trips
@@ -154,6 +157,7 @@ class Site:
         self._balance.start_region(region.saving(scope) or 0.0)
         self.running, self._ordered, self._next_question = [region, *self.running], None, _NEVER
         self._visits = self._earlier_visits = self._entries = self._next_look = 0
+        self._visits_of_earlier_calls = 0
         return region
 
     def _expected(self, ahead: int) -> float:
@@ -161,7 +165,8 @@ class Site:
         outlook = self._outlook
         is_inner = outlook is not None and outlook.site is not self
         growth = outlook.growth if outlook and is_inner else 0
-        return self._visits + ahead + growth * (self._visits - self._earlier_visits + ahead - 1)
+        visits = self._visits - (1 - costs.SHARE_OF_EARLIER_CALLS) * self._visits_of_earlier_calls
+        return visits + ahead + growth * (self._visits - self._earlier_visits + ahead - 1)
 
     def _look(self, scope: Scope, ahead: int) -> Region | None:
         """The region for this entry, if it seems worth capturing."""
@@ -200,6 +205,9 @@ class Site:
         if self._settings.insists:
             return self._is_wanted(region)
         self.is_hopeless = not costs.gains(region, saving, ahead)
+        if self._is_loop and self._visits == 1 and not region.summary.comes_round:
+            # The first trip may set up what the others need. If so, the guards then fail.
+            self._next_look = 0
         if self.is_hopeless:
             return False
         Progress.count += 1

@@ -34,7 +34,7 @@ RENT, _SMALL_RENT = 0.04, 0.2
 BACKGROUND_START, _MARGIN, _EXACT_MARGIN = 0.4, 1.5, 5.0
 
 # Recording a call, each of its operations, and each of its segments and library calls.
-_RECORD, _RECORD_OPERATION, _RECORD_STEP = 3e-4, 1.8e-5, 1e-4
+_RECORD, _RECORD_OPERATION, _RECORD_STEP = 3e-4, 2.5e-5, 2e-4
 _MAKE_REPLAY = 8e-4
 # The same for a replay, in which a segment that is left to NumPy costs more than it does plainly.
 _REPLAY, _REPLAY_STEP, _EVALUATE_STEP, _EVALUATE_OPERATION = 4e-6, 1e-6, 1e-5, 3e-6
@@ -115,7 +115,7 @@ class Tally:
     @property
     def slack(self) -> float:
         """How much longer the call may take, if the work that is still to come gains nothing."""
-        allowance = FIRST_ALLOWANCE * self.is_first + self.saving - self.spent
+        allowance = FIRST_ALLOWANCE * self.is_first + self.saving - self.spent - self.recording
         return allowance + (_FIRST_SHARE if self.is_first else _LATER_SHARE) * self.numpy
 
     def add_library_call(self) -> None:

@@ -41,7 +41,7 @@ class KernelWriter:
         self.names: dict[Nest, str] = {}
         self._name, self._target, self._fastmath, self._storage = name, target, fastmath, storage
         self._card, self._on_kernel = card, on_kernel
-        self._lowered: dict[Hashable, tuple[KernelCode, Likeness]] = {}
+        self._lowered: dict[Hashable, list[tuple[KernelCode, Likeness]]] = {}
         self._by_source: dict[str, KernelCode] = {}
 
     def write(self, block: Block, nests: Sequence[Nest], sweep: Sweep | None) -> BlockCode:
@@ -73,9 +73,12 @@ class KernelWriter:
     def _kernel(self, stored: StoredNest, sweep: Sweep | None = None) -> KernelCode:
         if self._on_kernel and not sweep:
             likeness = Likeness(stored)
-            if likeness.key not in self._lowered:
-                self._lowered[likeness.key] = self._add(self._emitted(stored, sweep)), likeness
-            return likeness.as_its_own(*self._lowered[likeness.key])
+            alike = self._lowered.setdefault(likeness.key, [])
+            for kernel, other in alike:
+                if other.sizes == likeness.sizes:
+                    return likeness.as_its_own(kernel, other)
+            alike.append((kernel := self._add(self._emitted(stored, sweep)), likeness))
+            return kernel
         kernel = self._emitted(stored, sweep)
         if kernel.source not in self._by_source:
             self._by_source[kernel.source] = self._add(kernel)

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Hashable, Iterable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from fusejit.emit.code import KernelCode
 from fusejit.ir.expr import Scalar
@@ -22,10 +22,11 @@ class _Node(NamedTuple):
 
 
 class Likeness:
-    """Nests with one `key` lower alike, apart from the values that their kernels are `given`."""
+    """Nests with one `key` and equal `sizes` lower alike, apart from what kernels are `given`."""
 
     def __init__(self, stored: StoredNest) -> None:
         self.given: list[Array | Scalar | Var] = []
+        self.sizes: list[int] = []
         self._numbers: dict[int, _Node] = {}
         self._nodes: list[Hashable] = []
         self._spell(stored)
@@ -51,8 +52,8 @@ class Likeness:
         if kind is dict or kind is frozenset:
             # These hold loops, which have been met in their order.
             return frozenset(map(self._spell, value.items() if kind is dict else value))
-        if kind is Size or not dataclasses.is_dataclass(kind):
-            return value
+        if not dataclasses.is_dataclass(kind):
+            return cast(Hashable, value)
         parts = tuple(map(self._spell, self._parts(value)))
         self._numbers[id(value)] = node = _Node(len(self._nodes))
         self._nodes.append((kind, parts))
@@ -61,6 +62,10 @@ class Likeness:
         return node
 
     def _parts(self, value: Any) -> Iterable[Any]:
+        if type(value) is Size:
+            # Hashing it would tie the plan to this one value.
+            self.sizes.append(value.value)
+            return ()
         if type(value) is Stage:
             # Only a member's definition is computed here.
             return value.axes, value.reduce_axes, value.dtypes, value.reducer

@@ -1,9 +1,12 @@
 """Which loops a bare `@fuse` compiles, and at which trip."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 
 import fusejit
+from fusejit.baseline.regions import Region
 from tests.loops.helpers import agrees, counting, numbers
 
 
@@ -121,3 +124,31 @@ def test_a_generator_that_is_itself_decorated():
         )
     np.testing.assert_array_equal(found, expected)
     assert counts.entries > 1000
+
+
+def test_a_loop_whose_shapes_keep_changing_is_compiled_for_any_length():
+    def attract(x, steps):
+        first = second = None
+        for step in range(steps):
+            if step % 200 == 0:
+                first, second = np.nonzero(np.abs(x[:, None] - x) < 1 + step / 1000)
+            pull = np.clip(x[second] - x[first], -1, 1)
+            x += np.bincount(first, pull > 5, len(x))
+
+    x = np.random.default_rng(0).random(300) * 40
+    with mock.patch.object(Region, "load", autospec=True, side_effect=Region.load) as loads:
+        counts = bare(attract, x, 6000)
+    assert counts.entries >= 28
+    assert counts.python_trips < 200
+    assert loads.call_count <= 4
+
+
+def test_a_short_call_is_not_held_up_for_the_trips_of_earlier_ones():
+    u, fused = numbers(1000), fusejit.fuse(until)
+    with counting() as counts:
+        for _ in range(300):
+            fused(u, 50.0)
+        assert not counts.entries
+        for _ in range(3000):
+            fused(u, 50.0)
+    assert counts.entries

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.loops.helpers import N, compiles_whole, numbers
+from tests.loops.helpers import N, agrees, compiles_whole, numbers
 
 LONG = 300
 
@@ -112,3 +112,43 @@ def test_norms_of_a_long_array_whose_strides_change():
             a = m[0] if i % 3 else m[:, 0]
 
     compiles_whole(run, numbers(256), numbers(256, 256), np.zeros(N))
+
+
+def test_scatters_and_selections_of_a_length_that_changes():
+    def run(index, weights, rows, out):
+        totals = np.zeros((19, 3))
+        for i in range(1, N):
+            places, terms = index[:i], weights[:i]
+            out[i] += np.bincount(places, terms, 19) + np.bincount(places, minlength=19)
+            np.add.at(totals, places - 19, rows[:i])
+            np.maximum.at(out[0], places, np.round(terms / 4))
+            np.subtract.at(totals, places, 1.0)
+            out[i, 0] += (2 * terms)[terms > 0].sum() + rows[:i][places < 7].sum()
+            out[i, 1] += (np.roll(terms, i // 3 - 5) * places).sum()
+            out[i, 2] += np.roll(rows[:i], -1, axis=1)[0, 0]
+        return totals
+
+    compiles_whole(
+        run, numbers(dtype="int32") + 9, numbers(seed=1), numbers(N, 3), np.zeros((N, 19))
+    )
+
+
+@pytest.mark.parametrize(("stray", "raises"), [(25, None), (-1, ValueError)])
+def test_an_index_beyond_the_least_length_is_left_to_numpy(stray, raises):
+    def run(index, sizes):
+        for i in range(1, N):
+            sizes[i] = len(np.bincount(index[:i], minlength=19))
+
+    index = numbers(dtype="int64") + 9
+    index[N - 3] = stray
+    agrees(run, index, np.zeros(N), raises=raises)
+
+
+def test_a_scatter_with_a_bad_index_writes_nothing():
+    def run(index, totals):
+        for i in range(1, N):
+            np.add.at(totals, index[:i], 1.0)
+
+    index = numbers(dtype="int64")
+    index[N - 3] = 99
+    agrees(run, index, np.zeros(19), raises=IndexError)

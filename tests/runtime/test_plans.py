@@ -7,10 +7,12 @@ import threading
 
 import numpy as np
 import pytest
+from scipy import ndimage
 
 import fusejit
 from fusejit.driver import plans
 from fusejit.ir.guarded import Derivation
+from fusejit.planning import kernels
 from fusejit.runtime import cache
 from fusejit.runtime.cpu import planner
 from fusejit.runtime.cpu.compiler import compile_plan
@@ -180,3 +182,15 @@ def test_an_interrupted_plan_leaves_no_thread_and_is_made_again(monkeypatch):
     assert "fusejit-llvm" not in [thread.name for thread in threading.enumerate()]
     assert sys.getswitchinterval() == interval
     np.testing.assert_equal(fused(x), function(x))
+
+
+def test_like_kernels_of_a_plan_are_lowered_once(derived, monkeypatch):
+    def blurred(x, y):
+        return ndimage.gaussian_filter(x, 2), ndimage.gaussian_filter(y, 2)
+
+    lowered, lower = [], kernels.lower
+    monkeypatch.setattr(kernels, "lower", lambda *given: lowered.append(given) or lower(*given))
+    x, y = map(np.copy, np.random.default_rng(0).random((2, 60, 70)))
+    fused, launches = fusejit.fuse(blurred, backend="cpu", strict=True), fusejit.stats().launches
+    np.testing.assert_array_equal(fused(x, y), blurred(x, y))
+    assert fusejit.stats().launches - launches == 2 * len(lowered)

@@ -57,6 +57,8 @@ def call(c: Capture, function: Any, args: Sequence[Value], kwargs: Mapping[str, 
         return kernels.record(c, operator.abs if function is abs else function, args, kwargs)
     except kernels.NoKernel as refusal:
         reason = str(refusal)
+    if function is np.bincount and (found := bincount(c, args, kwargs)) is not None:
+        return found
     if any(isinstance(arg, Selected) for arg in inside(tuple(args), c.values)):
         return _with_own_shapes(c, function, args, kwargs)
     has_masks = any(
@@ -79,7 +81,7 @@ def _without_kernels(
             return _inline_or_none(c, function, args)
     if function in _QUESTIONS and len(args) == 1 and not kwargs and is_array(args[0]):
         return attribute(c, args[0], _QUESTIONS[function])
-    if function is np.bincount:
+    if function is np.bincount and any(map(inline.has_changing_shape, args)):
         return bincount(c, args, kwargs)
     form, count, optional = FUNCTIONS.get(_SYNONYMS.get(function, function), (None, 0, None))
     values = [*args, *kwargs.values()]

@@ -307,31 +307,54 @@ def _deviation(root: bool, c: Capture, a: Value) -> Value:
     return Computed(found.type, c.compute("sqrt", a.dtype, found.variable)) if root else found
 
 
+def _rolled(c: Capture, a: Value, shift: Value, axis: Value = None) -> Value:
+    if not (inline.has_changing_shape(a) and is_index(shift) and _takes(c, a)):
+        return None
+    if axis is not None and not is_index(axis):
+        return None
+    rank, along = len(a.shape), 0 if axis is None else fixed(c, as_index(c, axis))
+    if not -rank <= along < rank or (axis is None and rank > 1):
+        return None
+    shape, along, read = shape_of(c, a), along % rank, reader(c, a, a.dtype)
+    require(c, apply(c, operator.gt, shape[along], 0))
+    extent = c.operand(shape[along])
+    by = c.operand(apply(c, operator.mod, converted(c, int, as_index(c, shift)), shape[along]))
+
+    def element(at: Indices) -> Operand:
+        back = c.compute("subtract", INT64, c.operand(at[along]), by)
+        wraps = c.compute("less", BOOL, back, np.int64(0))
+        place = c.compute("where", INT64, wraps, c.compute("add", INT64, back, extent), back)
+        return read((*at[:along], Computed(int, place), *at[along + 1 :]))
+
+    return lazy(c, a.dtype, shape, element, [a], pointwise=False).force()
+
+
 def _rounded(c: Capture, a: Value) -> Value:
     return inline.elementwise(c, np.rint, [a]) if _takes(c, a) and a.dtype.kind == "f" else None
 
 
 def _are_indices(value: Value) -> bool:
-    is_integer = (
-        isinstance(value, _ARRAYS) and np.can_cast(value.dtype, INT64) and value.dtype.kind != "b"
-    )
-    return is_integer and inline.has_changing_shape(value)
+    is_integer = isinstance(value, _ARRAYS) and value.dtype.kind in "iu"
+    return is_integer and np.can_cast(value.dtype, INT64)
 
 
 def bincount(c: Capture, args: Sequence[Value], kwargs: Mapping[str, Value]) -> Value:
+    """For any length, since only a loop here can tell that `minlength` is the result's."""
     named = dict(zip(("x", "weights", "minlength"), args, strict=False))
-    if (
-        len(named) < len(args)
-        or not named
-        or not kwargs.keys() <= {"weights", "minlength"} - named.keys()
-    ):
+    is_plain = kwargs.keys() <= {"weights", "minlength"} - named.keys()
+    if not (is_plain and 0 < len(named) == len(args)):
         return None
-    index, weights, bins = map((named | dict(kwargs)).get, ("x", "weights", "minlength"))
-    lines = [index] if weights is None else [index, weights]
-    if not (_are_indices(index) and bins is not None and is_index(bins) and _takes(c, *lines)):
+    named |= kwargs
+    index, weights, bins = named["x"], named.get("weights"), named.get("minlength")
+    lines: list[Value] = [index] if weights is None else [index, weights]
+    if not (_are_indices(index) and bins is not None and is_index(bins)) or c.on_device:
         return None
-    if not all(len(line.shape) == 1 and np.can_cast(line.dtype, FLOAT64) for line in lines):
+    if not all(isinstance(line, _ARRAYS) and len(line.shape) == 1 for line in lines):
         return None
+    if not np.can_cast(lines[-1].dtype, FLOAT64):
+        return None
+    with c.holding(*lines):
+        c.flush()
     # With no index at all, NumPy gives integers whatever the weights.
     require(c, apply(c, operator.gt, index.shape[0], 0))
     return picking.bin_counts(c, index, weights, as_index(c, bins))
@@ -339,13 +362,14 @@ def bincount(c: Capture, args: Sequence[Value], kwargs: Mapping[str, Value]) -> 
 
 def scatter_at(c: Capture, function: Any, args: Sequence[Value]) -> bool:
     """Does a call such as `np.add.at(target, index, value)`, if it is one for here."""
-    ufunc = getattr(function, "__self__", None)
+    ufunc: Any = getattr(function, "__self__", None)
     if not (
         any(ufunc is each for each in _SCATTERS) and function.__name__ == "at" and len(args) == 3
     ):
         return False
     target, index, value = args
-    if not (isinstance(target, Array) and _are_indices(index) and applies(c, args)):
+    is_changing = _are_indices(index) and inline.has_changing_shape(index)
+    if not (isinstance(target, Array) and is_changing and applies(c, args)):
         return False
     kind = value.dtype if isinstance(value, _ARRAYS) else dtype_of(type_of(value))
     rank = len(index.shape) + len(target.shape) - 1
@@ -402,5 +426,6 @@ FUNCTIONS: dict[object, tuple[Callable[..., Value], int, str | None]] = {
     np.diff: (_difference, 1, None),
     np.flip: (_flip, 1, None),
     np.outer: (_outer, 2, None),
+    np.roll: (_rolled, 2, "axis"),
     np.where: (_where, 3, None),
 }
