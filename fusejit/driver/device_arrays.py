@@ -1,8 +1,7 @@
 """Puts NumPy mirrors in place of the device arrays that a call can reach, and takes them out."""
 
-import gc
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
+from contextlib import closing
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,6 @@ from fusejit.forking import fork_safe_lock
 from fusejit.frontend.code.packages import home_package
 from fusejit.frontend.tape.memory import HOST
 from fusejit.interop.reach import Walk
-from fusejit.runtime import counters
 from fusejit.runtime.cuda.foreign import Foreign, Unusable, describe
 from fusejit.runtime.cuda.mirrors import Mirrors
 from fusejit.scalars import DTYPES
@@ -22,19 +20,6 @@ Action = Callable[[Callable[..., Any], tuple[Any, ...], dict[str, Any], Mirrors]
 
 # A mirror is good only for its own call, so calls that put them in shared objects take turns.
 _sharing = fork_safe_lock()
-
-
-@contextmanager
-def _closing(mirrors: Mirrors) -> Iterator[None]:
-    """Whatever is still alive at the end is copied to the host, so the dead must be gone."""
-    compiles = counters.compiles.total
-    try:
-        yield
-    finally:
-        if counters.compiles.total != compiles:
-            # Numba leaves tracebacks in cycles, and their frames lead to the call's arrays.
-            gc.collect()
-        mirrors.residency.close()
 
 
 class Survey:
@@ -88,7 +73,7 @@ class Survey:
     def _run(self, action: Action) -> Any:
         if not self._on_device:
             mirrors = Mirrors([])
-            with _closing(mirrors):
+            with closing(mirrors.residency):
                 return action(self._fn, self._args, self._kwargs, mirrors)
         if not self.has_indirect_ones:
             return self._run_on_mirrors(action, [])
@@ -113,7 +98,7 @@ class Survey:
         """The arrays that only the call held are gone by the end, so they are not copied back."""
         mirrors = Mirrors(list(self._on_device.values()), are_shared=bool(roots))
         outcome: list[Any] = []
-        with _closing(mirrors):
+        with closing(mirrors.residency):
             inward = [self._args, dict(self._kwargs), *roots]
             args, kwargs, *_ = self._walk(lambda v, _: mirrors.arrays.get(id(v), v), inward)
             try:

@@ -117,3 +117,20 @@ def test_host_arrays_cross_once_each_way(function, emulator):
         "download"
     ) == 1
     assert emulator.bytes_in("upload") == U.nbytes
+
+
+def test_compiling_keeps_no_dead_array_alive(monkeypatch, tmp_path):
+    monkeypatch.setenv("FUSEJIT_CACHE_DIR", str(tmp_path))
+
+    def function(u):
+        squares = u * u
+        unused = squares + 1 if (squares == 3).any() else squares + 2
+        unused[1:] += squares[:-1]
+        return squares
+
+    fused = fusejit.fuse(function, backend="cuda", strict=True)
+    before = fusejit.stats().launches
+    np.testing.assert_array_equal(fused(U), U * U)
+    first = fusejit.stats().launches - before
+    fusejit.fuse(function, backend="cuda", strict=True)(U)
+    assert fusejit.stats().launches - before == 2 * first

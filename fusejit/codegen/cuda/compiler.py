@@ -1,5 +1,6 @@
 """Compiles kernels with numba-cuda. Only a miss in the caches imports this."""
 
+import gc
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -122,4 +123,7 @@ def _cubin(function: FunctionType, signature: tuple[Any, ...], threads: int) -> 
     # Without link-time optimisation, what runs is the PTX that `Kernel.ptx` shows.
     jit = cuda.jit(signature, lto=False, launch_bounds=threads)
     (compiled,) = jit(function).overloads.values()
+    # Numba leaves tracebacks in cycles. Their frames lead to the user's, whose dead arrays would
+    # be computed and copied to the host.
+    gc.collect()
     return compiled.entry_name, bytes(compiled.library.get_cubin().code)
