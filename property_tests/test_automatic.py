@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from fusejit.autoschedule import SCHEDULERS
 from fusejit.testing import assert_matches_numpy, programs
 from fusejit.testing.choices import independent
-from property_tests.planning import planned_for
+from property_tests.planning import planned_for, streaming_everything
 from property_tests.profiles import seeded
 
 SEVERAL_GPU_TILES = [(67, 70), (9, 517), (259, 12), (4100,), (11, 18, 36), (40, 45, 3), (68, 72)]
@@ -43,3 +43,18 @@ def test_cpu_schedulers(case):
 @given(programs())
 def test_inputs_smaller_than_a_tile(target, program):
     check(program, "checker", target, 0)
+
+
+@seeded(15)
+@given(cases([(37, 530), (9, 4200), (5003,), (9, 20, 130), (30, 310, 3)], "cpu"))
+def test_streamed_rows(case):
+    program, variant = case
+    with streaming_everything():
+        check(program, "cpu", "cpu", variant)
+
+
+@seeded(30)
+@given(programs())
+def test_streamed_rows_on_the_checker(program):
+    with streaming_everything():
+        check(program, "checker", "cpu", 0)

@@ -29,6 +29,8 @@ _INDEX_ARGUMENTS = {
     "shuffle_xor": (1,),
     "copy_async": (1, 3, 4),
     "transpose_square": (1, 2, 4, 5),
+    "stream_store": (1, 3, 4, 5, 6),
+    "prefetch": (1, 2),
     "wait_copies": (0,),
 }
 

@@ -71,6 +71,20 @@ def transpose_square(
         target[offset + row * stride + column] = source[start + column * source_stride + row]
 
 
+def stream_store(
+    array: Pointer, offset: int, chunk: Pointer, first: int, start: int, stop: int, length: int
+) -> None:
+    """Stores elements `start` to `stop` of the run of `length` at `offset`, past the cache.
+
+    Calls cover a run in order. Until the last, some elements may wait in `chunk` before `first`.
+    """
+    store_vector(array, offset + start, load_vector(chunk, first, stop - start))
+
+
+def prefetch(array: Pointer, offset: int, count: int) -> None:
+    """Asks the cache for elements that may soon be read. They need not exist."""
+
+
 FORMS: dict[str, Callable[..., Any]] = {
     "wrap": wrap,
     "floor_div": operator.floordiv,
@@ -86,4 +100,6 @@ FORMS: dict[str, Callable[..., Any]] = {
     "commit_copies": commit_copies,
     "wait_copies": wait_copies,
     "transpose_square": transpose_square,
+    "stream_store": stream_store,
+    "prefetch": prefetch,
 }

@@ -204,6 +204,11 @@ class _Emitter:
                 return ast.Expr(call("copy_async", *places, number(1 + len(rest))))
             case Store(targets, values, "transpose"):
                 return ast.Expr(call("transpose_square", *self._rows(targets), *self._rows(values)))
+            case Store((target,), (chunk, *bounds), "stream"):
+                places = (*self._place(target), *self._place(chunk))
+                return ast.Expr(call("stream_store", *places, *map(self._count, bounds)))
+            case Store((), (first, count), "prefetch"):
+                return ast.Expr(call("prefetch", *self._place(first), self._count(count)))
             case AwaitCopies(pending):
                 return ast.Expr(call("wait_copies", number(pending)))
             case Store((target,), (value,)):
@@ -224,6 +229,14 @@ class _Emitter:
     def _place(self, node: Expr) -> tuple[ast.expr, ast.expr]:
         assert isinstance(node, Read)
         return name(self._storage_name(node.storage)), self.indices.index(node.address)
+
+    def _count(self, node: Expr) -> ast.expr:
+        assert isinstance(node, Position | Const)
+        return (
+            self.indices.index(node.index)
+            if isinstance(node, Position)
+            else number(int(node.value))
+        )
 
     def _rows(self, starts: tuple[Expr, ...]) -> tuple[ast.expr, ...]:
         first, second = starts

@@ -70,7 +70,15 @@ def register(name: str, dtype: DType) -> Read:
 
 LoopMode = Literal["serial", "unroll", "vector"]
 StoreForm = Literal[
-    "scalar", "vector_load", "vector_store", "span_load", "span_store", "async", "transpose"
+    "scalar",
+    "vector_load",
+    "vector_store",
+    "span_load",
+    "span_store",
+    "async",
+    "transpose",
+    "stream",
+    "prefetch",
 ]
 
 
@@ -112,6 +120,7 @@ class Store:
     In the async form both sides are, and the stores complete only by the next `AwaitCopies`.
     A transpose moves a square, and each side holds the starts of its first two rows.
     A span form moves a whole span, and each side holds its first element.
+    A stream and a prefetch have their intrinsics' counts as further values.
     """
 
     targets: tuple[Expr, ...]

@@ -30,6 +30,7 @@ from fusejit.lower.predicates import simplify_predicates
 from fusejit.lower.printing import kernel_text
 from fusejit.lower.sharing import share_values
 from fusejit.lower.sliding import slide_buffers
+from fusejit.lower.streaming import outgrows_cache, stream_rows
 from fusejit.lower.sweeping import sweep_steps
 from fusejit.lower.tasks import loop_over_tasks, task_bounds
 from fusejit.lower.tidying import (
@@ -95,6 +96,8 @@ def lower(
     body = run(stride_thread_loops, body)
     if on_gpu:
         body = run(pin_addresses, body)
+    elif not sweep and outgrows_cache(nest):
+        body = run(stream_rows, body)
     body = run(hoist_addresses, body)
     body = run(name_common_offsets, body)
     if sweep:

@@ -81,6 +81,12 @@ def _inputs(node: Expr) -> Sequence[Expr]:
     return [inner for inner in found if is_invariant(inner)]
 
 
+def _roots(store: Store) -> tuple[Expr, ...]:
+    """Its values, and the data that says where they go."""
+    addresses = (target.address for target in store.targets if isinstance(target, Read))
+    return (*store.values, *(lookup.value for at in addresses for lookup in at.lookups))
+
+
 class _Run:
     """Consecutive stores, which share the values that none of them changes."""
 
@@ -88,7 +94,7 @@ class _Run:
         self, stores: Sequence[Store], known: dict[Expr, Expr] | None = None, certain: bool = True
     ) -> None:
         self.stores, self.known, self.certain = stores, dict(known or {}), certain
-        roots = [value for store in stores for value in store.values]
+        roots = [value for store in stores for value in _roots(store)]
         self.roots = frozenset(roots)
         nodes = list(post_order(roots, self._needs))
         self.uses = Counter([*roots, *(inner for node in nodes for inner in self._needs(node))])
@@ -109,7 +115,7 @@ class _Run:
         return tuple(statement for store in self.stores for statement in self._store(store))
 
     def _store(self, store: Store) -> list[Statement]:
-        top = self._assign_branches(store.values)
+        top = self._assign_branches(_roots(store))
         self.value = dict(self.known)
         body = self._compute(top)
         for node in top.nodes:
@@ -121,7 +127,11 @@ class _Run:
             earlier = {t.storage: t for t in store.targets[:k] if isinstance(t, Read)}
             if earlier and any(isinstance(n, Read) and n.storage in earlier for n in walk([value])):
                 values[k] = self._hold(value, TEMPORARY, body, force=True)
-        targets = (Read(t.storage, t.address, ()) for t in store.targets if isinstance(t, Read))
+        targets = (
+            Read(t.storage, with_looked_up(t.address, self.value), ())
+            for t in store.targets
+            if isinstance(t, Read)
+        )
         return body + [Store((t,), (value,)) for t, value in zip(targets, values, strict=True)]
 
     def _assign_branches(self, roots: Sequence[Expr]) -> _Branch:

@@ -99,7 +99,9 @@ class KernelVerifier:
         return effects
 
     def _store(self, store: Store) -> None:
-        if [t.dtype for t in store.targets] != [value.dtype for value in store.values]:
+        has_counts = store.form in ("stream", "prefetch")
+        stored = store.values[: len(store.targets)] if has_counts else store.values
+        if [t.dtype for t in store.targets] != [value.dtype for value in stored]:
             raise InvalidIR(f"{store.values} differ in type from their targets {store.targets}")
         known = self._registers
         roots = [root for root in store.targets + store.values if root not in known]

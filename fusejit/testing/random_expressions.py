@@ -261,7 +261,8 @@ def _histogram(c: Context, x: Value) -> str:
 
 
 def _contraction(c: Context, x: Value) -> str:
-    if not _sums_exactly(x):
+    # BLAS multiplies its sums by a complex 1, which makes NaN of both parts of an infinite one.
+    if not _sums_exactly(x) or (x.kind == "c" and not np.isfinite(x.array).all()):
         return _pointwise(c, x)
     axis = c.axis(x)
     return f"np.tensordot({x}, np.arange({x.shape[axis]}) % 3 > 0, ({axis}, 0))"

@@ -228,3 +228,12 @@ def test_an_update_whose_staged_row_is_rounded_up_to_a_vector(rounded_up, backen
         stage.vectorize(stage.split(stage.axes[0], 2)[1])
 
     check(function, numbers(4, 10), backend=backend, schedule=schedule)
+
+
+def test_bins_chosen_by_a_named_value(backend):
+    def function(a):
+        both = np.concatenate([a, fusejit.shift(a, (-2, -1), fill=1)])
+        bins = (both > 2) + 2 * (np.roll(both, 1) > 4)
+        return np.bincount(bins.ravel(), both.ravel(), 4)
+
+    check(function, np.arange(930).reshape(310, 3) % 7, backend=backend)

@@ -2,6 +2,7 @@
 
 import math
 
+from fusejit import processor
 from fusejit.autoschedule.cpu.elementwise import schedule_elementwise
 from fusejit.autoschedule.cpu.histograms import schedule_histogram
 from fusejit.autoschedule.cpu.reductions import schedule_reduction, schedule_rows
@@ -24,8 +25,6 @@ COSTS = Costs(
     has_direct_bins=True,
 )
 
-# Arrays that fit in so many bytes stay in the last cache from one step to the next.
-_CACHED_BYTES = 16 << 20
 _TIME_STEPS = (5, 8, 3)
 _MOST_ADDITIONS_PER_BYTE = 12
 
@@ -45,7 +44,7 @@ def schedule(s: Schedule, fusion: Fusion, variant: int) -> None:
 
 def time_steps(loop: TimeLoop, variant: int) -> int:
     """As many steps as the strips' halos allow, and as memory traffic can hide."""
-    if math.prod(loop.shape) * loop.point_bytes <= _CACHED_BYTES:
+    if math.prod(loop.shape) * loop.point_bytes <= processor.cached_bytes():
         return 1
     widest_halo = COSTS.widest_halo if len(loop.shape) < 3 else 4
     most = min(

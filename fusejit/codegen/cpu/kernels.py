@@ -8,6 +8,7 @@ from fusejit.codegen import machine
 from fusejit.codegen.cpu.expressions import WORD, load, pointer_type
 from fusejit.codegen.cpu.loop_hints import attach_hints
 from fusejit.codegen.cpu.statements import FunctionWriter
+from fusejit.codegen.cpu.streams import finish_streams
 from fusejit.codegen.variables import Typed
 from fusejit.emit.code import KernelCode, Parameter, Scratch, TaskBound
 from fusejit.ir.expr import INT64, DType, Scalar
@@ -79,4 +80,5 @@ def _add_entry(kernel: KernelCode, body: ir.Function) -> None:
                 value = builder.load(builder.bitcast(word, formal.type.as_pointer()))
         arguments.append(value)
     builder.call(body, arguments)
+    finish_streams(builder)
     builder.ret(WORD(0))

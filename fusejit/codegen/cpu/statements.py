@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from llvmlite import ir
 
 from fusejit.codegen.cpu.expressions import WORD, Expressions, IndexFunction, store
+from fusejit.codegen.cpu.streams import prefetch, stream_store
 from fusejit.codegen.cpu.transposes import transpose_square
 from fusejit.codegen.quick_builder import QuickBuilder
 from fusejit.codegen.variables import Typed, Variables
@@ -70,6 +71,13 @@ class FunctionWriter:
                     for pointer, *steps in (args[:3], args[3:])
                 )
                 transpose_square(builder, rows, columns)
+            case ast.Expr(ast.Call(ast.Name("stream_store"), [array, at, chunk, first, *bounds])):
+                run, dtype = values.element(ast.Subscript(array, at))
+                source, _ = values.element(ast.Subscript(chunk, first))
+                stream_store(builder, run, source, dtype.itemsize, *map(values.index, bounds))
+            case ast.Expr(ast.Call(ast.Name("prefetch"), [array, at, ast.Constant(int(count))])):
+                pointer, dtype = values.pointer(array)
+                prefetch(builder, pointer, values.index(at), count * dtype.itemsize)
             case ast.Expr(ast.Call() as call):
                 values.data(call)
             case ast.Return(ast.expr() as value):

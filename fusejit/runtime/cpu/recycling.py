@@ -7,7 +7,7 @@ from ctypes import c_int64, c_void_p, py_object
 from functools import cache
 from typing import Any
 
-from numpy._core import _multiarray_umath  # type: ignore[attr-defined]
+from numpy._core import _multiarray_umath
 
 from fusejit.runtime.cpu import recycler_layout as layout
 from fusejit.runtime.cpu.native import address_of, load_module, permanent_words, python_function
