@@ -118,6 +118,9 @@ class Profile:
         return (*single, *(next(ranked) if p in moving else p for p in others))
 
 
+Uses = dict[Stage, list[tuple[Profile, Load]]]
+
+
 def profiles(stages: Sequence[StageState], has_direct_bins: bool = False) -> dict[Stage, Profile]:
     """A profile for each stage of one block, by the stage that loads refer to."""
     found = {state.stage: Profile(state.definition, []) for state in stages}
@@ -179,7 +182,7 @@ def _strides(profile: Profile, found: dict[Stage, Profile]) -> dict[Var, float]:
 
 
 def _weigh(found: dict[Stage, Profile]) -> None:
-    uses: dict[Stage, list[tuple[Profile, Load]]] = {stage: [] for stage in found}
+    uses: Uses = {stage: [] for stage in found}
     owners: dict[Profile, Profile] = {}
     for stage, profile in reversed(found.items()):
         readers = {owners[reader] for reader, _ in uses[stage]}
@@ -193,13 +196,38 @@ def _weigh(found: dict[Stage, Profile]) -> None:
         for node in profile.loads:
             if isinstance(node.source, Stage):
                 uses[node.source].append((profile, node))
+    users = {found[stage]: {owners[reader] for reader, _ in uses[stage]} for stage in found}
+    for profile in found.values():
+        if not profile.is_private and _has_loads_in_common(profile, uses, users):
+            profile.weight -= len(profile.loads) - 1
+
+
+def _has_loads_in_common(
+    profile: Profile, uses: Uses, users: Mapping[Profile, set[Profile]]
+) -> bool:
+    """Whether its users have all that it loads at hand, as for `a * b` beside `a * a` and `b * b`."""
+
+    def is_fellow(other: Profile, node: Load) -> bool:
+        is_cheap = other.cost <= 1 and _is_pointwise(other, node)
+        return other is not profile and is_cheap and users[other] == users[profile]
+
+    return bool(profile.loads) and all(
+        isinstance(node.source, Stage)
+        and _is_pointwise(profile, node)
+        and any(is_fellow(*use) for use in uses[node.source])
+        for node in profile.loads
+    )
+
+
+def _is_pointwise(reader: Profile, node: Load) -> bool:
+    return node.at == indices(reader.loops)
 
 
 def _reads_once(reader: Profile, node: Load, load_count: int) -> bool:
     """Whether all such loads together read each element once for each element of the owner."""
     variables = reader.loops
     if load_count > 1:
-        return node.at == indices(variables)
+        return _is_pointwise(reader, node)
     return len(node.at) >= len(variables) and all(
         var in node.variables or evaluate(var.stop) == 1 for var in variables
     )
