@@ -42,16 +42,22 @@ def search(
     index = definitions.expand(position.index) if isinstance(position, Position) else None
     place, last = position, nowhere
     found: Expr = (first := register(f"{stage.name}_at", INT64))
+    is_max = stage.reducer.kinds == ("argmax",)
+    is_worse = Apply("less" if is_max else "greater", (best, total[0]), BOOL)
     if index is not None and index.slope(counter) is ONE and not index.lookups:
         first, last = register(f"{stage.name}_at", _COUNT), const(np.iinfo(_COUNT).max, _COUNT)
         place = cast(Position(counter.index), _COUNT)
         found = Apply("add", (Position(index - counter), cast(first, INT64)), INT64)
         found = where(Apply("equal", (first, last), BOOL), nowhere, found)
+        if value.dtype.kind != "f":
+            # Integers often tie, and the earlier position wins.
+            start = Position(index - counter + counter.start)
+            is_later = Apply("less", (total[1], start), BOOL)
+            is_tie = Apply("logical_and", (Apply("equal", (best, total[0]), BOOL), is_later), BOOL)
+            is_worse = Apply("logical_or", (is_worse, is_tie), BOOL)
 
-    is_max = stage.reducer.kinds == ("argmax",)
     extreme = Apply("maximum" if is_max else "minimum", (best, value), value.dtype)
     earliest = Apply("minimum", (first, where(is_best, place, last)), first.dtype)
-    is_worse = Apply("less" if is_max else "greater", (best, total[0]), BOOL)
     has_lost = register(f"{stage.name}_lost", INT64)
     finish = (
         *loop((Store((first,), (earliest,)),)),

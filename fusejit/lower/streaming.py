@@ -31,6 +31,7 @@ from fusejit.lower.kernel_ir import (
     map_bodies,
     statements,
 )
+from fusejit.lower.peeling import SIDE
 from fusejit.schedule.nest import Nest
 
 LINE_BYTES = 64
@@ -64,7 +65,9 @@ def outgrows_cache(nest: Nest) -> bool:
 def stream_rows(body: Body) -> Body:
     stores = (each for each in statements(body) if isinstance(each, Store))
     values = walk(value for store in stores for value in store.values)
-    return _Streamer({node.storage for node in values if isinstance(node, Read)}).body(body)
+    return _Streamer({node.storage for node in values if isinstance(node, Read)}).body(
+        body, Definitions()
+    )
 
 
 class _Streamer:
@@ -73,16 +76,23 @@ class _Streamer:
         self._fetches: dict[int, list[Read]] = {}
         self._buffers: dict[tuple[Storage, int, int], Storage] = {}
 
-    def body(self, body: Body) -> Body:
-        return tuple(new for statement in body for new in self._statement(statement))
+    def body(self, body: Body, outer: Definitions) -> Body:
+        scope, result = outer.copy(), list[Statement]()
+        for statement in body:
+            if isinstance(statement, Let):
+                scope.add(statement.var, statement.value)
+            result += self._statement(statement, scope)
+        return tuple(result)
 
-    def _statement(self, statement: Statement) -> Body:
+    def _statement(self, statement: Statement, scope: Definitions) -> Body:
         if isinstance(statement, For):
+            if statement.var.name == SIDE:
+                return (statement,)
             if _is_straight(statement):
-                return self._in_chunks(statement) if _can_be_cut(statement) else (statement,)
+                return self._in_chunks(statement, scope) if _can_be_cut(statement) else (statement,)
             if not _is_short(statement):
                 self._plan_fetches(statement)
-        return (map_bodies(statement, self.body),)
+        return (map_bodies(statement, lambda inner: self.body(inner, scope)),)
 
     def _plan_fetches(self, outer: For) -> None:
         rows = list(_rows(outer.body, (), Definitions()))
@@ -97,11 +107,11 @@ class _Streamer:
         if len(new := [read for read in ahead if read not in now]) <= _MOST_STREAMS:
             self._fetches[id(host)] = new
 
-    def _in_chunks(self, loop: For) -> Body:
+    def _in_chunks(self, loop: For, scope: Definitions) -> Body:
         lets = _with_lets(Definitions(), loop)
         streams, fetches = self._streams(loop, lets), self._fetches.pop(id(loop), [])
         widest = max((read.dtype.itemsize for read in (*streams, *fetches)), default=0)
-        if not widest or upper(loop.stop - loop.start, exact=True) * widest < LEAST_RUN_BYTES:
+        if not widest or _longest(loop, scope) * widest < LEAST_RUN_BYTES:
             return (loop,)
         step, length = max(_LEAST_CHUNK, _CHUNK_BYTES // widest), loop.stop - loop.start
         chunk = Var("chunk", length)
@@ -166,6 +176,12 @@ def _is_short(loop: For) -> bool:
     return upper(loop.stop) - lower(loop.start) <= _MOST_STREAMS
 
 
+def _longest(loop: For, lets: Definitions) -> int:
+    """A named bound keeps the range of its tile, which may be far larger than the array."""
+    length = loop.stop - loop.start
+    return min(upper(each, exact=True) for each in (length, lets.expand(length)))
+
+
 def _is_run(address: Index, loop: For) -> bool:
     return not address.lookups and address.slope(loop.var) is ONE
 
@@ -212,13 +228,13 @@ def _rows(body: Body, between: tuple[For, ...], outer: Definitions) -> Iterator[
                 yield from (*_rows(then, between, lets), *_rows(otherwise, between, lets))
             case For() if _is_straight(statement):
                 yield _Row(statement, between, _with_lets(lets, statement))
-            case For() if not between and _is_short(statement):
+            case For() if not between and _is_short(statement) and statement.var.name != SIDE:
                 yield from _rows(statement.body, (statement,), lets)
 
 
 def _row_reads(row: _Row, host: For) -> Iterator[Read]:
     """The rows of arrays that a loop reads, as if the `host` did, and without their halos."""
-    if 2 * upper(row.loop.stop - row.loop.start, True) < upper(host.stop - host.start, True):
+    if 2 * _longest(row.loop, row.lets) < _longest(host, row.lets):
         return
     if (start := row.lets.expand(row.loop.start)).lookups:
         return

@@ -74,3 +74,13 @@ def test_the_cache_is_half_of_the_last_one_listed(tmp_path, sizes, mebibytes):
         (tmp_path / f"index{number}").mkdir()
         (tmp_path / f"index{number}" / "size").write_text(f"{size}\n")
     assert processor.cached_bytes(tmp_path) == mebibytes << 20
+
+
+def test_short_rows_and_borders_are_not_streamed(monkeypatch):
+    monkeypatch.setattr(processor, "has_fast_streaming_stores", lambda: True)
+
+    def padded(a):
+        return np.pad(a, 1)
+
+    assert "stream_store" not in source_of(padded, np.zeros((600_000, 4)))
+    assert source_of(padded, np.zeros((600, 4000))).count("stream_store") == 1
