@@ -28,10 +28,12 @@ from fusejit.lower.kernel_ir import (
     Store,
     expressions,
     free_variable,
+    loop_over,
     map_bodies,
     statements,
 )
 from fusejit.lower.peeling import SIDE
+from fusejit.lower.transposing import SQUARE
 from fusejit.schedule.nest import Nest
 
 LINE_BYTES = 64
@@ -85,6 +87,8 @@ class _Streamer:
         return tuple(result)
 
     def _statement(self, statement: Statement, scope: Definitions) -> Body:
+        if isinstance(statement, Store) and statement.form == "transpose":
+            return _fetch_square_below(statement), statement
         if isinstance(statement, For):
             if statement.var.name == SIDE:
                 return (statement,)
@@ -162,6 +166,16 @@ class _Streamer:
         """Its first line keeps the end of the chunk before."""
         new = Storage(f"{array.name}_chunk", array.dtype, "local", as_index(size))
         return self._buffers.setdefault((array, number, size), new)
+
+
+def _fetch_square_below(transpose: Store) -> For:
+    """A tile's rows are too short for the processor to see where its reads are going."""
+    first, second = transpose.values
+    assert isinstance(first, Read) and isinstance(second, Read)
+    row = Var("below", as_index(2 * SQUARE), as_index(SQUARE))
+    address = first.address + (second.address - first.address) * row
+    fetched = Read(first.storage, address, ()), Position(as_index(SQUARE))
+    return loop_over(row, [Store((), fetched, "prefetch")])
 
 
 def _is_straight(loop: For) -> bool:

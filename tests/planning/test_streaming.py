@@ -84,3 +84,12 @@ def test_short_rows_and_borders_are_not_streamed(monkeypatch):
 
     assert "stream_store" not in source_of(padded, np.zeros((600_000, 4)))
     assert source_of(padded, np.zeros((600, 4000))).count("stream_store") == 1
+
+
+def test_a_transpose_fetches_past_the_end_of_its_array_harmlessly(streaming):
+    def transpose_add(a, b):
+        return a.T + b
+
+    a, b = field(600, 300, dtype=np.float32), field(300, 600, dtype=np.float32)
+    assert "prefetch(a," in source_of(transpose_add, a, b)
+    check(transpose_add, a, b, backend="cpu")

@@ -2,9 +2,9 @@
 
 from fusejit.autoschedule.cpu.tasks import around_vector_loop, as_tasks, tiled
 from fusejit.autoschedule.cpu.transposes import (
-    COPIED_TILE,
     UNCOPIED_TILE,
     can_copy,
+    copied_tile,
     crossing_reads,
     schedule_copy,
 )
@@ -38,7 +38,7 @@ def schedule_elementwise(s: Schedule, fusion: Fusion, variant: int) -> None:
         # The axis along which those reads are contiguous becomes the tile's rows.
         across = next(iter(crossing.values()))
         long[:-1] = sorted(long[:-1], key=lambda run: across in run)
-        tile = COPIED_TILE if len(copied) == len(crossing) else UNCOPIED_TILE
+        tile = copied_tile(fusion) if len(copied) == len(crossing) else UNCOPIED_TILE
     tasks, inside = tiled(root, [merged(root, [own[axis] for axis in run]) for run in long], tile)
     unrolled = components(fusion, short)
     planes = [own[axis] for axis in short if axis not in unrolled]

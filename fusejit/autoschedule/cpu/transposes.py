@@ -1,13 +1,15 @@
 """Kernels that read an array across its rows: tiles, into which the array is transposed first."""
 
+import math
 from collections import Counter
 
+from fusejit import processor
 from fusejit.autoschedule.fusion import Fusion, Traffic, arrange
 from fusejit.schedule.handle import StageHandle
 
 _SQUARE = 8
 # Rows and columns. A copy's rows are no power of two long, so they spread over the cache's sets.
-COPIED_TILE = (256, 272)
+_COPIED_TILE, _WIDE_TILE = (256, 272), (256, 528)
 UNCOPIED_TILE = (256, 16)
 
 
@@ -24,6 +26,13 @@ def crossing_reads(fusion: Fusion) -> dict[Traffic, int]:
         if is_far and near and not access.is_store:
             found[access] = near[-1]
     return found
+
+
+def copied_tile(fusion: Fusion) -> tuple[int, int]:
+    """Rows that go to memory must be long enough to stream."""
+    itemsize = fusion.root.profile.stage.dtypes[0].itemsize
+    is_large = math.prod(fusion.extents) * itemsize > processor.cached_bytes()
+    return _WIDE_TILE if is_large and itemsize <= 4 else _COPIED_TILE
 
 
 def can_copy(access: Traffic, fusion: Fusion) -> bool:
