@@ -205,7 +205,7 @@ def _weigh(found: dict[Stage, Profile]) -> None:
 def _has_loads_in_common(
     profile: Profile, uses: Uses, users: Mapping[Profile, set[Profile]]
 ) -> bool:
-    """Whether its users have all that it loads at hand, as for `a * b` beside `a * a` and `b * b`."""
+    """Whether its users load all that it does, as for `a * b` beside `a * a` and `b * b`."""
 
     def is_fellow(other: Profile, node: Load) -> bool:
         is_cheap = other.cost <= 1 and _is_pointwise(other, node)
