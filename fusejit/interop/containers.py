@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-import gc
 import itertools
 from collections import deque
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
-from types import CellType, FunctionType, MemberDescriptorType, ModuleType
+from types import CellType, FunctionType, MemberDescriptorType
 from typing import Any
 
 import numpy as np
 
 # Of a longer list or dict, only this many entries at each end are looked at on every call.
 ENDS = 64
-_MAX_SEARCHED = 300
 
 
 def entries(
@@ -40,22 +38,6 @@ def entries(
     if isinstance(container, FunctionType):
         return [("__defaults__", container.__defaults__)]
     return list(_slot_entries(container))
-
-
-def hidden_arrays(holders: Iterable[Any]) -> Iterator[Any]:
-    """The arrays that lie not far inside some objects, such as a data frame's columns."""
-    queue = deque(holders)
-    for _ in range(_MAX_SEARCHED):
-        if not queue:
-            return
-        found = queue.popleft()
-        if issubclass(type(found), np.ndarray):
-            yield found
-        elif not issubclass(type(found), type | ModuleType | FunctionType):
-            inside = gc.get_referents(found)[: 2 * ENDS]
-            queue.extend(
-                v for v in inside if gc.is_tracked(v) or type(v) in (np.ndarray, dict, tuple)
-            )
 
 
 def put(container: Any, key: Any, value: Any) -> None:

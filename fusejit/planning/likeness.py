@@ -17,6 +17,8 @@ _UNREAD = {"name", "line", "bundle", "inlined", "slot", "serial"}
 
 
 class _Node(NamedTuple):
+    """The second field keeps it from equalling a tuple of one integer."""
+
     number: int
     is_node: None = None
 

@@ -22,7 +22,7 @@ from fusejit.frontend.python.cursors import Product, Turned, Zipped
 from fusejit.frontend.python.script import UNBOUND, Statement, Unbound, contents, script_of
 
 # Bits of `ndarray.flags.num`.
-OWNS_DATA, ALIGNED, WRITEABLE = 0x4, 0x100, 0x400
+ALIGNED, WRITEABLE = 0x100, 0x400
 
 # The reason for an exit that costs next to nothing.
 SELDOM = "it runs too seldom to repay compiling"

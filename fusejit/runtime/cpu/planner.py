@@ -13,6 +13,7 @@ from hashlib import sha256
 from itertools import chain
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from fusejit import processor
 from fusejit.codegen import machine
 from fusejit.forking import compiler_lock
 from fusejit.graph.structure import Structure, unpack
@@ -32,8 +33,8 @@ MOST_TEMPLATES = 32
 # for as much as would take twice as long as its start.
 _TEXT_PER_PLAN, _TEXT_PER_PROCESS = 2_000, 30_000
 
-# The scheduler of strips asks for this too.
-_CORES = os.cpu_count()
+# What planning asks about the computer.
+_COMPUTER = os.cpu_count(), processor.cached_bytes(), processor.has_fast_streaming_stores()
 
 
 def plan_for(program: Program, fastmath: bool = False, in_loop: bool = False) -> CpuPlan:
@@ -121,7 +122,7 @@ class _Item(NamedTuple):
     def of(program: Program, fastmath: bool) -> _Item:
         structure = Structure(with_symbols(program))
         digest = sha256(structure.text.encode(errors="surrogatepass")).hexdigest()
-        key = f"plan {digest} fastmath={fastmath} cores={_CORES} {machine.machine_key()}"
+        key = f"plan {digest} fastmath={fastmath} {_COMPUTER} {machine.machine_key()}"
         return _Item(program, structure, key)
 
     def find(self) -> CpuPlan | None:
