@@ -101,8 +101,8 @@ LOWERING = [
     ),
     Mutant(
         "alignment-ignores-the-array-offset",
-        "lower/vectorizing.py",
-        "storage.array.phase",
+        "lower/alignment.py",
+        "array.phase",
         "0",
     ),
     Mutant(

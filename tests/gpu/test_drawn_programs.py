@@ -115,7 +115,11 @@ def small_integers(shape, dtype):
     return np.random.default_rng(0).integers(1, 9, shape).astype(dtype)
 
 
-@pytest.mark.parametrize("function", ON_PLANES + ON_PIXELS)
+@pytest.mark.parametrize(
+    "function",
+    # The checker follows a column's every request, which takes many seconds.
+    [pytest.param(f, marks=[pytest.mark.slow] * (f in LIMITS)) for f in ON_PLANES + ON_PIXELS],
+)
 @drawn
 @given(data=st.data())
 def test_the_audits_limits_hold(function, data):

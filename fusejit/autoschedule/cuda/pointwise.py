@@ -11,7 +11,7 @@ from fusejit.autoschedule.cuda.shapes import (
     vector_lanes,
 )
 from fusejit.autoschedule.cuda.windows import own_loops
-from fusejit.autoschedule.footprints import is_short
+from fusejit.autoschedule.footprints import is_short, trend
 from fusejit.autoschedule.fusion import Fusion, arrange, merged
 from fusejit.ir.program import VECTOR_BYTES
 from fusejit.schedule.gpu_limits import MOST_ALONG
@@ -82,10 +82,14 @@ def has_pixels(fusion: Fusion, short: list[int]) -> bool:
 
 
 def interleaved_lanes(fusion: Fusion, short: list[int], lanes: int) -> int:
-    """As few lanes as fill whole vectors with their pixels."""
+    """As few lanes as fill with their pixels the widest vectors that rows keep aligned."""
     if not has_pixels(fusion, short):
         return lanes
     count, most = fusion.extents[fusion.moving_axes[-1]], VECTOR_BYTES // fusion.root.itemsize
+    variables = fusion.root.profile.stage.axes
+    rows = [variables[axis] for run in fusion.runs(fusion.long_axes)[:-1] for axis in run]
+    for line in filter(None, (trend(each.offset) for each in fusion.traffic if each.is_store)):
+        most = math.gcd(most, *(round(line.slopes.get(row, 0)) for row in rows))
     return min(lanes, max(most // math.gcd(most, count), 1))
 
 
