@@ -261,10 +261,12 @@ def _histogram(c: Context, x: Value) -> str:
 
 
 def _contraction(c: Context, x: Value) -> str:
-    # BLAS multiplies its sums by a complex 1, which makes NaN of both parts of an infinite one.
-    if not _sums_exactly(x) or (x.kind == "c" and not np.isfinite(x.array).all()):
+    if not _sums_exactly(x):
         return _pointwise(c, x)
     axis = c.axis(x)
+    # BLAS has its own ways with NaN and infinity in these two cases.
+    if (x.kind == "c" or x.shape[axis] == 1) and not np.isfinite(x.array).all():
+        return _pointwise(c, x)
     return f"np.tensordot({x}, np.arange({x.shape[axis]}) % 3 > 0, ({axis}, 0))"
 
 
