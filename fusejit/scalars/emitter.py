@@ -90,6 +90,9 @@ class Emitter:
             return self._call(f"__nv_{symbol}", args)
         if name in _INSTRUCTIONS:
             return self.intrinsic(name, *args)
+        if symbol == "hypotf" and "windows" in self.builder.module.triple:
+            # Windows' headers define it inline, in terms of this.
+            symbol = "_hypotf"
         function = replace(self, lanes=1)._declare(symbol, args[0].dtype, len(args))
         add_attributes(function, *_PURE)
         if self.lanes == 1:

@@ -110,3 +110,9 @@ def test_lowest_declared_versions_run_the_workloads_and_compile_for_cuda(tmp_pat
     uv("pip", "install", "--python", python, f"{ROOT}[cuda]", "pytest", cwd=tmp_path)
     tests = ["tests/test_smoke.py", "tests/benchmarks/test_programs.py"]
     assert " passed" in run(python, "-m", "pytest", "-q", *tests, cwd=ROOT)
+
+
+def test_the_extra_for_older_drivers_has_the_toolkit_of_cuda_12(tmp_path):
+    options = ["--only-binary=:all:", "--python-platform=x86_64-manylinux_2_28", "--extra=cuda12"]
+    pinned = uv("pip", "compile", *options, ROOT / "pyproject.toml", cwd=tmp_path)
+    assert "nvidia-cuda-nvrtc-cu12==" in pinned
