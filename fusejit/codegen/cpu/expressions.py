@@ -9,6 +9,7 @@ import numpy as np
 from llvmlite import ir
 
 from fusejit.codegen import indices
+from fusejit.codegen.control_flow import choose
 from fusejit.codegen.variables import Typed, Variables
 from fusejit.ir.expr import BOOL, INT64, DType
 from fusejit.scalars import DTYPES, cost, result_dtype, storage_dtype, supports, type_name
@@ -82,7 +83,7 @@ class Expressions:
                 return builder.neg(self.index(operand))
             case ast.IfExp(test, then, otherwise):
                 sides = (partial(self.typed_index, side) for side in (then, otherwise))
-                return self._choose(self.test(test), *sides).llvm
+                return choose(self._builder, self.test(test), *sides).llvm
         return self._cast(self.data(node), INT64).llvm
 
     def typed_index(self, node: ast.expr) -> Typed:
@@ -107,7 +108,7 @@ class Expressions:
         if not rest or not any(isinstance(n, ast.Subscript) for t in rest for n in ast.walk(t)):
             return reduce(self._builder.or_ if is_or else self._builder.and_, map(self.test, tests))
         sides = [lambda: Typed(_BIT(is_or), BOOL), lambda: Typed(self._combine(is_or, rest), BOOL)]
-        return self._choose(self.test(first), *(sides if is_or else reversed(sides))).llvm
+        return choose(self._builder, self.test(first), *(sides if is_or else reversed(sides))).llvm
 
     def data(self, node: ast.expr) -> Typed:
         match node:
@@ -122,7 +123,7 @@ class Expressions:
                 return self._call(name, args)
             case ast.IfExp(test, then, otherwise):
                 sides = (partial(self.data, side) for side in (then, otherwise))
-                return self._choose(self.test(test), *sides)
+                return choose(self._builder, self.test(test), *sides)
             case ast.UnaryOp(op, operand) if _number(node) is None:
                 return self._apply(OP_OF_OPERATOR[type(op)], self.data(operand))
         number = _number(node)
@@ -170,25 +171,6 @@ class Expressions:
         if value.dtype == dtype:
             return value
         return Typed(emit(self._builder, "cast", [value.llvm], [value.dtype], dtype), dtype)
-
-    def _choose(self, test: ir.Value, *sides: Callable[[], Typed]) -> Typed:
-        """Only the chosen side runs, since the other's loads may be out of bounds."""
-        builder = self._builder
-        *starts, end = (builder.append_basic_block() for _ in range(3))
-        builder.cbranch(test, *starts)
-        outcomes = []
-        for start, side in zip(starts, sides, strict=True):
-            builder.position_at_end(start)
-            outcomes.append((side(), builder.block))
-            builder.branch(end)
-        (then, _), (otherwise, _) = outcomes
-        if then.dtype != otherwise.dtype:
-            raise TypeError(f"a kernel chooses between a {then.dtype} and a {otherwise.dtype}")
-        builder.position_at_end(end)
-        chosen = builder.phi(then.llvm.type)
-        for value, block in outcomes:
-            chosen.add_incoming(value.llvm, block)
-        return Typed(chosen, then.dtype)
 
 
 def _number(node: ast.expr) -> Any:

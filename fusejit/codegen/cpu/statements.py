@@ -5,12 +5,12 @@ from collections.abc import Mapping, Sequence
 
 from llvmlite import ir
 
+from fusejit.codegen.control_flow import ControlFlow
 from fusejit.codegen.cpu.expressions import WORD, Expressions, IndexFunction, store
 from fusejit.codegen.cpu.streams import prefetch, stream_store
 from fusejit.codegen.cpu.transposes import transpose_square
 from fusejit.codegen.quick_builder import QuickBuilder
 from fusejit.codegen.variables import Typed, Variables
-from fusejit.ir.expr import INT64
 
 
 class FunctionWriter:
@@ -31,6 +31,7 @@ class FunctionWriter:
         ir.IRBuilder(entry).branch(start)
         self._builder = QuickBuilder(start)
         self._variables = Variables(self._builder)
+        self._flow = ControlFlow(self._builder, self._variables, self._statements)
         pointers = {}
         for name, argument in arguments.items():
             if isinstance(argument.llvm.type, ir.PointerType):
@@ -59,12 +60,13 @@ class FunctionWriter:
                 self._assign(target, self._value(value))
             case ast.AugAssign(target, op, value):
                 self._assign(target, self._value(ast.BinOp(target, op, value)))
-            case ast.For():
-                self._for(statement)
+            case ast.For(iter=ast.Call(args=bounds)):
+                latch = self._flow.loop(statement, [*map(values.typed_index, bounds)])
+                self.latches.append((statement, latch))
             case ast.While():
                 self._while(statement)
             case ast.If():
-                self._if(statement)
+                self._flow.branch(statement, values.test(statement.test))
             case ast.Expr(ast.Call(ast.Name("transpose_square"), args)):
                 rows, columns = (
                     (values.pointer(pointer).llvm, *map(values.index, steps))
@@ -98,30 +100,6 @@ class FunctionWriter:
             raise TypeError(f"a kernel stores a {value.dtype} among {dtype}")
         store(self._builder, address, value)
 
-    def _for(self, loop: ast.For) -> None:
-        builder = self._builder
-        assert isinstance(loop.iter, ast.Call) and isinstance(loop.target, ast.Name)
-        bounds = [self.values.index(bound) for bound in loop.iter.args]
-        start, stop, step, *_ = *[WORD(0)] * (len(bounds) == 1), *bounds, WORD(1)
-        goes_on = ">" if isinstance(step, ir.Constant) and step.constant < 0 else "<"
-        before, known = builder.block, self._variables.branch()
-        body, done = builder.append_basic_block(), builder.append_basic_block()
-        builder.cbranch(builder.icmp_signed(goes_on, start, stop), body, done)
-
-        builder.position_at_end(body)
-        self._variables.resume(known, [loop])
-        counter = builder.phi(WORD)
-        self._variables.write(loop.target.id, Typed(counter, INT64))
-        self._statements(loop.body)
-        following = builder.add(counter, step, flags=["nsw"])
-        counter.add_incoming(start, before)
-        counter.add_incoming(following, builder.block)
-        latch = builder.cbranch(builder.icmp_signed(goes_on, following, stop), body, done)
-        self.latches.append((loop, latch))
-
-        builder.position_at_end(done)
-        self._variables.resume(known, [loop])
-
     def _while(self, loop: ast.While) -> None:
         builder, known = self._builder, self._variables.branch()
         test, body, done = (builder.append_basic_block() for _ in range(3))
@@ -134,18 +112,3 @@ class FunctionWriter:
         builder.branch(test)
         builder.position_at_end(done)
         self._variables.resume(known, [loop])
-
-    def _if(self, choice: ast.If) -> None:
-        builder, known = self._builder, self._variables.branch()
-        test = self.values.test(choice.test)
-        then, done = builder.append_basic_block(), builder.append_basic_block()
-        otherwise = builder.append_basic_block() if choice.orelse else done
-        builder.cbranch(test, then, otherwise)
-        for block, body in ((then, choice.body), (otherwise, choice.orelse)):
-            if block is not done:
-                builder.position_at_end(block)
-                self._variables.resume(known)
-                self._statements(body)
-                builder.branch(done)
-        builder.position_at_end(done)
-        self._variables.resume(known, [choice])

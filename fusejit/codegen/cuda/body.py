@@ -12,6 +12,7 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 
+from fusejit.codegen.control_flow import ControlFlow, choose
 from fusejit.codegen.dialect import dotted_name
 from fusejit.codegen.variables import Typed, Variables
 
@@ -36,6 +37,7 @@ class BodyWriter:
         self._context, self._builder, self._forms = context, builder, forms
         self._index_type = index_type
         self._variables = Variables(builder)
+        self._flow = ControlFlow(builder, self._variables, self._statements)
 
     def write(self, body: Sequence[ast.stmt], given: Mapping[str, Typed]) -> None:
         for name, value in given.items():
@@ -56,10 +58,10 @@ class BodyWriter:
                     for count in range(*map(ast.literal_eval, bounds)):
                         self._variables.write(name, self._index(self._constant(count)))
                         self._statements(inner)
-                case ast.For():
-                    self._for(statement)
+                case ast.For(iter=ast.Call(args=bounds)):
+                    self._flow.loop(statement, [self._index(self._value(each)) for each in bounds])
                 case ast.If():
-                    self._if(statement)
+                    self._flow.branch(statement, self._test(statement.test))
                 case _:
                     assert isinstance(statement, ast.Pass), ast.unparse(statement)
 
@@ -71,42 +73,6 @@ class BodyWriter:
         else:
             self._variables.write(dotted_name(target), _plain(value))
 
-    def _for(self, loop: ast.For) -> None:
-        builder, variables = self._builder, self._variables
-        assert isinstance(loop.iter, ast.Call)
-        bounds = [self._index(self._value(bound)).llvm for bound in loop.iter.args]
-        word = bounds[0].type
-        start, stop, step, *_ = *[word(0)] * (len(bounds) == 1), *bounds, word(1)
-        before, known = builder.block, variables.branch()
-        body, done = builder.append_basic_block(), builder.append_basic_block()
-        builder.cbranch(builder.icmp_signed("<", start, stop), body, done)
-
-        builder.position_at_end(body)
-        variables.resume(known, [loop])
-        counter = builder.phi(word)
-        self._assign(loop.target, Typed(counter, self._index_type))
-        self._statements(loop.body)
-        following = builder.add(counter, step, flags=["nsw"])
-        counter.add_incoming(start, before)
-        counter.add_incoming(following, builder.block)
-        builder.cbranch(builder.icmp_signed("<", following, stop), body, done)
-
-        builder.position_at_end(done)
-        variables.resume(known, [loop])
-
-    def _if(self, choice: ast.If) -> None:
-        builder, test = self._builder, self._test(choice.test)
-        known = self._variables.branch()
-        then, otherwise, done = (builder.append_basic_block() for _ in range(3))
-        builder.cbranch(test, then, otherwise)
-        for block, body in ((then, choice.body), (otherwise, choice.orelse)):
-            builder.position_at_end(block)
-            self._variables.resume(known)
-            self._statements(body)
-            builder.branch(done)
-        builder.position_at_end(done)
-        self._variables.resume(known, [choice])
-
     def _value(self, node: ast.expr) -> Typed:
         match node:
             case ast.Name(name):
@@ -114,8 +80,9 @@ class BodyWriter:
                 return self._constant(self._forms[name]) if is_form else self._variables.read(name)
             case ast.Call(function, arguments):
                 return self._apply(dotted_name(function), [*map(self._value, arguments)])
-            case ast.IfExp():
-                return self._choice(node)
+            case ast.IfExp(test, then, otherwise):
+                sides = lambda: _plain(self._value(then)), lambda: _plain(self._value(otherwise))
+                return choose(self._builder, self._test(test), *sides)
             case ast.Tuple(items):
                 values, kinds = zip(*map(_plain, map(self._value, items)), strict=True)
                 kind = types.BaseTuple.from_types(kinds)
@@ -148,25 +115,6 @@ class BodyWriter:
 
     def _test(self, node: ast.expr) -> ir.Value:
         return self._converted(self._value(node), types.boolean).llvm
-
-    def _choice(self, node: ast.IfExp) -> Typed:
-        """Only the chosen side runs, since the other's loads may be out of bounds."""
-        builder, test = self._builder, self._test(node.test)
-        *starts, end = (builder.append_basic_block() for _ in range(3))
-        builder.cbranch(test, *starts)
-        outcomes = []
-        for start, side in zip(starts, (node.body, node.orelse), strict=True):
-            builder.position_at_end(start)
-            outcomes.append((_plain(self._value(side)), builder.block))
-            builder.branch(end)
-        builder.position_at_end(end)
-        (first, _), (second, _) = outcomes
-        if first.dtype != second.dtype:
-            raise TypeError(f"a kernel chooses between a {first.dtype} and a {second.dtype}")
-        chosen = builder.phi(first.llvm.type)
-        for value, block in outcomes:
-            chosen.add_incoming(value.llvm, block)
-        return Typed(chosen, first.dtype)
 
 
 def _plain(value: Typed) -> Typed:
