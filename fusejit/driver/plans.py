@@ -14,14 +14,12 @@ from fusejit.backends import (
     gpu_obstacle,
     may_choose_gpu,
     prepare,
-    prepare_for_cpu,
 )
 from fusejit.driver import autotune
 from fusejit.driver.options import Options
 from fusejit.forking import on_fork
 from fusejit.frontend.recorder import Key, Segment
 from fusejit.ir.line import Line
-from fusejit.ir.program import Program
 from fusejit.runtime.cpu.plan import CpuPlan
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -91,7 +89,7 @@ def executable_on_gpu(key: Key, options: Options) -> Executable:
     """For a launch of a compiled loop."""
     if (executable := find(key, "cuda", options)) is None:
         with _executables.building, compiling(key):
-            executable = _prepare(key.program, "cuda", options)
+            executable = _prepare(key, "cuda", options)
             _executables.add(_key(key, "cuda", options), executable)
     return executable
 
@@ -103,7 +101,7 @@ def _build(segment: Segment, backend: Backend, options: Options) -> Executable:
         if is_offloaded(segment, options):
             from fusejit.driver.offloading import Offloaded
 
-            for_cpu = partial(_prepare, segment.program, "cpu", options)
+            for_cpu = partial(_prepare, segment.key, "cpu", options)
             executable = Offloaded(_planned(segment, "cuda", options), for_cpu)
         else:
             executable = _planned(segment, backend, options)
@@ -122,13 +120,17 @@ def is_offloaded(segment: Segment, options: Options) -> bool:
 def _planned(segment: Segment, backend: Backend, options: Options) -> Executable:
     if options.autotune:
         return autotune.fastest(segment, backend, options)
-    return _prepare(segment.program, backend, options)
+    return _prepare(segment.key, backend, options)
 
 
-def _prepare(program: Program, backend: Backend, options: Options) -> Executable:
-    if _is_reusable(backend, options):
-        return prepare_for_cpu(program, options.fastmath)
-    return prepare(options.plan(program, backend).launches, backend)
+def _prepare(key: Key, backend: Backend, options: Options) -> Executable:
+    if not _is_reusable(backend, options):
+        return prepare(options.plan(key.program, backend).launches, backend)
+    from fusejit.driver.resizing import plan_for
+    from fusejit.runtime.cpu.executable import CpuExecutable
+
+    with _executables.building:
+        return CpuExecutable(plan_for(key, options.fastmath))
 
 
 def _is_reusable(backend: Backend, options: Options) -> bool:

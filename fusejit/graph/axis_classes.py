@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import math
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from fusejit.ir.index import Div, Index, Var
 from fusejit.ir.program import Array, Load, Loop, Stage, Step, Write
-from fusejit.ir.ranges import volume
 from fusejit.ir.reducer import Reduce
 from fusejit.ir.rewrite import walk
 
@@ -34,6 +34,21 @@ def extent(dim: Dimension) -> int:
     return dim.stop.constant if isinstance(dim, Var) else dim[0].shape[dim[1]].constant
 
 
+def length_class(length: int) -> int:
+    """The same for two lengths only if the choice of constant extents cannot tell them apart."""
+    return length if length <= _MOST_COMPONENTS else _WIDEST_WINDOW + (length > _WIDEST_WINDOW)
+
+
+def is_tall(shape: Sequence[int]) -> bool:
+    """Whether it is a table of many short rows."""
+    return math.prod(shape) >= _TALL_TABLE and shape[-1] <= _SHORT_ROW
+
+
+def are_near(first: int, second: int) -> bool:
+    """Whether two extents are likely to differ by a margin that stays the same."""
+    return abs(first - second) <= min(_WIDEST_MARGIN, max(min(first, second) - 1, 2))
+
+
 @dataclass(eq=False)
 class AxisClass:
     """Axes whose extents differ by margins that stay the same when the arrays grow."""
@@ -57,7 +72,8 @@ class AxisClass:
         """Whether it is the last axis of a tall table, and no stencil runs along it."""
         arrays = (dim[0] for dim in self.members if not isinstance(dim, Var))
         return len(set(map(extent, self.members))) == 1 and any(
-            (array, len(array.shape) - 1) in self.members and volume(array.shape) >= _TALL_TABLE
+            (array, len(array.shape) - 1) in self.members
+            and is_tall([length.constant for length in array.shape])
             for array in arrays
         )
 
@@ -120,8 +136,7 @@ class AxisClasses:
             self._join_if_near(main, dim)
 
     def _join_if_near(self, var: Var, dim: Dimension) -> None:
-        own, other = var.stop.constant, extent(dim)
-        if abs(own - other) <= min(_WIDEST_MARGIN, max(min(own, other) - 1, 2)):
+        if are_near(extent(var), extent(dim)):
             self._join(self[var], self[dim])
 
     def _join(self, a: AxisClass, b: AxisClass) -> None:

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from fusejit.ir.index import Index, Monomial, Size, Var, new_serial, polynomial
+from fusejit.ir.index import Div, Index, Mod, Monomial, Size, Var, new_serial, polynomial
 from fusejit.ir.line import Line
 from fusejit.ir.program import Program, Stage
 from fusejit.ir.ranges import LEAST_SIZE
@@ -31,6 +31,11 @@ class Structure:
         self._by_serial = sorted(numbered, key=attrgetter("serial"))
         self._lines.append("".join([self._names[id(node)] for node in self._by_serial]))
         self.text = "\n".join(self._lines)
+
+    @property
+    def divides_by_product(self) -> bool:
+        divisors = (node.right for node in self._nodes if type(node) in (Div, Mod))
+        return any(len(monomial) > 1 for divisor in divisors for monomial, _ in divisor.terms)
 
     def _spell(self, value: Any) -> str:
         if (name := self._names.get(id(value))) is not None:

@@ -23,9 +23,9 @@ def guard_addresses(source: Source, names: Sequence[str], arrays: Sequence[Any])
         source.require(f"{first} % {VECTOR_BYTES} == {origin % VECTOR_BYTES}")
         for other, address in others:
             source.require(f"{_address(source, names[other])} - {first} == {address - origin}")
-        spans.append(
-            as_tuple([f"{first} + {end - origin}" for end in (cluster.start, cluster.stop)])
-        )
+        # As one constant, so that replays for other shapes have the same text.
+        ends = source.constant((cluster.start - origin, cluster.stop - origin))
+        spans.append(f"({first} + {ends}[0], {first} + {ends}[1])")
     if len(spans) > 1:
         source.require(source.call(are_disjoint, as_tuple(spans)))
 

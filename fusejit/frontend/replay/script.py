@@ -102,7 +102,7 @@ class Script:
             return self._add_whole_segment(segment)
         names: dict[int, str] = {}
         arrays = []
-        for slot, form, offset in key.translation.regions:
+        for slot, form, offset in key.regions:
             buffer = segment.buffers[slot]
             if slot not in names:
                 is_temporary = key.trace.slots[slot].role is Role.TEMPORARY
@@ -254,7 +254,7 @@ class Script:
         ]
         constants = map(source.constant, (op.operation, op.target.form))
         array = source.call(evaluated, *constants, *operands)
-        return source.call(HOST.view, array, source.constant(view.form), str(view.offset))
+        return source.call(HOST.view, array, *map(source.constant, (view.form, view.offset)))
 
     def _readable(self, array: str) -> str:
         return array if self._memory is HOST else self.source.call(self._memory.readable, array)
@@ -266,8 +266,8 @@ class Script:
     def _view(self, storage: str, view: View) -> str:
         if view.is_whole:
             return storage
-        form = self.source.constant(view.form)
-        return self.source.call(self._memory.view, storage, form, str(view.offset))
+        place = map(self.source.constant, (view.form, view.offset))
+        return self.source.call(self._memory.view, storage, *place)
 
     def _storage(self, buffer: Buffer) -> str:
         if buffer.source:

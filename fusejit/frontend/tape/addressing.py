@@ -43,11 +43,11 @@ class Addressing:
             for statement, trips in statements(trace.parts)
             for access in statement.accesses
             if (access is statement.target or access.form.dtype != self._form(access).dtype)
-            and self._placement(access, _swept(access, trips)) is None
+            and self._placement(access, access.swept(trips)) is None
         }
 
     def locate(self, access: Access, counters: Sequence[Var]) -> Address:
-        form = _swept(access, [counter.stop.constant for counter in counters])
+        form = access.swept([counter.stop.constant for counter in counters])
         moving = tuple(counters[depth].index for depth, _ in access.steps)
         if found := self._placement(access, form):
             placement, part = found
@@ -60,7 +60,7 @@ class Addressing:
         """The array that `locate` gives coordinates in."""
         if not self.locate(access, counters).is_apart:
             return self.whole(access.slot)
-        form = _swept(access, [counter.stop.constant for counter in counters])
+        form = access.swept([counter.stop.constant for counter in counters])
         return self._array(Region(access.slot, form, access.offset))
 
     def whole(self, slot: int) -> Array:
@@ -98,12 +98,3 @@ class Addressing:
             if not temporary:
                 self.regions.append(region)
         return self._arrays[region]
-
-
-def _swept(access: Access, trips: Sequence[int]) -> Form:
-    """All that an access covers, with a leading axis for each loop that moves it."""
-    if not access.steps:
-        return access.form
-    counts = tuple(trips[depth] for depth, _ in access.steps)
-    steps = tuple(step for _, step in access.steps)
-    return Form(counts + access.form.shape, steps + access.form.strides, access.form.dtype)

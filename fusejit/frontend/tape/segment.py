@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from fusejit.frontend.tape.addressing import Region
 from fusejit.frontend.tape.memory import HOST, Memory
 from fusejit.frontend.tape.operations import UNSET, Operation
 from fusejit.frontend.tape.ops import Buffer, Number, View
@@ -32,6 +33,14 @@ class Key:
     @property
     def program(self) -> Program:
         return self.translation.program
+
+    @cached_property
+    def regions(self) -> tuple[Region, ...]:
+        return self.translation.regions
+
+    def use_whole_slots(self, slots: Sequence[int]) -> None:
+        """Gives the `regions`, where they are known without translating."""
+        vars(self)["regions"] = tuple([Region(at, self.trace.slots[at].form, 0) for at in slots])
 
     @cached_property
     def work(self) -> tuple[int, int, int]:
@@ -115,7 +124,7 @@ class Segment:
         """By `Array.slot`. Those that the segment makes are allocated now."""
         return [
             View(self.buffers[slot], form, offset).array(self.memory)
-            for slot, form, offset in self.key.translation.regions
+            for slot, form, offset in self.key.regions
         ]
 
     def evaluate(self, perform: Callable[..., None] = _perform) -> None:

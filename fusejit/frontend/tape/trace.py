@@ -42,6 +42,14 @@ class Access(NamedTuple):
     alias: Alias | None
     steps: tuple[tuple[int, int], ...]
 
+    def swept(self, trips: Sequence[int]) -> Form:
+        """All that it covers, with a leading axis for each loop that moves it."""
+        if not self.steps:
+            return self.form
+        counts = tuple(trips[depth] for depth, _ in self.steps)
+        steps = tuple(step for _, step in self.steps)
+        return Form(counts + self.form.shape, steps + self.form.strides, self.form.dtype)
+
 
 class Statement(NamedTuple):
     """An `Op`. An operand that is an int is a scalar's slot."""

@@ -42,6 +42,11 @@ def plan_for(program: Program, fastmath: bool = False, in_loop: bool = False) ->
     return Order([program], fastmath, in_loop).wait()[0]
 
 
+def cached_plan(key: str, sizes: Sequence[int]) -> CpuPlan | None:
+    """For an `Item`'s key, and the sizes of its structure."""
+    return _fitting(() if os.environ.get("FUSEJIT_IR") == "print" else _templates(key)[:], sizes)
+
+
 class Order:
     """The plans of some programs. Making one only looks in the caches.
 
@@ -50,8 +55,8 @@ class Order:
 
     def __init__(self, programs: Sequence[Program], fastmath: bool, in_loop: bool = False) -> None:
         self._fastmath, self._in_loop = fastmath, in_loop
-        self._items = [_Item.of(program, fastmath) for program in programs]
-        self._plans = [item.find() for item in self._items]
+        self.items = [Item.of(program, fastmath) for program in programs]
+        self._plans = [item.find() for item in self.items]
         # By key: programs that differ only in their sizes go together, since one plan may do.
         self._tasks: dict[str, Task] | None = None
 
@@ -85,15 +90,15 @@ class Order:
             for template in task.result() or ():
                 _keep(key, template)
         self._tasks = {}
-        pairs = zip(self._items, self._plans, strict=True)
+        pairs = zip(self.items, self._plans, strict=True)
         plans = [plan or made.get(id(item)) or item.plan(self._fastmath) for item, plan in pairs]
         self._plans = [*plans]
         return [plan._replace(in_loop=self._in_loop) for plan in plans]
 
-    def _missing(self) -> dict[str, list[_Item]]:
+    def _missing(self) -> dict[str, list[Item]]:
         """The longest first, so that no process is left with a long one at the end."""
-        items = [item for item, plan in zip(self._items, self._plans, strict=True) if not plan]
-        missing: dict[str, list[_Item]] = {}
+        items = [item for item, plan in zip(self.items, self._plans, strict=True) if not plan]
+        missing: dict[str, list[Item]] = {}
         for item in sorted(items, key=lambda item: -len(item.structure.text)):
             missing.setdefault(item.key, []).append(item)
         return missing
@@ -113,27 +118,26 @@ class Order:
         background.submit(list(self._tasks.values()), processes)
 
 
-class _Item(NamedTuple):
+class Item(NamedTuple):
     program: Program
     structure: Structure
     key: str
 
     @staticmethod
-    def of(program: Program, fastmath: bool) -> _Item:
+    def of(program: Program, fastmath: bool) -> Item:
         structure = Structure(with_symbols(program))
         digest = sha256(structure.text.encode(errors="surrogatepass")).hexdigest()
         key = f"plan {digest} fastmath={fastmath} {_COMPUTER} {machine.machine_key()}"
-        return _Item(program, structure, key)
+        return Item(program, structure, key)
 
     def find(self) -> CpuPlan | None:
-        templates = () if os.environ.get("FUSEJIT_IR") == "print" else _templates(self.key)[:]
-        return _fitting(templates, self.structure.sizes)
+        return cached_plan(self.key, self.structure.sizes)
 
     def plan(self, fastmath: bool) -> CpuPlan:
         return self.find() or _make([self], fastmath)[id(self)]
 
 
-def _make(items: Iterable[_Item], fastmath: bool) -> dict[int, CpuPlan]:
+def _make(items: Iterable[Item], fastmath: bool) -> dict[int, CpuPlan]:
     """The plan of each item, by its `id`. The kernels of one compile while the next is planned."""
     items = iter(items)
     if (first := next(items, None)) is None:
@@ -172,7 +176,7 @@ def _fitting(templates: Iterable[Template], sizes: Sequence[int]) -> CpuPlan | N
 
 def _templates_for(key: str, packed: Sequence[bytes], fastmath: bool) -> list[Template]:
     """In a compiler process: templates that between them serve some programs of one key."""
-    items = [_Item(program, Structure(program), key) for program in map(unpack, packed)]
+    items = [Item(program, Structure(program), key) for program in map(unpack, packed)]
     serving: list[Template] = []
     for item in items:
         item.plan(fastmath)
