@@ -28,8 +28,9 @@ from fusejit.lower.kernel_ir import (
     Storage,
     Store,
     statements,
+    storages,
+    stores_in,
 )
-from fusejit.lower.limits import bytes_in, storages
 from fusejit.schedule.nest import LANE
 
 # Leaves room for a loop's last step past its stop.
@@ -59,8 +60,8 @@ class _Emitter:
         function_name = self.names.fresh(function_name)
         loaded = {span for s in statements(kernel.body) if (span := _loaded_span(s))}
         memory = [s for s in self.storages if s.memory != "register" and s not in loaded]
-        # In order of use, so that like work on other arrays has the same machine code.
         written = _written(kernel.body)
+        # In order of use, so that like work on other arrays has the same machine code.
         memory.sort(key=lambda storage: (storage.array is None, storage in written))
         for storage in memory:
             self._storage_name(storage)
@@ -71,7 +72,7 @@ class _Emitter:
             for var, axis in kernel.hardware.items()
             if var in self.used
         ]
-        parameters = self._parameters([storage for storage in memory if storage not in declared])
+        parameters = self._parameters([s for s in memory if s not in declared], written)
         narrow = on_gpu and self.indices.largest <= _MOST_INT32
         index_type = np.dtype(np.int32 if narrow else np.int64)
         for annotation in self.annotations:
@@ -89,17 +90,15 @@ class _Emitter:
             index_type,
             kernel.grid,
             kernel.block,
-            sum(bytes_in(storage) for storage in declared if storage.memory == "shared"),
+            sum(storage.padded_bytes for storage in declared if storage.memory == "shared"),
             kernel.buffers,
             kernel.stages,
             kernel.work,
             self.fastmath,
         )
 
-    def _parameters(self, pointers: list[Storage]) -> tuple[Parameter, ...]:
+    def _parameters(self, pointers: list[Storage], written: set[Storage]) -> tuple[Parameter, ...]:
         kernel = self.kernel
-        inside = list(statements(kernel.body))
-        written = _written(kernel.body)
         parameters = [
             Parameter(
                 self._storage_name(storage),
@@ -112,9 +111,8 @@ class _Emitter:
         parameters += [Parameter(self.names.of(scalar, ""), scalar) for scalar in given]
         sizes = sorted((s for s in self.used if isinstance(s, Size)), key=lambda s: s.serial)
         parameters += [Parameter(self._index_name(size), size.value) for size in sizes]
-        own = {s.var for s in inside if isinstance(s, For | Let)}.union(
-            kernel.hardware, kernel.tasks
-        )
+        own = {s.var for s in statements(kernel.body) if isinstance(s, For | Let)}
+        own.update(kernel.hardware, kernel.tasks)
         counters = [var for var in self.used if isinstance(var, Var) and var not in own]
         parameters += [Parameter(self._index_name(var), var) for var in counters]
         for var in kernel.tasks:
@@ -289,5 +287,5 @@ def _only_registers(statement: Statement) -> bool:
 
 
 def _written(body: Body) -> set[Storage]:
-    stores = (statement for statement in statements(body) if isinstance(statement, Store))
-    return {at.storage for store in stores for at in store.targets if isinstance(at, Read)}
+    targets = (target for store in stores_in(body) for target in store.targets)
+    return {target.storage for target in targets if isinstance(target, Read)}

@@ -9,11 +9,10 @@ from fusejit.ir.ranges import evaluate
 from fusejit.ir.simplify import specialise, substitute
 from fusejit.lower.centre import straighten
 from fusejit.lower.definitions import Definitions
-from fusejit.lower.kernel_ir import Read, Storage
+from fusejit.lower.kernel_ir import Storage
 from fusejit.schedule.domain import axis_extents
 from fusejit.schedule.nest import BLOCK_AXES, Axis, Loops, Member, Merge, Split
 
-_LEAST_VECTOR_BYTES = 4
 MOST_CHANNELS = 4
 
 
@@ -27,15 +26,6 @@ def alignment(storage: Storage, address: Index, definitions: Definitions) -> tup
 def phase_of(array: Array | None) -> int:
     """By how many elements its first lies past the start of a vector."""
     return array.phase // array.dtype.itemsize if array else 0
-
-
-def has_vectors(node: Read) -> bool:
-    in_memory = node.storage.memory in ("array", "shared")
-    return in_memory and node.dtype.kind != "c" and not node.address.lookups
-
-
-def is_wide_enough(storage: Storage, lanes: int) -> bool:
-    return lanes > 1 and lanes * storage.dtype.itemsize >= _LEAST_VECTOR_BYTES
 
 
 def vector_axes(loops: Loops) -> Iterator[tuple[int, int]]:

@@ -6,16 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from fusejit.immutable import immutable
-from fusejit.ir.index import (
-    ONE,
-    ZERO,
-    Index,
-    Var,
-    as_index,
-    dense_strides,
-    dot,
-    product,
-)
+from fusejit.ir.index import ONE, ZERO, Index, Var, as_index, dense_strides, dot, product
 from fusejit.ir.program import VECTOR_BYTES, Stage
 from fusejit.ir.ranges import evaluate, round_up, volume
 from fusejit.ir.simplify import modulo, specialise, xor

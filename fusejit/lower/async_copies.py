@@ -72,10 +72,8 @@ def drop_narrow_copies(body: Body) -> Body:
             return (statement,)
         source = statement.values[0]
         is_wide = len(statement.values) * source.dtype.itemsize >= _LEAST_COPY_BYTES
-        return (
-            statement
-            if is_wide and not source.children
-            else Store(statement.targets, statement.values),
-        )
+        if is_wide and not source.children:
+            return (statement,)
+        return (Store(statement.targets, statement.values),)
 
     return transform(body, change)

@@ -81,8 +81,8 @@ class Frame:
         return self.enclosing + tuple(counter for counter in own if counter is not None)
 
 
-class Frames:
-    """Builds the frames of one kernel, and remembers what their variables mean."""
+class LoopVariables:
+    """Makes the variables of all of a kernel's frames, and remembers what they mean."""
 
     def __init__(self, hardware: Hardware) -> None:
         self.hardware = hardware

@@ -19,7 +19,7 @@ from fusejit.lower.boxes import (
     infer_extent,
     unwrap,
 )
-from fusejit.lower.frames import EARLIEST_START, Extent, Frame, Frames
+from fusejit.lower.frames import EARLIEST_START, Extent, Frame, LoopVariables
 from fusejit.lower.hardware import Hardware
 from fusejit.lower.mirrors import Mirror, find_mirror
 from fusejit.lower.spreading import spread_over_threads
@@ -53,8 +53,11 @@ class Region:
 
 @immutable
 class Inference:
+    """A kernel's loops and boxes. `counters` are those of the loops around its launch."""
+
     nest: Nest
-    variables: Frames
+    counters: frozenset[Var]
+    variables: LoopVariables
     frames: Mapping[Stage, Frame]
     regions: Mapping[Stage, Region]
 
@@ -68,7 +71,7 @@ class _Inferrer:
     def __init__(self, nest: Nest, target: Target) -> None:
         self.nest = nest
         self.hardware = Hardware(target)
-        self.variables = Frames(self.hardware)
+        self.variables = LoopVariables(self.hardware)
         self.frames: dict[Stage, Frame] = {}
         self.accesses: dict[Stage, list[Access]] = {member.stage: [] for member in nest.members}
         self.members = {member.stage: member for member in (*nest.members, nest.root)}
@@ -86,7 +89,7 @@ class _Inferrer:
         root = Frame(self.nest.root, self.nest.root.loops, leads=leads)
         self._open(root, [Extent(ZERO, stop) for stop in root.member.definition.shape])
         regions = {member.stage: self._infer(member) for member in reversed(self.nest.members)}
-        return Inference(self.nest, self.variables, self.frames, regions)
+        return Inference(self.nest, self.counters, self.variables, self.frames, regions)
 
     def _open(self, frame: Frame, extents: Sequence[Extent]) -> None:
         placed = (m for m in self.nest.members if m.site and m.site.stage is frame.member.stage)
@@ -174,9 +177,8 @@ class _Inferrer:
             hardware += tuple(axis for axis in THREAD_AXES if axis not in together)
         fixed = self.counters.union(frame.enclosing, self.hardware.variables(hardware).values())
         invariant = fixed - {shifted}
-        # Those that depend on a thread index are defined early, but are not the block's to use.
-        around = set(frame.enclosing)
-        deeper = {level.counter for level in host.levels} - around
+        deeper = {level.counter for level in host.levels}.difference(frame.enclosing)
+        # These may depend on a thread index, and are then not the block's to use: see `in_scope`.
         frame.outer_lets = host.outer_lets.union(
             var for var in host.lets if definitions.roots_of(var).isdisjoint(deeper)
         )

@@ -10,7 +10,7 @@ from fusejit.ir.ranges import holds
 from fusejit.ir.simplify import floordiv, substitute
 from fusejit.lower.allocation import Layout
 from fusejit.lower.definitions import Definitions
-from fusejit.lower.frames import Frames
+from fusejit.lower.frames import LoopVariables
 from fusejit.lower.halos import Inference
 from fusejit.lower.kernel_ir import Body, Read, Storage, rewrite_stores
 
@@ -45,7 +45,7 @@ def index_accesses(
     return rewrite_stores(body, index)
 
 
-def _undo_merges(address: Index, variables: Frames) -> Index:
+def _undo_merges(address: Index, variables: LoopVariables) -> Index:
     """Where merged axes are contiguous, address by the merged loop and spare the division.
 
     With `inner = whole - outer * extent`, `outer` cancels exactly when they are.

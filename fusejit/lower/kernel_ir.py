@@ -10,11 +10,9 @@ from fusejit.immutable import immutable
 from fusejit.ir import rewrite, simplify
 from fusejit.ir.expr import Apply, DType, Expr
 from fusejit.ir.index import ONE, ZERO, Conditions, Index, Var, as_index
-from fusejit.ir.program import Array, Stage
-from fusejit.ir.ranges import UNBOUNDED, fails, holds
-from fusejit.ir.reducer import Reduce
+from fusejit.ir.program import VECTOR_BYTES, Array, Stage
+from fusejit.ir.ranges import UNBOUNDED, evaluate, fails, holds, round_up
 from fusejit.lower.buffers import Buffer
-from fusejit.lower.definitions import Definitions
 from fusejit.schedule.nest import Memory, Target
 
 SHUFFLE = "shuffle_xor"
@@ -35,6 +33,11 @@ class Storage:
     size: Index = ONE
     array: Array | None = None
     lanes: int = 1
+
+    @property
+    def padded_bytes(self) -> int:
+        """Its size with the padding that aligns the next buffer."""
+        return round_up(evaluate(self.size) * self.dtype.itemsize, VECTOR_BYTES)
 
 
 @immutable(eq=False)
@@ -246,40 +249,19 @@ def transform(body: Body, change: Callable[[Statement], Body]) -> Body:
     return inside(body)
 
 
-def transform_in_scope(
-    body: Body,
-    change: Callable[[Statement, Definitions], Body],
-    definitions: Definitions | None = None,
-) -> Body:
-    """As `transform`, and gives `change` the definitions that are in scope."""
-    scope = definitions.copy() if definitions else Definitions()
-    changed: list[Statement] = []
-    for statement in body:
-        if isinstance(statement, Let):
-            scope.add(statement.var, statement.value)
-        nested = map_bodies(statement, lambda inner: transform_in_scope(inner, change, scope))
-        changed += change(nested, scope)
-    return tuple(changed)
-
-
-def inner_definitions(loop: For) -> tuple[Definitions, set[Var]] | None:
-    """What `loop` defines, and its counter with those inside it. None if it defines one twice."""
-    lets, counters = Definitions(), set()
-    for statement in statements((loop,)):
-        if isinstance(statement, For):
-            counters.add(statement.var)
-        elif isinstance(statement, Let):
-            if statement.var in lets:
-                return None
-            lets.add(statement.var, statement.value)
-    reductions = (node for node in expressions(loop.body) if isinstance(node, Reduce))
-    return lets, counters.union(*(node.axes for node in reductions))
+def stores_in(body: Body) -> Iterator[Store]:
+    """Every store at any depth, in source order."""
+    return (statement for statement in statements(body) if isinstance(statement, Store))
 
 
 def expressions(body: Body) -> Iterator[Expr]:
     """Every distinct subexpression, targets included."""
-    stores = (statement for statement in statements(body) if isinstance(statement, Store))
-    return rewrite.walk(root for store in stores for root in store.targets + store.values)
+    return rewrite.walk(root for store in stores_in(body) for root in store.targets + store.values)
+
+
+def storages(body: Body) -> list[Storage]:
+    """All that is read or written, in order of first use."""
+    return list(dict.fromkeys(n.storage for n in expressions(body) if isinstance(n, Read)))
 
 
 def own_variables(statement: Statement) -> frozenset[Var]:
@@ -303,10 +285,16 @@ def map_store(store: Store, change: Callable[[tuple[Expr, ...]], tuple[Expr, ...
     return Store(changed[:count], changed[count:], store.form)
 
 
-def rewrite_stores(body: Body, on_expr: Callable[[Expr], Expr]) -> Body:
+def rewrite_stores(
+    body: Body,
+    on_expr: Callable[[Expr], Expr] | None = None,
+    on_index: Callable[[Index], Index] | None = None,
+) -> Body:
+    """`rewrite` on the targets and values of every store."""
+
     def change(statement: Statement) -> Body:
         if isinstance(statement, Store):
-            return (map_store(statement, lambda roots: rewrite.rewrite(roots, on_expr)),)
+            return (map_store(statement, lambda roots: rewrite.rewrite(roots, on_expr, on_index)),)
         return (statement,)
 
     return transform(body, change)

@@ -2,12 +2,11 @@
 
 from fusejit.errors import ScheduleError
 from fusejit.ir.index import Var
-from fusejit.ir.program import VECTOR_BYTES
-from fusejit.ir.ranges import evaluate, round_up
+from fusejit.ir.ranges import evaluate
 from fusejit.lower.footprints import measure_halos
 from fusejit.lower.frames import Frame
 from fusejit.lower.halos import Inference, infer_halos
-from fusejit.lower.kernel_ir import Body, For, Read, Storage, bodies, expressions
+from fusejit.lower.kernel_ir import Body, For, bodies, storages
 from fusejit.schedule.gpu_limits import Card
 from fusejit.schedule.nest import THREAD_AXES, Member, Nest, describe
 
@@ -96,19 +95,10 @@ def check_loops(body: Body, root: Member, on_gpu: bool, copies: int = 1, depth: 
             check_loops(inner, root, on_gpu, more, deeper)
 
 
-def storages(body: Body) -> list[Storage]:
-    return list(dict.fromkeys(n.storage for n in expressions(body) if isinstance(n, Read)))
-
-
-def bytes_in(storage: Storage) -> int:
-    """Its size with the padding that aligns the next buffer."""
-    return round_up(evaluate(storage.size) * storage.dtype.itemsize, VECTOR_BYTES)
-
-
 def check_memory(body: Body, nest: Nest, card: Card) -> None:
     used = storages(body)
     for memory, most in (("shared", card.shared_bytes), ("local", MOST_LOCAL_BYTES)):
-        sizes = {storage: bytes_in(storage) for storage in used if storage.memory == memory}
+        sizes = {storage: storage.padded_bytes for storage in used if storage.memory == memory}
         if sum(sizes.values()) > most:
             largest = max(sizes, key=sizes.__getitem__)
             owner = next((m for m in nest.members if m.name == largest.name), nest.root)

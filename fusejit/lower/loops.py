@@ -14,7 +14,7 @@ from fusejit.ir.ranges import evaluate
 from fusejit.ir.reducer import Reducer
 from fusejit.ir.rewrite import substitute
 from fusejit.lower.block_reduction import reduce_across_threads
-from fusejit.lower.frames import Frame, Level
+from fusejit.lower.frames import Frame
 from fusejit.lower.halos import Inference
 from fusejit.lower.kernel_ir import (
     Body,
@@ -242,7 +242,7 @@ class _StageLoops:
         """`body` in those levels from `first` on that do not accumulate."""
         reduced = frozenset(level.counter for level in self.levels[first:] if level.accumulates)
         for depth in range(len(self.levels), first, -1):
-            level: Level = self.levels[depth - 1]
+            level = self.levels[depth - 1]
             if level.counter is not None and not level.accumulates:
                 inside = self._lets(depth, reduced) + body
                 body = (For(level.counter, ZERO, level.counter.stop, inside, level.mode),)

@@ -2,7 +2,7 @@
 
 A box is wasteful where the elements read are scattered: every 256th of a row, or a run of a
 merged axis. If all accesses are one expression of the loops inside the site, the stage repeats
-those loops and keeps one element for each iteration.
+those loops and keeps one element for each iteration: it *mirrors* them.
 """
 
 from collections.abc import Mapping, Sequence

@@ -8,7 +8,7 @@ from fusejit.ir.expr import Select
 from fusejit.ir.index import Index, Max, Min, Mod, Var, as_index, within
 from fusejit.ir.ranges import lower, upper
 from fusejit.ir.simplify import ceildiv, floordiv, maximum, minimum
-from fusejit.lower.definitions import Definitions
+from fusejit.lower.definitions import Definitions, transform_in_scope
 from fusejit.lower.interior import find_interior
 from fusejit.lower.kernel_ir import (
     Body,
@@ -23,7 +23,6 @@ from fusejit.lower.kernel_ir import (
     loop_over,
     statements,
     transform,
-    transform_in_scope,
 )
 from fusejit.lower.periods import by_periods
 from fusejit.lower.predicates import simplify_predicates, tightest
@@ -74,10 +73,7 @@ def _tighten(loop: For) -> For:
     """Turn the guards around a loop's whole body into its bounds."""
     match loop.body:
         case (*lets, If(conditions, then, ())) if all(isinstance(let, Let) for let in lets):
-            inside = Definitions()
-            for let in lets:
-                assert isinstance(let, Let)
-                inside.add(let.var, let.value)
+            inside = Definitions().with_lets(lets)
             expanded = {condition: inside.expand(condition) for condition in conditions}
             linear = {c: e for c, e in expanded.items() if _constant_slope(e, loop.var)}
             starts, stops = _solve(tightest(tuple(linear.values())), loop.var)

@@ -4,19 +4,14 @@ import dataclasses
 
 from fusejit.ir.index import Atom, Div, Index, Mod, Var
 from fusejit.ir.ranges import evaluate, span
-from fusejit.ir.rewrite import rewrite
 from fusejit.ir.simplify import ceildiv, floordiv, map_atoms, maximum, minimum
+from fusejit.lower.definitions import inner_definitions
 from fusejit.lower.kernel_ir import (
-    Body,
     For,
     Let,
-    Statement,
-    Store,
     expressions,
     free_variable,
-    inner_definitions,
-    map_store,
-    transform,
+    rewrite_stores,
 )
 
 
@@ -35,21 +30,14 @@ def by_periods(loop: For) -> For | None:
         rows = floordiv(atom.right, period)
         return floordiv(row, rows) if rows * period is atom.right else None
 
-    def divided(index: Index) -> Index:
-        return map_atoms(index, replace)
-
-    def change(statement: Statement) -> Body:
-        if not isinstance(statement, Store):
-            return (statement,)
-        return (map_store(statement, lambda roots: rewrite(roots, lambda node: node, divided)),)
-
+    body = rewrite_stores(loop.body, on_index=lambda index: map_atoms(index, replace))
     start, stop, skipped = loop.start + offset, loop.stop + offset, period * row
     inner = dataclasses.replace(
         loop,
         var=column,
         start=maximum(start - skipped, 0),
         stop=minimum(stop - skipped, period),
-        body=(Let(loop.var, skipped + column - offset), *transform(loop.body, change)),
+        body=(Let(loop.var, skipped + column - offset), *body),
     )
     return For(row, floordiv(start, period), ceildiv(stop, period), (inner,))
 

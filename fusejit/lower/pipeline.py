@@ -126,10 +126,7 @@ def _parameters(
     """The variables that a kernel may use without defining them."""
     yield from (OPAQUE_ZERO, *inference.variables.hardware.variables().values(), *tasks)
     yield from (sweep.first, sweep.last) if sweep else ()
-    # The counters of the loops around the launch.
-    for stage in (member.definition for member in (inference.nest.root, *inference.nest.members)):
-        for value in stage.body:
-            yield from value.variables.difference(stage.axes, stage.reduce_axes)
+    yield from inference.counters
     for write in storage:
         for index in write.at:
             yield from index.variables.difference(write.stage.axes)

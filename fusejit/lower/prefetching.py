@@ -27,7 +27,6 @@ from fusejit.lower.straight_loops import (
     is_run,
     is_straight,
     longest,
-    with_lets,
 )
 from fusejit.lower.transposing import SQUARE
 
@@ -88,7 +87,7 @@ def _rows(body: Body, between: tuple[For, ...], outer: Definitions) -> Iterator[
             case If(_, then, otherwise):
                 yield from (*_rows(then, between, lets), *_rows(otherwise, between, lets))
             case For() if is_straight(statement):
-                yield _Row(statement, between, with_lets(lets, statement))
+                yield _Row(statement, between, lets.with_lets(statement.body))
             case For() if not between and _is_short(statement) and statement.var.name != SIDE:
                 yield from _rows(statement.body, (statement,), lets)
 

@@ -6,17 +6,12 @@ from collections.abc import Iterator
 from fusejit.ir.expr import Expr, Select, select
 from fusejit.ir.index import Atom, Index, Mod
 from fusejit.ir.ranges import lower, upper
-from fusejit.ir.rewrite import rewrite
 from fusejit.ir.simplify import ceildiv, floordiv, map_atoms, maximum, minimum
+from fusejit.lower.definitions import inner_definitions
 from fusejit.lower.kernel_ir import (
-    Body,
     For,
-    Statement,
-    Store,
     expressions,
-    inner_definitions,
-    map_store,
-    transform,
+    rewrite_stores,
 )
 
 # A test that goes one way at all but so many points marks a border, and is no seam.
@@ -91,6 +86,8 @@ def _past_wrap(atom: Atom) -> Index | None:
 
 
 def _decided(loop: For, test: Index, holds: bool) -> For:
+    """`loop`, for a range in which `test` always `holds`, or else always fails."""
+
     def choose(node: Expr) -> Expr:
         if not isinstance(node, Select) or test not in node.conditions:
             return node
@@ -102,11 +99,6 @@ def _decided(loop: For, test: Index, holds: bool) -> For:
             return None
         return test if holds else test + atom.right
 
-    def decide(roots: tuple[Expr, ...]) -> tuple[Expr, ...]:
-        chosen = rewrite(roots, choose)
-        return rewrite(chosen, on_index=lambda index: map_atoms(index, unwrap))
-
-    def change(statement: Statement) -> Body:
-        return (map_store(statement, decide) if isinstance(statement, Store) else statement,)
-
-    return dataclasses.replace(loop, body=transform(loop.body, change))
+    chosen = rewrite_stores(loop.body, choose)
+    body = rewrite_stores(chosen, on_index=lambda index: map_atoms(index, unwrap))
+    return dataclasses.replace(loop, body=body)

@@ -12,16 +12,22 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import pairwise
 
-from fusejit.ir.expr import Expr, Select
+from fusejit.ir.expr import Expr
 from fusejit.ir.index import ZERO, Index, as_index, within
 from fusejit.ir.ranges import evaluate, holds, round_up
-from fusejit.ir.reducer import Reduce
-from fusejit.ir.rewrite import post_order, rewrite, walk
-from fusejit.lower.alignment import alignment, has_vectors, is_wide_enough
+from fusejit.ir.rewrite import walk
+from fusejit.lower.alignment import alignment
 from fusejit.lower.definitions import Definitions
 from fusejit.lower.indexing import undo_divisions
 from fusejit.lower.kernel_ir import Body, For, Let, Read, Storage, Store, rewrite_stores
 from fusejit.lower.unrolling import indexes_registers, inline_lets, unroll_all
+from fusejit.lower.vector_accesses import (
+    always_evaluated,
+    has_vectors,
+    is_wide_enough,
+    movable_storages,
+    on_registers,
+)
 
 
 def with_spans(loop: For, definitions: Definitions) -> Body | None:
@@ -31,28 +37,18 @@ def with_spans(loop: For, definitions: Definitions) -> Body | None:
     stores = [s for s in body if isinstance(s, Store) and s.form == "scalar"]
     if len(lets) + len(stores) < len(body) or indexes_registers(body):
         return None
-    definitions = definitions.copy()
-    for let in lets:
-        definitions.add(let.var, let.value)
+    definitions = definitions.with_lets(lets)
     targets = [target for store in stores for target in store.targets]
     values = [value for store in stores for value in store.values]
-    certain = set(
-        post_order(values, lambda e: () if isinstance(e, Select | Reduce) else e.operands)
-    )
-    movable = movable_storages(targets, values)
+    certain, movable = set(always_evaluated(values)), movable_storages(targets, values)
     loads, results = _Spans(loop, definitions, False), _Spans(loop, definitions, True)
     if not (
         loads.join(walk(values), certain, movable) and results.join(targets, {*targets}, movable)
     ):
         return None
-    lanes = tuple(
-        Store(
-            tuple(results.lanes.get(target, target) for target in store.targets),
-            rewrite(store.values, lambda node: loads.lanes.get(node, node)),
-        )
-        for store in stores
-    )
+    lanes = on_registers(stores, loads.lanes, results.lanes)
     match loads.moves, lanes, results.moves:
+        # A plain copy needs no loop over its lanes.
         case [load], [Store((Read(span, at),), (Read(loaded, same),))], [store]:
             if at is same and loaded.memory == span.memory and _are_alike(loaded, span):
                 return (*lets, load, replace(store, values=load.targets))
@@ -68,13 +64,6 @@ def _flat(node: Expr) -> Expr:
 
 def _are_alike(a: Storage, b: Storage) -> bool:
     return a.memory == "span" and a.size is b.size and a.lanes == b.lanes
-
-
-def movable_storages(targets: Iterable[Expr], values: Iterable[Expr]) -> set[Storage]:
-    """Those whose accesses may pass each other. An array in place never reads its new values."""
-    written = {node.storage for node in targets if isinstance(node, Read)}
-    read = {node.storage for node in walk(values) if isinstance(node, Read)}
-    return {s for s in read | written if s.memory == "array" or s not in read & written}
 
 
 class _Spans:

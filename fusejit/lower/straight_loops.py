@@ -1,18 +1,11 @@
 """Facts about a CPU kernel's innermost loops, whose bodies have no test and no loop."""
 
-from collections.abc import Iterator
-
 from fusejit.ir.expr import Expr
 from fusejit.ir.index import ONE, Index
 from fusejit.ir.ranges import upper
 from fusejit.ir.rewrite import walk
 from fusejit.lower.definitions import Definitions
-from fusejit.lower.kernel_ir import (
-    For,
-    Let,
-    Read,
-    Store,
-)
+from fusejit.lower.kernel_ir import For, Let, Read, Store, stores_in
 
 
 def is_straight(loop: For) -> bool:
@@ -24,19 +17,23 @@ def is_straight(loop: For) -> bool:
 
 
 def longest(loop: For, lets: Definitions) -> int:
-    """A named bound keeps the range of its tile, which may be far larger than the array."""
+    """The most trips that `loop` can make.
+
+    A named bound keeps the range of its tile, which may be far larger than the array.
+    """
     length = loop.stop - loop.start
     return min(upper(each, exact=True) for each in (length, lets.expand(length)))
 
 
 def is_run(address: Index, loop: For) -> bool:
+    """Whether `loop` takes the address through consecutive elements."""
     return not address.lookups and address.slope(loop.var) is ONE
 
 
 def can_be_cut(loop: For) -> bool:
-    """Not if it has an accumulator, whose sum would be taken in another order."""
+    """Whether it may run in chunks. An accumulator's sum would be taken in another order."""
     read: set[Expr] = set()
-    for store in stores_in(loop):
+    for store in stores_in(loop.body):
         read.update(walk(store.values))
         (target,) = store.targets
         if target in read and not target.variables:
@@ -44,17 +41,6 @@ def can_be_cut(loop: For) -> bool:
     return True
 
 
-def stores_in(loop: For) -> Iterator[Store]:
-    return (each for each in loop.body if isinstance(each, Store))
-
-
 def array_reads(loop: For) -> list[Read]:
-    nodes = walk(value for store in stores_in(loop) for value in store.values)
+    nodes = walk(value for store in stores_in(loop.body) for value in store.values)
     return [node for node in nodes if isinstance(node, Read) and node.storage.memory == "array"]
-
-
-def with_lets(outer: Definitions, loop: For) -> Definitions:
-    lets = outer.copy()
-    for let in (each for each in loop.body if isinstance(each, Let)):
-        lets.add(let.var, let.value)
-    return lets

@@ -24,7 +24,7 @@ from fusejit.lower.kernel_ir import (
     Store,
     free_variable,
     map_bodies,
-    statements,
+    stores_in,
 )
 from fusejit.lower.peeling import SIDE
 from fusejit.lower.prefetching import fetch_square_below, next_rows
@@ -34,8 +34,6 @@ from fusejit.lower.straight_loops import (
     is_run,
     is_straight,
     longest,
-    stores_in,
-    with_lets,
 )
 from fusejit.schedule.nest import Nest
 
@@ -58,11 +56,9 @@ def outgrows_cache(nest: Nest) -> bool:
 
 
 def stream_rows(body: Body) -> Body:
-    stores = (each for each in statements(body) if isinstance(each, Store))
-    values = walk(value for store in stores for value in store.values)
-    return _Streamer({node.storage for node in values if isinstance(node, Read)}).body(
-        body, Definitions()
-    )
+    values = walk(value for store in stores_in(body) for value in store.values)
+    read = {node.storage for node in values if isinstance(node, Read)}
+    return _Streamer(read).body(body, Definitions())
 
 
 class _Streamer:
@@ -92,7 +88,7 @@ class _Streamer:
         return (map_bodies(statement, lambda inner: self.body(inner, scope)),)
 
     def _in_chunks(self, loop: For, scope: Definitions) -> Body:
-        lets = with_lets(Definitions(), loop)
+        lets = Definitions().with_lets(loop.body)
         streams, fetches = self._streams(loop, lets), self._fetches.pop(id(loop), [])
         widest = max((read.dtype.itemsize for read in (*streams, *fetches)), default=0)
         if not widest or longest(loop, scope) * widest < LEAST_RUN_BYTES:
@@ -133,7 +129,7 @@ class _Streamer:
         """The stores that fill a run of an array which the kernel never reads."""
         targets = [
             target
-            for store in stores_in(loop)
+            for store in stores_in(loop.body)
             if isinstance(target := store.targets[0], Read)
             if target.storage.memory == "array" and target.storage not in self._read
         ]

@@ -1,4 +1,4 @@
-"""Runs a loop with independent columns inside its kernel."""
+"""A sweep is a loop in which each column needs only its own past, so one launch can run it."""
 
 from fusejit.graph.sweeps import Sweep
 from fusejit.lower.kernel_ir import Body, For

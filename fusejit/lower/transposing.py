@@ -1,7 +1,7 @@
 """On the CPU, two unrolled loops that transpose a square become shuffles of whole rows."""
 
 from fusejit.ir.expr import Expr
-from fusejit.ir.index import ONE, ZERO, Index, Var
+from fusejit.ir.index import ONE, ZERO, Index, Var, as_index
 from fusejit.ir.simplify import substitute
 from fusejit.lower.definitions import Definitions
 from fusejit.lower.kernel_ir import Body, For, Let, Read, Statement, Store, transform
@@ -15,10 +15,14 @@ def transpose_squares(body: Body) -> Body:
 
 def _as_transpose(outer: Statement) -> Store | None:
     """The store's two targets begin rows 0 and 1 of the square, and so do its two values."""
-    definitions = Definitions()
-    inner = _only_statement(outer, definitions)
-    match outer, inner, inner and _only_statement(inner, definitions):
-        case For(row), For(column), Store((Read() as target,), (Read() as source,)):
+    inner = _only_statement(outer)
+    match outer, inner, inner and _only_statement(inner):
+        case (
+            For(row, body=outside),
+            For(column, body=inside),
+            Store((Read() as target,), (Read() as source,)),
+        ):
+            definitions = Definitions().with_lets(outside + inside)
             to, at = (definitions.expand(node.address) for node in (target, source))
             is_crossed = to.slope(column) is ONE and at.slope(row) is ONE
             down, across = to.slope(row), at.slope(column)
@@ -30,20 +34,14 @@ def _as_transpose(outer: Statement) -> Store | None:
     return None
 
 
-def _only_statement(loop: Statement, definitions: Definitions) -> Statement | None:
-    """What a loop along one side of a square does, apart from adding to `definitions`."""
-    if (
-        not isinstance(loop, For)
-        or loop.mode != "unroll"
-        or loop.stop - loop.start is not ZERO + SQUARE
-    ):
+def _only_statement(loop: Statement) -> Statement | None:
+    """What an unrolled loop along one side of a square does, apart from its definitions."""
+    if not (isinstance(loop, For) and loop.mode == "unroll"):
+        return None
+    if loop.start is not ZERO or loop.stop is not as_index(SQUARE):
         return None
     *lets, last = loop.body
-    for let in lets:
-        if not isinstance(let, Let):
-            return None
-        definitions.add(let.var, let.value)
-    return last if loop.start is ZERO else None
+    return last if all(isinstance(let, Let) for let in lets) else None
 
 
 def _rows(node: Read, address: Index, stride: Index, corner: dict[Var, Index]) -> tuple[Expr, ...]:

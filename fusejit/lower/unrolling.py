@@ -15,17 +15,18 @@ from fusejit.lower.kernel_ir import (
     Read,
     Statement,
     Storage,
-    Store,
     expressions,
     map_bodies,
     rewrite_stores,
     statements,
+    stores_in,
     substitute,
     transform,
 )
 
 
 def unroll_all(body: Body) -> Body:
+    """Repeats the body of each loop that is marked `unroll`."""
     return transform(
         body, lambda s: unrolled(s) if isinstance(s, For) and s.mode == "unroll" else (s,)
     )
@@ -104,9 +105,8 @@ def use_registers(body: Body) -> Body:
     def key(node: Read) -> tuple[Storage, int]:
         return node.storage, 0 if node.storage.size is ONE else node.address.constant
 
-    stores = (statement for statement in statements(body) if isinstance(statement, Store))
     registers = {}
-    for target in (target for store in stores for target in store.targets):
+    for target in (target for store in stores_in(body) for target in store.targets):
         if isinstance(target, Read) and target.storage.memory == "local":
             storage, address = key(target)
             name = storage.name if storage.size is ONE else f"{storage.name}_{address}"

@@ -3,7 +3,7 @@
 from itertools import groupby
 
 from fusejit.ir.index import Var
-from fusejit.lower.definitions import Definitions
+from fusejit.lower.definitions import Definitions, transform_in_scope
 from fusejit.lower.interior import find_interior
 from fusejit.lower.kernel_ir import (
     Barrier,
@@ -15,7 +15,6 @@ from fusejit.lower.kernel_ir import (
     own_variables,
     statements,
     synchronises,
-    transform_in_scope,
 )
 from fusejit.lower.unrolling import roll_loops
 
@@ -27,9 +26,7 @@ def unswitch(body: Body, threads: frozenset[Var]) -> Body:
         # With a barrier inside, the whole block must choose alike.
         running = threads if synchronises(statement.body) else statement.threads
         common, phases = _phases(statement.body)
-        definitions = definitions.copy()
-        for let in common:
-            definitions.add(let.var, let.value)
+        definitions = definitions.with_lets(common)
         result: list[Statement] = [*common]
         for phase in phases:
             interior, tests = find_interior(phase, definitions, running)

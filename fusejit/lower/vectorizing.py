@@ -7,14 +7,12 @@ import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal
 
-from fusejit.ir.expr import Expr, Select
+from fusejit.ir.expr import Expr
 from fusejit.ir.index import Index, Var
 from fusejit.ir.program import VECTOR_BYTES
-from fusejit.ir.reducer import Reduce
-from fusejit.ir.rewrite import post_order, rewrite
 from fusejit.ir.simplify import modulo
-from fusejit.lower.alignment import alignment, has_vectors, is_wide_enough, phase_of
-from fusejit.lower.definitions import Definitions
+from fusejit.lower.alignment import alignment, phase_of
+from fusejit.lower.definitions import Definitions, transform_in_scope
 from fusejit.lower.interior import find_interior
 from fusejit.lower.kernel_ir import (
     Body,
@@ -28,11 +26,17 @@ from fusejit.lower.kernel_ir import (
     map_bodies,
     register,
     synchronises,
-    transform_in_scope,
 )
 from fusejit.lower.predicates import simplify_predicates
-from fusejit.lower.spans import movable_storages, with_spans
+from fusejit.lower.spans import with_spans
 from fusejit.lower.unrolling import rolled, unroll_all, unrolled
+from fusejit.lower.vector_accesses import (
+    always_evaluated,
+    has_vectors,
+    is_wide_enough,
+    movable_storages,
+    on_registers,
+)
 
 
 def vectorize_loops(body: Body, threads: frozenset[Var]) -> Body:
@@ -72,19 +76,11 @@ def _join_run(stores: Sequence[Store], definitions: Definitions) -> Body:
     targets = [target for store in stores for target in store.targets]
     values = [value for store in stores for value in store.values]
     movable = movable_storages(targets, values)
-    certain = post_order(values, lambda e: () if isinstance(e, Select | Reduce) else e.operands)
     loaded: dict[Expr, Expr] = {}
     stored: dict[Expr, Expr] = {}
-    before = _vectors("vector_load", certain, movable, definitions, loaded)
+    before = _vectors("vector_load", always_evaluated(values), movable, definitions, loaded)
     after = _vectors("vector_store", targets, movable, definitions, stored)
-    scalar = (
-        Store(
-            tuple(stored.get(target, target) for target in store.targets),
-            rewrite(store.values, lambda node: loaded.get(node, node)),
-        )
-        for store in stores
-    )
-    return (*before, *scalar, *after)
+    return (*before, *on_registers(stores, loaded, stored), *after)
 
 
 def _join_copies(stores: Sequence[Store], definitions: Definitions) -> Body:
