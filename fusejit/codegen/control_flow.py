@@ -8,12 +8,13 @@ from llvmlite import ir
 from fusejit.codegen.variables import Typed, Variables
 
 
-def count(
+def counted_loop(
     builder: ir.IRBuilder, bounds: Sequence[ir.Value], trip: Callable[[ir.Value], object]
 ) -> ir.Instruction:
     """A loop over `range(*bounds)`. Returns the branch that repeats it."""
     word = bounds[0].type
-    start, stop, step, *_ = *[word(0)] * (len(bounds) == 1), *bounds, word(1)
+    start, stop = bounds[:2] if len(bounds) > 1 else (word(0), bounds[0])
+    step = bounds[2] if len(bounds) > 2 else word(1)
     goes_on = ">" if isinstance(step, ir.Constant) and step.constant < 0 else "<"
     before, body, done = builder.block, builder.append_basic_block(), builder.append_basic_block()
     builder.cbranch(builder.icmp_signed(goes_on, start, stop), body, done)
@@ -69,7 +70,7 @@ class ControlFlow:
             variables.write(loop.target.id, Typed(counter, bounds[0].dtype))
             self._write(loop.body)
 
-        latch = count(self._builder, [bound.llvm for bound in bounds], trip)
+        latch = counted_loop(self._builder, [bound.llvm for bound in bounds], trip)
         variables.resume(known, [loop])
         return latch
 

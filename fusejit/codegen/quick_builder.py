@@ -23,6 +23,7 @@ class Written(ir.Value):  # type: ignore[misc]
 
     @property
     def function_type(self) -> ir.Type:
+        """llvmlite asks this of a pointer that is called."""
         return self.type.pointee
 
     def get_reference(self) -> str:

@@ -1,10 +1,8 @@
 """The compiled forms of `stream_store` and `prefetch`."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-
 from llvmlite import ir
 
+from fusejit.codegen.control_flow import counted_loop
 from fusejit.codegen.cpu.expressions import WORD
 from fusejit.lower.streaming import LINE_BYTES
 
@@ -76,6 +74,11 @@ def _define_drain(module: ir.Module) -> ir.Function:
             target, size = builder.inttoptr(first, _BYTES), builder.sub(last, first)
             builder.call(memcpy, [target, source(first), size, ir.IntType(1)(0)])
 
+    def stream_line(address: ir.Value) -> None:
+        line = builder.load(line_at(source(address)), align=1)
+        store = builder.store(line, line_at(builder.inttoptr(address, _BYTES)), align=LINE_BYTES)
+        store.set_metadata("nontemporal", module.add_metadata([_FIELD(1)]))
+
     def extreme(symbol: str, a: ir.Value, b: ir.Value) -> ir.Value:
         return builder.select(builder.icmp_unsigned(symbol, a, b), a, b)
 
@@ -85,10 +88,8 @@ def _define_drain(module: ir.Module) -> ir.Function:
         # A store that waits for memory holds up all those after it.
         _fetch(builder, builder.inttoptr(end, _BYTES), _FIRST_CACHE)
     copy(start, extreme("<", whole, stop))
-    with _lines(builder, extreme(">", whole, line_of(start)), line_of(stop)) as address:
-        line = builder.load(line_at(source(address)), align=1)
-        store = builder.store(line, line_at(builder.inttoptr(address, _BYTES)), align=LINE_BYTES)
-        store.set_metadata("nontemporal", module.add_metadata([_FIELD(1)]))
+    first_line = extreme(">", whole, line_of(start))
+    counted_loop(builder, [first_line, line_of(stop), WORD(LINE_BYTES)], stream_line)
     with builder.if_else(builder.icmp_unsigned("==", stop, end)) as (is_last, otherwise):
         with is_last:
             copy(extreme(">", whole, line_of(stop)), stop)
@@ -97,17 +98,3 @@ def _define_drain(module: ir.Module) -> ir.Function:
             builder.store(kept, line_at(builder.gep(chunk, [WORD(-LINE_BYTES)])), align=1)
     builder.ret_void()
     return function
-
-
-@contextmanager
-def _lines(builder: ir.IRBuilder, first: ir.Value, stop: ir.Value) -> Iterator[ir.Value]:
-    before, body, done = builder.block, builder.append_basic_block(), builder.append_basic_block()
-    builder.cbranch(builder.icmp_unsigned("<", first, stop), body, done)
-    builder.position_at_end(body)
-    address = builder.phi(WORD)
-    yield address
-    following = builder.add(address, WORD(LINE_BYTES))
-    address.add_incoming(first, before)
-    address.add_incoming(following, builder.block)
-    builder.cbranch(builder.icmp_unsigned("<", following, stop), body, done)
-    builder.position_at_end(done)

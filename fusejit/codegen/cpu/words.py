@@ -1,6 +1,7 @@
-"""Modules of Python functions on 64-bit words, such as the launcher, and their intrinsics.
+"""Compiles a module of Python functions on 64-bit words, such as the launcher.
 
-`(base, index)` is word `index` of the block at address `base`.
+Such a module may call the intrinsics here, to which `(base, index)` means word `index` of the
+block at address `base`.
 """
 
 import ast
