@@ -31,10 +31,11 @@ from fusejit.lower.kernel_ir import (
     storages,
     stores_in,
 )
+from fusejit.schedule.gpu_limits import MOST_ALONG
 from fusejit.schedule.nest import LANE
 
-# Leaves room for a loop's last step past its stop.
-_MOST_INT32 = 2**31 - 2**12
+# Leaves room for a loop's last step past its stop, which is longest over a grid's y or z axis.
+_MOST_INT32 = 2**31 - 1 - MOST_ALONG["blockIdx.y"]
 _REGISTERS = ("register", "span")
 
 

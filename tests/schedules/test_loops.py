@@ -250,6 +250,13 @@ def test_indices_are_wide_only_where_they_must_be(rows, width):
     assert ".entry" in made.ptx()
 
 
+@pytest.mark.parametrize(("size", "width"), [(2**31 - 2**17, "int32"), (2**31 - 2**13, "int64")])
+def test_a_loop_over_the_grid_has_room_for_its_last_step(size, width):
+    made = kernel(add_one, lambda s: s.outputs[0].bind({s.outputs[0].axes[0]: BY}), blank(size))
+    assert syntax.ranges(made.tree) == ["range(by, n0, 65535)"]
+    assert syntax.index_types(made.tree) == {width}
+
+
 def test_invariant_terms_leave_the_inner_loop():
     def schedule(s):
         s.outputs[0].bind({s.outputs[0].axes[0]: BX})
