@@ -128,10 +128,10 @@ class Launch:
                 contents = inputs.contents(parameter.name, value)
                 return Shadowed(contents, self.clock) if parameter.written else contents
             case Scratch(dtype, size):
-                region = Region(parameter.name, "global", dtype, range(size), range(size))
-                if self.kernel.target == "cuda":
-                    return Shadowed(Contents(region), self.clock)
-                return Region(parameter.name, "scratch", dtype, range(size), range(size))
+                on_gpu = self.kernel.target == "cuda"
+                memory = "global" if on_gpu else "scratch"
+                region = Region(parameter.name, memory, dtype, range(size), range(size))
+                return Shadowed(Contents(region), self.clock) if on_gpu else region
             case Scalar():
                 return value.dtype.type(inputs.scalars[value.slot])
             case TaskBound():

@@ -70,7 +70,7 @@ class Loops:
         return tuple(axis for axis in self.order if self.bindings.get(axis) in hardware)
 
     def plain_name(self, axis: Axis) -> str:
-        """For people. One split or merge gives `io` or `ij`, and more give a loop's role."""
+        """Its name in generated source: `io` or `ij` after one split or merge, else its role."""
         if axis in self.axes + self.reduce_axes:
             return axis.name
         if axis in self.vectorized:

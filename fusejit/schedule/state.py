@@ -47,7 +47,7 @@ Placement = Inline | Root | At | With
 
 @dataclass(eq=False, repr=False)
 class StageState:
-    """Loads refer to `stage` for good. `definition` follows `rfactor` and `cache`.
+    """Loads go on referring to `stage`, while `rfactor` and `cache` change its `definition`.
 
     A stage of partial results has `aliases`: its own loop for each that its total still reduces.
     """

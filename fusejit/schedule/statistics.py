@@ -30,10 +30,7 @@ def absorb_reduction(state: ScheduleState, stage: StageState) -> None:
         case [Load(Stage() as source, at) as node] if (inner := unnamed(source)) and inner.reducer:
             finish = partial(_with_total, value, node)
             (rest,) = finish(tuple(const(0, dtype) for dtype in source.dtypes))
-            if rest.variables or (source.shape, at) != (
-                own.shape,
-                own.point,
-            ):
+            if rest.variables or (source.shape, at) != (own.shape, own.point):
                 return
             stage.definition = dataclasses.replace(
                 own,

@@ -47,6 +47,7 @@ def schedule_stencil(s: Schedule, fusion: Fusion, tuning: Tuning) -> None:
     tile = choose_tile(fusion, cached, crossing[:1], tuning)
     while shared_bytes(fusion, cached, tile) > most_shared_bytes(fusion) and cached:
         cached = cached[:-1]
+    # The names of the arrays that are read straight from global memory.
     direct = {array.name for array in fusion.inputs} - {array.name for array in cached} | {""}
     block, site = _schedule_root(fusion, tile, direct, bool(crossing), tuning)
     root = fusion.root.handle
@@ -59,12 +60,12 @@ def schedule_stencil(s: Schedule, fusion: Fusion, tuning: Tuning) -> None:
     for part in fusion.staged:
         place(part.handle)
         if source := _padded_input(part):
-            _schedule_copy(fusion, part.handle, source, part.footprint, part.itemsize, tile, False)
+            _schedule_copy(part.handle, source, part.footprint, part.itemsize, tile, False)
         else:
             _schedule_part(fusion, part, tile, direct, bool(crossing), tuning)
     for array in cached:
         place(copy := s.cache(array.name, root))
-        _schedule_copy(fusion, copy, array, fusion.inputs[array], 1, tile, bool(crossing))
+        _schedule_copy(copy, array, fusion.inputs[array], 1, tile, bool(crossing))
         if tile.stream is not None and fusion.card.has_async_copies:
             copy.double_buffer()
     root.unswitch(site)
@@ -179,7 +180,6 @@ def _schedule_part(
 
 
 def _schedule_copy(
-    fusion: Fusion,
     copy: StageHandle,
     array: Array,
     footprint: Footprint,
@@ -187,6 +187,7 @@ def _schedule_copy(
     tile: Tile,
     crossed: bool,
 ) -> None:
+    """Fills a tile from `array`, in the order of its memory. A `crossed` tile is a transpose's."""
     strides = [abs(evaluate(stride)) for stride in array.strides]
     order = sorted(range(len(strides)), key=lambda axis: -(strides[axis] or math.inf))
     *slow, last = order
@@ -194,9 +195,7 @@ def _schedule_copy(
     if slow and is_short(array.shape[last]) and strides[slow[-1]] == evaluate(array.shape[last]):
         is_whole = tile.box(footprint)[last] == strides[slow[-1]]
         row = [slow.pop(), last] if is_whole else row
-    contiguous = strides[last] == evaluate(array.strides[last]) == 1 and not is_short(
-        array.shape[row[0]]
-    )
+    contiguous = evaluate(array.strides[last]) == 1 and not is_short(array.shape[row[0]])
     widest = max(array.dtype.itemsize, itemsize)
     lanes = math.gcd(VECTOR_BYTES // widest, *(strides[axis] for axis in slow))
     own = copy.axes

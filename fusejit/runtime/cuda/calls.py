@@ -1,4 +1,4 @@
-"""What every call of the CUDA driver minds: its status, and the caller's captures of graphs."""
+"""Checks the status of a CUDA driver call, and whether the caller is capturing a graph."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

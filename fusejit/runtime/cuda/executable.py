@@ -43,9 +43,10 @@ class CudaExecutable:
         written = {p.value for p in parameters if p.written and isinstance(p.value, Array)}
         self._arrays = [(elements.of_array(a), a in written) for a in layout.arrays]
         self.slots = [array.slot for array in layout.arrays]
-        # With no loop, each launch is worked out here.
+        # With no loop, the extents and the table of each launch are worked out once, here.
         self._straight = None
-        if len(once := [s for s in self._steps if not isinstance(s, Repeat)]) == len(self._steps):
+        once = [step for step in self._steps if not isinstance(step, Repeat)]
+        if len(once) == len(self._steps):
             self._straight = [(k, k.grid + k.block, layout.tables[k]) for k in once if all(k.grid)]
         self._functions: dict[Device, dict[KernelCode, Function]] = {}
         self._functions_on(current_device())
@@ -77,10 +78,8 @@ class CudaExecutable:
         scalars: Sequence[Any],
     ) -> None:
         """Inside `with device:`, on the arrays of `slots` at these addresses."""
-        functions, size = (
-            self._functions.get(device) or self._functions_on(device),
-            self._workspace_size,
-        )
+        functions = self._functions.get(device) or self._functions_on(device)
+        size = self._workspace_size
         workspace = device.pool.allocate(size, stream, keep) if size else None
         frame = self._layout.filled_frame(workspace.address if workspace else 0, addresses, scalars)
         counters.launches.add(self._launches)

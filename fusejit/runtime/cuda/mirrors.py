@@ -38,7 +38,7 @@ class Mirrors:
         self._given: list[Twin] = []
         # By the identity of the device array.
         self.arrays: dict[int, NDArray[Any]] = {}
-        for group in _overlapping_groups([_guarded(array, arrays) for array in arrays]):
+        for group in _overlapping_groups([_protected(array, arrays) for array in arrays]):
             twin, mirrors = self.mirror(group)
             self._given.append(twin)
             self.arrays.update(zip([id(array.array) for array in group], mirrors, strict=True))
@@ -105,7 +105,7 @@ class Mirrors:
             self.residency.device.order(first, then)
 
 
-def _guarded(array: Foreign, arrays: Sequence[Foreign]) -> Foreign:
+def _protected(array: Foreign, arrays: Sequence[Foreign]) -> Foreign:
     """Read-only, if a write to it would not show in the copy that stands for another."""
     own, copied = array.elements, (other.original for other in arrays if other.original)
     is_copied = any(own.start < other.stop and other.start < own.stop for other in copied)

@@ -78,6 +78,7 @@ class Pool:
         return Allocation((self._take(driver.cuMemAlloc, size), size, 0, None), lambda block: None)
 
     def free_spares(self) -> None:
+        """Gives the driver back all that is kept here, so that a leak would show."""
         self._free_all(self._spares)
         self._free_all(self._waiting)
 
