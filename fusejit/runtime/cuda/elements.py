@@ -13,7 +13,10 @@ from fusejit.runtime.memory import address_of, dimensions
 
 
 class Elements(NamedTuple):
-    """Strides count bytes. The bytes run from `address + low` to `address + high`."""
+    """Strides count bytes. The bytes run from `address + low` to `address + high`.
+
+    Warm calls build and unpack this by position, for speed, so a test holds the fields' order.
+    """
 
     address: int
     shape: tuple[int, ...]

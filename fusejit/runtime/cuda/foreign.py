@@ -21,6 +21,8 @@ class Foreign(NamedTuple):
 
     `loan` is what holds the memory, if `array` does not. The library will not wait for work on
     a loan, so the call must. If that memory is a copy, `original` is where the array itself lies.
+
+    Warm calls build and unpack this by position, for speed, so a test holds the fields' order.
     """
 
     array: Any
