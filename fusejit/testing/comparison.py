@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 
 from fusejit.driver.decorator import Fused, FusedMethod, fuse
 from fusejit.errors import FusejitError
-from fusejit.testing.cloning import clone, leaves
+from fusejit.testing.cloning import clone
+from fusejit.testing.contents import has_equality, leaves
 from fusejit.testing.recording import evaluated
 from fusejit.testing.tolerance import MARGIN, Noise
 
@@ -72,7 +73,7 @@ def _run(fn: Callable[..., Any], args: tuple[Any, ...]) -> _Outcome:
         raise
     except Exception as raised:
         error = raised
-    return _Outcome(dict([*leaves(result, "result", set()), *leaves(args, "args", set())]), error)
+    return _Outcome(dict([*leaves(result, "result"), *leaves(args, "args")]), error)
 
 
 def _overlaps(outcome: _Outcome) -> set[str]:
@@ -88,8 +89,9 @@ def _difference(expected: Any, actual: Any, is_near: _Nearness) -> str | None:
     if type(actual) is not type(expected):
         return f"is a {type(actual).__name__}, but NumPy's is a {type(expected).__name__}"
     if not isinstance(expected, np.ndarray | np.generic | float | complex):
-        # Copies of other objects may differ only in their identity.
-        differs = isinstance(expected, int | str | bytes | type) and actual != expected
+        # A value that holds a NaN is unequal to its own copy, but prints alike.
+        is_unequal = has_equality(expected) and np.any(actual != expected)
+        differs = is_unequal and (isinstance(expected, type) or repr(actual) != repr(expected))
         return f"is {actual!r}, but NumPy's is {expected!r}" if differs else None
     expected, actual = np.asarray(expected), np.asarray(actual)
     for what in ("dtype", "shape"):
@@ -100,7 +102,7 @@ def _difference(expected: Any, actual: Any, is_near: _Nearness) -> str | None:
     if expected.dtype.kind not in "fc":
         wrong = np.asarray(expected != actual)
     else:
-        a, b = _parts(expected), _parts(actual)
+        a, b = _real_and_imag(expected), _real_and_imag(actual)
         wrong = ((a != b) | (np.signbit(a) != np.signbit(b))) & ~(np.isnan(a) & np.isnan(b))
         if wrong.any():
             wrong &= ~is_near(_distance(a, b), wrong)
@@ -114,8 +116,8 @@ def _difference(expected: Any, actual: Any, is_near: _Nearness) -> str | None:
     )
 
 
-def _parts(values: Any) -> NDArray[Any]:
-    """The real parts and the imaginary parts, along a new first axis."""
+def _real_and_imag(values: Any) -> NDArray[Any]:
+    """Along a new first axis, in at least double precision."""
     return np.array([np.real(values), np.imag(values)], np.result_type(np.real(values), np.float64))
 
 
@@ -145,7 +147,7 @@ class _NoisyRuns:
             pair = [found.get(path) for found in (quiet, values)]
             if not all(_is_floats(value, distance.shape[1:]) for value in pair):
                 return 0.0
-            return np.nan_to_num(_distance(*map(_parts, pair)), posinf=0)
+            return np.nan_to_num(_distance(*map(_real_and_imag, pair)), posinf=0)
 
         near = distance <= self._atol
         # What moves with no error added, as a draw from a global generator does, excuses nothing.

@@ -1,5 +1,8 @@
+import array
 import collections
 import dataclasses
+import datetime
+import decimal
 import itertools
 import types
 
@@ -108,6 +111,32 @@ def test_arrays_are_found_inside_other_objects(wrap):
     with pytest.raises(AssertionError, match="differs"):
         faces = two_faced(lambda x: wrap(x + 1), lambda x: wrap(x + 2))
         assert_matches_numpy(faces, X, backend="checker")
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        slice,
+        range,
+        bytearray,
+        ValueError,
+        decimal.Decimal,
+        datetime.timedelta,
+        lambda n: np.dtype(f"U{n}"),
+        lambda n: array.array("d", [n, np.nan]),
+        lambda n: {"a": X * n}.values(),
+        lambda n: {(0, n), float("nan")},
+        lambda n: {object() for _ in range(n)},
+    ],
+)
+def test_values_of_builtin_types_are_compared(wrap):
+    assert_matches_numpy(lambda x: wrap(1), X, backend="checker")
+    with pytest.raises(AssertionError):
+        assert_matches_numpy(two_faced(lambda x: wrap(1), lambda x: wrap(2)), X, backend="checker")
+
+
+def test_objects_without_a_value_need_only_have_one_type():
+    assert_matches_numpy(lambda x: (object(), (n for n in "ab"), [].append), X, backend="checker")
 
 
 def test_a_forgotten_argument_is_no_agreement():
