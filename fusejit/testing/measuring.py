@@ -1,4 +1,4 @@
-"""Tries a placement of a stage that is at the root for now, and sees what lowering would infer."""
+"""Tries a placement for a stage that is still at the root, to see what halo inference gives."""
 
 from dataclasses import dataclass
 
@@ -13,6 +13,8 @@ from fusejit.schedule.state import At, Root, ScheduleState, StageState, With
 
 @dataclass(frozen=True)
 class Box:
+    """The part of a stage that one place needs. `evaluations` counts elements over the launch."""
+
     sizes: tuple[Index, ...]
     bytes: int
     evaluations: int

@@ -33,17 +33,17 @@ def draw_array(choose: Chooser, name: str, shape: tuple[int, ...], dtype: str) -
     """Lines that bind `name`. Its values are small whole numbers, but for a few extremes."""
     layout = choose.among((*["dense"] * 6, "fortran", "offset", "reversed", "strided", "repeated"))
     *rows, columns = shape
-    stored, view = {
-        "dense": (shape, ""),
-        "fortran": (shape[::-1], ".T"),
-        "offset": ((*rows, columns + 1), "[..., 1:]"),
-        "reversed": (
-            shape,
-            choose.among(("[::-1]", "[..., ::-1]")) if layout == "reversed" else "",
-        ),
-        "strided": ((*rows, 2 * columns), "[..., ::2]"),
-        "repeated": (shape, ""),
-    }[layout]
+    match layout:
+        case "fortran":
+            stored, view = shape[::-1], ".T"
+        case "offset":
+            stored, view = (*rows, columns + 1), "[..., 1:]"
+        case "reversed":
+            stored, view = shape, choose.among(("[::-1]", "[..., ::-1]"))
+        case "strided":
+            stored, view = (*rows, 2 * columns), "[..., ::2]"
+        case _:
+            stored, view = shape, ""
     low, high = (0, 2) if dtype == "bool" else (0, 20) if dtype.startswith("u") else (-9, 10)
     lines = [f"{name} = rng.integers({low}, {high}, {stored}).astype({dtype!r}){view}"]
     if math.prod(shape) and dtype != "bool" and choose.chance(1, 5):

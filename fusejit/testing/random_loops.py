@@ -43,14 +43,15 @@ def draw_loops(
     """Schedule `stage`, which computes a box of `sizes`."""
     handle, plain = StageHandle(state, stage), stage.loops
     if handle.reduce_axes != plain.reduce_axes:
-        # Asking has made a mean into a reduction. The script asks only for loops that it uses.
+        # Reading `reduce_axes` has merged an unnamed reduction, such as a mean's sum, into this
+        # stage. The printed schedule must do so too, and it reads only the axes that it uses.
         handle.reorder(*stage.loops.order)
     drawer = _Drawer(choose, handle, stage, sizes, resources)
     if is_root and choose.chance(1, 2):
         drawer.tile()
     drawer.transform()
     if handle.reduce_axes and choose.chance(1, 3):
-        drawer.factor()
+        drawer.rfactor()
     drawer.assign_roles(is_root)
 
 
@@ -109,7 +110,7 @@ class _Drawer:
         if len(self.stage.loops.order) > 1 and choose.chance(1, 4):
             handle.reorder(*choose.shuffled(self.stage.loops.order))
 
-    def factor(self) -> None:
+    def rfactor(self) -> None:
         axes = self.choose.shuffled(self.handle.reduce_axes)
         self.handle.rfactor(*axes[: 1 + self.choose.below(len(axes))])
 
@@ -139,6 +140,7 @@ class _Drawer:
             self.handle.unswitch(choose.among(list(extents)))
 
     def _hardware(self, role: str, extent: int, is_root: bool) -> Sequence[str]:
+        """The block or thread axes to which a loop of this extent could be bound."""
         if role != "thread":
             return BLOCK_AXES if role == "block" and is_root else ()
         threads = self.resources.threads

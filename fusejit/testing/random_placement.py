@@ -32,7 +32,7 @@ _MOST_BUFFER_BYTES = 16 * 1024
 _MOST_WIDENING = 4
 _DEEPEST_NEST = 12
 
-# How often each placement is wished for. Halos, and so most of lowering, come from reuse.
+# How often each placement is tried first. Halos, and so most of lowering, come from reuse.
 _PLACES = {"automatic": 4, "inline": 2, "at": 6, "root": 1, "with": 2}
 _REUSED_PLACES = {"automatic": 1, "inline": 1, "at": 6, "slide": 8, "root": 1, "with": 1}
 _OUTPUT_PLACES = {"automatic": 1, "root": 6, "with": 12}
@@ -136,10 +136,10 @@ class _Placer:
         if wish == "automatic" and stage.is_output:
             stage.placement = None
             self.automatic.add(stage)
-            self._lead(stage, demand)
+            self._start_kernel(stage, demand)
         elif wish == "root" or stage.is_output or not self._inlines_cheaply(stage, demand):
             self._handle(stage).compute_root()
-            self._lead(stage, demand)
+            self._start_kernel(stage, demand)
         else:
             stage.placement = None
             if wish == "inline" or stage.factored_from:
@@ -150,7 +150,7 @@ class _Placer:
         is_small = demand.copies * min(stage.definition.terms, 32) <= _MOST_INLINED_COPIES
         return is_small and _is_affordable(stage, demand.evaluations)
 
-    def _lead(self, stage: StageState, demand: _Demand) -> None:
+    def _start_kernel(self, stage: StageState, demand: _Demand) -> None:
         kernel = self.kernels[stage] = _Kernel(stage)
         for reader in demand.readers:
             self.kernels[reader].needs.add(kernel)
@@ -160,6 +160,7 @@ class _Placer:
         self._note_reads(stage, _Demand({stage: None}, 1, volume(stage.definition.shape)))
 
     def _note_reads(self, stage: StageState, own: _Demand) -> None:
+        """Pass the demand on `stage` on to its producers."""
         counts = Counter(node.source for node in loads(stage.definition.body))
         for producer in self.state.producers(stage):
             demand = self.demands.setdefault(producer, _Demand())
@@ -170,6 +171,7 @@ class _Placer:
             demand.evaluations += own.evaluations * counts[producer.stage] * terms
 
     def _place_with(self, stage: StageState, demand: _Demand) -> bool:
+        """Share the loops of a kernel's root."""
         kernels = dict.fromkeys(reversed(self.kernels.values()))
         suitable = [kernel for kernel in kernels if self._can_join(stage, demand, kernel)]
         if not suitable:
@@ -223,10 +225,10 @@ class _Placer:
             stage.placement = At(root, site.axis, "shared")
             self._fill(stage, site, "shared", box, slides=False)
         else:
-            # The box is known only once the sibling exists, so the script changes its mind.
+            # The box is too large, which shows only once the sibling exists: undo the placement.
             self._handle(copy).compute_with(self._handle(root))
             self._handle(stage).compute_root()
-            self._lead(stage, self.demands[stage])
+            self._start_kernel(stage, self.demands[stage])
         return True
 
     def _can_tile(self, stage: StageState, demand: _Demand, site: _Site) -> bool:
@@ -239,7 +241,7 @@ class _Placer:
         )
 
     def _place_beside(self, stage: StageState, demand: _Demand) -> bool:
-        """Share the loops of a staged value."""
+        """Share the loops of a stage that is computed at another's loop."""
         leaders = [other for other in self.boxes if self._can_bundle(stage, demand, other)]
         if stage.is_output or not leaders:
             return False

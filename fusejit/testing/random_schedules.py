@@ -127,7 +127,7 @@ def _structure(state: ScheduleState) -> str:
 
 
 def _trips(steps: Sequence[Step]) -> tuple[object, ...]:
-    """They decide which stages `time_tile` makes."""
+    """The loops' counts of trips, which decide the stages that `time_tile` makes."""
     return tuple((step.trips, _trips(step.body)) for step in steps if isinstance(step, Loop))
 
 

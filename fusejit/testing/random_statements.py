@@ -1,4 +1,4 @@
-"""The statements of random programs that write, loop or branch. `name` is a free variable."""
+"""The statements of random programs that write, loop or branch. `name` is an unused variable."""
 
 from collections.abc import Callable
 
@@ -69,7 +69,7 @@ def _sweep(c: Context, x: Value, name: str) -> str:
 
 
 def _branch(c: Context, x: Value, name: str) -> str:
-    """A turn on data, which ends a segment."""
+    """A branch on data, which ends a segment."""
     return f"{name} = {x} + 1 if ({x} == 3).any() else {x} + 2"
 
 

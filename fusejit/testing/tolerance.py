@@ -16,8 +16,8 @@ from fusejit.frontend.tape.stencils import Rank, Stencil
 from fusejit.frontend.tape.sums import Contraction
 from fusejit.frontend.tape.tables import Polynomial
 
-# Each error is at least half of this, and so an element may be twice as far as they took it.
 _ULPS_FOR_AN_OPERATION = 4
+# An added error may be only half of the above, so an element may be off by twice its movement.
 MARGIN = 2
 
 # On real operands, these give NumPy's bits.
@@ -43,7 +43,7 @@ _MOVES = (
 
 
 class Noise:
-    """Evaluates operations. Run 0 adds no error, run 1 errs outwards, and the rest at random."""
+    """Evaluates operations. Run 0 adds no error, run 1 errs away from zero, the rest at random."""
 
     def __init__(self, run: int, fastmath: bool) -> None:
         self._run, self._fastmath = run, fastmath
