@@ -18,7 +18,7 @@ from hypothesis import given, seed
 
 from fusejit.backends import BACKENDS
 from property_tests.pairs import CPU_KERNELS_ON_CHECKER, check, scheduled_programs
-from property_tests.profiles import fewer_collections, unhurried
+from property_tests.settings import fewer_collections, unhurried
 from property_tests.swarm import biased
 from property_tests.tally import Tally, features_of
 

@@ -9,12 +9,12 @@ from fusejit import ScheduleError
 from fusejit.schedule.nest import BLOCK_AXES, THREAD_AXES
 from fusejit.testing import assert_matches_numpy, programs, schedules
 from fusejit.testing.choices import Chooser, independent
-from property_tests.profiles import seeded
+from property_tests.settings import seeded
 
 NONSENSE = (None, 0, -1, 1.5, "x", True, [], {}, (1, 2), object(), 1 << 70)
 
 
-class Tape(Chooser):
+class ByteChooser(Chooser):
     """The choices of one call, drawn before its options are known."""
 
     def __init__(self, data):
@@ -81,9 +81,9 @@ def meddling(start, calls):
         if start:
             start(s)
         used_axes = []
-        for tape in calls:
+        for data in calls:
             with contextlib.suppress(ScheduleError):
-                Meddler(Tape(tape), s, used_axes).call()
+                Meddler(ByteChooser(data), s, used_axes).call()
 
     return schedule
 

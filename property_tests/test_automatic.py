@@ -8,7 +8,7 @@ from fusejit.autoschedule import SCHEDULERS
 from fusejit.testing import assert_matches_numpy, programs
 from fusejit.testing.choices import independent
 from property_tests.planning import planned_for, streaming_everything
-from property_tests.profiles import seeded
+from property_tests.settings import seeded
 
 SEVERAL_GPU_TILES = [(67, 70), (9, 517), (259, 12), (4100,), (11, 18, 36), (40, 45, 3), (68, 72)]
 SEVERAL_CPU_TASKS = [(515, 530), (70, 4200), (70_001, 3), (300_007,), (40, 70, 130), (300, 310, 3)]

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 import fusejit
 from fusejit.testing import assert_matches_numpy
-from property_tests.profiles import seeded
+from property_tests.settings import seeded
 
 SHAPE = (17, 19)
 OUTSIDE = -1

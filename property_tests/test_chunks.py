@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import fusejit
 from fusejit.frontend.numpy.nesting import leaves
 from fusejit.testing import programs
-from property_tests.profiles import seeded
+from property_tests.settings import seeded
 
 dask = pytest.importorskip("dask")
 da = pytest.importorskip("dask.array")

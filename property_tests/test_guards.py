@@ -8,9 +8,9 @@ import textwrap
 
 import pytest
 
-from property_tests.profiles import sample_size
 from property_tests.python_fuzzer.checking import Case
 from property_tests.python_fuzzer.samples import assert_clean
+from property_tests.settings import sample_size
 
 STATEMENTS = [
     "a[1:] = a[:-1] * s + b[1:]",

@@ -14,7 +14,7 @@ from fusejit.runtime import compiled
 from fusejit.runtime.cpu import planner
 from fusejit.testing import assert_matches_numpy
 from fusejit.testing.choices import independent
-from property_tests.profiles import seeded
+from property_tests.settings import seeded
 
 
 def smooth(a, b, scale):

@@ -11,7 +11,7 @@ from fusejit.ir import simplify
 from fusejit.ir.index import Size, Var, as_index
 from fusejit.ir.intervals import interval, whole_range
 from fusejit.ir.ranges import evaluate, fails, holds, lower, span, upper
-from property_tests.profiles import seeded
+from property_tests.settings import seeded
 
 # Each operation on indices, and on plain integers.
 OPERATIONS = {

@@ -2,11 +2,11 @@
 
 import pytest
 
-from property_tests.profiles import sample_size
 from property_tests.python_fuzzer.checking import Case
 from property_tests.python_fuzzer.samples import assert_clean
 from property_tests.python_fuzzer.scripts import draw_script
 from property_tests.python_fuzzer.statements import PROFILES
+from property_tests.settings import sample_size
 
 COUNTS = {"interpreter": 100, "tiled": 15, "checker": 5, "cpu": 15}
 

@@ -5,7 +5,7 @@ from hypothesis import given
 
 import fusejit
 from property_tests.pairs import CPU_KERNELS_ON_CHECKER, check, scheduled_programs
-from property_tests.profiles import seeded
+from property_tests.settings import seeded
 
 
 @seeded(400)

@@ -13,7 +13,7 @@ from fusejit.runtime.steps import kernels
 from fusejit.testing import programs
 from fusejit.testing.choices import independent
 from fusejit.testing.recording import record_segments
-from property_tests.profiles import seeded
+from property_tests.settings import seeded
 
 SHAPES = [(41, 53), (130, 23), (12, 300), (4100,), (11, 18, 36), (40, 45, 3)]
 CHANGES = st.lists(st.sampled_from([-20, -3, -2, -1, 0, 1, 2, 3, 8, 90, 5000]), min_size=8)

@@ -10,13 +10,13 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from property_tests.profiles import fewer_collections
 from property_tests.python_fuzzer.checking import Case, Unfit, check
 from property_tests.python_fuzzer.engines import OPTIONS, SHARES
 from property_tests.python_fuzzer.scripts import draw_script
 from property_tests.python_fuzzer.shrinking import reproducer, shrink
 from property_tests.python_fuzzer.statements import FEATURES, PROFILES
 from property_tests.python_fuzzer.tiering import OUTCOMES, REASONS
+from property_tests.settings import fewer_collections
 
 _SECONDS_BETWEEN_REPORTS = 30
 _MOST_REASONS = 20
@@ -30,7 +30,7 @@ def parse(argv):
     add("--count", type=int, default=1000, help="stop when so many have passed (default: 1000)")
     add("--seed", type=int, help="the first seed; each script has its own (default: a fresh one)")
     add("--profile", choices=PROFILES, help="what to draw (default: each in turn)")
-    add("--engine", nargs="+", choices=OPTIONS, default=SHARES, help="(default: all but gpu)")
+    add("--engine", nargs="+", choices=OPTIONS, default=SHARES, help="(default: all on the CPU)")
     add("--loading", choices=("file", "exec"), help="(default: a file four times out of five)")
     add("--without", nargs="+", choices=FEATURES, default=(), metavar="FEATURE", help="never draw")
     add("--keep-going", action="store_true", help="list each failure in a line, and shrink none")
@@ -84,11 +84,15 @@ def report(case, failure, path):
     print(f"\n{case.source}\n{failure.message}" if path else f"\n{reproducer(case, failure)}")
 
 
+def print_counts(counts):
+    for label, count in sorted(counts.items()):
+        print(f"  {label:<44}{count:>7,}")
+
+
 def report_loops():
     if loops := OUTCOMES["loops that Python came to"]:
         print(f"{OUTCOMES['loops compiled'] / loops:.0%} of the loops were compiled.")
-        for label, count in sorted(OUTCOMES.items()):
-            print(f"  {label:<44}{count:>7,}")
+        print_counts(OUTCOMES)
         print("The commonest reasons for an exit to Python:")
         for reason, count in REASONS.most_common(_MOST_REASONS):
             print(f"  {count:>7,}  {reason}")
@@ -112,8 +116,7 @@ def main(argv=None):
         seconds = time.process_time() - start
         print(f"{passed:,} scripts passed and {failed} failed in {seconds:,.0f} CPU-seconds.")
         if not failed:
-            for label, count in sorted(tally.items()):
-                print(f"  {label:<44}{count:>7,}")
+            print_counts(tally)
         report_loops()
     return int(bool(failed))
 

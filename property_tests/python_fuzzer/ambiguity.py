@@ -20,15 +20,15 @@ _EXTREMES = ("min", "max", "minimum", "maximum", "clip")
 
 
 def is_ambiguous(source, expected):
-    tree = ast.fix_missing_locations(_Blurrer().visit(ast.parse(source)))
+    tree = ast.fix_missing_locations(_Perturber().visit(ast.parse(source)))
     for run in range(_RUNS):
-        blur = _blurring(random.Random(run))
-        if observe(tree, "<blurred>", lambda function: function, _blur=blur) != expected:
+        perturb = _perturbing(random.Random(run))
+        if observe(tree, "<perturbed>", lambda function: function, _perturb=perturb) != expected:
             return True
     return False
 
 
-class _Blurrer(ast.NodeTransformer):
+class _Perturber(ast.NodeTransformer):
     def visit_Call(self, node):
         self.generic_visit(node)
         names = (*_SUMS, *_PRODUCTS, *_ROUNDED, *_EXTREMES, "astype", "empty_like", "at")
@@ -44,12 +44,12 @@ class _Blurrer(ast.NodeTransformer):
         return node
 
     def _wrapped(self, node, name, args, keywords):
-        call = ast.Call(ast.Name("_blur", ast.Load()), [ast.Constant(name), *args], keywords)
+        call = ast.Call(ast.Name("_perturb", ast.Load()), [ast.Constant(name), *args], keywords)
         return ast.copy_location(call, node)
 
 
-def _blurring(rng):
-    def blur(name, function, *args, **keywords):
+def _perturbing(rng):
+    def perturb(name, function, *args, **keywords):
         if name == "at":
             return _scattered(rng.choice((-1, 1)), function, *args)
         result = function(*args, **keywords)
@@ -75,7 +75,7 @@ def _blurring(rng):
         moved = np.asarray(moved, values.dtype)
         return moved if isinstance(result, np.ndarray) else type(result)(moved)
 
-    return blur
+    return perturb
 
 
 def _scattered(sign, function, target, indices, values):

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import fusejit
 from property_tests.python_fuzzer.ambiguity import is_ambiguous
-from property_tests.python_fuzzer.engines import COMPILING, OPTIONS, SHARES, running_on
+from property_tests.python_fuzzer.engines import LOOP_ENGINES, OPTIONS, SHARES, running_on
 from property_tests.python_fuzzer.observing import first_difference, observe
 
 # CPU-seconds. A shrunk script may never end, and nor may a faulty compiled loop.
@@ -35,11 +35,9 @@ class Case:
     @classmethod
     def of(cls, seed, source, engines=SHARES, loading=None):
         rng = random.Random(seed)
-        (engine,) = rng.choices(engines := list(engines), [SHARES.get(each, 1) for each in engines])
+        (engine,) = rng.choices(list(engines), [SHARES.get(each, 1) for each in engines])
         # A loop is compiled from its source.
-        has_file = (
-            loading == "file" if loading else engine in (*COMPILING, "gpu") or rng.random() < 0.8
-        )
+        has_file = loading == "file" if loading else engine in LOOP_ENGINES or rng.random() < 0.8
         return cls(seed, source, engine, has_file)
 
     @property

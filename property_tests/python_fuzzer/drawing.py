@@ -26,8 +26,8 @@ from property_tests.python_fuzzer.statements import (
 _HOLE = re.compile(r"\$(\+?)([A-Za-z_]+)(\d?)")
 _ARRAYS = ("vec", "mat", "part")
 _MOST_NESTED_LOOPS = 2
-# Some scripts keep to single elements. Others never ask for a value, so that their loops roll and
-# their segments grow long.
+# Some scripts keep to single elements. Others never ask for an array's values, as a branch does,
+# so that their loops roll and their segments grow long.
 _WHOLE_ARRAYS = re.compile(r"\$(reduction|count|verdict)")
 _QUESTIONS = re.compile(r"\$(test|int|complex|IVEC\[)|math| or |^(min|max|float)\(")
 _STEMS = {
@@ -224,7 +224,8 @@ class Drawer:
             if self._statements_left < 0 and not features:
                 templates = [t for t in templates if not re.search("body|loop|statement", t)]
             if context.loops:
-                templates = [t for t in templates if t.count("for $") + context.loops <= 2]
+                room = _MOST_NESTED_LOOPS - context.loops
+                templates = [t for t in templates if t.count("for $") <= room]
             context.window = []
             text = self._one_of(dict.fromkeys(templates, 1), context)
             self.features.add(feature)

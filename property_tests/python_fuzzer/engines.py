@@ -17,16 +17,17 @@ OPTIONS = {
     "checker": {"backend": "checker"},
     "cpu": {"backend": "cpu"},
     "default": {},
-    "watched": {},
-    "offered": {"backend": "cpu"},
-    "gpu": {"backend": "cuda"},
+    "bare-loops": {},
+    "cpu-loops": {"backend": "cpu"},
+    "gpu-loops": {"backend": "cuda"},
 }
-# These compile whole loops, however short: of a bare function, and of one that is recorded.
-COMPILING = ("watched", "offered")
-# How many of 100 scripts each runs, unless one is chosen. "gpu" is "offered" on CUDA, if chosen.
+# These compile whole loops, however short.
+CPU_LOOP_ENGINES = ("bare-loops", "cpu-loops")
+LOOP_ENGINES = (*CPU_LOOP_ENGINES, "gpu-loops")
+# How many of 100 scripts each runs, unless some are named.
 SHARES = {
-    "interpreter": 52, "tiled": 10, "checker": 4, "cpu": 3, "default": 1, "watched": 20,
-    "offered": 10,
+    "interpreter": 52, "tiled": 10, "checker": 4, "cpu": 3, "default": 1, "bare-loops": 20,
+    "cpu-loops": 10,
 }  # fmt: skip
 
 _INTERPRETED = {"interpreter": plans._RecentlyUsed(), "tiled": plans._RecentlyUsed()}
@@ -39,8 +40,8 @@ def running_on(engine, seed=0):
         return SimpleNamespace(launches=time_tiled(graph, 3) if engine == "tiled" else graph)
 
     with contextlib.ExitStack() as stack:
-        if engine in (*COMPILING, "gpu"):
-            stack.enter_context(compiling_loops(seed, on_gpu=engine == "gpu"))
+        if engine in LOOP_ENGINES:
+            stack.enter_context(compiling_loops(seed, on_gpu=engine == "gpu-loops"))
         elif engine in _INTERPRETED:
             stack.enter_context(mock.patch.object(Options, "plan", plan))
             stack.enter_context(

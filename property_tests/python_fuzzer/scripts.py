@@ -80,6 +80,11 @@ def field(seed, shape, dtype):
     "DICE": "DICE = random.Random(0)",
     "LOCK": "LOCK = threading.RLock()",
     "RANDOM": "RANDOM = np.random.default_rng(0)",
+    "overwrite": """\
+def overwrite(result):
+    for item in result if isinstance(result, tuple) else ():
+        if isinstance(item, np.ndarray):
+            item[...] = 1""",
 }
 
 _PARAMETERS = {
@@ -136,12 +141,6 @@ _CHANGES = {
     r"procedure\d+": ["{name} = fuse({name})"],
     r"method\d+": ["Grid.{name} = fuse(Grid.{name})", "call(fuse(Grid.{name}), grid, a, 2)"],
 }
-
-_OVERWRITE = """\
-def overwrite(result):
-    for item in result if isinstance(result, tuple) else ():
-        if isinstance(item, np.ndarray):
-            item[...] = 1"""
 
 
 @dataclass(frozen=True)
@@ -221,7 +220,7 @@ def _session(rng, functions, parameters):
 
 
 def _assembled(text, methods):
-    definitions = _DEFINITIONS | {"overwrite": _OVERWRITE}
+    definitions = dict(_DEFINITIONS)
     definitions["Grid"] += "".join(f"\n\n{textwrap.indent(method, '    ')}" for method in methods)
     for name, definition in definitions.items():
         if _mentions(text, name):

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from property_tests.python_fuzzer import observing
 from property_tests.python_fuzzer.checking import Unfit, check
-from property_tests.python_fuzzer.engines import COMPILING, OPTIONS
+from property_tests.python_fuzzer.engines import LOOP_ENGINES, OPTIONS
 
 SECONDS = 45
 
@@ -45,7 +45,7 @@ def shrink(case, failure, seconds=SECONDS):
                 return True
         return False
 
-    if case.engine not in ("tiled", "gpu", *COMPILING):
+    if case.engine not in ("tiled", *LOOP_ENGINES):
         attempt(engine="interpreter")
     attempt(source=_tidied(ast.parse(case.source)))
     before = None
@@ -74,7 +74,10 @@ def reproducer(case, failure):
 
 
 def _edited(source, edits, number):
-    """`source` after one of its edits, or None past the last."""
+    """`source` after one of its edits, or None past the last.
+
+    An edit is (a list or a node, an index or a field, the new value), or (a function, None, None).
+    """
     tree = ast.parse(source)
     possible = list(edits(tree))
     if number >= len(possible):

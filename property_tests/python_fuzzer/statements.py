@@ -303,6 +303,7 @@ FAILURES = {
     "$VEC[:] = $VEC[$ivec + 2]": 1,
 }
 
+# The features that never ask for an array's values.
 WITHOUT_QUESTIONS = ("arrays", "slices", "masks", "aliases", "swaps", "restores", "time loops")
 LOOPS = ("time loops", "index loops", "iterators", "while", "nests")
 

@@ -10,7 +10,7 @@ import fusejit
 from fusejit.testing import assert_matches_numpy, programs, schedules
 from property_tests.fuzz import main, outcomes
 from property_tests.pairs import scheduled_programs
-from property_tests.profiles import seeded
+from property_tests.settings import seeded
 from property_tests.tally import FEATURES, Tally, features_of
 
 IMAGE = np.arange(63, dtype=np.float32).reshape(7, 9)

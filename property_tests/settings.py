@@ -1,4 +1,4 @@
-"""Settings for these tests."""
+"""Hypothesis's settings, the sizes of samples, and the garbage collector's thresholds."""
 
 import contextlib
 import gc
@@ -8,6 +8,7 @@ from hypothesis import HealthCheck, settings
 
 
 def unhurried(examples, **more):
+    """No deadline and no health checks, since one example may have to compile."""
     checks = list(HealthCheck)
     return settings(
         max_examples=examples, deadline=None, database=None, suppress_health_check=checks, **more
