@@ -3,8 +3,8 @@
 import argparse
 import os
 import sys
-from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
@@ -34,7 +34,7 @@ MALLOCS = ("default", "tuned")
 @dataclass(frozen=True)
 class Section:
     measure: Callable[[Options], report.Table]
-    programs: Collection[str] = ()
+    programs: dict = field(default_factory=dict)
 
 
 def of_problems(title: str, problems: dict) -> Section:
@@ -46,6 +46,7 @@ def of_one_run(title: str, group: str) -> Section:
     return Section(partial(one_run.table, title, programs), programs)
 
 
+# Where only programs are named, and no section, they run in these.
 SPEED_SECTIONS = {
     "whole-solvers": of_one_run("Whole solvers, run once", "whole-solvers"),
     "elements": of_one_run("Element loops, run once", "elements"),
@@ -58,9 +59,9 @@ SPEED_SECTIONS = {
     "library": of_problems("Filters, contractions, scans and scatters", LIBRARY),
     "skimage": of_problems("scikit-image, unmodified", SKIMAGE),
     "functions": Section(functions.table, functions.CALLS),
+    "operations": Section(operations.table, OPERATIONS),
 }
 SECTIONS = SPEED_SECTIONS | {
-    "operations": Section(operations.table, OPERATIONS),
     "warm-call": Section(latency.warm_call),
     "first-calls": Section(latency.first_calls, CORE),
     "scaling": Section(scaling.table),

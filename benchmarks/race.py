@@ -27,7 +27,7 @@ class Absent(StrEnum):
     CRASHES = "crashes"
     DIFFERS = "differs"
     TOO_SLOW = "too slow"
-    NOT_WRITTEN = ""
+    NOT_WRITTEN = ""  # the peer has no form of this program
 
 
 Times = dict[str, float | Absent]

@@ -7,8 +7,10 @@ import numpy as np
 
 
 def leaves(value: Any) -> Iterator[np.ndarray]:
-    """Every array and number in nested tuples, lists and plain objects."""
-    if isinstance(value, tuple | list):
+    """Every array and number in nested tuples, lists, dicts and plain objects."""
+    if isinstance(value, dict):
+        yield from leaves(list(value.items()))
+    elif isinstance(value, tuple | list):
         for item in value:
             yield from leaves(item)
     elif hasattr(value, "__array__") or np.isscalar(value):

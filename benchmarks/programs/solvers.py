@@ -1,4 +1,4 @@
-"""Whole solvers: the six examples, other ordinary ones, and long loops on small grids."""
+"""Whole solvers: six of the examples, other ordinary ones, and long loops on small grids."""
 
 import numpy as np
 

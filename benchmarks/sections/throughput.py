@@ -10,7 +10,7 @@ import fusejit
 from benchmarks import peers
 from benchmarks.options import Options
 from benchmarks.probes import in_new_process
-from benchmarks.programs import CORE, FURTHER
+from benchmarks.programs import CORE, FURTHER, WORKLOADS
 from benchmarks.programs.workload import Workload
 from benchmarks.race import SETTLING_SECONDS, Absent, Contender, Times, progress, race
 from benchmarks.report import Bars, Table, mean_ratio, ratio, show
@@ -50,7 +50,7 @@ def measure_all(names, size, peer_names, malloc) -> dict[str, Times]:
     races = {}
     for count, name in enumerate(names, 1):
         progress(f"{name}, {malloc} malloc ({count} of {len(names)})")
-        races[name] = _measure((CORE | FURTHER)[name], size, peer_names)
+        races[name] = _measure(WORKLOADS[name], size, peer_names)
     return races
 
 

@@ -33,6 +33,8 @@ class Run:
 
 
 class NoTime(Exception):
+    """A contender gave no correct run that could be timed."""
+
     def __init__(self, verdict: Absent, cause: str):
         super().__init__(cause)
         self.verdict = verdict

@@ -56,6 +56,13 @@ def test_integers_must_be_equal():
         check(np.array([10**9, 1]), np.array([10**9, 2]))
 
 
+def test_a_dict_is_checked_by_its_keys_and_values():
+    check({"u": np.ones(2)}, {"u": np.ones(2)})
+    for wrong in ({"u": np.zeros(2)}, {"v": np.ones(2)}):
+        with pytest.raises(AssertionError):
+            check(wrong, {"u": np.ones(2)})
+
+
 def test_contenders_take_turns():
     calls = []
     entries = {n: lambda n=n: Contender(calls.append, lambda: (n,)) for n in "ab"}
@@ -86,6 +93,12 @@ def test_measurements_in_other_processes_come_back(cpu_benchmark, tmp_path):
 def test_every_section_runs(cpu_benchmark, tmp_path):
     assert cpu_benchmark.main(["--toy", f"--output={tmp_path}"]) == 0
     assert (tmp_path / "benchmarks.md").read_text().count("\n## ") == len(cpu_benchmark.SECTIONS)
+
+
+def test_one_group_of_operations_can_be_named(cpu_benchmark):
+    names = cpu_benchmark.parse(["copies"]).names
+    options = cpu_benchmark.Options("toy", frozenset(names), (), ())
+    assert cpu_benchmark.chosen_sections(names, options) == [cpu_benchmark.SECTIONS["operations"]]
 
 
 def test_unknown_name_lists_the_known_ones(cpu_benchmark, capsys):
