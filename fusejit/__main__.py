@@ -18,6 +18,9 @@ VARIABLES = (
     "FUSEJIT_CACHE_DIR",
     "FUSEJIT_DISABLE",
     "FUSEJIT_IR",
+    "FUSEJIT_PROFILE",
+    "NUMBA_CPU_FEATURES",
+    "NUMBA_CPU_NAME",
     "NUMBA_ENABLE_CUDASIM",
     "NUMBA_NUM_THREADS",
 )
@@ -43,13 +46,7 @@ def _report(default: str) -> Iterator[str]:
     yield f"fusejit {fusejit.__version__} on Python {platform.python_version()}"
     yield "\nBackends"
     for backend in BACKENDS:
-        obstacle = gpu_obstacle() if backend == "cuda" else None
-        state = f"no GPU is used: {obstacle}" if obstacle else "available"
-        if backend == "cuda" and not obstacle and may_choose_gpu(None):
-            state += ", and used for device arrays and for work that repays the copies"
-        if backend == "simulator":
-            state = numba_obstacle() or state
-        yield f"  {backend:13}{state}{' (default)' if backend == default else ''}"
+        yield f"  {backend:13}{_backend_state(backend)}{' (default)' if backend == default else ''}"
     yield "\nVersions"
     for package in PACKAGES:
         yield f"  {package:13}{_version(package)}"
@@ -57,6 +54,16 @@ def _report(default: str) -> Iterator[str]:
     if settings := [f"  {name}={os.environ[name]}" for name in VARIABLES if name in os.environ]:
         yield "\nEnvironment"
         yield from settings
+
+
+def _backend_state(backend: str) -> str:
+    if backend == "simulator" and (obstacle := numba_obstacle()):
+        return obstacle
+    if backend == "cuda" and (obstacle := gpu_obstacle()):
+        return f"no GPU is used: {obstacle}"
+    if backend == "cuda" and may_choose_gpu(None):
+        return "available, and used for device arrays and for work that repays the copies"
+    return "available"
 
 
 def _version(package: str) -> str:

@@ -77,9 +77,10 @@ def test_numbas_simulator_switch(python):
 
 
 def test_the_report(python, tmp_path):
-    report = python("-m", "fusejit", CUDA_VISIBLE_DEVICES="")
+    report = python("-m", "fusejit", CUDA_VISIBLE_DEVICES="", FUSEJIT_PROFILE="0")
     for fact in ("no GPU is used: ", "available (default)", "numba-cuda", str(tmp_path)):
         assert fact in report
+    assert "FUSEJIT_PROFILE=0" in report
 
 
 def test_the_report_names_a_bad_setting(python):
