@@ -235,6 +235,7 @@ Function* entry(Module* module, const char* name) {
   return &module->functions[name];
 }
 
+// `which` is a CUfunction_attribute.
 int function_attribute(Function* f, int which) {
   switch (which) {
     case 0:
@@ -260,6 +261,7 @@ void set_function_attribute(Function* f, int which, int value) {
   f->most_dynamic = value;
 }
 
+// `which` is a CUdevice_attribute.
 int device_attribute(int which) {
   switch (which) {
     case 1:

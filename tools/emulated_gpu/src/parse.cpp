@@ -329,10 +329,9 @@ struct Parser {
         expect(".noreturn");
     }
     if (!take(";")) {
-      f.defined = true, f.first = m.code.size();
+      f.first = m.code.size();
       function = &(m.functions[f.name] = f);
       block();
-      function->end = m.code.size();
       add({}, "ret", {}, tokens[at - 1].line);
       for (auto& [_, label] : scopes.back().branches)
         fail(INVALID_PTX, "unknown label '%s'", label.c_str());

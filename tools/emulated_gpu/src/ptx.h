@@ -85,6 +85,7 @@ struct Instruction {
   u32 guard = ALWAYS;
   u32 op[6] = {};
   s32 extra = 0;  // an address's offset, a branch's target or a call's number
+  // `unless` negates the guard. Each opcode has its own use for `mode`, `count` and `flag`.
   u8 unless = 0, mode = 0, rounding = 0, count = 1;
   bool ftz = false, sat = false, narrow = false, flag = false;
 };
@@ -109,8 +110,8 @@ struct Module;
 struct Function {
   Module* module;
   std::string name;
-  bool entry = false, defined = false;
-  u32 first = 0, end = 0, most_threads = 1024, most_dynamic = 0;
+  bool entry = false;
+  u32 first = 0, most_threads = 1024, most_dynamic = 0;
   std::vector<Range> params, results;
   std::map<u32, u32> shared;  // the static arrays that it names: start, size
 
