@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import sys
+import warnings
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import partial, wraps
 from types import FrameType, FunctionType
@@ -11,6 +12,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from fusejit.frontend.code.packages import package_of
 from fusejit.frontend.code.sites import Site, site_of, users_frame, variable_name
 from fusejit.frontend.numpy.array import Recorded, Unrecordable
 from fusejit.frontend.numpy.library import Function, call_library, call_plainly
@@ -169,6 +171,14 @@ def enter_nearest_line(session: Session, frame: FrameType | None) -> None:
             session.line = site.line
             return
         frame = frame.f_back
+
+
+def warn_user(message: str, category: type[Warning]) -> None:
+    """Give one of NumPy's warnings, at the line that called NumPy."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and package_of(frame.f_globals.get("__name__")) in ("fusejit", "numpy"):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)
 
 
 def _name_result(session: Session, frame: FrameType, site: Site, result: Any) -> None:

@@ -17,6 +17,7 @@ from fusejit.frontend.numpy.functions.operands import (
     deliver,
     is_number,
     readable,
+    sole_output,
 )
 from fusejit.frontend.tape.forms import common_order, dense
 from fusejit.frontend.tape.ops import Varying
@@ -125,7 +126,7 @@ def _call(ufunc: Any, session: Session, *args: Any, out: Any = None) -> Any:
     formula, is_widened = _UFUNCS[ufunc.__name__]
     if len(args) > ufunc.nin:
         *args, out = args  # type: ignore[assignment]
-    out = out[0] if type(out) is tuple else out
+    out = sole_output(out)
     arrays = [as_array(session, arg) for arg in args]
     numbers = (arg.value if issubclass(type(arg), Varying) else arg for arg in args)
     models = (
@@ -137,7 +138,7 @@ def _call(ufunc: Any, session: Session, *args: Any, out: Any = None) -> Any:
     working = np.float64 if is_widened else dtype
     result = formula(dtype, *(array.astype(working, copy=False) for array in arrays))
     result = result.astype(dtype, copy=False)
-    return deliver(session, result if result.ndim else result[()], out)
+    return deliver(session, result if result.ndim else result[()], out, "same_kind")
 
 
 for _name in _UFUNCS:

@@ -10,7 +10,13 @@ import numpy as np
 from fusejit.frontend.numpy.array import Recorded, Unrecordable
 from fusejit.frontend.numpy.dispatch import NO_KERNEL, UNUSUAL_ARGUMENTS, records
 from fusejit.frontend.numpy.functions.elementwise import call_ufunc
-from fusejit.frontend.numpy.functions.operands import as_array, deliver, is_number, python_value
+from fusejit.frontend.numpy.functions.operands import (
+    as_array,
+    deliver,
+    is_number,
+    python_value,
+    sole_output,
+)
 from fusejit.frontend.numpy.functions.reductions import UFUNCS, reduce
 from fusejit.frontend.numpy.library import plain
 from fusejit.frontend.tape.session import Session
@@ -33,7 +39,7 @@ def _reduce(
     kinds = [kind for kind, found in UFUNCS.items() if found is ufunc]
     if not kinds:
         raise Unrecordable(NO_KERNEL)
-    return reduce(kinds[0], session, a, axis, out=out[0] if type(out) is tuple else out, **options)
+    return reduce(kinds[0], session, a, axis, out=sole_output(out), **options)
 
 
 @records(np.ndarray.clip)

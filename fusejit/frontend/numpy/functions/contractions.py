@@ -25,12 +25,13 @@ from fusejit.frontend.numpy.array import (
 from fusejit.frontend.numpy.dispatch import UNUSUAL_ARGUMENTS, records
 from fusejit.frontend.numpy.functions.operands import (
     as_array,
-    assign,
+    deliver,
     form_of,
     kernel_dtype,
     leave_constants,
     python_value,
     readable,
+    sole_output,
 )
 from fusejit.frontend.numpy.functions.reductions import HALF, SINGLE
 from fusejit.frontend.numpy.functions.views import ravel
@@ -133,17 +134,6 @@ def _models(session: Session, arrays: Sequence[Recorded]) -> list[Any]:
     return [_model(form_of(session, array)) for array in arrays]
 
 
-def _deliver(session: Session, result: Any, out: Any, casting: Any) -> Any:
-    out = out[0] if type(out) is tuple else out
-    if out is None:
-        return result
-    fits = isinstance(out, np.ndarray) and out.shape == result.shape
-    if not (fits and np.can_cast(result.dtype, out.dtype, casting)):
-        raise Unrecordable(UNUSUAL_ARGUMENTS)
-    assign(session, as_array(session, out), result)
-    return out
-
-
 def _from_the_end(rank: int) -> list[int]:
     """Labels for axes that broadcast."""
     return list(range(-rank, 0))
@@ -173,7 +163,7 @@ def einsum(
         return new_view(session, arrays[0], form)
     result = _contract(session, arrays, labels, kept, like=like, has_blas=bool(optimize))
     # NumPy would compute in a wider dtype of `out`.
-    return _deliver(session, result, out, "no")
+    return deliver(session, result, out, "no")
 
 
 def _spelled(args: Sequence[Any]) -> tuple[str, Sequence[Any]]:
@@ -221,7 +211,8 @@ def matmul(session: Session, a: Any, b: Any, out: Any = None) -> Any:
     ]
     kept: Labels = [*_from_the_end(max(a.ndim, b.ndim) - 2), *rows, *columns]
     like = np.asarray(np.matmul(*_models(session, arrays)))
-    return _deliver(session, _contract(session, arrays, labels, kept, like=like), out, "same_kind")
+    result = _contract(session, arrays, labels, kept, like=like)
+    return deliver(session, result, sole_output(out), "same_kind")
 
 
 @records(np.vecdot)

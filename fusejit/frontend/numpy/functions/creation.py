@@ -138,7 +138,7 @@ def array(
         if copy is False:
             raise ValueError("a copy is needed")
         result = from_sequence(session, object, dtype)
-        result = copy_of(session, result, order="F") if order == "F" else result
+        result = copy_of(session, result, order="F") if order in ("F", "f") else result
     else:
         result = as_array(session, object)
         is_array = type(result) is not RecordedScalar

@@ -218,7 +218,7 @@ def call_ufunc(
 ) -> Any:
     if casting == "no" and any(isinstance(a, np.ndarray) and not a.dtype.isnative for a in args):
         raise TypeError("a change of byte order is a cast")
-    options = (None if dtype is None else kernel_dtype(dtype), casting, order or "K")
+    options = (None if dtype is None else kernel_dtype(dtype), casting, (order or "K").upper())
     if out is None:
         if where is not True and (_can_fail(ufunc, args) or np.shape(where) != np.shape(args[0])):
             raise Unrecordable("there is no kernel for this where= without out=")

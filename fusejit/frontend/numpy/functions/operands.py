@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import operator
-import warnings
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from fusejit.frontend.numpy.array import (
     new_array,
     view_of,
 )
+from fusejit.frontend.numpy.dispatch import warn_user
 from fusejit.frontend.numpy.library import constant_array, plain
 from fusejit.frontend.numpy.nesting import leaves, map_leaves
 from fusejit.frontend.tape.deduction import contents, is_constant, is_deducible
@@ -28,6 +28,7 @@ from fusejit.scalars import DTYPES
 
 # A longer list of recorded scalars is read and converted by NumPy.
 _MAX_STACKED_SCALARS = 32
+OUT_OF_ANOTHER_DTYPE = "there is no kernel for an out= of another dtype"
 _SCALARS = (int, float, complex, np.number, np.bool_, Varying)
 
 
@@ -81,13 +82,31 @@ def from_sequence(session: Session, items: Any, dtype: Any) -> Recorded:
     lazy = [value for value in scalars if not is_deducible(session, view_of(session, value))]
     arrays = [v for v in found if type(v) is not RecordedScalar and isinstance(v, np.ndarray)]
     if arrays or (lazy and len(found) <= _MAX_STACKED_SCALARS):
-        rows = [as_array(session, item) for item in items]
+        rows = [_row(session, item, dtype) for item in items]
         stacked: Any = np.stack(rows)
         result: Recorded = stacked.astype(dtype or stacked.dtype, order="C", copy=False)
         return result
     array = np.array(map_leaves(items, plain), dtype)
     kernel_dtype(array.dtype)
     return constant_array(session, array)
+
+
+def _row(session: Session, item: Any, dtype: Any) -> Recorded:
+    """Each item goes straight to `dtype`. The items' common dtype might not hold them all."""
+    if type(item) in (list, tuple, range):
+        return from_sequence(session, item, dtype)
+    if dtype is None:
+        return as_array(session, item)
+    native = kernel_dtype(dtype)
+    if is_number(item):
+        return new_array(session, COPY, dense((), native), [stored_number(session, item, native)])
+    row: Recorded = as_array(session, item).astype(native, copy=False)
+    return row
+
+
+def sole_output(out: Any) -> Any:
+    """NumPy hands a ufunc's `out` over as a tuple."""
+    return out[0] if type(out) is tuple else out
 
 
 def python_value(session: Session, value: Any) -> Any:
@@ -204,14 +223,20 @@ def _check_cast(source: DType, target: DType) -> None:
     kernel_dtype(target)
     if source.kind == "c" and target.kind not in "cb":
         message = "Casting complex values to real discards the imaginary part"
-        warnings.warn(message, np.exceptions.ComplexWarning, stacklevel=2)
+        warn_user(message, np.exceptions.ComplexWarning)
 
 
-def deliver(session: Session, result: Recorded, out: Any) -> Any:
-    """`result`, or `out` with the result in it."""
+def deliver(session: Session, result: Recorded, out: Any, casting: Any = "equiv") -> Any:
+    """`result`, or `out` with the result in it.
+
+    Many functions compute in the dtype of `out`, or refuse it. So a caller allows a `casting`
+    only where NumPy too does no more than cast the result.
+    """
     if out is None:
         return result
     if not isinstance(out, np.ndarray) or out.shape != result.shape:
         raise ValueError("out= has the wrong shape")
+    if not np.can_cast(result.dtype, out.dtype, casting):
+        raise Unrecordable(OUT_OF_ANOTHER_DTYPE)
     assign(session, as_array(session, out), result)
     return out

@@ -13,6 +13,7 @@ from fusejit.frontend.numpy.array import Recorded, Unrecordable, kind_for, new_a
 from fusejit.frontend.numpy.dispatch import UNUSUAL_ARGUMENTS, records
 from fusejit.frontend.numpy.functions.elementwise import compute
 from fusejit.frontend.numpy.functions.operands import (
+    OUT_OF_ANOTHER_DTYPE,
     as_array,
     deliver,
     kernel_dtype,
@@ -115,10 +116,10 @@ def reduce(
     initial: Any = None,
     where: Any = True,
 ) -> Any:
-    is_selection = is_unresolved(a)
+    is_selection = is_unresolved(a) and where is True
     a, axis, where = unmasked(session, a, axis, keepdims, where)
     if dtype is None and out is not None and out.dtype != a.dtype:
-        raise Unrecordable("there is no kernel for an out= of another dtype")
+        raise Unrecordable(OUT_OF_ANOTHER_DTYPE)
     if kind in ("any", "all") and out is None and where is True:
         # A library's check of its parameters then needs no kernel.
         leave_constants(session, a)
@@ -149,7 +150,7 @@ def reduce(
         # Kernels start a sum from +0. From -0, it stays there while every term is -0.
         stays = reduce("all", session, _is_minus_zero(a), axis, keepdims=keepdims)
         found = np.where(stays, initial, found)[()]
-    return deliver(session, found if working == result else found.astype(result), out)
+    return deliver(session, found if working == result else found.astype(result), out, "unsafe")
 
 
 def _is_minus_zero(value: Any) -> Any:

@@ -17,6 +17,7 @@ from fusejit.frontend.numpy.functions.operands import (
     leave_constants,
     python_value,
     readable,
+    sole_output,
 )
 from fusejit.frontend.numpy.functions.views import ravel
 from fusejit.frontend.tape.forms import common_order, dense
@@ -38,7 +39,7 @@ _UFUNCS = (
 def accumulate(
     ufunc: Any, session: Session, array: Any, axis: Any = 0, dtype: Any = None, out: Any = None
 ) -> Any:
-    array, out = as_array(session, array), out[0] if type(out) is tuple else out
+    array, out = as_array(session, array), sole_output(out)
     if ufunc not in _UFUNCS:
         raise Unrecordable(NO_KERNEL)
     if session.memory.is_lazy:

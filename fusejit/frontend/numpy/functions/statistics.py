@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import math
-import warnings
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from fusejit.frontend.numpy.array import Unrecordable
-from fusejit.frontend.numpy.dispatch import UNUSUAL_ARGUMENTS, records
+from fusejit.frontend.numpy.dispatch import UNUSUAL_ARGUMENTS, records, warn_user
 from fusejit.frontend.numpy.functions.operands import as_array, deliver, kernel_dtype, python_value
 from fusejit.frontend.numpy.functions.reductions import (
     HALF,
@@ -44,7 +43,7 @@ def _count(session: Session, a: Any, axis: Any, keepdims: bool, where: Any, dtyp
 def _warn(session: Session, message: str) -> None:
     # A replayed call would stay silent.
     session.transcript = None
-    warnings.warn(message, RuntimeWarning, stacklevel=2)
+    warn_user(message, RuntimeWarning)
 
 
 def _working_dtype(source: DType, dtype: Any) -> tuple[DType, DType]:
@@ -111,7 +110,9 @@ def _spread(
         found = reduced(session, "moments", a, axes, working, keepdims) / freedom
     else:
         if centre is None:
-            centre = mean(session, a, axis, working, None, True, where=where)
+            total = reduce("sum", session, a, axis, working, None, True, None, where)
+            centre = total / _count(session, a, axis, True, where, working)
+            centre = centre.astype(working, copy=False)
         d = a.astype(working, copy=False) - centre
         squares = d.real * d.real + d.imag * d.imag if working.kind == "c" else d * d
         found = reduce("sum", session, squares, axis, None, None, keepdims, None, where) / freedom
