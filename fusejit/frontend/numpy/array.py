@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fusejit.frontend.tape.deduction import contents
-from fusejit.frontend.tape.forms import Form, Shape
-from fusejit.frontend.tape.operations import COPY, Operation
+from fusejit.frontend.tape.forms import Form, Shape, dense
+from fusejit.frontend.tape.operations import COPY, Count, Operation
 from fusejit.frontend.tape.ops import Buffer, Operand, View
 from fusejit.frontend.tape.registry import is_writeable
 from fusejit.frontend.tape.room import LEAST_DOUBTFUL_ELEMENTS
 from fusejit.frontend.tape.session import Holder, Session
-from fusejit.ir.expr import DType
+from fusejit.ir.expr import INT64, DType
 
 
 class Unrecordable(Exception):
@@ -25,8 +25,10 @@ class Unrecordable(Exception):
 class Recorded(Holder):
     """Passes for an ndarray, but is not one, so that C code cannot read it without asking.
 
-    One that wraps a `_real` array from before the call finds its view when first used. A view
-    of another keeps that `_base` alive, as in NumPy, which is how a flush knows what is wanted.
+    `_real` is the true array: one from before the call, or the result once the recording is over.
+    `_view` is its place in the session's buffers, which a `_real` array finds when first used.
+    `_base` is the array that it is a view of. That stays alive, as in NumPy, which is how a flush
+    knows what is wanted. `_direct` caches its storage for `elements.py`.
     """
 
     __slots__ = "__weakref__ _base _direct _name _real _session _view _writeable".split()  # noqa: SIM905
@@ -133,7 +135,7 @@ class RecordedScalar(Recorded):
 
 
 class Carrier:
-    """Base of what takes a recording array's place in a library that would convert the array."""
+    """Base of a wrapper around a recording array, for a library such as xarray to hold."""
 
     _array: Recorded
 
@@ -147,6 +149,7 @@ def read_only(array: Any) -> Any:
 
 
 def wrap_given(session: Session, array: Any, name: str) -> Recorded:
+    """The recording array for one that existed before the call."""
     session.given.setdefault(id(array), (array, name))
     wrapped = Recorded(session, None, None, is_writeable(array), array)
     wrapped._name = name
@@ -184,6 +187,11 @@ def new_array(
     buffer.holder = weakref.ref(array)
     session.add(operation, view, operands)
     return array
+
+
+def new_range(session: Session, length: int) -> Any:
+    """Record `np.arange(length)`."""
+    return new_array(session, Count(), dense((length,), INT64), [])
 
 
 def new_view(

@@ -9,7 +9,8 @@ import numpy as np
 from fusejit.frontend.numpy.array import Recorded, Unrecordable, view_of, wrap_given
 from fusejit.frontend.numpy.dispatch import records
 from fusejit.frontend.numpy.functions import conversions, views
-from fusejit.frontend.numpy.functions.operands import assign, form_of
+from fusejit.frontend.numpy.functions.copies import assign
+from fusejit.frontend.numpy.functions.operands import form_of
 from fusejit.frontend.numpy.library import Function
 from fusejit.frontend.tape.ops import View
 from fusejit.frontend.tape.session import Session

@@ -30,21 +30,26 @@ HANDLERS: dict[object, Function] = {}
 # The functions whose handlers also take calls that have no recording array in them.
 CREATORS: set[object] = set()
 
+# The packages whose handlers have not been imported yet.
 _UNREGISTERED = {"scipy.ndimage", "scipy.signal", "scipy.special"}
 # These handlers may round otherwise than the library does, even where each operation is exact.
 _OWN_FORMULAS = (
     "fusejit.frontend.scipy",
     "fusejit.frontend.numpy.functions.convolutions",
-    "fusejit.frontend.numpy.functions.sampling",
+    "fusejit.frontend.numpy.functions.lookups",
 )
 
 REFUSALS = (Unrecordable, AttributeError, TypeError, ValueError, IndexError, OverflowError)
 NO_KERNEL = "there is no kernel for it"
+SHAPE_FROM_DATA = "the shape of its result depends on the data"
 UNUSUAL_ARGUMENTS = "there is no kernel for these arguments"
 
 
 def records(*functions: object, creates: bool = False) -> Callable[[Handler], Handler]:
-    """Register a handler for NumPy functions, operators and methods of `np.ndarray`."""
+    """Register a handler for NumPy functions, operators and methods of `np.ndarray`.
+
+    With `creates`, it is called even if no argument is a recording array.
+    """
 
     def register(handler: Handler) -> Handler:
         is_inexact = getattr(handler, "func", handler).__module__.startswith(_OWN_FORMULAS)
@@ -182,6 +187,7 @@ def warn_user(message: str, category: type[Warning]) -> None:
 
 
 def _name_result(session: Session, frame: FrameType, site: Site, result: Any) -> None:
+    """Name arrays after the variables that they are assigned to, for schedules and kernels."""
     if type(result) in (tuple, list):
         for position, item in enumerate(result[:8]):
             _name(session, item, variable_name(frame, (position,), session.entry))

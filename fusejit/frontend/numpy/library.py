@@ -67,7 +67,7 @@ def call_library(
     kwargs: Mapping[str, Any],
     reason: str,
 ) -> Any:
-    """Run what is pending, call `function` unrecorded, and take up the arrays that it returns."""
+    """Run what is pending, call `function` unrecorded, and wrap the arrays that it returns."""
     inputs = list(leaves((args, kwargs)))
     stateless = is_stateless(function)
     # A ufunc's `at` writes even to a read-only array.
@@ -104,7 +104,7 @@ def call_library(
         session.flush()
         session.count_work(1, max(made, work))
     others = [v for v in inputs if hasattr(type(v), "__array__") and not _is_ours(v)]
-    result = map_leaves(result, lambda value: _take_up(session, value, lent, others))
+    result = map_leaves(result, lambda value: _wrap_result(session, value, lent, others))
     if transcript and not others:
         session.transcript = transcript
         return transcript.add_call(timed, args, kwargs, result)
@@ -112,7 +112,7 @@ def call_library(
 
 
 def _transcript_for(session: Session, inputs: Sequence[Any]) -> Transcript | None:
-    """The transcript, told of all work before a call that it could repeat on these inputs."""
+    """The transcript, if a replay may repeat this call. Earlier work is run, and so noted."""
     if session.transcript is None or session.is_strict:
         return None
     for value in inputs:
@@ -125,7 +125,7 @@ def _transcript_for(session: Session, inputs: Sequence[Any]) -> Transcript | Non
 def _counterpart(
     session: Session, function: Function, args: Sequence[Any], kwargs: Mapping[str, Any]
 ) -> Function | None:
-    """The memory's own form of a call, if it has one and all of the call's arrays are recorded."""
+    """The same function in the library that stores the arrays, if all of them are recorded."""
     counterpart = session.memory.counterpart(function, args, kwargs)
     if counterpart is None or type(args[-1 if function is np.einsum else 0]) is not Recorded:
         return None
@@ -233,6 +233,7 @@ def _call_unrecorded(
     kwargs: Mapping[str, Any],
     lent: dict[int, tuple[Any, Recorded]],
 ) -> Any:
+    """Call `function` on real arrays. `lent` gets each one by id, with its recording array."""
     arrays: dict[int, Any] = {}
 
     def unwrap(value: Any) -> Any:
@@ -279,7 +280,7 @@ def _as_constant(session: Session, value: Any) -> Any:
     if value.dtype.names:
         # No kernel copies records, so the array itself is used, and a replay could not make it.
         session.transcript = None
-        return _take_up(session, value, {}, ())
+        return _wrap_result(session, value, {}, ())
     root, writeable = HOST.root(value), is_writeable(value)
     if value.flags.forc or not (root.flags.forc and root.dtype == value.dtype and value.size):
         copy = constant_array(session, value)
@@ -301,7 +302,7 @@ def _is_trackable(value: Any) -> bool:
     return type(value) is np.ndarray and HOST.holds(value)
 
 
-def _take_up(
+def _wrap_result(
     session: Session, value: Any, lent: Mapping[int, tuple[Any, Recorded]], others: Sequence[Any]
 ) -> Any:
     """A result as a recording array, unless plain NumPy may have another way to its memory."""

@@ -11,19 +11,23 @@ from typing import Any
 import numpy as np
 
 from fusejit.errors import FusejitError
-from fusejit.frontend.numpy.array import Recorded, new_array, new_view, view_of
+from fusejit.frontend.numpy.array import Recorded, new_array, new_range, new_view, view_of
+from fusejit.frontend.numpy.dispatch import SHAPE_FROM_DATA
 from fusejit.frontend.numpy.library import call_library
 from fusejit.frontend.tape.density import density
 from fusejit.frontend.tape.forms import Form, Shape, dense
-from fusejit.frontend.tape.operations import COPY, UNSET, Count
+from fusejit.frontend.tape.operations import COPY, UNSET
 from fusejit.frontend.tape.ops import Number, Operand, Varying, View
 from fusejit.frontend.tape.registry import is_exposed
 from fusejit.frontend.tape.session import THREAD, Session
 from fusejit.ir.expr import INT64, DType
 
 _MAX_DEPTH = 8
-# A kernel works on the elements that a mask leaves out, too. Where that is worth avoiding:
-_COSTLY_ADDS, _LEAST_SAMPLED, _RARE = 35, 1 << 16, 0.02
+# A kernel also works on the elements that a mask leaves out. NumPy does not, so it is faster
+# where each element costs this many additions, the mask is this large, and this share is true.
+_COSTLY_ADDS = 35
+_LEAST_SAMPLED = 1 << 16
+_RARE = 0.02
 
 
 class Mask:
@@ -133,7 +137,7 @@ class Selection(Recorded):
         if self._view is None and self._base is not None:
             self._base._resolved()
         if self._view is None and self._axis is not None:
-            mask, reason = self._mask, "the shape of its result depends on the data"
+            mask, reason = self._mask, SHAPE_FROM_DATA
             if mask.positions is None:
                 mask.positions = call_library(self._session, np.nonzero, (mask.array,), {}, reason)
             return self._become(mask.positions[self._axis])
@@ -169,7 +173,7 @@ def coordinates_where(session: Session, flags: Recorded) -> tuple[Selection, ...
     # A key made of these stands for the mask's own copy.
     mask._stamp = _stamp_of(session, mask.array._resolved())
     for axis, extent in enumerate(flags.shape):
-        count = new_array(session, Count(), dense((extent,), INT64), [])
+        count = new_range(session, extent)
         strides = tuple(INT64.itemsize * (other == axis) for other in range(flags.ndim))
         values = new_view(session, count, Form(flags.shape, strides, INT64), writeable=False)
         selections.append(Selection(session, values, mask, axis))

@@ -62,8 +62,8 @@ def gather(
     widths = pad_widths(None, pad, array.ndim)
     extents, key = _window_geometry(array.shape, window, widths, strides)
     padded = np.pad(array, widths, constant_values=fill) if array.ndim else array
-    windows: np.ndarray[Any, Any] = sliding_window_view(padded, extents)[key]
-    return windows.copy()
+    picked: np.ndarray[Any, Any] = sliding_window_view(padded, extents)[key]
+    return picked.copy()
 
 
 def _is_another_librarys(x: object) -> bool:

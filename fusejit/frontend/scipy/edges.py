@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 
 from fusejit.frontend.numpy.array import Recorded, Unrecordable
-from fusejit.frontend.numpy.functions.operands import assign, kernel_dtype
+from fusejit.frontend.numpy.functions.copies import assign
+from fusejit.frontend.numpy.functions.operands import kernel_dtype
 from fusejit.frontend.numpy.functions.padding import extended
 from fusejit.frontend.tape.session import Session
 from fusejit.ir.expr import DType
 
-DOUBLE = np.dtype(np.float64)
+BOOLEAN_OUTPUT = "SciPy stores other bytes than 0 and 1 in a boolean output"
 # The codes that the routines take for modes.
 NEAREST, WRAP, REFLECT, MIRROR, CONSTANT, GRID_WRAP, GRID_CONSTANT = range(7)
 _PAD_MODES = ("edge", "wrap", "symmetric", "reflect", "constant", "wrap", "constant")
@@ -72,7 +73,7 @@ def store(session: Session, output: Recorded, value: Any) -> None:
     """Convert as the routines' casts from double do: towards zero, and wrapping around."""
     dtype = real_dtype(output)
     if dtype.kind == "b" and value.dtype.kind != "b":
-        raise Unrecordable("SciPy stores other bytes than 0 and 1 in a boolean output")
+        raise Unrecordable(BOOLEAN_OUTPUT)
     if dtype.kind in "iu" and value.dtype.kind == "f":
         if dtype == np.uint64:
             value = np.where(value < 0, value.astype(np.int64).astype(dtype), value.astype(dtype))

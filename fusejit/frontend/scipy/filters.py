@@ -8,7 +8,9 @@ import numpy as np
 
 from fusejit.frontend.numpy.array import Recorded, Unrecordable
 from fusejit.frontend.numpy.functions.neighbours import (
+    MOST_TAPS,
     MOST_WINDOW_TAPS,
+    TOO_WIDE,
     WIDEST_WINDOW,
     folded_run,
     stencil,
@@ -17,21 +19,12 @@ from fusejit.frontend.numpy.functions.neighbours import (
     window_products,
 )
 from fusejit.frontend.numpy.library import constant_array
-from fusejit.frontend.scipy.edges import (
-    DOUBLE,
-    is_constant_mode,
-    padded,
-    padded_along,
-    real_dtype,
-    store,
-)
+from fusejit.frontend.scipy.edges import is_constant_mode, padded, padded_along, real_dtype, store
 from fusejit.frontend.tape.session import Session
 from fusejit.frontend.tape.stencils import WeightedSum
 from fusejit.ir.expr import DType
+from fusejit.scalars.dtypes import FLOAT64
 
-# Each tap is written out in the kernel, so more would take too long to compile.
-MOST_TAPS = 257
-TOO_WIDE = "there is no kernel for so wide a filter"
 # SciPy takes weights that differ by no more than this for equal.
 _EPSILON = np.finfo(np.float64).eps
 
@@ -51,7 +44,7 @@ def correlate1d(
         raise Unrecordable(TOO_WIDE)
     if not array.size:
         return
-    source = padded_along(session, array, DOUBLE, axis, count, origin, mode, fill)
+    source = padded_along(session, array, FLOAT64, axis, count, origin, mode, fill)
     if pairing := _pairing(weights):
         outer = range(count // 2)
         steps = [count // 2, *(step for left in outer for step in (left, count - 1 - left))]
@@ -68,7 +61,7 @@ def correlate1d(
 def _stored(output: Recorded) -> DType:
     """A sum is rounded where it is made, so that it takes no more room than its output if kept."""
     dtype = real_dtype(output)
-    return dtype if dtype.kind == "f" else DOUBLE
+    return dtype if dtype.kind == "f" else FLOAT64
 
 
 def _pairing(weights: Any) -> str:
@@ -95,7 +88,7 @@ def correlate(
     if not array.size:
         return
     is_used = abs(weights) > _EPSILON
-    source = padded(session, array, DOUBLE, weights.shape, origins, mode, fill)
+    source = padded(session, array, FLOAT64, weights.shape, origins, mode, fill)
     if is_used.sum() <= MOST_WINDOW_TAPS:
         operation = WeightedSum(taps_of(is_used), "")
         total = stencil(
@@ -125,5 +118,5 @@ def uniform1d(
     if output.dtype.kind != "f" and not is_whole:
         raise Unrecordable("an integer mean of fractions depends on the order of SciPy's sum")
     if array.size:
-        source = padded_along(session, array, DOUBLE, axis, size, origin, mode, fill)
+        source = padded_along(session, array, FLOAT64, axis, size, origin, mode, fill)
         store(session, output, folded_run(session, "add", source, axis, size) / float(size))

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from fusejit.frontend.numpy.array import Recorded, Unrecordable, view_of
-from fusejit.frontend.numpy.functions.operands import assign
+from fusejit.frontend.numpy.functions.copies import assign
 from fusejit.frontend.numpy.library import constant_array
 from fusejit.frontend.scipy.edges import (
+    BOOLEAN_OUTPUT,
     CONSTANT,
-    DOUBLE,
     GRID_CONSTANT,
     GRID_WRAP,
     MIRROR,
@@ -24,6 +24,7 @@ from fusejit.frontend.scipy.edges import (
     real_dtype,
 )
 from fusejit.frontend.tape.session import Session
+from fusejit.scalars.dtypes import FLOAT64
 
 # Each axis doubles the elements that one result reads.
 _HIGHEST_RANK = 4
@@ -48,7 +49,7 @@ def geometric_transform(
     *unused: Any,
 ) -> None:
     real_dtype(coordinates)
-    places = [coordinates[axis].astype(DOUBLE, copy=False) for axis in range(array.ndim)]
+    places = [coordinates[axis].astype(FLOAT64, copy=False) for axis in range(array.ndim)]
     _resample(session, array, places, output, order, mode, fill)
 
 
@@ -103,7 +104,7 @@ def _resample(
     total: Any = 0.0
     for corner in itertools.product(*neighbours):
         indices, weights, are_real = zip(*corner, strict=True)
-        term = array[indices].astype(DOUBLE, copy=False)
+        term = array[indices].astype(FLOAT64, copy=False)
         if mode == GRID_CONSTANT:
             term = np.where(reduce(np.logical_and, are_real), term, float(fill))
         total = total + (reduce(np.multiply, weights, term) if order else term)
@@ -166,7 +167,7 @@ def _rounded(value: Any, output: Recorded) -> Any:
     if dtype.kind == "f":
         return value
     if dtype.kind == "b":
-        raise Unrecordable("SciPy stores other bytes than 0 and 1 in a boolean output")
+        raise Unrecordable(BOOLEAN_OUTPUT)
     limits = np.iinfo(dtype)
     return np.where(value > 0.0, value + 0.5, value - 0.5).clip(
         float(limits.min), float(limits.max)

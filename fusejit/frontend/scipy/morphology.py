@@ -7,26 +7,32 @@ from typing import Any
 import numpy as np
 
 from fusejit.frontend.numpy.array import Recorded, Unrecordable
-from fusejit.frontend.numpy.functions.neighbours import folded_run, stencil, taps_of
-from fusejit.frontend.numpy.functions.operands import assign
+from fusejit.frontend.numpy.functions.copies import assign
+from fusejit.frontend.numpy.functions.neighbours import (
+    MOST_TAPS,
+    TOO_WIDE,
+    folded_run,
+    stencil,
+    taps_of,
+)
 from fusejit.frontend.scipy.edges import (
     CONSTANT,
-    DOUBLE,
     is_constant_mode,
     padded,
     padded_along,
     real_dtype,
     store,
 )
-from fusejit.frontend.scipy.filters import MOST_TAPS, TOO_WIDE
 from fusejit.frontend.tape.session import Session
 from fusejit.frontend.tape.stencils import Fold, Rank
 from fusejit.ir.expr import BOOL, DType
+from fusejit.scalars.dtypes import FLOAT64
 
-# A network's size grows faster than its count of taps. Along one axis SciPy keeps a heap.
+# A sorting network's size grows faster than its count of taps. Along one axis SciPy keeps a heap.
 _MOST_RANKED = 49
 _MOST_RANKED_IN_LINE = 25
-_MOST_RAISED_TAPS = 49
+# The most points of a `structure`, whose heights are added tap by tap.
+_MOST_STRUCTURE_TAPS = 49
 
 
 def _join(dtype: DType, is_minimum: bool) -> str:
@@ -38,7 +44,7 @@ def _join(dtype: DType, is_minimum: bool) -> str:
 def _working_dtype(array: Recorded) -> DType:
     """The routines pass values through doubles, which changes only integers of 64 bits."""
     dtype = real_dtype(array)
-    return DOUBLE if dtype.itemsize == 8 else dtype
+    return FLOAT64 if dtype.itemsize == 8 else dtype
 
 
 def _fits(value: Any, dtype: DType) -> bool:
@@ -78,7 +84,7 @@ def extremum1d(
         raise Unrecordable(TOO_WIDE)
     dtype = _working_dtype(array)
     if is_constant_mode(mode) and not _fits(fill, dtype):
-        dtype = DOUBLE
+        dtype = FLOAT64
     if array.size:
         source = padded_along(session, array, dtype, axis, size, origin, mode, fill)
         store(session, output, folded_run(session, _join(dtype, is_minimum), source, axis, size))
@@ -110,14 +116,14 @@ def extremum(
     ):
         raise Unrecordable("the structure does not fit the input's dtype")
     best: Any = None
-    for tap, height in zip(_taps(footprint, _MOST_RAISED_TAPS), heights, strict=True):
+    for tap, height in zip(_taps(footprint, _MOST_STRUCTURE_TAPS), heights, strict=True):
         value = source[tuple(slice(by, by + n) for by, n in zip(tap, array.shape, strict=True))]
-        # SciPy raises the first tap as a double, and the others in the input's type.
+        # SciPy adds the first height as a double, and the others in the input's type.
         if best is None:
-            best = value.astype(DOUBLE) + height
+            best = value.astype(FLOAT64) + height
         else:
             own = height if dtype.kind == "f" else height.astype(np.int64)
-            value = (value + own.astype(dtype)).astype(DOUBLE)
+            value = (value + own.astype(dtype)).astype(FLOAT64)
             best = np.where(value < best if is_minimum else value > best, value, best)
     store(session, output, best)
 

@@ -18,15 +18,15 @@ from scipy import ndimage
 
 from fusejit.frontend.numpy.array import Recorded, Unrecordable, new_array, view_of
 from fusejit.frontend.numpy.dispatch import records
+from fusejit.frontend.numpy.functions.copies import assign, copy_of
 from fusejit.frontend.numpy.functions.operands import (
     as_array,
-    assign,
-    copy_of,
     is_recorded,
     kernel_dtype,
     python_value,
     writable,
 )
+from fusejit.frontend.numpy.rebinding import Globals, rebind
 from fusejit.frontend.scipy import filters, interpolation, morphology
 from fusejit.frontend.tape.forms import dense
 from fusejit.frontend.tape.operations import UNSET
@@ -68,13 +68,13 @@ def _new_output(session: Session, shape: Any, dtype: Any = float) -> Recorded:
 
 
 class _NumPy(SimpleNamespace):
-    """NumPy itself, so that weights get SciPy's own bits, but for some attributes."""
+    """NumPy with a few functions replaced. The rest is real, so weights get SciPy's own bits."""
 
     def __getattr__(self, name: str) -> Any:
         return getattr(np, name)
 
 
-_PASSING: dict[str, Any] = {
+_NUMPY_OVERRIDES: dict[str, Any] = {
     "asarray": _as_it_is,
     "ascontiguousarray": _as_it_is,
     # An operation reads all that it needs before it writes.
@@ -91,30 +91,27 @@ _ROUTINES: dict[str, Callable[..., None]] = {
     "geometric_transform": interpolation.geometric_transform,
     "zoom_shift": interpolation.zoom_shift,
 }
+# The functions of SciPy's that allocate an output, and the function of NumPy's that each calls.
+_OUTPUT_MAKERS = {"_get_output": "zeros", "_rank_filter": "empty"}
 _REPLACED = {
-    "np": _NumPy(**_PASSING),
+    "np": _NumPy(**_NUMPY_OVERRIDES),
     "_nd_image": SimpleNamespace(**{name: _in_session(f) for name, f in _ROUTINES.items()}),
     "_rank_filter_1d": SimpleNamespace(rank_filter=_in_session(morphology.rank1d)),
 }
 
 
-class _Globals(dict[str, Any]):
-    def __init__(self, real: dict[str, Any]) -> None:
-        super().__init__(__name__=real["__name__"], __builtins__=real["__builtins__"])
-        self._real = real
-
-    def __missing__(self, name: str) -> Any:
-        value = _REPLACED.get(name, self._real[name])
-        if type(value) is FunctionType and value.__module__.startswith("scipy.ndimage"):
-            value = _rebound(value)
-        elif type(value) is ModuleType and value.__name__.startswith("scipy.ndimage"):
-            value = _Module(_Globals(vars(value)))
-        self[name] = value
-        return value
+def _substitute(name: str, value: Any) -> Any:
+    if name in _REPLACED:
+        return _REPLACED[name]
+    if type(value) is FunctionType and value.__module__.startswith("scipy.ndimage"):
+        return _rebound(value)
+    if type(value) is ModuleType and value.__name__.startswith("scipy.ndimage"):
+        return _Module(Globals(vars(value), _substitute))
+    return value
 
 
 class _Module:
-    def __init__(self, namespace: _Globals) -> None:
+    def __init__(self, namespace: Globals) -> None:
         self._namespace = namespace
 
     def __getattr__(self, name: str) -> Any:
@@ -123,14 +120,9 @@ class _Module:
 
 @cache
 def _rebound(function: Any) -> FunctionType:
-    source = inspect.unwrap(function)
-    namespace = _Globals(source.__globals__)
-    if source.__name__ == "_get_output":
-        namespace["np"] = _NumPy(**_PASSING, zeros=_in_session(_new_output))
-    elif source.__name__ == "_rank_filter":
-        namespace["np"] = _NumPy(**_PASSING, empty=_in_session(_new_output))
-    copy = FunctionType(source.__code__, namespace, None, source.__defaults__, source.__closure__)
-    copy.__kwdefaults__ = source.__kwdefaults__
+    copy = rebind(function, _substitute)
+    if maker := _OUTPUT_MAKERS.get(copy.__name__):
+        copy.__globals__["np"] = _NumPy(**_NUMPY_OVERRIDES, **{maker: _in_session(_new_output)})
     return copy
 
 

@@ -12,16 +12,13 @@ from fusejit.frontend.numpy.array import Unrecordable
 from fusejit.frontend.numpy.dispatch import UNUSUAL_ARGUMENTS, records
 from fusejit.frontend.numpy.functions.neighbours import (
     MOST_WINDOW_TAPS,
+    TOO_WIDE,
     WIDEST_WINDOW,
     stencil,
     taps_of,
     window_products,
 )
-from fusejit.frontend.numpy.functions.operands import (
-    as_array,
-    kernel_dtype,
-    python_value,
-)
+from fusejit.frontend.numpy.functions.operands import as_array, kernel_dtype, python_value
 from fusejit.frontend.numpy.functions.padding import extended
 from fusejit.frontend.tape.session import Session
 from fusejit.frontend.tape.stencils import WeightedSum
@@ -47,7 +44,7 @@ def _filtered(
     if np.ndim(fill) or np.iscomplexobj(fill):
         raise Unrecordable(UNUSUAL_ARGUMENTS)
     if max(window) > WIDEST_WINDOW or any(map(np.greater, window, image.shape)):
-        raise Unrecordable("there is no kernel for so wide a filter")
+        raise Unrecordable(TOO_WIDE)
     margins = [{"valid": 0, "same": n - 1, "full": 2 * n - 2}[mode] for n in window]
     before = [(both + is_convolution) // 2 for both in margins]
     room = tuple(extent + both for extent, both in zip(image.shape, margins, strict=True))

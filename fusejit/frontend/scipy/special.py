@@ -12,15 +12,15 @@ from scipy import special
 
 from fusejit.frontend.numpy.array import Unrecordable, kind_for, new_array
 from fusejit.frontend.numpy.dispatch import UNUSUAL_ARGUMENTS, records
+from fusejit.frontend.numpy.functions.copies import deliver
 from fusejit.frontend.numpy.functions.operands import (
     as_array,
-    deliver,
     is_number,
+    peek,
     readable,
     sole_output,
 )
 from fusejit.frontend.tape.forms import common_order, dense
-from fusejit.frontend.tape.ops import Varying
 from fusejit.frontend.tape.session import THREAD, Session
 from fusejit.frontend.tape.tables import Polynomial
 from fusejit.ir.expr import DType
@@ -128,10 +128,8 @@ def _call(ufunc: Any, session: Session, *args: Any, out: Any = None) -> Any:
         *args, out = args  # type: ignore[assignment]
     out = sole_output(out)
     arrays = [as_array(session, arg) for arg in args]
-    numbers = (arg.value if issubclass(type(arg), Varying) else arg for arg in args)
-    models = (
-        n if is_number(n) else np.ones(1, a.dtype) for n, a in zip(numbers, arrays, strict=True)
-    )
+    pairs = zip(args, arrays, strict=True)
+    models = (peek(arg) if is_number(arg) else np.ones(1, array.dtype) for arg, array in pairs)
     dtype = ufunc(*models).dtype
     if dtype.kind != "f" or (out is not None and out.dtype.kind != "f"):
         raise Unrecordable(UNUSUAL_ARGUMENTS)

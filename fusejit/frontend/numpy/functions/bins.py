@@ -14,7 +14,7 @@ from fusejit.ir.expr import DType
 
 # So few bins cost next to nothing. More must each get some values, or NumPy is faster.
 _FEW_BINS = 4096
-_VALUES_A_BIN = 2
+_VALUES_PER_BIN = 2
 # Each task keeps totals of its own.
 _MOST_BINS = 1 << 18
 # On a GPU every bin looks at every value.
@@ -25,7 +25,7 @@ def require_few_bins(session: Session, bins: int, values: int) -> None:
     most = _MOST_DEVICE_BINS if session.memory.is_device else _MOST_BINS
     if not (bins and values):
         raise Unrecordable("there is no kernel for an empty scatter")
-    if bins > min(most, max(_FEW_BINS, values // _VALUES_A_BIN)):
+    if bins > min(most, max(_FEW_BINS, values // _VALUES_PER_BIN)):
         raise Unrecordable("there is no kernel for a scatter into so many elements")
 
 

@@ -6,7 +6,6 @@ own meaning and errors in every version. To fuse another such function, list it 
 
 from __future__ import annotations
 
-import inspect
 import sys
 from functools import cache, partial
 from types import BuiltinFunctionType, FunctionType, ModuleType
@@ -15,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from fusejit.frontend.numpy.dispatch import call_numpy, records
+from fusejit.frontend.numpy.rebinding import rebind
 from fusejit.frontend.tape.session import Session
 
 _ON_ARRAYS: tuple[Any, ...] = (
@@ -32,21 +32,16 @@ _ON_ARRAYS += (np.unstack,) if hasattr(np, "unstack") else ()
 _CREATING = (np.meshgrid, np.indices, np.fromfunction)
 
 
-class _Globals(dict[str, Any]):
-    def __init__(self, real: dict[str, Any]) -> None:
-        super().__init__(__name__=real["__name__"], __builtins__=real["__builtins__"])
-        self._real = real
-
-    def __missing__(self, name: str) -> Any:
-        value = self._real[name]
-        if value is np.broadcast:
-            return _broadcast_shapes_only
-        is_helper = type(value) is FunctionType and value.__name__.startswith("_")
-        found = self[name] = _rebound(value) if is_helper else _recording(value)
-        return found
+def _substitute(name: str, value: Any) -> Any:
+    if value is np.broadcast:
+        return _broadcast_shapes_only
+    is_helper = type(value) is FunctionType and value.__name__.startswith("_")
+    return _rebound(value) if is_helper else _recording(value)
 
 
 class _Module:
+    """Stands for a module of NumPy's, and gives its functions as `_recording` makes them."""
+
     def __init__(self, module: ModuleType) -> None:
         self.__module = module
 
@@ -55,7 +50,7 @@ class _Module:
 
 
 def _recording(value: Any) -> Any:
-    """What catches the calls that NumPy's protocols do not, as `np.zeros(shape)` has no array."""
+    """Wrap NumPy's functions, since a call such as `np.zeros(shape)` has no array to record it."""
     if isinstance(value, ModuleType):
         return _Module(value) if value.__name__.startswith("numpy") else value
     is_function = isinstance(value, FunctionType | BuiltinFunctionType | type(np.sum))
@@ -70,11 +65,7 @@ def _broadcast_shapes_only(*arrays: Any) -> Any:
 
 @cache
 def _rebound(function: Any) -> FunctionType:
-    source = inspect.unwrap(function)
-    namespace = _Globals(source.__globals__)
-    copy = FunctionType(source.__code__, namespace, None, source.__defaults__, source.__closure__)
-    copy.__kwdefaults__ = source.__kwdefaults__
-    return copy
+    return rebind(function, _substitute)
 
 
 def _run(function: Any, session: Session, *args: Any, **kwargs: Any) -> Any:

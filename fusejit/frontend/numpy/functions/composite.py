@@ -9,14 +9,9 @@ import numpy as np
 
 from fusejit.frontend.numpy.array import Recorded, Unrecordable
 from fusejit.frontend.numpy.dispatch import NO_KERNEL, UNUSUAL_ARGUMENTS, records
+from fusejit.frontend.numpy.functions.copies import deliver
 from fusejit.frontend.numpy.functions.elementwise import call_ufunc
-from fusejit.frontend.numpy.functions.operands import (
-    as_array,
-    deliver,
-    is_number,
-    python_value,
-    sole_output,
-)
+from fusejit.frontend.numpy.functions.operands import as_array, is_number, python_value, sole_output
 from fusejit.frontend.numpy.functions.reductions import UFUNCS, reduce
 from fusejit.frontend.numpy.library import plain
 from fusejit.frontend.tape.session import Session

@@ -23,17 +23,16 @@ from fusejit.frontend.numpy.array import (
     new_view,
 )
 from fusejit.frontend.numpy.dispatch import UNUSUAL_ARGUMENTS, records
+from fusejit.frontend.numpy.functions.copies import deliver
 from fusejit.frontend.numpy.functions.operands import (
     as_array,
-    deliver,
     form_of,
     kernel_dtype,
-    leave_constants,
     python_value,
     readable,
+    refuse_constants,
     sole_output,
 )
-from fusejit.frontend.numpy.functions.reductions import HALF, SINGLE
 from fusejit.frontend.numpy.functions.views import ravel
 from fusejit.frontend.tape.forms import Form, dense, order_like
 from fusejit.frontend.tape.operations import COPY
@@ -41,6 +40,7 @@ from fusejit.frontend.tape.ops import Number, View
 from fusejit.frontend.tape.session import Session
 from fusejit.frontend.tape.sums import Contraction
 from fusejit.ir.expr import DType
+from fusejit.scalars.dtypes import FLOAT16, FLOAT32
 
 Labels = Sequence[Hashable]
 
@@ -64,7 +64,7 @@ def _contract(
 ) -> Any:
     """The result has the dtype and the axis order of the array `like`, or else C's order."""
     extents = _extents(arrays, labels)
-    leave_constants(session, *arrays)
+    refuse_constants(session, *arrays)
     dtype = kernel_dtype(np.result_type(*(a.dtype for a in arrays)) if like is None else like.dtype)
     shape = tuple(extents[label] for label in kept)
     if has_blas and _is_for_blas(
@@ -80,7 +80,7 @@ def _contract(
         View(view.buffer, _relabelled(view.form, own, [*kept, *summed]), view.offset, view.alias)
         for view, own in zip((readable(session, a) for a in arrays), labels, strict=True)
     ]
-    working = SINGLE if dtype == HALF else dtype
+    working = FLOAT32 if dtype == FLOAT16 else dtype
     result = new_array(session, Contraction(working), dense(shape, working, order), views, kind)
     return result if working == dtype else result.astype(dtype)
 

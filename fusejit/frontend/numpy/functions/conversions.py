@@ -15,12 +15,8 @@ from fusejit.frontend.numpy.array import (
     view_of,
 )
 from fusejit.frontend.numpy.dispatch import records
-from fusejit.frontend.numpy.functions.operands import (
-    as_array,
-    copy_of,
-    form_of,
-    readable,
-)
+from fusejit.frontend.numpy.functions.copies import copy_of
+from fusejit.frontend.numpy.functions.operands import as_array, form_of, readable
 from fusejit.frontend.numpy.library import plain
 from fusejit.frontend.numpy.selection import Selection, is_unresolved
 from fusejit.frontend.tape.forms import Form, dense, order_like

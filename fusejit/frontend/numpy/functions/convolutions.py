@@ -12,8 +12,8 @@ from fusejit.frontend.numpy.functions.neighbours import stencil, taps_along
 from fusejit.frontend.numpy.functions.operands import (
     as_array,
     kernel_dtype,
-    leave_constants,
     python_value,
+    refuse_constants,
 )
 from fusejit.frontend.numpy.functions.padding import extended
 from fusejit.frontend.tape.session import Session
@@ -45,7 +45,7 @@ def _correlated(session: Session, a: Recorded, v: Recorded, mode: Any) -> Any:
         raise Unrecordable(UNUSUAL_ARGUMENTS)
     if count > _MOST_TAPS:
         raise Unrecordable("there is no kernel for so many weights")
-    leave_constants(session, a, v)
+    refuse_constants(session, a, v)
     weights = python_value(session, v)
     if not np.isfinite(weights).all():
         raise Unrecordable("a weight that is not finite would spoil the padding")

@@ -8,14 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from fusejit.frontend.numpy.array import Recorded, RecordedScalar, Unrecordable, new_array, view_of
+from fusejit.frontend.numpy.array import (
+    Recorded,
+    RecordedScalar,
+    Unrecordable,
+    new_array,
+    new_range,
+    view_of,
+)
 from fusejit.frontend.numpy.dispatch import UNUSUAL_ARGUMENTS, records
 from fusejit.frontend.numpy.functions.conversions import has_order
+from fusejit.frontend.numpy.functions.copies import assign, copy_of
 from fusejit.frontend.numpy.functions.operands import (
     as_array,
     as_shape,
-    assign,
-    copy_of,
     form_of,
     from_sequence,
     is_number,
@@ -29,10 +35,9 @@ from fusejit.frontend.numpy.nesting import map_leaves
 from fusejit.frontend.numpy.selection import is_unresolved
 from fusejit.frontend.tape.forms import Form, dense, order_like
 from fusejit.frontend.tape.memory import HOST
-from fusejit.frontend.tape.operations import COPY, UNSET, Count
+from fusejit.frontend.tape.operations import COPY, UNSET
 from fusejit.frontend.tape.ops import Number
 from fusejit.frontend.tape.session import Session
-from fusejit.ir.expr import INT64
 from fusejit.scalars import DTYPES
 
 # NumPy computes a shorter range at once, so that its values are there when Python asks.
@@ -182,10 +187,6 @@ for _dtype in DTYPES:
     records(_dtype.type)(partial(_convert, _dtype))
 
 
-def _count(session: Session, length: int) -> Any:
-    return new_array(session, Count(), dense((length,), INT64), [])
-
-
 @records(np.arange, creates=True)
 def arange(session: Session, *args: Any, **options: Any) -> Any:
     args, options = python_value(session, (args, options))
@@ -195,6 +196,7 @@ def arange(session: Session, *args: Any, **options: Any) -> Any:
     length = math.ceil((stop - start) / step) if step else 0
     if length <= _MAX_EAGER_RANGE:
         return _constant(session, np.arange(*args, **options))
+    # An empty range from numbers of the same types shows the dtype.
     dtype = np.arange(start, start * 0 + stop * 0 + start, step, **options).dtype
     if kernel_dtype(dtype).kind not in "iuf" or dtype.itemsize < 4 or not dtype.isnative:
         return _constant(session, np.arange(*args, **options))
@@ -202,7 +204,7 @@ def arange(session: Session, *args: Any, **options: Any) -> Any:
     first, second = np.array([start, start + step]).astype(dtype)
     with np.errstate(over="ignore"):
         delta = second - first
-    values = _count(session, length).astype(dtype, copy=False)
+    values = new_range(session, length).astype(dtype, copy=False)
     if first != 0 or delta != 1:
         values = values * delta + first
     if dtype.kind == "f" and first + delta != second:
@@ -229,7 +231,7 @@ def linspace(
     working = np.result_type(start, stop, float(num))
     start, stop = (e.astype(working) if is_recorded(e) else working.type(e) for e in (start, stop))
     distance, intervals = stop - start, num - bool(endpoint)
-    step, positions = distance / intervals, _count(session, num)
+    step, positions = distance / intervals, new_range(session, num)
     values: Any = positions.astype(working) * step
     if is_lazy or step == 0:
         # NumPy divides last where the step underflows.

@@ -16,14 +16,14 @@ from fusejit.frontend.numpy.array import (
     new_array,
     view_of,
 )
-from fusejit.frontend.numpy.dispatch import NO_KERNEL, records
+from fusejit.frontend.numpy.dispatch import NO_KERNEL, SHAPE_FROM_DATA, records
+from fusejit.frontend.numpy.functions.copies import assign, copy_of
 from fusejit.frontend.numpy.functions.operands import (
     as_array,
-    assign,
-    copy_of,
     is_number,
     kernel_dtype,
     number,
+    peek,
     writable,
 )
 from fusejit.frontend.numpy.library import plain
@@ -32,7 +32,7 @@ from fusejit.frontend.numpy.selection import Selection, coordinates_where, is_un
 from fusejit.frontend.tape.deduction import contents, is_constant, is_deducible
 from fusejit.frontend.tape.forms import Form, common_order, common_shape, dense, order_like
 from fusejit.frontend.tape.operations import COPY, UNSET, Elementwise
-from fusejit.frontend.tape.ops import Number, Operand, Varying, View
+from fusejit.frontend.tape.ops import Number, Operand, View
 from fusejit.frontend.tape.session import MAX_STREAK, Session
 from fusejit.immutable import immutable
 from fusejit.ir.expr import BOOL, DType
@@ -45,6 +45,9 @@ COMPARING = (np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.
 # Exponents for which NumPy, or a kernel, does something other than call `pow`.
 _SPECIAL_EXPONENTS = (-1, 0, 0.5, 1, 2)
 _MAX_LITERAL_EXPONENT = 8
+# A whole power is a few multiplications, not a call of `pow`.
+_ADDS_IN_WHOLE_POWER = 8
+_POWER_MAY_FAIL = "an integer power raises an error if an exponent is negative"
 
 
 @immutable
@@ -131,8 +134,9 @@ def _compute_converted(
 
 
 def _adds(function: Any, args: Sequence[Any], dtype: DType) -> int:
+    """The cost of one element, in additions."""
     if function is np.power and type(args[1]) is int:
-        return _MAX_LITERAL_EXPONENT
+        return _ADDS_IN_WHOLE_POWER
     return sum(cost(op, dtype) for op in ops_of(function))
 
 
@@ -146,7 +150,7 @@ def _are_scalars(kinds: Sequence[Kind]) -> bool:
 
 
 def _kind_of_number(value: Any) -> Kind:
-    value = value.value if issubclass(type(value), Varying) else value
+    value = peek(value)
     return type(value) if type(value) in (int, float, complex) else np.result_type(value)
 
 
@@ -194,7 +198,7 @@ def _exponent(session: Session, exponent: Operand, dtype: DType) -> Operand:
         if dtype.kind == "i" and exponent.form.dtype.kind == "i":
             is_known = is_deducible(session, exponent)
             if not is_known or (contents(session, exponent) < 0).any():
-                raise Unrecordable("an integer power raises an error if an exponent is negative")
+                raise Unrecordable(_POWER_MAY_FAIL)
         return exponent
     value = plain(exponent.origin)
     if dtype.kind == "i" and value < 0:
@@ -229,7 +233,7 @@ def call_ufunc(
         compute(session, ufunc, args, targets[0], options)
         return outs[0]
     if _can_fail(ufunc, args):
-        raise Unrecordable("an integer power raises an error if an exponent is negative")
+        raise Unrecordable(_POWER_MAY_FAIL)
     computed = compute(session, ufunc, args, None, options)
     results = computed if len(outs) > 1 else (computed,)
     pairs = [(t, result) for t, result in zip(targets, results, strict=True) if t is not None]
@@ -282,7 +286,7 @@ def nonzero(session: Session, a: Any) -> Any:
         or not (a.ndim and a.size)
         or is_constant(session, view_of(session, a))
     ):
-        raise Unrecordable("the shape of its result depends on the data")
+        raise Unrecordable(SHAPE_FROM_DATA)
     return coordinates_where(session, a if a.dtype == BOOL else copy_of(session, a, BOOL))
 
 

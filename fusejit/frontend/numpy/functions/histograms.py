@@ -11,13 +11,12 @@ from fusejit.frontend.numpy.array import Unrecordable
 from fusejit.frontend.numpy.dispatch import UNUSUAL_ARGUMENTS, records
 from fusejit.frontend.numpy.functions.bins import binned, require_few_bins
 from fusejit.frontend.numpy.functions.index_ranges import assumed_ranges
-from fusejit.frontend.numpy.functions.operands import as_array, leave_constants, python_value
-from fusejit.frontend.numpy.functions.sampling import searched
+from fusejit.frontend.numpy.functions.lookups import searched
+from fusejit.frontend.numpy.functions.operands import as_array, python_value, refuse_constants
 from fusejit.frontend.numpy.library import constant_array
 from fusejit.frontend.tape.session import Session
 from fusejit.ir.expr import INT64
-
-_DOUBLE = np.dtype(np.float64)
+from fusejit.scalars.dtypes import FLOAT64
 
 
 @records(np.bincount)
@@ -27,7 +26,7 @@ def bincount(session: Session, x: Any, /, weights: Any = None, minlength: Any = 
     is_valid = x.ndim == 1 and x.shape == arrays[-1].shape and arrays[-1].dtype.kind != "c"
     if not (is_valid and x.size and length >= 0 and np.can_cast(x.dtype, INT64)):
         raise Unrecordable(UNUSUAL_ARGUMENTS)
-    leave_constants(session, *arrays)
+    refuse_constants(session, *arrays)
     require_few_bins(session, max(length, 1), x.size)
     x, ranges = assumed_ranges(session, x, 0, length - 1)
     for least, most in ranges:
@@ -37,7 +36,7 @@ def bincount(session: Session, x: Any, /, weights: Any = None, minlength: Any = 
         raise ValueError("an index is negative")
     length = max(length, most + 1)
     require_few_bins(session, length, x.size)
-    values, dtype = (1, INT64) if weights is None else (arrays[1], _DOUBLE)
+    values, dtype = (1, INT64) if weights is None else (arrays[1], FLOAT64)
     return binned(session, "sum", x, values, length, dtype)
 
 
@@ -54,11 +53,11 @@ def histogram(
     is_even = isinstance(bins, int | np.integer)
     if weights is not None:
         weights = as_array(session, weights)
-        if not is_even or weights.shape != a.shape or weights.dtype != _DOUBLE:
+        if not is_even or weights.shape != a.shape or weights.dtype != FLOAT64:
             raise Unrecordable("there is no kernel for these weights")
     if isinstance(bins, str) or a.dtype.kind not in "iuf" or not a.ndim:
         raise Unrecordable(UNUSUAL_ARGUMENTS)
-    leave_constants(session, a)
+    refuse_constants(session, a)
     count = bins if is_even else len(bins) - 1
     require_few_bins(session, count and count + 1, a.size)
     if is_even and span is None:
@@ -72,7 +71,7 @@ def histogram(
         index = np.minimum(searched(session, edges, a, "right") - 1, count - 1)
     # One more bin takes what is out of range.
     index = np.where((a >= first) & (a <= last), index, count)
-    values, dtype = (1, INT64) if weights is None else (weights, _DOUBLE)
+    values, dtype = (1, INT64) if weights is None else (weights, FLOAT64)
     counts = binned(session, "sum", index, values, count + 1, dtype)[:count].copy()
     if density:
         counts = counts / constant_array(session, np.diff(edges).astype(float)) / counts.sum()

@@ -20,7 +20,7 @@ _MAX_DEPTH = 6
 
 
 def index_ranges(session: Session, index: Any) -> Iterator[Range]:
-    """Ranges that hold every index, ever dearer to find. The last is exact."""
+    """Ranges that hold every index, the cheapest to find first. The last is exact."""
     view = view_of(session, index)
     yield _inferred(session, view, False)
     is_stored = not (session.pending.is_waiting(view.buffer) or view.buffer.is_lazy)
@@ -49,7 +49,7 @@ def checked_index(session: Session, index: Any, extent: int) -> Any:
 
 
 def assumed_ranges(session: Any, index: Any, least: int, most: int) -> tuple[Any, Iterable[Range]]:
-    """An index and its ranges. In a compiled loop it is taken to lie between two ends."""
+    """An index and its ranges. A compiled loop assumes these bounds, and checks them as it runs."""
     ranges = index_ranges(session, index)
     is_assumed = session.checks_indices_later and least <= most
     if not is_assumed or is_constant(session, view_of(session, index)):

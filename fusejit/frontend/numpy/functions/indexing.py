@@ -19,18 +19,17 @@ from fusejit.frontend.numpy.array import (
 )
 from fusejit.frontend.numpy.dispatch import UNUSUAL_ARGUMENTS, records
 from fusejit.frontend.numpy.functions.conversions import reinterpreted
+from fusejit.frontend.numpy.functions.copies import assign, copy_of, deliver
 from fusejit.frontend.numpy.functions.elementwise import assign_where
 from fusejit.frontend.numpy.functions.index_ranges import checked_index
 from fusejit.frontend.numpy.functions.keys import Fancy, basic_key, sliced, split_key
 from fusejit.frontend.numpy.functions.operands import (
     as_array,
-    assign,
-    copy_of,
-    deliver,
     form_of,
     from_sequence,
     is_number,
     kernel_dtype,
+    peek,
     readable,
     writable,
 )
@@ -46,7 +45,7 @@ from fusejit.frontend.numpy.selection import (
 from fusejit.frontend.tape.deduction import contents, is_deducible
 from fusejit.frontend.tape.forms import Form, common_order, dense
 from fusejit.frontend.tape.operations import COPY, Take
-from fusejit.frontend.tape.ops import Varying, View
+from fusejit.frontend.tape.ops import View
 from fusejit.frontend.tape.session import Session
 
 # An assignment through this many known indices is done as one write for each.
@@ -212,7 +211,7 @@ def copyto(
     if not isinstance(dst, np.ndarray):
         raise TypeError("the target is not an array")
     if is_number(src):
-        np.copyto(np.empty((), dst.dtype), src.value if isinstance(src, Varying) else src, casting)
+        np.copyto(np.empty((), dst.dtype), peek(src), casting)
     elif not np.can_cast((src := as_array(session, src)).dtype, dst.dtype, casting):
         raise TypeError("the cast is not allowed")
     assign_where(session, as_array(session, dst), src, where)

@@ -10,11 +10,10 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from fusejit.frontend.numpy.array import Recorded, Unrecordable, new_array
 from fusejit.frontend.numpy.dispatch import records
+from fusejit.frontend.numpy.functions.copies import assign, deliver
 from fusejit.frontend.numpy.functions.creation import asarray
 from fusejit.frontend.numpy.functions.operands import (
     as_array,
-    assign,
-    deliver,
     is_number,
     kernel_dtype,
     python_value,
@@ -93,7 +92,7 @@ def _agreed_order(forms: list[Form]) -> list[int]:
     return order
 
 
-def _around(
+def _position(
     session: Session, arr: Any, obj: Any, axis: Any
 ) -> tuple[Recorded, int, int, tuple[slice, ...]]:
     """The array, the position `obj` and the axis, and a key for the axes before that one."""
@@ -112,7 +111,7 @@ def _laid_out_like(array: Recorded, joined: Recorded) -> Any:
 
 @records(np.delete)
 def delete(session: Session, arr: Any, obj: Any, axis: Any = None) -> Any:
-    array, position, axis, lead = _around(session, arr, obj, axis)
+    array, position, axis, lead = _position(session, arr, obj, axis)
     at = range(array.shape[axis])[position]
     pieces = [array[(*lead, slice(at))], array[(*lead, slice(at + 1, None))]]
     return _laid_out_like(array, concatenate(session, pieces, axis))
@@ -120,7 +119,7 @@ def delete(session: Session, arr: Any, obj: Any, axis: Any = None) -> Any:
 
 @records(np.insert)
 def insert(session: Session, arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
-    array, at, axis, lead = _around(session, arr, obj, axis)
+    array, at, axis, lead = _position(session, arr, obj, axis)
     if abs(at) > array.shape[axis]:
         raise IndexError("the position is out of range")
     added = asarray(session, values, array.dtype)

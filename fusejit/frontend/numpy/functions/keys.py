@@ -21,6 +21,7 @@ from fusejit.immutable import immutable
 BasicKey = tuple[Any, ...]
 
 _ALL = (None, None, None)
+_BOUNDS = (int, type(None))
 
 
 def basic_key(key: Any) -> BasicKey | None:
@@ -40,9 +41,6 @@ def basic_key(key: Any) -> BasicKey | None:
         else:
             return None
     return tuple(parts)
-
-
-_BOUNDS = (int, type(None))
 
 
 @lru_cache(maxsize=8192)
@@ -109,7 +107,7 @@ def split_key(session: Session, array: Recorded, key: Any) -> Fancy:
     (index, *_) = indices.values()
     if index.dtype.kind == "b" and index.shape != tuple(form.shape[axis] for axis in axes):
         raise IndexError("the mask has the wrong shape")
-    # Beside arrays, ints count as arrays. If a slice parts any two, their axes come first.
+    # Beside arrays, ints count as arrays. If a slice separates any two, their axes come first.
     places = [at for at, piece in enumerate(pieces) if at in indices or type(piece[0]) is int]
     view = new_view(session, array, form, offset)
     if places[-1] - places[0] < len(places):

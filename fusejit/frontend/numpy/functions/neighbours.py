@@ -19,8 +19,12 @@ from fusejit.frontend.tape.session import Session
 from fusejit.frontend.tape.stencils import Fold, Stencil, Taps
 from fusejit.ir.expr import DType
 
-# A window of more taps is summed by loops, which take so many along an axis.
+# Each tap is written out in the kernel, so more would take too long to compile.
+MOST_TAPS = 257
+TOO_WIDE = "there is no kernel for so wide a filter"
+# A window with more taps than this is summed by loops.
 MOST_WINDOW_TAPS = 128
+# The most taps that those loops take along an axis.
 WIDEST_WINDOW = 64
 # A longer run of taps is folded in two steps, of about its square root each.
 _LONGEST_DIRECT_RUN = 15
@@ -36,7 +40,7 @@ def stencil(
     scalars: Any = (),
     dtype: DType | None = None,
 ) -> Recorded:
-    """It is computed in the source's dtype, and then cast to `dtype`."""
+    """Record a stencil. It is computed in the source's dtype, and then cast to `dtype`."""
     own = source.dtype
     numbers = [_number(value.tobytes(), own) for value in np.asarray(scalars, own)]
     form = dense(shape, dtype or own)

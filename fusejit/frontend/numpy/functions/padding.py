@@ -10,12 +10,11 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from fusejit.frontend.numpy.array import Recorded, Unrecordable, new_array
-from fusejit.frontend.numpy.dispatch import records
+from fusejit.frontend.numpy.dispatch import SHAPE_FROM_DATA, records
+from fusejit.frontend.numpy.functions.copies import assign, copy_of
 from fusejit.frontend.numpy.functions.operands import (
     as_array,
     as_shape,
-    assign,
-    copy_of,
     is_number,
     python_value,
     readable,
@@ -167,7 +166,7 @@ def tile(session: Session, A: Any, reps: Any) -> Recorded:
 @records(np.repeat, np.ndarray.repeat)
 def repeat(session: Session, a: Any, repeats: Any, axis: Any = None) -> Recorded:
     if np.size(repeats) != 1:
-        raise Unrecordable("the shape of its result depends on the data")
+        raise Unrecordable(SHAPE_FROM_DATA)
     (times,) = as_shape(session, repeats)
     a = as_array(session, a)
     if axis is None:

@@ -11,24 +11,20 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from fusejit.frontend.numpy.array import RecordedScalar
 from fusejit.frontend.numpy.dispatch import records
-from fusejit.frontend.numpy.functions.operands import (
-    is_recorded,
-)
-from fusejit.frontend.numpy.library import plain
+from fusejit.frontend.numpy.functions.operands import is_recorded, peek
 from fusejit.frontend.numpy.nesting import map_leaves
 from fusejit.frontend.tape.forms import Shape
-from fusejit.frontend.tape.ops import Varying
 from fusejit.frontend.tape.session import Session
 
 
 @records(np.shape, creates=True)
 def shape_of(session: Session, a: Any) -> Shape:
-    return tuple(a.shape) if is_recorded(a) else np.shape(_hollow(a))
+    return tuple(a.shape) if is_recorded(a) else np.shape(_dummies(a))
 
 
 @records(np.ndim, creates=True)
 def rank_of(session: Session, a: Any) -> int:
-    return int(a.ndim) if is_recorded(a) else np.ndim(_hollow(a))
+    return int(a.ndim) if is_recorded(a) else np.ndim(_dummies(a))
 
 
 @records(np.size, creates=True)
@@ -37,20 +33,20 @@ def size_of(session: Session, a: Any, axis: Any = None) -> int:
     return math.prod(shape) if axis is None else shape[normalize_axis_index(axis, len(shape))]
 
 
-def _hollow(value: Any) -> Any:
+def _dummies(value: Any) -> Any:
     """The same shapes and dtypes, with nothing to compute."""
 
-    def hollow(leaf: Any) -> Any:
+    def dummy(leaf: Any) -> Any:
         if not is_recorded(leaf):
-            return leaf.value if issubclass(type(leaf), Varying) else plain(leaf)
+            return peek(leaf)
         zero = np.zeros((), leaf.dtype)
         return zero[()] if type(leaf) is RecordedScalar else np.broadcast_to(zero, leaf.shape)
 
-    return map_leaves(value, hollow)
+    return map_leaves(value, dummy)
 
 
 def _ask(question: Any, session: Session, *args: Any, **kwargs: Any) -> Any:
-    return question(*_hollow(args), **_hollow(kwargs))
+    return question(*_dummies(args), **_dummies(kwargs))
 
 
 for _question in (

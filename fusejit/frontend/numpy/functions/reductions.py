@@ -9,25 +9,25 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from fusejit.frontend.numpy.array import Recorded, Unrecordable, kind_for, new_array
+from fusejit.frontend.numpy.array import Recorded, Unrecordable, kind_for, new_array, new_range
 from fusejit.frontend.numpy.dispatch import UNUSUAL_ARGUMENTS, records
+from fusejit.frontend.numpy.functions.copies import OUT_OF_ANOTHER_DTYPE, deliver
 from fusejit.frontend.numpy.functions.elementwise import compute
 from fusejit.frontend.numpy.functions.operands import (
-    OUT_OF_ANOTHER_DTYPE,
     as_array,
-    deliver,
     kernel_dtype,
-    leave_constants,
     python_value,
     readable,
+    refuse_constants,
 )
 from fusejit.frontend.numpy.selection import is_unresolved
 from fusejit.frontend.tape.forms import Form, common_order, dense
-from fusejit.frontend.tape.operations import COPY, Count, Reduction
+from fusejit.frontend.tape.operations import COPY, Reduction
 from fusejit.frontend.tape.ops import Number
 from fusejit.frontend.tape.session import Session
 from fusejit.ir.expr import BOOL, INT64, DType
 from fusejit.ir.reducer import end_of_range
+from fusejit.scalars.dtypes import FLOAT16, FLOAT32
 
 UFUNCS: dict[str, Any] = {
     "sum": np.add,
@@ -38,7 +38,6 @@ UFUNCS: dict[str, Any] = {
     "all": np.logical_and,
 }
 _IDENTITIES = {"sum": 0, "prod": 1, "any": False, "all": True}
-HALF, SINGLE = np.dtype(np.float16), np.dtype(np.float32)
 
 
 def axes_of(session: Session, axis: Any, rank: int) -> tuple[int, ...]:
@@ -122,7 +121,7 @@ def reduce(
         raise Unrecordable(OUT_OF_ANOTHER_DTYPE)
     if kind in ("any", "all") and out is None and where is True:
         # A library's check of its parameters then needs no kernel.
-        leave_constants(session, a)
+        refuse_constants(session, a)
     model = np.zeros(1, kernel_dtype(a.dtype))
     result = kernel_dtype(UFUNCS[kind].reduce(model, dtype=dtype).dtype)
     if result == BOOL and kind in ("sum", "prod", "max", "min"):
@@ -140,7 +139,7 @@ def reduce(
         neutral = result.type(_IDENTITIES[kind]) if kind in _IDENTITIES else extreme(result, kind)
         neutral = initial if is_from_minus_zero else neutral
         a = np.where(where, a.astype(result, copy=False), neutral)
-    working = SINGLE if result == HALF and kind in ("sum", "prod") else result
+    working = FLOAT32 if result == FLOAT16 and kind in ("sum", "prod") else result
     if working != result:
         a = a.astype(result, copy=False)
     found = reduced(session, kind, a, axes_of(session, axis, a.ndim), working, keepdims)
@@ -175,7 +174,7 @@ def _selected_arg_extremum(kind: str, session: Session, selection: Any) -> Any:
         raise ValueError("an empty reduction has no identity")
     # If the filler wins, all values tie with it. It is then the first, and the count is 0.
     filled = np.where(mask, values, extreme(values.dtype, kind.removeprefix("arg")))
-    places = new_array(session, Count(), dense((mask.size,), INT64), []).reshape(mask.shape)
+    places = new_range(session, mask.size).reshape(mask.shape)
     return (mask & (places < _arg_extremum(kind, session, filled))).sum()
 
 

@@ -10,13 +10,13 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from fusejit.frontend.numpy.array import Unrecordable, new_array
 from fusejit.frontend.numpy.dispatch import NO_KERNEL, UNUSUAL_ARGUMENTS, records
+from fusejit.frontend.numpy.functions.copies import deliver
 from fusejit.frontend.numpy.functions.operands import (
     as_array,
-    deliver,
     kernel_dtype,
-    leave_constants,
     python_value,
     readable,
+    refuse_constants,
     sole_output,
 )
 from fusejit.frontend.numpy.functions.views import ravel
@@ -55,7 +55,7 @@ def accumulate(
     is_narrow = length > _LONGEST_LONE_DEVICE_LINE and array.size < length * _FEWEST_DEVICE_LINES
     if session.memory.is_device and is_narrow:
         raise Unrecordable("there is no GPU kernel for a few long running totals")
-    leave_constants(session, array)
+    refuse_constants(session, array)
     view = readable(session, array)
     form = dense(array.shape, result, common_order([view.form], array.shape))
     scan = Scan(Elementwise(name, (result, result), result, ufunc, 0), axis)

@@ -10,24 +10,20 @@ from typing import Any
 
 import numpy as np
 
-from fusejit.frontend.numpy.array import Recorded, Unrecordable, new_array
+from fusejit.frontend.numpy.array import Recorded, Unrecordable, new_array, new_range
 from fusejit.frontend.numpy.dispatch import NO_KERNEL, UNUSUAL_ARGUMENTS, records
 from fusejit.frontend.numpy.functions.bins import binned, require_few_bins
+from fusejit.frontend.numpy.functions.copies import assign
 from fusejit.frontend.numpy.functions.elementwise import assign_where
 from fusejit.frontend.numpy.functions.index_ranges import checked_index
 from fusejit.frontend.numpy.functions.keys import Fancy, basic_key, split_key
-from fusejit.frontend.numpy.functions.operands import (
-    as_array,
-    assign,
-    is_number,
-    kernel_dtype,
-    writable,
-)
+from fusejit.frontend.numpy.functions.operands import as_array, is_number, kernel_dtype, writable
 from fusejit.frontend.tape.forms import Shape, dense
-from fusejit.frontend.tape.operations import UNSET, Count
+from fusejit.frontend.tape.operations import UNSET
 from fusejit.frontend.tape.session import Session
 from fusejit.ir.expr import BOOL, INT64
 
+# The reducer that combines the values for one element.
 _KINDS = {
     np.add: "change",
     np.subtract: "change",
@@ -39,7 +35,7 @@ _KINDS = {
 
 def _positions(session: Session, shape: Shape) -> Any:
     """Each element's place in C order."""
-    return new_array(session, Count(), dense((math.prod(shape),), INT64), []).reshape(shape)
+    return new_range(session, math.prod(shape)).reshape(shape)
 
 
 def _flat_index(session: Session, fancy: Fancy) -> Any:
@@ -62,17 +58,17 @@ def _flat_index(session: Session, fancy: Fancy) -> Any:
     return flat
 
 
-def _assign_named(session: Session, array: Recorded, index: Any, value: Any) -> None:
+def _assign_indexed(session: Session, array: Recorded, index: Any, value: Any) -> None:
     """Assign only to the elements that a flat index names."""
-    is_named = binned(session, "any", index, True, array.size, BOOL)
-    assign_where(session, array, value, is_named.reshape(array.shape))
+    is_indexed = binned(session, "any", index, True, array.size, BOOL)
+    assign_where(session, array, value, is_indexed.reshape(array.shape))
 
 
 def scatter(session: Session, fancy: Fancy, value: Any) -> None:
     """`array[indices] = value`. Of the values for one element, the last stays."""
     array, index = fancy.array, _flat_index(session, fancy)
     if is_number(value):
-        return _assign_named(session, array, index, value)
+        return _assign_indexed(session, array, index, value)
     values = new_array(session, UNSET, dense(index.shape, kernel_dtype(array.dtype)), [])
     assign(session, values, value)
     last = binned(session, "max", index, _positions(session, index.shape), array.size, INT64)
@@ -102,5 +98,5 @@ def at(ufunc: Any, session: Session, a: Recorded, indices: Any, b: Any) -> None:
     updated = ufunc(target, totals.reshape(target.shape))
     if ufunc is np.multiply and dtype.kind == "c":
         # Times 1+0j, an element that no index names could lose a zero's sign, or become NaN.
-        return _assign_named(session, target, index, updated)
+        return _assign_indexed(session, target, index, updated)
     return assign(session, target, updated)

@@ -10,19 +10,13 @@ import numpy as np
 
 from fusejit.frontend.numpy.array import Unrecordable
 from fusejit.frontend.numpy.dispatch import UNUSUAL_ARGUMENTS, records, warn_user
-from fusejit.frontend.numpy.functions.operands import as_array, deliver, kernel_dtype, python_value
-from fusejit.frontend.numpy.functions.reductions import (
-    HALF,
-    SINGLE,
-    axes_of,
-    extreme,
-    reduce,
-    reduced,
-    unmasked,
-)
+from fusejit.frontend.numpy.functions.copies import deliver
+from fusejit.frontend.numpy.functions.operands import as_array, kernel_dtype, python_value
+from fusejit.frontend.numpy.functions.reductions import axes_of, extreme, reduce, reduced, unmasked
 from fusejit.frontend.numpy.selection import is_unresolved
 from fusejit.frontend.tape.session import Session
 from fusejit.ir.expr import BOOL, DType
+from fusejit.scalars.dtypes import FLOAT16, FLOAT32, part_dtype
 
 _MOST_IN_FLOAT32 = 1 << 24
 
@@ -37,7 +31,7 @@ def _count(session: Session, a: Any, axis: Any, keepdims: bool, where: Any, dtyp
     if where is True:
         return most if is_exact else np.float64(most)
     counts = reduce("sum", session, np.broadcast_to(where, a.shape), axis, keepdims=keepdims)
-    return counts.astype(np.empty(0, dtype).real.dtype if is_exact else np.float64)
+    return counts.astype(part_dtype(dtype) if is_exact else np.float64)
 
 
 def _warn(session: Session, message: str) -> None:
@@ -51,7 +45,7 @@ def _working_dtype(source: DType, dtype: Any) -> tuple[DType, DType]:
     result = kernel_dtype(dtype or (np.float64 if source.kind in "biu" else source))
     if result.kind not in "fc":
         raise Unrecordable("there is no kernel for an integer mean")
-    return SINGLE if result == HALF else result, result
+    return FLOAT32 if result == FLOAT16 else result, result
 
 
 @records(np.mean, np.ndarray.mean)
@@ -74,7 +68,7 @@ def mean(
     return deliver(session, (total / count).astype(result, copy=False), out)
 
 
-def _spread(
+def _variance(
     is_root: bool,
     skips_nan: bool,
     session: Session,
@@ -116,13 +110,13 @@ def _spread(
         d = a.astype(working, copy=False) - centre
         squares = d.real * d.real + d.imag * d.imag if working.kind == "c" else d * d
         found = reduce("sum", session, squares, axis, None, None, keepdims, None, where) / freedom
-    found = found.astype(np.empty(0, working).real.dtype, copy=False)
+    found = found.astype(part_dtype(working), copy=False)
     found = np.sqrt(found) if is_root else found
-    return deliver(session, found.astype(np.empty(0, result).real.dtype, copy=False), out)
+    return deliver(session, found.astype(part_dtype(result), copy=False), out)
 
 
-records(np.var, np.ndarray.var)(partial(_spread, False, False))
-records(np.std, np.ndarray.std)(partial(_spread, True, False))
+records(np.var, np.ndarray.var)(partial(_variance, False, False))
+records(np.std, np.ndarray.std)(partial(_variance, True, False))
 
 
 @records(np.count_nonzero)
@@ -176,8 +170,8 @@ def _nan_extremum(
 records(np.nansum)(partial(_skipping_nan, partial(reduce, "sum")))
 records(np.nanprod)(partial(_skipping_nan, partial(reduce, "prod")))
 records(np.nanmean)(partial(_skipping_nan, mean))
-records(np.nanvar)(partial(_skipping_nan, partial(_spread, False, True)))
-records(np.nanstd)(partial(_skipping_nan, partial(_spread, True, True)))
+records(np.nanvar)(partial(_skipping_nan, partial(_variance, False, True)))
+records(np.nanstd)(partial(_skipping_nan, partial(_variance, True, True)))
 records(np.nanmin)(partial(_nan_extremum, "min"))
 records(np.nanmax)(partial(_nan_extremum, "max"))
 

@@ -12,13 +12,8 @@ from numpy.lib.stride_tricks import as_strided, sliding_window_view
 
 from fusejit.frontend.numpy.array import Recorded, RecordedScalar, Unrecordable, new_view, view_of
 from fusejit.frontend.numpy.dispatch import records
-from fusejit.frontend.numpy.functions.operands import (
-    as_array,
-    as_shape,
-    copy_of,
-    form_of,
-    python_value,
-)
+from fusejit.frontend.numpy.functions.copies import copy_of
+from fusejit.frontend.numpy.functions.operands import as_array, as_shape, form_of, python_value
 from fusejit.frontend.tape.forms import Form, Shape, dense, order_like
 from fusejit.frontend.tape.session import Session
 

@@ -1,4 +1,4 @@
-"""Finding places in a short sorted table, and choosing by them."""
+"""Lookups in a short table: `searchsorted`, `digitize`, `interp` and `choose`."""
 
 from __future__ import annotations
 
@@ -13,9 +13,9 @@ from fusejit.frontend.numpy.functions.operands import (
     as_array,
     is_number,
     kernel_dtype,
-    leave_constants,
     python_value,
     readable,
+    refuse_constants,
 )
 from fusejit.frontend.numpy.library import constant_array
 from fusejit.frontend.tape.forms import dense
@@ -25,9 +25,9 @@ from fusejit.ir.expr import INT64
 
 # Reading and indexing a longer table pays only if there are several keys for each entry.
 _SHORT_TABLE = 1024
-_KEYS_AN_ENTRY = 8
+_KEYS_PER_ENTRY = 8
 _LONGEST_TABLE = 1 << 16
-_BUCKETS_AN_ENTRY = 4
+_BUCKETS_PER_ENTRY = 4
 # With more steps NumPy wins on keys that come in order, since it starts from its last find.
 _WIDEST_SPAN = 127
 _MOST_CHOICES = 16
@@ -37,7 +37,7 @@ def _entries(session: Session, table: Recorded, keys: Recorded) -> Any:
     """A table's values. What NumPy finds in one that is not sorted depends on how it searches."""
     if table.ndim != 1 or not table.size or table.dtype.kind == "c":
         raise Unrecordable(UNUSUAL_ARGUMENTS)
-    if table.size > max(_SHORT_TABLE, min(keys.size // _KEYS_AN_ENTRY, _LONGEST_TABLE)):
+    if table.size > max(_SHORT_TABLE, min(keys.size // _KEYS_PER_ENTRY, _LONGEST_TABLE)):
         raise Unrecordable("there is no kernel for so long a table")
     return python_value(session, table)
 
@@ -69,7 +69,7 @@ def _narrowed(session: Session, entries: Any, keys: Any) -> tuple[Any, int]:
     Keys and entries fall into even buckets by one rising formula. Whatever its rounding, an entry
     of an earlier bucket is less than the key, and one of a later bucket is greater.
     """
-    count, low, high = _BUCKETS_AN_ENTRY * len(entries), float(entries[0]), float(entries[-1])
+    count, low, high = _BUCKETS_PER_ENTRY * len(entries), float(entries[0]), float(entries[-1])
     if len(entries) <= LONGEST_COUNTED or not 1e-200 < high - low < 1e200:
         return 0, (1 << len(entries).bit_length()) - 1
 
@@ -86,14 +86,14 @@ def _narrowed(session: Session, entries: Any, keys: Any) -> tuple[Any, int]:
 @records(np.searchsorted, np.ndarray.searchsorted)
 def searchsorted(session: Session, a: Any, v: Any, side: str = "left") -> Any:
     a, v = as_array(session, a), as_array(session, v)
-    leave_constants(session, a, v)
+    refuse_constants(session, a, v)
     return searched(session, _entries(session, a, v), v, side)
 
 
 @records(np.digitize)
 def digitize(session: Session, x: Any, bins: Any, right: bool = False) -> Any:
     x, bins = as_array(session, x), as_array(session, bins)
-    leave_constants(session, x, bins)
+    refuse_constants(session, x, bins)
     edges, side = _entries(session, bins, x), "left" if right else "right"
     if _is_sorted(edges):
         return searched(session, edges, x, side)
@@ -107,7 +107,7 @@ def interp(session: Session, x: Any, xp: Any, fp: Any, left: Any = None, right: 
     is_real = all(a.dtype.kind != "c" for a in (*arrays, *(as_array(session, e) for e in ends)))
     if not is_real or xp.shape != fp.shape or xp.size < 2 or any(map(np.ndim, ends)):
         raise Unrecordable(UNUSUAL_ARGUMENTS)
-    leave_constants(session, *arrays)
+    refuse_constants(session, *arrays)
     entries = _entries(session, xp, x).astype(float)
     x, fp, xp = x.astype(float, copy=False), fp.astype(float), constant_array(session, entries)
     # The clip changes nothing, but shows that the index is in range.
@@ -133,7 +133,7 @@ def choose(session: Session, a: Any, choices: Any, *, mode: str = "raise") -> An
     if not 0 < count <= _MOST_CHOICES or mode not in ("raise", "wrap", "clip"):
         raise Unrecordable("there is no kernel for so many choices")
     options = [each if is_number(each) else as_array(session, each) for each in choices]
-    leave_constants(session, index, *(each for each in options if not is_number(each)))
+    refuse_constants(session, index, *(each for each in options if not is_number(each)))
     dtype = np.result_type(*options)
     if mode == "wrap":
         index = index.astype(np.int64, copy=False) % count
