@@ -13,7 +13,7 @@ from fusejit.graph.structure import Structure
 from fusejit.graph.symbols import with_symbols
 from fusejit.testing import programs
 from fusejit.testing.choices import independent
-from property_tests.profiles import seeded
+from property_tests.settings import seeded
 
 SHAPES = [(41, 53), (70, 70), (130, 23), (12, 300), (4100,), (34, 3, 66), (40, 45, 3)]
 # Each list grows the first axis, the last, or both, and passes through near and equal lengths.
