@@ -19,14 +19,15 @@ from fusejit.frontend.capture.mathematics import scalar_ufunc
 from fusejit.frontend.capture.values import (
     Array,
     Lazy,
-    Method,
     Range,
     Refusal,
     Selected,
     Value,
+    forced,
     inside,
     is_array,
     is_number,
+    named_method,
     type_of,
 )
 from fusejit.frontend.capture.variables import kept
@@ -183,7 +184,7 @@ def _with_ranges_as_arrays(c: Capture, key: Value, *held: Value) -> Value:
 
 
 def get_item(c: Capture, array: Value, key: Value) -> Value:
-    array = array.force() if isinstance(array, Lazy) else array
+    array = forced(array)
     key = _with_ranges_as_arrays(c, key, array)
     parts = views.basic_key(c, key, len(array.shape)) if isinstance(array, Array) else None
     if parts is None:
@@ -205,7 +206,7 @@ def get_item(c: Capture, array: Value, key: Value) -> Value:
 
 
 def set_item(c: Capture, array: Value, key: Value, value: Value) -> None:
-    array = array.force() if isinstance(array, Lazy) else array
+    array = forced(array)
     key = _with_ranges_as_arrays(c, key, array, value)
     parts = views.basic_key(c, key, len(array.shape)) if isinstance(array, Array) else None
     value = resolved(c, value)
@@ -281,9 +282,7 @@ def _assign(c: Capture, target: Array, value: Value) -> None:
 
 def attribute(c: Capture, array: Value, name: str) -> Value:
     if callable(getattr(np.ndarray, name, None)):
-        return Method(
-            "getattr({1}, {0})", (name, array.force() if isinstance(array, Lazy) else array)
-        )
+        return named_method(name, forced(array))
     if isinstance(array, Selected):
         array = picking.compressed(c, array)
     match name:
@@ -298,7 +297,7 @@ def attribute(c: Capture, array: Value, name: str) -> Value:
         case "nbytes":
             return apply(c, operator.mul, inline.size_of(c, array.shape), array.dtype.itemsize)
         case "T":
-            return views.transposed(array.force() if isinstance(array, Lazy) else array)
+            return views.transposed(forced(array))
         case "real" | "imag":
             return call(c, getattr(np, name), [array], {})
     raise Refusal(f"it reads an array's {name}")

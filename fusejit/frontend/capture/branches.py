@@ -56,8 +56,8 @@ def _run_arm(c: Capture, block: Sequence[Statement], is_rare: bool, run_block: R
     goes_on = attempt(c, partial(run_block, c, block))
     notes = [note for note in c.findings.notes[len(start.findings.notes) :] if note.is_exit]
     is_dead_end = not goes_on and [len(t.edges) for t in c.targets] == start.edges
-    if is_rare:
-        c.settle() if goes_on else None
+    if is_rare and goes_on:
+        c.settle()
     if (is_rare or is_dead_end) and any(isinstance(s, Launch) for s in walk(c.code[start.steps :])):
         start.restore(c)
         c.frame.move_to(block[0], Stage.START)

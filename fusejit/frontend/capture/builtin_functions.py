@@ -37,7 +37,6 @@ from fusejit.frontend.capture.values import (
     Choice,
     Entries,
     Generated,
-    Grid,
     Invariant,
     Lazy,
     Method,
@@ -45,11 +44,15 @@ from fusejit.frontend.capture.values import (
     Range,
     Refusal,
     Value,
+    forced,
+    grid_of,
     inside,
     is_array,
     is_constant,
     is_number,
+    range_of,
     type_of,
+    zip_of,
 )
 from fusejit.frontend.capture.variables import kept
 from fusejit.frontend.python.script import UNBOUND
@@ -62,24 +65,24 @@ def _range(c: Capture, *ends: Value) -> Range:
         as_index(c, end) for end in ((0, *ends, 1) if len(ends) == 1 else (*ends, 1)[:3])
     )
     require(c, apply(c, operator.ne, step, 0))
-    return sequences.range_of(start, stop, step)
+    return range_of(start, stop, step)
 
 
 def _sequence(c: Capture, value: Value) -> Value:
     value = resolved(c, value)
     sequences.length(c, value)
-    return value.force() if isinstance(value, Lazy) else value
+    return forced(value)
 
 
 def _enumerate(c: Capture, items: Value, start: Value = 0) -> Value:
-    return sequences.zip_of([_sequence(c, items)], as_index(c, start))
+    return zip_of((_sequence(c, items),), as_index(c, start))
 
 
 def _zip(c: Capture, first: Value, *others: Value, strict: Value = False) -> Value:
     parts = [_sequence(c, part) for part in (first, *others)]
     for part in parts[1:] if fixed(c, strict) else ():
         require(c, apply(c, operator.eq, sequences.length(c, parts[0]), sequences.length(c, part)))
-    return sequences.zip_of(parts)
+    return zip_of(tuple(parts))
 
 
 def _reversed(c: Capture, items: Value) -> Value:
@@ -88,7 +91,7 @@ def _reversed(c: Capture, items: Value) -> Value:
         start, _, step = items.parts
         steps_taken = apply(c, operator.sub, sequences.length(c, items), 1)
         last = apply(c, operator.add, start, apply(c, operator.mul, steps_taken, step))
-        turned: Value = sequences.range_of(
+        turned: Value = range_of(
             last, apply(c, operator.sub, start, step), apply(c, operator.neg, step)
         )
     elif isinstance(items, Array):
@@ -104,14 +107,14 @@ def _ndindex(c: Capture, *shape: Value) -> Value:
     extents = [as_index(c, n) for n in (shape[0] if [*map(type, shape)] == [tuple] else shape)]
     for extent in extents:
         require(c, apply(c, operator.ge, extent, 0))
-    return _product(c, *(sequences.range_of(0, extent, 1) for extent in extents))
+    return _product(c, *(range_of(0, extent, 1) for extent in extents))
 
 
 def _product(c: Capture, *parts: Value) -> Value:
     if not parts:
         raise Refusal("it makes an empty product")
     fixed_parts = (part if isinstance(part, Range) else sequences.items(c, part) for part in parts)
-    return Grid("Product({})", (tuple(fixed_parts),))
+    return grid_of(tuple(fixed_parts))
 
 
 def _allclose(c: Capture, a: Value, b: Value, *args: Value, **options: Value) -> Value:

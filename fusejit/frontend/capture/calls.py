@@ -88,7 +88,7 @@ def _call_object(
         first, names = load("{}.args", function), load("tuple({}.keywords)", function)
         options = {c.guards.fix(name): load("{}.keywords[{}]", function, name) for name in names}
         return call(c, node, load("{}.func", function), (*first, *args), {**options, **kwargs})
-    method = load("class_attribute(type({}), {})", function, "__call__")
+    method = instances.inherited(c, function, "__call__")
     if isinstance(method, Invariant) and type_of(method) is FunctionType:
         return c.inline(c, method, (function, *args), kwargs, node)
     raise Refusal(f"it calls an object of type {kind.__name__}, which is not read")
@@ -111,7 +111,7 @@ def _call_known(
                 raise
             return steps.library_call(c, (function, None), function, args, {}, str(refusal))
     if function in steps.CLOCKS:
-        c.require_private(c.barrier is None)
+        c.will_have_effect()
         return steps.library_call(
             c, (function, None), function, args, kwargs, "it is a clock", False
         )

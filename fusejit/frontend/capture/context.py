@@ -14,7 +14,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from fusejit.frontend.capture import exits
-from fusejit.frontend.capture.frames import Barrier, Frame, Target
+from fusejit.frontend.capture.frames import Barrier, Frame, Target, resumed_operands
 from fusejit.frontend.capture.guards import Guards
 from fusejit.frontend.capture.support import Note, Request
 from fusejit.frontend.capture.values import (
@@ -52,6 +52,9 @@ from fusejit.host.program import (
 
 # Past this, compiling would take longer than most programs run.
 _MOST_OPERATIONS = 25_000
+
+# The most elements of an array from outside whose values the guards compare.
+MOST_COMPARED = 4096
 
 # A file and a line of it.
 Place = tuple[str, int]
@@ -115,6 +118,7 @@ class Capture:
         self.guards, self.inline = guards, inline
         self.insists, self.on_device = request.insists, request.on_device
         self.frames = [root]
+        self.root_loop = request.statement if request.is_loop else None
         self.values: dict[Location, Value] = {}
         self.code: list[Step] = []
         self.targets: list[Target] = []
@@ -303,22 +307,26 @@ class Capture:
     def write(self, location: Location, value: Value) -> None:
         owner = location.owner
         if isinstance(owner, Frame):
-            self.require_private(
-                self.barrier is None or self.frames.index(owner) > self.barrier.depth
-            )
+            if self.barrier and self.frames.index(owner) <= self.barrier.depth:
+                self.will_have_effect()
         elif isinstance(owner, NewList):
-            self.require_private(self.barrier is None or owner.serial > self.barrier.serial)
+            self._will_change(owner)
         else:
-            self.require_private(self.barrier is None)
+            self.will_have_effect()
             self.guards.written_types.add(type(owner.value))
         self.values[location] = value
 
-    def require_private(self, is_private: bool) -> None:
-        if not is_private:
+    def will_have_effect(self) -> None:
+        """Refuses within code that Python would run again after an exit."""
+        if self.barrier:
             raise Refusal("a comprehension, a constructor or an operator has side effects")
 
+    def _will_change(self, owner: NewList | Memory) -> None:
+        if self.barrier and owner.serial <= self.barrier.serial:
+            self.will_have_effect()
+
     def will_write(self, memory: Memory) -> None:
-        self.require_private(self.barrier is None or memory.serial > self.barrier.serial)
+        self._will_change(memory)
         for other in self.findings.frozen:
             if isinstance(other, Memory) and other.given and other.may_alias(memory):
                 raise Thawed(other.given.path)
@@ -345,13 +353,10 @@ class Capture:
 
     def live(self) -> dict[Location, Value]:
         """The locations that may still be read."""
-        names = {}
-        for depth, frame in enumerate(self.frames):
-            is_barred = self.barrier is not None and self.barrier.depth == depth
-            operands = frame.operands[
-                : self.barrier.operands if self.barrier and is_barred else None
-            ]
-            names[frame] = frame.live(operands)
+        names = {
+            frame: frame.live(resumed_operands(frame, depth, self.barrier))
+            for depth, frame in enumerate(self.frames)
+        }
         return {
             at: value
             for at, value in self.values.items()

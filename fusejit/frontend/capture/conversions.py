@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -111,18 +111,19 @@ def beside_arrays(c: Capture, number: Value, dtypes: Sequence[DType]) -> Value:
 
 def component(c: Capture, name: str, number: Value) -> Value:
     """`number.real`, `number.imag` or `number.conjugate()`."""
-    get = operator.methodcaller(name) if name == "conjugate" else operator.attrgetter(name)
-    return on_numbers(
-        c, _COMPONENTS.setdefault(name, get), _SOURCES[name], partial(_component, name), number
-    )
+    get, source = _COMPONENTS[name]
+    return on_numbers(c, get, source, partial(_component, name), number)
 
 
-_SOURCES = {"real": "({}).real", "imag": "({}).imag", "conjugate": "({}).conjugate()"}
-_COMPONENTS: dict[str, Any] = {}
+_COMPONENTS: dict[str, tuple[Callable[[Any], Any], str]] = {
+    "real": (operator.attrgetter("real"), "({}).real"),
+    "imag": (operator.attrgetter("imag"), "({}).imag"),
+    "conjugate": (operator.methodcaller("conjugate"), "({}).conjugate()"),
+}
 
 
 def _component(name: str, c: Capture, number: Computed) -> Value:
-    kind = type(_COMPONENTS[name](number.type(1)))
+    kind = type(_COMPONENTS[name][0](number.type(1)))
     if number.variable.dtype.kind == "c":
         return Computed(kind, c.compute(name, dtype_of(kind), number.variable))
     return kind(0) if name == "imag" else converted(c, kind, number)

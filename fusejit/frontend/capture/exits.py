@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from types import CellType
 
-from fusejit.frontend.capture.frames import Barrier, Frame, is_transient
+from fusejit.frontend.capture.frames import Barrier, Frame, is_transient, resumed_operands
 from fusejit.frontend.capture.guards import Guards
 from fusejit.frontend.capture.values import (
     PYTHON_NUMBERS,
@@ -132,9 +132,7 @@ def describe(
 
     points, stores = [], []
     for depth, frame in enumerate(frames[: barrier.depth + 1] if barrier else frames):
-        operands = frame.operands[
-            : barrier.operands if barrier and barrier.depth == depth else None
-        ]
+        operands = resumed_operands(frame, depth, barrier)
         live, names = frame.live(operands), frame.script.variables
         own = [(str(at.key), v) for at, v in values.items() if at.owner is frame and at.key in live]
         variables = [(names.index(name), box(value)) for name, value in own]

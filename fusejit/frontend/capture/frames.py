@@ -89,6 +89,13 @@ class Barrier(NamedTuple):
     serial: int
 
 
+def resumed_operands(
+    frame: Frame, depth: int, barrier: Barrier | None
+) -> list[tuple[ast.AST, Value]]:
+    """Those that Python is given at an exit. It evaluates again what has followed a barrier."""
+    return frame.operands[: barrier.operands if barrier and barrier.depth == depth else None]
+
+
 def is_transient(value: Value) -> bool:
     """Whether Python would evaluate it again from its operands, not be given it."""
     return isinstance(value, Zip | Grid | Generated) or (

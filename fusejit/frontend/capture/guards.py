@@ -18,18 +18,19 @@ from fusejit.frontend.capture.values import (
     Array,
     Base,
     Drift,
-    Grid,
     Invariant,
     Memory,
-    Method,
     NeedsConstant,
-    Range,
     Refusal,
     Value,
-    Zip,
+    bound_method,
     dtype_of,
+    grid_of,
     identity,
+    named_method,
     parts_of,
+    range_of,
+    zip_of,
 )
 from fusejit.frontend.python.cursors import Product, Zipped
 from fusejit.frontend.python.script import UNBOUND
@@ -258,19 +259,19 @@ class Guards:
             return tuple(self.load("{}[{}]", found, at) for at in range(len(value)))
         if kind is slice or kind is range:
             parts = tuple(self.load(f"{{}}.{part}", found) for part in ("start", "stop", "step"))
-            return slice(*parts) if kind is slice else Range("range({}, {}, {})", parts)
+            return slice(*parts) if kind is slice else range_of(*parts)
         if kind is Zipped:
-            return Zip("Zipped({}, {})", (self.load("{}[0]", found), self.load("{}[1]", found)))
+            return zip_of(self.load("{}[0]", found), self.load("{}[1]", found))
         if kind is Product:
-            return Grid("Product({})", (self.load("{}[0]", found),))
+            return grid_of(self.load("{}[0]", found))
         if kind is MethodType or kind is BuiltinMethodType:
             owner = self.load("{}.__self__", found)
             if type(getattr(value, "__func__", None)) is FunctionType:
-                return Method("MethodType({}, {})", (self.load("{}.__func__", found), owner))
+                return bound_method(self.load("{}.__func__", found), owner)
             self._checks[found.number].append(
                 f"{found.name}.__name__ == {self.spell(value.__name__)}"
             )
-            return Method("getattr({1}, {0})", (value.__name__, owner))
+            return named_method(value.__name__, owner)
         return None
 
     def _array(self, found: Invariant) -> Value:

@@ -103,6 +103,13 @@ def broadcast(c: Capture, shapes: Sequence[Indices]) -> Indices:
     return tuple(found)
 
 
+def require_broadcasts(c: Capture, given: Indices, shape: Indices) -> None:
+    """`given` has no more axes than `shape`."""
+    for own, theirs in zip(reversed(shape), reversed(given), strict=False):
+        if not _is_one(theirs):
+            require_equal(c, own, theirs)
+
+
 def _is_one(extent: Value) -> bool:
     return type(extent) is int and extent == 1
 
@@ -226,18 +233,20 @@ def _copy(c: Capture, target: Array, read: Reader) -> None:
     )
 
 
+def assigned_reader(c: Capture, value: Value, shape: Indices, dtype: DType) -> Reader:
+    """For a value that is assigned to elements of this shape and dtype."""
+    given = shape_of(c, value)
+    if len(given) > len(shape) or (given and value.dtype.kind == "c" != dtype.kind):
+        raise Refusal("there is no native form of this assignment")
+    require_broadcasts(c, given, shape)
+    return reader(c, value if given else stored(c, value, dtype), dtype)
+
+
 def assign(c: Capture, target: Array, value: Value) -> None:
     """`target[...] = value`, with all of `value` read first."""
     views.require_writeable(c, target)
-    shape, given = shape_of(c, target), shape_of(c, value)
-    if len(given) > len(shape) or (
-        value.dtype.kind == "c" != target.dtype.kind if given else False
-    ):
-        raise Refusal("there is no native form of this assignment")
-    for own, theirs in zip(reversed(shape), reversed(given), strict=False):
-        if not _is_one(theirs):
-            require_equal(c, own, theirs)
-    read = reader(c, value if given else stored(c, value, target.dtype), target.dtype)
+    shape = shape_of(c, target)
+    read = assigned_reader(c, value, shape, target.dtype)
     source = lazy(c, target.dtype, shape, read, [value])
     with c.holding(target, source):
         c.force(value)
@@ -255,13 +264,8 @@ def assign(c: Capture, target: Array, value: Value) -> None:
 
 
 def is_same(a: Array, b: Array) -> bool:
-    return (a.base, a.offset, a.dtype, a.shape, a.strides) == (
-        b.base,
-        b.offset,
-        b.dtype,
-        b.shape,
-        b.strides,
-    )
+    has_same_form = (a.dtype, a.shape, a.strides) == (b.dtype, b.shape, b.strides)
+    return has_same_form and a.base is b.base and a.offset == b.offset
 
 
 def _assign_overlapping(

@@ -34,7 +34,6 @@ from fusejit.frontend.capture.values import (
 )
 from fusejit.frontend.capture.variables import kept
 from fusejit.host.program import BOOL, INT64, DType, Operand, Store, Variable
-from fusejit.scalars.table import ops_of
 
 _ARRAYS = (Array, Lazy)
 # NumPy takes this much longer to start a reduction than any other ufunc.
@@ -128,9 +127,10 @@ def _place(keeps: str, c: Capture, shape: Indices, read: inline.Reader, dtype: D
     def step(at: Indices, best: Variable, place: Variable, seen: Variable) -> list[Operand]:
         x = read(at)
         stays = c.compute(keeps, BOOL, best, x), c.compute("isnan", BOOL, best)
-        pick = partial(c.compute, "where"), c.compute("logical_or", BOOL, *stays)
+        is_kept = c.compute("logical_or", BOOL, *stays)
         following = c.compute("add", INT64, seen, np.int64(1))
-        return [pick[0](x.dtype, pick[1], best, x), pick[0](INT64, pick[1], place, seen), following]
+        new_best = c.compute("where", x.dtype, is_kept, best, x)
+        return [new_best, c.compute("where", INT64, is_kept, place, seen), following]
 
     return inline.fold(c, shape, [read((0,) * len(shape)), np.int64(0), np.int64(0)], step)[1]
 
@@ -198,9 +198,7 @@ def _outer(c: Capture, a: Value, b: Value) -> Value:
 
 def _where(c: Capture, *values: Value) -> Value:
     has_arrays = any(isinstance(value, _ARRAYS) for value in values)
-    return (
-        inline.where(c, *values) if len(values) == 3 and has_arrays and applies(c, values) else None
-    )
+    return inline.where(c, *values) if has_arrays and applies(c, values) else None
 
 
 def _converted(c: Capture, a: Value, dtype: Value = None) -> Value:
@@ -280,8 +278,8 @@ def _clip(c: Capture, a: Value, least: Value, most: Value) -> Value:
     if all(map(is_number, (a, least, most))) and issubclass(type_of(a), float | np.floating):
         # Unlike a ufunc, it makes an array of a Python float.
         a = converted(c, np.float64, a) if type_of(a) is float else a
-        return scalar_ufunc(c, _CLIP, a, least, most) if ops_of(_CLIP) else None
-    is_plain = isinstance(a, _ARRAYS) and a.dtype.kind == "f" and bool(ops_of(_CLIP))
+        return scalar_ufunc(c, _CLIP, a, least, most)
+    is_plain = isinstance(a, _ARRAYS) and a.dtype.kind == "f"
     return (
         inline.elementwise(c, _CLIP, (a, least, most))
         if is_plain and applies(c, (a, least, most))

@@ -20,6 +20,7 @@ from fusejit.frontend.capture.values import (
     is_constant,
     parts_of,
     type_of,
+    with_parts,
 )
 
 Bounds = tuple[int, int]
@@ -127,8 +128,7 @@ def fixed(c: Capture, value: Value) -> Value:
         function, operands = value.origin
         return function(*(fixed(c, operand) for operand in operands))
     if type(value) in (tuple, slice):
-        parts = tuple(fixed(c, part) for part in parts_of(value))
-        return parts if type(value) is tuple else slice(*parts)
+        return with_parts(value, (fixed(c, part) for part in parts_of(value)))
     if not is_constant(value):
         raise NeedsConstant("it needs a constant where it has a value that changes in the loop")
     return value

@@ -36,6 +36,7 @@ from fusejit.frontend.capture.values import (
     is_number,
     parts_of,
     type_of,
+    with_parts,
 )
 from fusejit.frontend.python.script import UNBOUND
 from fusejit.host.program import BOOL, INT64, Compute, DType, If, Move, Operand, Step, Variable
@@ -146,7 +147,7 @@ class Join:
             return self._standing_for(column, Selected(first.template, parts))
         if isinstance(first, Built):
             return replace(first, parts=parts)
-        return parts if type(first) is tuple else slice(*parts)
+        return with_parts(first, parts)
 
     def _number(self, column: Column, kind: type) -> Value:
         if len(set(map(identity, column))) == 1:
@@ -402,7 +403,7 @@ def _form(base: Base) -> Hashable:
 def _rebased(array: Array, edge: Edge) -> Base:
     if array.is_its_base:
         return array.base
-    pointer, start = array.base.pointer, array.base.pointer
+    pointer = start = array.base.pointer
     if array.offset:
         assert start is not None
         pointer = Variable(INT64)

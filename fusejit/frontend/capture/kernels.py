@@ -12,7 +12,7 @@ import fusejit.frontend.numpy.handlers  # noqa: F401
 from fusejit.frontend.capture import sequences
 from fusejit.frontend.capture.allocation import allocate
 from fusejit.frontend.capture.changing import Changing
-from fusejit.frontend.capture.context import Capture, TooLarge
+from fusejit.frontend.capture.context import MOST_COMPARED, Capture, TooLarge
 from fusejit.frontend.capture.conversions import beside_arrays, stored
 from fusejit.frontend.capture.integers import fixed, is_fixable
 from fusejit.frontend.capture.joins import resolved
@@ -26,11 +26,13 @@ from fusejit.frontend.capture.values import (
     Refusal,
     Selected,
     Value,
+    forced,
     identity,
     is_constant,
     is_number,
     parts_of,
     type_of,
+    with_parts,
 )
 from fusejit.frontend.capture.views import load_at
 from fusejit.frontend.current import THREAD
@@ -52,7 +54,6 @@ from fusejit.ir.line import Line
 # What a launch from native code costs, and what the estimates allow for one from Python.
 _LAUNCH_SECONDS, _PYTHONS_LAUNCH_SECONDS = 2e-7, 3e-6
 _MOST_PENDING = 2000
-_MOST_OBSERVED = 4096
 
 
 class NoKernel(Refusal):
@@ -201,7 +202,7 @@ class Tape:
             return HOST.view(buffer.storage, view.form, view.offset)
         base = self._bases.get(buffer)
         is_given = any(base is array.base for array in self._c.guards.arrays)
-        if base and is_given and buffer.form.size <= _MOST_OBSERVED:
+        if base and is_given and buffer.form.size <= MOST_COMPARED:
             contents = self._c.contents(base.memory)
             if contents is not None:
                 return HOST.view(contents, view.form, view.offset)
@@ -339,7 +340,7 @@ class Tape:
         if isinstance(value, Reduced) and value.loaded is None:
             return self._wrapped(value, value.array, RecordedScalar)
         if isinstance(value, Array | Lazy):
-            array = value.force() if isinstance(value, Lazy) else value
+            array = forced(value)
             return self._wrapped(array, array, Recorded)
         if isinstance(value, Selected) and value.recorded is not None:
             self._originals[id(value.recorded)] = value.recorded, value
@@ -347,8 +348,7 @@ class Tape:
         if is_constant(value):
             return value
         if type(value) in (tuple, slice):
-            parts = tuple(self._recorded(part, fixes) for part in parts_of(value))
-            return parts if type(value) is tuple else slice(*parts)
+            return with_parts(value, (self._recorded(part, fixes) for part in parts_of(value)))
         if type_of(value) is list:
             # A list of integers is likely to be an index or a shape.
             items = sequences.items(c, value)

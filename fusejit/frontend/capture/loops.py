@@ -6,7 +6,7 @@ import ast
 import operator
 from collections.abc import Sequence
 from functools import partial
-from typing import Protocol
+from typing import NoReturn, Protocol
 
 import numpy as np
 
@@ -19,20 +19,19 @@ from fusejit.frontend.capture.frames import Target
 from fusejit.frontend.capture.integers import fixed, guess, hint, is_fixable
 from fusejit.frontend.capture.joins import resolved
 from fusejit.frontend.capture.mathematics import extremum
-from fusejit.frontend.capture.paths import PathEnded, attempt, converge, fork, jump, leave
+from fusejit.frontend.capture.paths import PathEnded, attempt, converge, either, jump, leave
 from fusejit.frontend.capture.values import (
     Computed,
     Drift,
     Generated,
-    Lazy,
     Refusal,
     Value,
     Zip,
+    forced,
+    zip_of,
 )
 from fusejit.frontend.python.script import LOOPS, Stage, Statement, bound_names
-from fusejit.host.program import (
-    INT64,
-)
+from fusejit.host.program import INT64, Operand
 
 # A loop of so few trips is unrolled at once. One that uses its counter is unrolled up to the second
 # number, rather than part the array work before it from its own.
@@ -68,7 +67,7 @@ def run(c: Capture, loop: Statement, body: Body) -> None:
 
 
 def run_root(c: Capture, loop: Statement, body: Body, may_wait: bool) -> None:
-    """From the trip that Python has come to. It deals with the loop's end itself."""
+    """The region's own loop, from the trip that Python has reached. Python runs what follows."""
     trips, count = _Trips(c, loop, body, None, is_root=True), None
     if isinstance(loop.node, ast.For):
         trips.source = c.guards.load("cursor.source")
@@ -81,14 +80,7 @@ def run_root(c: Capture, loop: Statement, body: Body, may_wait: bool) -> None:
             _LONGEST_RUN,
         )
     trips.may_wait = may_wait
-    frame = c.frame
-    try:
-        trips.rolled(count)
-    except Refusal:
-        if count is None and frame.statement is loop and frame.stage is Stage.HEAD:
-            # From the head of a `while` loop, Python would come straight back.
-            frame.stage = Stage.START
-        raise
+    trips.rolled(count)
     raise leave(c)
 
 
@@ -96,10 +88,10 @@ def _source(c: Capture, value: Value) -> Value:
     """What a cursor can go through."""
     value = resolved(c, value)
     if isinstance(value, Zip):
-        return sequences.zip_of([_source(c, part) for part in value.parts[0]], value.parts[1])
+        return zip_of(tuple(_source(c, part) for part in value.parts[0]), value.parts[1])
     if isinstance(value, Generated):
         return value.parts[0]
-    return value.force() if isinstance(value, Lazy) else value
+    return forced(value)
 
 
 class _Trips:
@@ -260,7 +252,7 @@ class _Trips:
         self.at_head(number)
         if self.source is None:
             frame.move_to(loop, Stage.START)
-            # Only a poll may exit at the head, since Python hands such a trip straight back.
+            # The poll's exit is at the head, where Python would enter the region again.
             c.forget_exit()
             self._stop_unless(operators.decide(c, evaluate(c, loop.node.test, as_test=True)))
         else:
@@ -280,10 +272,10 @@ class _Trips:
         frame.cursors[loop] = self.source, following
         self._body.assign(c, item)
 
-    def _stop_unless(self, goes_on: object) -> None:
+    def _stop_unless(self, goes_on: bool | Operand) -> None:
         c, done = self._c, self._done
 
-        def stop() -> None:
+        def stop() -> NoReturn:
             if done is None:
                 raise leave(c)
             self.arrive()
@@ -291,17 +283,5 @@ class _Trips:
 
         if goes_on is False:
             stop()
-        if goes_on is not True:
-            c.settle()
-            place = self._frame.statement, self._frame.stage, [*self._frame.operands]
-
-            def arrive() -> None:
-                self._frame.statement, self._frame.stage, self._frame.operands = place
-
-            def branch(target: Target) -> None:
-                def go_on() -> None:
-                    raise jump(c, target)
-
-                fork(c, goes_on, go_on, stop, times="1")  # type: ignore[arg-type]
-
-            converge(c, branch, arrive)
+        elif goes_on is not True:
+            either(c, goes_on, lambda: None, stop, times="1")

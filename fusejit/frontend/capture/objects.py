@@ -24,16 +24,18 @@ from fusejit.frontend.capture.values import (
     Key,
     Lazy,
     Location,
-    Method,
     NewList,
     Range,
     Refusal,
     Selected,
     Value,
+    bound_method,
     identity,
     inside,
     is_array,
     is_number,
+    named_method,
+    parts_of,
     type_of,
 )
 from fusejit.frontend.capture.variables import kept, load_name, read
@@ -42,6 +44,7 @@ from fusejit.frontend.python.script import UNBOUND
 _TUPLE_FIELD = type(vars(namedtuple("Pair", "first"))["first"])
 _PLAIN_OWNERS = (object, tuple, SimpleNamespace)
 _DTYPE_FACTS = ("itemsize", "kind", "type", "name", "char")
+_RANGE_PARTS = ("start", "stop", "step")
 _HAS_METHODS = (list, *TABLES, str, tuple, np.ufunc, *steps.STREAMS)
 
 
@@ -52,20 +55,18 @@ def get_attribute(c: Capture, node: ast.expr, owner: Value, name: str) -> Value:
         return arrays.attribute(c, owner, name)
     if is_number(owner) and name in ("real", "imag"):
         return component(c, name, owner)
-    if (isinstance(owner, np.dtype) and name in _DTYPE_FACTS) or (
-        kind is slice and name[:2] == "st"
-    ):
+    if isinstance(owner, np.dtype) and name in _DTYPE_FACTS:
         return getattr(owner, name)
-    if isinstance(owner, Range) and name in ("start", "stop", "step"):
-        return owner.parts[("start", "stop", "step").index(name)]
+    if isinstance(owner, slice | Range) and name in _RANGE_PARTS:
+        return parts_of(owner)[_RANGE_PARTS.index(name)]
     if is_number(owner) or kind in _HAS_METHODS or steps.is_generator(owner):
         if not callable(
             getattr(float if is_number(owner) and name == "conjugate" else kind, name, None)
         ):
             raise Refusal(f"it reads the attribute {name!r}")
-        return Method("getattr({1}, {0})", (name, owner))
+        return named_method(name, owner)
     if name == "_replace" and instances.is_named_tuple(kind):
-        return Method("getattr({1}, {0})", (name, owner))
+        return named_method(name, owner)
     if isinstance(owner, ModuleType):
         found = _module_attribute(c, owner, name)
     elif isinstance(owner, type):
@@ -82,7 +83,7 @@ def get_attribute(c: Capture, node: ast.expr, owner: Value, name: str) -> Value:
 def method_of(c: Capture, node: ast.expr, owner: Value, name: str) -> Value:
     """An attribute that is about to be called."""
     if isinstance(owner, Lazy) and callable(getattr(np.ndarray, name, None)):
-        return Method("getattr({1}, {0})", (name, owner))
+        return named_method(name, owner)
     return get_attribute(c, node, owner, name)
 
 
@@ -165,9 +166,9 @@ def _bound(c: Capture, found: Value, instance: Value, owner: type | None) -> Val
         return c.guards.load("{}.__func__", found)
     if kind is classmethod:
         receiver = owner or _class_of(c, instance)
-        return Method("MethodType({}, {})", (c.guards.load("{}.__func__", found), receiver))
+        return bound_method(c.guards.load("{}.__func__", found), receiver)
     if kind is FunctionType:
-        return Method("MethodType({}, {})", (found, instance))
+        return bound_method(found, instance)
     return UNBOUND if hasattr(kind, "__get__") else found
 
 

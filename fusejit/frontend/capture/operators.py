@@ -160,13 +160,9 @@ def _formatted(value: Value, newest: bool, is_nan: bool = False) -> Any:
         )
     if type(value) is tuple:
         return parts
-    return (
-        hint(value)
-        if isinstance(value, Invariant)
-        else arithmetic.sample(value)
-        if is_number(value)
-        else value
-    )
+    if isinstance(value, Invariant):
+        return hint(value)
+    return arithmetic.sample(value) if is_number(value) else value
 
 
 def is_identical(c: Capture, a: Value, b: Value) -> Value:
@@ -236,10 +232,7 @@ def truth(c: Capture, value: Value) -> Value:
     if isinstance(value, Invariant):
         if kind is str:
             return c.guards.derive("bool({})", value)
-        methods = (
-            c.guards.load("class_attribute(type({}), {})", value, n)
-            for n in ("__bool__", "__len__")
-        )
+        methods = (instances.inherited(c, value, name) for name in ("__bool__", "__len__"))
         if all(method is UNBOUND for method in methods):
             return True
     if isinstance(value, Array) and all(type(n) is int and n == 1 for n in value.shape):

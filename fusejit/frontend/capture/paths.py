@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Callable
 
 from fusejit.frontend.capture.context import Capture
 from fusejit.frontend.capture.frames import Edge, Target
 from fusejit.frontend.capture.joins import RESULT, join
 from fusejit.frontend.capture.values import NeedsConstant, Refusal, Value
+from fusejit.frontend.python.script import Stage
 from fusejit.host.program import Block, If, Leave, Operand, Step
 
 
@@ -24,6 +26,11 @@ class _Arrived(Exception):
 
 def leave(c: Capture) -> PathEnded:
     """Exit to Python, which goes on from this very point."""
+    root = c.frames[0]
+    is_at_head = root.statement is c.root_loop and root.stage is Stage.HEAD
+    if is_at_head and isinstance(root.statement.node, ast.While):
+        # From there Python would enter this region again at once, so it is sent into the trip.
+        root.stage = Stage.START
     c.flush()
     c.forget_exit()
     c.emit(c.exit())
@@ -93,10 +100,10 @@ def converge(c: Capture, run: Callable[[Target], Value], arrive: Callable[[], ob
     return c.values.pop(RESULT)
 
 
-def fork(c: Capture, condition: Operand, *arms: Callable[[], object], times: str = "0.5") -> None:
+def fork(c: Capture, condition: Operand, *arms: Callable[[], object], times: str) -> None:
     """Run each arm, which must jump or exit, on one side of a branch. The path ends with them.
 
-    All work so far must be in the code.
+    Each arm runs about `times` as often as the branch. All work so far must be in the code.
     """
     frame = c.frame
     values, place = c.values, (frame.statement, frame.stage, [*frame.operands], [*frame.stores])
@@ -114,7 +121,11 @@ def fork(c: Capture, condition: Operand, *arms: Callable[[], object], times: str
 
 
 def either(
-    c: Capture, condition: Operand, then: Callable[[], Value], otherwise: Callable[[], Value]
+    c: Capture,
+    condition: Operand,
+    then: Callable[[], Value],
+    otherwise: Callable[[], Value],
+    times: str = "0.5",
 ) -> Value:
     """A conditional expression, whose arms may do anything."""
     c.settle()
@@ -131,6 +142,6 @@ def either(
 
             return go
 
-        fork(c, condition, arm(then), arm(otherwise))
+        fork(c, condition, arm(then), arm(otherwise), times=times)
 
     return converge(c, run, arrive)

@@ -14,7 +14,7 @@ import numpy as np
 from fusejit.frontend.capture import allocation, inline, views
 from fusejit.frontend.capture.arithmetic import FLOAT64, apply
 from fusejit.frontend.capture.context import Capture
-from fusejit.frontend.capture.conversions import as_index, stored
+from fusejit.frontend.capture.conversions import as_index
 from fusejit.frontend.capture.inline import Indices, each, reader, shape_of
 from fusejit.frontend.capture.integers import guess
 from fusejit.frontend.capture.joins import is_row_major
@@ -196,13 +196,7 @@ def scatter(c: Capture, target: Array, indices: Sequence[Array | Lazy], value: V
     *indices, value = held[2:]
     shape, positions = _positions(c, target, indices)
     whole = (*shape, *shape_of(c, target)[len(indices) :])
-    given = shape_of(c, value)
-    if len(given) > len(whole) or (given and value.dtype.kind == "c" != target.dtype.kind):
-        raise Refusal("there is no native form of this assignment")
-    for own, theirs in zip(reversed(whole), reversed(given), strict=False):
-        if not (type(theirs) is int and theirs == 1):
-            inline.require_equal(c, own, theirs)
-    read = reader(c, value if given else stored(c, value, target.dtype), target.dtype)
+    read = inline.assigned_reader(c, value, whole, target.dtype)
     each(c, shape, positions)
     rank = len(shape)
     each(c, whole, lambda at: _store(c, target, (*positions(at[:rank]), *at[rank:]), read(at)))
@@ -218,10 +212,7 @@ def accumulate_at(c: Capture, ufunc: np.ufunc, target: Array, index: Value, valu
     index, value = held[3:]
     shape, positions = _positions(c, target, [index])
     whole = (*shape, *shape_of(c, target)[1:])
-    given = shape_of(c, value)
-    for own, theirs in zip(reversed(whole), reversed(given), strict=False):
-        if not (type(theirs) is int and theirs == 1):
-            inline.require_equal(c, own, theirs)
+    inline.require_broadcasts(c, shape_of(c, value), whole)
     read, old = reader(c, value, target.dtype), reader(c, target, target.dtype)
 
     def update(at: Indices) -> None:

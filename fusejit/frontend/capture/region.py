@@ -81,11 +81,9 @@ def _run(c: Capture, request: Request) -> None:
 
 
 def _leave(c: Capture, request: Request) -> None:
+    """The whole of a region that could not be captured."""
     if isinstance(request.statement.node, ast.For) and request.is_loop:
         c.frame.cursors[request.statement] = None, c.guards.load("cursor.position")
-    else:
-        # From the head of a `while` loop, Python would come straight back.
-        c.frame.stage = Stage.START
     raise leave(c)
 
 

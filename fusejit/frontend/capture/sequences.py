@@ -38,6 +38,7 @@ from fusejit.frontend.capture.values import (
     Value,
     Zip,
     is_number,
+    range_of,
     type_of,
 )
 from fusejit.frontend.capture.variables import read
@@ -53,14 +54,6 @@ def new_list(c: Capture, items: Sequence[Value]) -> NewList:
     made = NewList()
     c.values[Location(made, Key.CONTENTS)] = tuple(items)
     return made
-
-
-def range_of(start: Value, stop: Value, step: Value) -> Range:
-    return Range("range({}, {}, {})", (start, stop, step))
-
-
-def zip_of(parts: Sequence[Value], first: Value = None) -> Zip:
-    return Zip("Zipped({}, {})", (tuple(parts), first))
 
 
 def contents(c: Capture, sequence: Value) -> Value:

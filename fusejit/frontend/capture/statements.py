@@ -135,8 +135,6 @@ def _store(c: Capture, target: ast.expr, value: Value) -> None:
             objects.set_attribute(c, evaluate(c, owner), name, value)
         case ast.Subscript(owner, key):
             objects.set_item(c, evaluate(c, owner), evaluate(c, key), value)
-        case _:
-            raise Refusal("it raises ValueError")
 
 
 def _update(c: Capture, node: ast.AugAssign) -> None:

@@ -50,6 +50,7 @@ from fusejit.frontend.capture.values import (
     is_number,
     parts_of,
     type_of,
+    with_parts,
 )
 from fusejit.host import frame
 from fusejit.host.program import Call, Exit, Variable
@@ -143,7 +144,7 @@ def require_plain(c: Capture, *values: Value) -> None:
 
 def effect(c: Capture, template: str, *parts: Value) -> None:
     """Run a statement whose result is not used. It may keep what it is given."""
-    c.require_private(c.barrier is None)
+    c.will_have_effect()
     with c.holding(*parts):
         _settle(c)
     boxer = Boxer(c.guards, c.values)
@@ -186,7 +187,7 @@ def draw(
 ) -> Value:
     if name in _NOT_STEPS or (name == "shuffle" and not isinstance(args[0], Array)):
         raise Refusal(f"it calls {name}")
-    c.require_private(c.barrier is None)
+    c.will_have_effect()
     kind = type(generator.value)
     spare = np.random.default_rng(0) if kind.__name__ == "Generator" else kind(0)
     return library_call(
@@ -318,8 +319,7 @@ def _argument(c: Capture, value: Value) -> Value:
     if type_of(value) is list:
         return sequences.new_list(c, [_argument(c, item) for item in sequences.items(c, value)])
     if type(value) in (tuple, slice):
-        parts = tuple(_argument(c, part) for part in parts_of(value))
-        return parts if type(value) is tuple else slice(*parts)
+        return with_parts(value, (_argument(c, part) for part in parts_of(value)))
     if type_of(value) is str and not isinstance(value, Text):
         return fixed(c, value)
     is_plain = is_constant(value) and (isinstance(value, type) or not callable(value))
@@ -383,8 +383,7 @@ def _sample(c: Capture, value: Value, integers: Iterator[int], made: list[Any]) 
             raise Refusal("it passes a list of mixed types to a library")
         return found
     if type(value) in (tuple, slice):
-        parts = tuple(map(sample, parts_of(value)))
-        return parts if type(value) is tuple else slice(*parts)
+        return with_parts(value, (map(sample, parts_of(value))))
     if _is_changing_integer(value):
         return type_of(value)(next(integers))
     return type_of(value)(0.5) if isinstance(value, Computed | Reduced) else hint(value)

@@ -8,7 +8,7 @@ from __future__ import annotations
 import enum
 import itertools
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from types import CodeType, FunctionType
 from typing import Any, NamedTuple
@@ -276,12 +276,43 @@ class Key(enum.Enum):
 _SYMBOLIC = (Invariant, Computed, Array, Lazy, Reduced, NewList, Built, Choice, Untouched)
 
 
+def range_of(start: Value, stop: Value, step: Value) -> Range:
+    return Range("range({}, {}, {})", (start, stop, step))
+
+
+def zip_of(sequences: Value, first: Value = None) -> Zip:
+    """With a `first` number, it is `enumerate` of the one sequence."""
+    return Zip("Zipped({}, {})", (sequences, first))
+
+
+def grid_of(sequences: Value) -> Grid:
+    return Grid("Product({})", (sequences,))
+
+
+def bound_method(function: Value, owner: Value) -> Method:
+    return Method("MethodType({}, {})", (function, owner))
+
+
+def named_method(name: str, owner: Value) -> Method:
+    return Method("getattr({1}, {0})", (name, owner))
+
+
 def parts_of(value: Value) -> tuple[Value, ...]:
     if type(value) is tuple:
         return value
     if type(value) is slice:
         return value.start, value.stop, value.step
     return value.parts if isinstance(value, Built) else ()
+
+
+def with_parts(like: tuple[Value, ...] | slice, parts: Iterable[Value]) -> Value:
+    """A tuple or a slice, whichever `like` is."""
+    return tuple(parts) if type(like) is tuple else slice(*parts)
+
+
+def forced(value: Value) -> Value:
+    """A lazy array once it is stored, and any other value as it is."""
+    return value.force() if isinstance(value, Lazy) else value
 
 
 def is_constant(value: Value) -> bool:

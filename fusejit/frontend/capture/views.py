@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fusejit.frontend.capture.arithmetic import apply, require, require_between, tried
-from fusejit.frontend.capture.context import Capture
+from fusejit.frontend.capture.context import MOST_COMPARED, Capture
 from fusejit.frontend.capture.conversions import as_index, is_index, stored
 from fusejit.frontend.capture.integers import bounds, constant_difference, fixed, hint, is_fixable
 from fusejit.frontend.capture.joins import resolved
@@ -31,8 +31,6 @@ from fusejit.host.program import INT64, Address, Load, Operand, Store, Subscript
 
 _ELEMENT_SECONDS = 1e-7
 _VIEW_SECONDS = 2e-7
-# The most elements of an array from outside that guards compare, for one that must be constant.
-_MOST_FIXED = 4096
 _ALL = slice(None)
 
 
@@ -128,7 +126,7 @@ def address_of(c: Capture, array: Array, positions: Sequence[Value]) -> Address:
 
 def _fixed_element(c: Capture, array: Array, *indices: int) -> Any:
     given = array.memory.given
-    is_small = given is not None and given.value.size <= _MOST_FIXED
+    is_small = given is not None and given.value.size <= MOST_COMPARED
     if not (is_small and given and given.value.flags.c_contiguous):
         raise NeedsConstant("it needs a constant where it has an element of an array")
     if (
