@@ -14,9 +14,9 @@ from typing import Any
 import numpy as np
 
 from fusejit.frontend.capture import integers
+from fusejit.frontend.capture.choices import distributed, resolved
 from fusejit.frontend.capture.context import Capture
 from fusejit.frontend.capture.integers import bounds, guess
-from fusejit.frontend.capture.joins import distributed, resolved
 from fusejit.frontend.capture.values import (
     PYTHON_NUMBERS,
     Choice,
@@ -75,7 +75,7 @@ def on_numbers(
     c: Capture, function: Function, template: str, native: Function, *values: Value
 ) -> Value:
     """A pure function of scalars: folded, left to the guards, or else compiled by `native`."""
-    values = tuple(c.settled(resolved(c, value)) for value in values)
+    values = tuple(c.loaded(resolved(c, value)) for value in values)
     if not all(map(is_number, values)):
         raise Refusal("it is not arithmetic on numbers")
     if any(isinstance(value, Choice) for value in values):
@@ -117,6 +117,7 @@ def apply(c: Capture, function: Function, *values: Value) -> Value:
 
 
 def tried(function: Function, *args: Any, **kwargs: Any) -> Any:
+    """The result of a call on constants. If it raises, Python is left to raise that."""
     try:
         return function(*args, **kwargs)
     except Exception as error:
@@ -306,7 +307,7 @@ def _float(c: Capture, function: Function, values: Sequence[Value], kind: type) 
 
 
 def finite(c: Capture, result: Variable) -> Variable:
-    """Python raises for some results that are not, and is left to tell which."""
+    """Exit unless it is finite. Python raises for some such results, and is left to tell which."""
     c.guard(c.compute("isfinite", BOOL, result))
     return result
 

@@ -11,14 +11,15 @@ import numpy as np
 
 from fusejit.frontend.capture import inline, picking, steps, views
 from fusejit.frontend.capture.arithmetic import OPERATORS, apply, promotion_kind, tried
+from fusejit.frontend.capture.choices import resolved
 from fusejit.frontend.capture.context import Capture
 from fusejit.frontend.capture.conversions import beside_arrays, stored
-from fusejit.frontend.capture.inline_functions import FUNCTIONS, bincount, scatter_at
-from fusejit.frontend.capture.joins import is_row_major, resolved
+from fusejit.frontend.capture.inline_functions import FUNCTIONS
 from fusejit.frontend.capture.mathematics import scalar_ufunc
 from fusejit.frontend.capture.values import (
     Array,
     Lazy,
+    NoKernel,
     Range,
     Refusal,
     Selected,
@@ -27,6 +28,7 @@ from fusejit.frontend.capture.values import (
     inside,
     is_array,
     is_number,
+    is_row_major,
     named_method,
     type_of,
 )
@@ -47,18 +49,18 @@ def call(c: Capture, function: Any, args: Sequence[Value], kwargs: Mapping[str, 
     args = [arg if arg is None else resolved(c, arg) for arg in args]
     if (found := _without_kernels(c, function, args, kwargs)) is not None:
         return found
-    if not kwargs and scatter_at(c, function, args):
+    if not kwargs and picking.scatter_at(c, function, args):
         return None
     # The handlers take longer to load than the rest of capture, and element loops need none.
     from fusejit.frontend.capture import kernels
 
     try:
         if _is_costly_selection(c, function, args):
-            raise kernels.NoKernel("NumPy works it out only where the mask is true")
+            raise NoKernel("NumPy works it out only where the mask is true")
         return kernels.record(c, operator.abs if function is abs else function, args, kwargs)
-    except kernels.NoKernel as refusal:
+    except NoKernel as refusal:
         reason = str(refusal)
-    if function is np.bincount and (found := bincount(c, args, kwargs)) is not None:
+    if function is np.bincount and (found := picking.bincount(c, args, kwargs)) is not None:
         return found
     if any(isinstance(arg, Selected) for arg in inside(tuple(args), c.values)):
         return _with_own_shapes(c, function, args, kwargs)
@@ -67,9 +69,9 @@ def call(c: Capture, function: Any, args: Sequence[Value], kwargs: Mapping[str, 
     )
     if not steps.is_pure(function) or (function is operator.getitem and has_masks):
         raise Refusal(f"it calls {getattr(function, '__name__', function)}, and {reason}")
-    if isinstance(owner := getattr(function, "__self__", None), np.ufunc):
-        return steps.library_call(c, (owner, function.__name__), function, args, kwargs, reason)
-    return steps.library_call(c, (function, None), function, args, kwargs, reason)
+    owner = getattr(function, "__self__", None)
+    method = named_method(function.__name__, owner) if isinstance(owner, np.ufunc) else None
+    return steps.library_call(c, function, args, kwargs, reason, method=method)
 
 
 def _without_kernels(
@@ -83,7 +85,7 @@ def _without_kernels(
     if function in _QUESTIONS and len(args) == 1 and not kwargs and is_array(args[0]):
         return attribute(c, args[0], _QUESTIONS[function])
     if function is np.bincount and any(map(inline.has_changing_shape, args)):
-        return bincount(c, args, kwargs)
+        return picking.bincount(c, args, kwargs)
     form, count, optional = FUNCTIONS.get(_SYNONYMS.get(function, function), (None, 0, None))
     values = [*args, *kwargs.values()]
     fits = (
@@ -165,7 +167,7 @@ def operate_in_place(c: Capture, function: Any, target: Value, value: Value) -> 
         and isinstance(target, Array)
         and inline.applies(c, [target, value])
     ):
-        value = beside_arrays(c, c.settled(value), [target.dtype])
+        value = beside_arrays(c, c.loaded(value), [target.dtype])
         kind = value.dtype if is_array(value) else promotion_kind(value)
         tried(OPERATORS[function][1].resolve_dtypes, (target.dtype, kind, target.dtype))
         if result := _inline_operator(c, function, (target, value)):

@@ -28,11 +28,12 @@ from fusejit.host.program import (
     walk,
 )
 
-# A loop with kernels in it is unrolled up to so many trips, or if it is a single launch on a moving
-# window, while that has so many statements.
+# A loop with kernels in it is unrolled up to so many trips. One that is a single launch on a moving
+# window is unrolled further, up to so many statements in all.
 _UNROLLED_TO_FUSE, _MOST_FUSED_STATEMENTS = 4, 160
 _LEAST_SWEEP, _MOST_SWEPT_STATEMENTS = 10, 1500
-# A launch on so many bytes is tiled in time, and one that needs a spare if all trips have so many.
+# A launch on the first number of bytes is tiled in time. One that needs a spare array is batched
+# if its trips touch the second number between them, or if a batch divides their count.
 LEAST_TILED_BYTES, _LEAST_ALTERNATED_BYTES = 1 << 22, 1 << 27
 TILED_TRIPS, _MOST_TILED_STATEMENTS = 12, 60
 
@@ -81,7 +82,7 @@ def _only_launch(loop: Step) -> Launch | None:
 
 
 def _repeated_launch(loop: Step) -> Launch | None:
-    """The same, if every trip gives it the same numbers."""
+    """The only launch, if every trip gives it the same numbers."""
     launch = _only_launch(loop)
     if launch is None or not isinstance(loop, Loop):
         return None

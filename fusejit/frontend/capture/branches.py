@@ -96,7 +96,7 @@ def _is_equation(test: ast.expr) -> bool:
 
 
 def _once_in(c: Capture, period: Value) -> float:
-    """Whether an arm is compiled can show in its sums, so that much of the period is guarded."""
+    """A compiled arm may round sums otherwise, so a guard holds whether the period is long."""
     if type_of(period) is not int or not is_fixable(period):
         return _EVEN
     is_long = hint(period) >= _LEAST_RARE_PERIOD

@@ -1,46 +1,32 @@
-"""Python's built-in functions, and the methods of its own types."""
+"""Python's built-in functions, and the few of NumPy's and itertools' that are built from them."""
 
 from __future__ import annotations
 
-import ast
 import itertools
 import operator
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
-from fusejit.frontend.capture import (
-    arrays,
-    draws,
-    instances,
-    objects,
-    operators,
-    records,
-    sequences,
-    steps,
-    views,
-)
+from fusejit.frontend.capture import arrays, instances, objects, operators, sequences, steps, views
 from fusejit.frontend.capture.arithmetic import apply, require, tried
+from fusejit.frontend.capture.choices import distributed, resolved
 from fusejit.frontend.capture.context import Capture
-from fusejit.frontend.capture.conversions import as_index, component, converted
+from fusejit.frontend.capture.conversions import as_index, converted
 from fusejit.frontend.capture.integers import fixed
-from fusejit.frontend.capture.joins import distributed, resolved
 from fusejit.frontend.capture.mathematics import extremum
 from fusejit.frontend.capture.values import (
     NUMPY_NUMBERS,
-    TABLES,
     Array,
     Backwards,
     Choice,
-    Entries,
     Generated,
     Invariant,
     Lazy,
     Method,
-    NewList,
     Range,
     Refusal,
     Value,
@@ -206,25 +192,6 @@ def _setattr(c: Capture, owner: Value, name: Value, value: Value) -> None:
     objects.set_attribute(c, owner, name, value)
 
 
-def _replaced(c: Capture, owner: Value, changes: Mapping[str, Value]) -> Value:
-    """A named tuple with other values in some fields."""
-    kind = type_of(owner)
-    fields = [fixed(c, name) for name in c.guards.load("{}._fields", kind)]
-    kept_fields = {name: objects.attribute_by_name(c, owner, name) for name in fields}
-    return instances.construct(c, kind, (), {**kept_fields, **changes})
-
-
-def _rearranged(c: Capture, owner: NewList, name: str, args: Sequence[Value]) -> Value:
-    """A method of a list that the region has made."""
-    items = list(sequences.items(c, owner))
-    if args:
-        first = sequences.items(c, args[0]) if name == "extend" else fixed(c, as_index(c, args[0]))
-        args = first, *map(kept, args[1:])
-    found = tried(getattr(items, name), *args)
-    records.replace_contents(c, owner, tuple(items))
-    return found
-
-
 def _print(c: Capture, *args: Value, **options: Value) -> None:
     steps.require_plain(c, *args, *options.values())
     template, parts = steps.call_template([kept(arg) for arg in args], options)
@@ -273,44 +240,3 @@ BUILTINS: dict[object, Callable[..., Value]] = {
     np.allclose: _allclose,
     np.array_equal: _array_equal,
 }
-
-
-def call_method(
-    c: Capture, owner: Value, name: str, args: Sequence[Value], kwargs: Mapping[str, Value]
-) -> Value:
-    kind = type_of(owner)
-    if is_array(owner):
-        return arrays.call(c, getattr(np.ndarray, name), (owner, *args), kwargs)
-    if kind is np.ufunc:
-        return arrays.call(c, getattr(owner, name), args, kwargs)
-    if steps.is_generator(owner):
-        return draws.draw(c, owner, name, args, kwargs)
-    if kind is str and name == "format":
-        template, parts = steps.call_template(args, kwargs)
-        return operators.text(c, f"{{}}.format({template})", (owner, *parts))
-    is_unused = getattr(c.frame.statement.node, "value", None) is c.frame.calling
-    is_output = steps.is_bystander(owner) or (kind in steps.STREAMS and name in ("write", "flush"))
-    if is_output and is_unused and isinstance(c.frame.statement.node, ast.Expr):
-        steps.require_plain(c, *args, *kwargs.values())
-        template, parts = steps.call_template(list(map(kept, args)), kwargs)
-        return steps.effect(c, f"getattr({{}}, {{}})({template})", owner, name, *parts)
-    if name == "_replace" and instances.is_named_tuple(kind) and not args:
-        return _replaced(c, owner, kwargs)
-    if not kwargs:
-        if isinstance(owner, NewList) and kind is list and name in ("extend", "insert", "pop"):
-            return _rearranged(c, owner, name, args)
-        is_lookup = kind in TABLES and name == "setdefault" and 1 <= len(args) <= 2
-        if is_lookup and (found := records.entry(c, owner, args[0])) is not UNBOUND:
-            return found
-        if kind is list and name == "append" and len(args) == 1:
-            return objects.append(c, owner, args[0])
-        if kind is list and name == "copy" and not args:
-            return sequences.new_list(c, sequences.items(c, owner))
-        if kind in TABLES and name in ("keys", "values", "items") and not args:
-            return Entries(f"{{}}.{name}()", (owner,))
-        if kind in TABLES and name == "get" and 1 <= len(args) <= 2:
-            found = records.entry(c, owner, args[0])
-            return (*args, None)[1] if found is UNBOUND else found
-        if is_number(owner) and name == "conjugate" and not args:
-            return component(c, name, owner)
-    raise Refusal(f"it calls {kind.__name__}.{name}")

@@ -9,9 +9,10 @@ from collections.abc import Mapping, Sequence
 from types import FunctionType
 
 from fusejit.frontend.capture import arrays, instances, mathematics, sequences, steps
-from fusejit.frontend.capture.builtin_functions import BUILTINS, call_method
+from fusejit.frontend.capture.builtin_functions import BUILTINS
+from fusejit.frontend.capture.choices import resolved
 from fusejit.frontend.capture.context import Capture
-from fusejit.frontend.capture.joins import resolved
+from fusejit.frontend.capture.methods import call_method
 from fusejit.frontend.capture.values import (
     Closure,
     Generated,
@@ -38,7 +39,7 @@ def call(
         method, owner = function.parts
         if isinstance(method, Invariant):
             return call(c, node, method, (owner, *args), kwargs)
-        if type(method) is str or steps.is_generator(owner) or steps.is_bystander(owner):
+        if type(method) is str or steps.is_random_generator(owner) or steps.is_progress_bar(owner):
             return call_method(c, owner, str(getattr(method, "__name__", method)), args, kwargs)
         function = method
     elif isinstance(function, Closure):
@@ -48,7 +49,7 @@ def call(
     elif isinstance(function, Invariant):
         return _call_object(c, node, function, args, kwargs)
     elif method := instances.special_method(c, function, "__call__"):
-        return c.inline(c, method, (function, *args), kwargs, node)
+        return c.inline_call(c, method, (function, *args), kwargs, node)
     elif function is map and len(args) > 1 and not kwargs and node in c.frame.script.consumed:
         return _mapped(c, *args)
     elif is_constant(function) and callable(function):
@@ -81,7 +82,7 @@ def _call_object(
 ) -> Value:
     kind, load = type(function.value), c.guards.load
     if kind is FunctionType:
-        return c.inline(c, function, args, kwargs, node)
+        return c.inline_call(c, function, args, kwargs, node)
     if issubclass(kind, Transparent):
         return call(c, node, load("{}.__wrapped__", function), args, kwargs)
     if kind is functools.partial:
@@ -90,7 +91,7 @@ def _call_object(
         return call(c, node, load("{}.func", function), (*first, *args), {**options, **kwargs})
     method = instances.inherited(c, function, "__call__")
     if isinstance(method, Invariant) and type_of(method) is FunctionType:
-        return c.inline(c, method, (function, *args), kwargs, node)
+        return c.inline_call(c, method, (function, *args), kwargs, node)
     raise Refusal(f"it calls an object of type {kind.__name__}, which is not read")
 
 
@@ -109,12 +110,10 @@ def _call_known(
         except Refusal as refusal:
             if not all(map(is_number, args)):
                 raise
-            return steps.library_call(c, (function, None), function, args, {}, str(refusal))
+            return steps.library_call(c, function, args, {}, str(refusal))
     if function in steps.CLOCKS:
         c.will_have_effect()
-        return steps.library_call(
-            c, (function, None), function, args, kwargs, "it is a clock", False
-        )
+        return steps.library_call(c, function, args, kwargs, "it is a clock", repeatable=False)
     package = str(getattr(function, "__module__", None)).partition(".")[0]
     if steps.is_pure(function) or (package in _ARRAY_PACKAGES and not isinstance(function, type)):
         return arrays.call(c, function, args, kwargs)

@@ -38,7 +38,7 @@ def _place_of(outer: CodeType, node: ast.Lambda | ast.FunctionDef) -> int | None
 
 
 def _captured(c: Capture, name: str) -> tuple[bool, Value]:
-    """True and a variable's cell. One of a function that is read in place has only its value."""
+    """True and a variable's cell, or False and its value if its frame is only read in place."""
     frame = c.frame
     if name not in frame.scope and isinstance(cell := location_of(c, name).owner, Invariant):
         return True, cell

@@ -30,7 +30,7 @@ from fusejit.frontend.capture.values import (
     Lazy,
     Location,
     Memory,
-    NewList,
+    NewObject,
     Reduced,
     Refusal,
     Value,
@@ -39,16 +39,7 @@ from fusejit.frontend.capture.values import (
     next_serial,
 )
 from fusejit.frontend.python.script import UNBOUND, Statement
-from fusejit.host.program import (
-    Compute,
-    DType,
-    Exit,
-    Family,
-    Guard,
-    Operand,
-    Step,
-    Variable,
-)
+from fusejit.host.program import Compute, DType, Exit, Family, Guard, Operand, Step, Variable
 
 # Past this, compiling would take longer than most programs run.
 _MOST_OPERATIONS = 25_000
@@ -64,7 +55,7 @@ class TooLarge(Exception):
     """Ends a whole capture. The argument tells the user why."""
 
 
-class Thawed(Exception):
+class WritesFrozen(Exception):
     """The region writes an array whose values it took to be constant, and must be read again."""
 
     def __init__(self, path: str) -> None:
@@ -86,9 +77,9 @@ class Findings:
     """What a capture has found out, all of which is forgotten with a discarded pass of a loop."""
 
     notes: list[Note] = field(default_factory=list)
-    # Seconds of Python and NumPy that are spared, by the line and the source of how often.
+    # Seconds of Python and NumPy that are spared, by the line and by source for how often.
     savings: dict[tuple[Place, str], float] = field(default_factory=lambda: defaultdict(float))
-    # By the source of each step into Python.
+    # For the profile: the user's line of each step into Python, by the step's source.
     lines_of_steps: dict[str, Place] = field(default_factory=dict)
     # Arrays and lists from outside whose contents are assumed, and those that are written.
     frozen: set[object] = field(default_factory=set)
@@ -103,19 +94,27 @@ class Findings:
         return Findings(**{name: copy.copy(value) for name, value in vars(self).items()})
 
 
-Inline = Callable[
+InlineCall = Callable[
     ["Capture", Invariant | Closure, Sequence[Value], Mapping[str, Value], ast.expr], Value
 ]
 
 
 class Capture:
-    """`inline` runs one of the user's functions. `changing` names variables of the root frame
-    that loops around the region assign, and the paths of arrays that it is known to write."""
+    """`inline_call` reads one of the user's functions. It is passed in to avoid an import circle.
+
+    `changing` names the root frame's variables that loops around the region assign, and the paths
+    of arrays that the region is known to write.
+    """
 
     def __init__(
-        self, guards: Guards, root: Frame, inline: Inline, changing: set[str], request: Request
+        self,
+        guards: Guards,
+        root: Frame,
+        inline_call: InlineCall,
+        changing: set[str],
+        request: Request,
     ) -> None:
-        self.guards, self.inline = guards, inline
+        self.guards, self.inline_call = guards, inline_call
         self.insists, self.on_device = request.insists, request.on_device
         self.frames = [root]
         self.root_loop = request.statement if request.is_loop else None
@@ -127,10 +126,14 @@ class Capture:
         self.barrier: Barrier | None = None
         # What the code so far has worked out, on every path to here.
         self.known: dict[Hashable, Any] = {}
+        # By the form of their arrays: the number of each pool of memory, and its family.
         self.pools: dict[Hashable, tuple[int, Family]] = {}
+        # What library calls have given for sample arguments.
         self.trials: dict[Hashable, Any] = {}
+        # The number by which a `Choice` knows each kind of value.
         self.tags: dict[object, int] = {}
         self._literals: dict[Statement, set[int]] = defaultdict(set)
+        # Source for how often this point is reached, for each trip of the region.
         self.frequency = "1"
         # The divisors of remainders, which tell how often a test of one holds.
         self.periods: dict[ast.AST, Value] = {}
@@ -138,6 +141,7 @@ class Capture:
         self.copies = 1
         # Counts the writes to arrays that already had values.
         self.writes = 0
+        # What the locations that have been read held on entry.
         self.initial: dict[Location, Value] = {}
         self._changing = changing
         self._exit: tuple[Exit, set[Memory]] | None = None
@@ -166,7 +170,7 @@ class Capture:
         return any(frame.quiet_blocks for frame in self.frames)
 
     def spend(self, seconds: float, times: str | None = None, place: Place | None = None) -> None:
-        """Note an operation that would take Python this long."""
+        """Note an operation that would take Python this long, which compiled code then spares."""
         frequency = f"{self.frequency}*{times}" if times else self.frequency
         self.findings.savings[place or self.place, frequency] += seconds
         self._operations += 1
@@ -204,6 +208,7 @@ class Capture:
             self.frequency = frequency
 
     def forget(self, known: int) -> None:
+        """Keep only the first so many entries of `known`."""
         while len(self.known) > known:
             self.known.popitem()
 
@@ -221,7 +226,7 @@ class Capture:
         return found
 
     def operand(self, number: Value) -> Operand:
-        number = self.settled(number)
+        number = self.loaded(number)
         if isinstance(number, Computed):
             return number.variable
         if isinstance(number, Invariant):
@@ -231,8 +236,8 @@ class Capture:
         constant: np.generic = dtype_of(type(number)).type(number)
         return constant
 
-    def settled(self, value: Value) -> Value:
-        """A kernel's scalar result once it is there, or else `value`."""
+    def loaded(self, value: Value) -> Value:
+        """A kernel's scalar result, after launching the kernel if need be, or else `value`."""
         if not isinstance(value, Reduced):
             return value
         if value.loaded is None:
@@ -243,7 +248,7 @@ class Capture:
     # Leaving
 
     def exit(self) -> Exit:
-        """A way out to a point since which nothing that Python could see has been done."""
+        """An exit from which Python can go on, perhaps to an earlier point that it can redo."""
         if self._exit is None:
             assert self.tape is None or self.tape.is_empty
             self._exit = exits.describe(self.guards, self.frames, self.values, self.barrier)
@@ -275,7 +280,7 @@ class Capture:
         self.flush()
 
     @contextmanager
-    def repeatable(self, oldest: NewList | None = None) -> Iterator[None]:
+    def repeatable(self, oldest: NewObject | None = None) -> Iterator[None]:
         """Runs code that Python would start again after an exit, such as a comprehension.
 
         It may change `oldest`, and whatever it makes itself.
@@ -309,7 +314,7 @@ class Capture:
         if isinstance(owner, Frame):
             if self.barrier and self.frames.index(owner) <= self.barrier.depth:
                 self.will_have_effect()
-        elif isinstance(owner, NewList):
+        elif isinstance(owner, NewObject):
             self._will_change(owner)
         else:
             self.will_have_effect()
@@ -321,7 +326,7 @@ class Capture:
         if self.barrier:
             raise Refusal("a comprehension, a constructor or an operator has side effects")
 
-    def _will_change(self, owner: NewList | Memory) -> None:
+    def _will_change(self, owner: NewObject | Memory) -> None:
         if self.barrier and owner.serial <= self.barrier.serial:
             self.will_have_effect()
 
@@ -329,7 +334,7 @@ class Capture:
         self._will_change(memory)
         for other in self.findings.frozen:
             if isinstance(other, Memory) and other.given and other.may_alias(memory):
-                raise Thawed(other.given.path)
+                raise WritesFrozen(other.given.path)
         self.findings.written.add(memory)
         self.writes += 1
 
@@ -344,7 +349,7 @@ class Capture:
         return given
 
     def contents(self, memory: Memory) -> Any:
-        """The same as an array, whose values the guards compare."""
+        """The values of a frozen array, which the guards then compare, or None."""
         if (given := self.frozen(memory)) is None:
             return None
         self.guards.assume("{}.shape == {}", given, given.value.shape)
@@ -378,7 +383,7 @@ class Capture:
 
     def reachable(self, with_held: bool = True) -> Iterator[Value]:
         """From the frames and the heap, and if `with_held` from what capture itself is holding."""
-        roots = [v for at, v in self.live().items() if not isinstance(at.owner, NewList)]
+        roots = [v for at, v in self.live().items() if not isinstance(at.owner, NewObject)]
         held = self.held() if with_held else tuple(frame.held() for frame in self.frames)
         return inside((*roots, held), self.values)
 

@@ -17,9 +17,9 @@ from fusejit.frontend.capture.arithmetic import (
     require_between,
     truth,
 )
+from fusejit.frontend.capture.choices import distributed, narrowed, resolved
 from fusejit.frontend.capture.context import Capture
 from fusejit.frontend.capture.integers import bounds
-from fusejit.frontend.capture.joins import distributed, narrowed, resolved
 from fusejit.frontend.capture.values import (
     GREATEST_INT,
     PYTHON_NUMBERS,
@@ -67,7 +67,7 @@ def _require_fit(c: Capture, number: Computed, dtype: DType) -> None:
 
 def stored(c: Capture, number: Value, dtype: DType) -> Value:
     """A number as an element of an array of `dtype`. Assignment raises where a cast would wrap."""
-    number = c.settled(resolved(c, number))
+    number = c.loaded(resolved(c, number))
     if isinstance(number, Choice):
         return distributed(c, lambda option: stored(c, option, dtype), [number])
     if not is_number(number):

@@ -15,7 +15,15 @@ from fusejit.frontend.capture import steps
 from fusejit.frontend.capture.arithmetic import FLOAT64, apply, require
 from fusejit.frontend.capture.context import Capture
 from fusejit.frontend.capture.conversions import as_index, converted, is_index
-from fusejit.frontend.capture.values import Computed, Invariant, Value, type_of
+from fusejit.frontend.capture.values import (
+    Array,
+    Computed,
+    Invariant,
+    Refusal,
+    Value,
+    named_method,
+    type_of,
+)
 from fusejit.host.program import BOOL, INT64, Draw, DType, Operand, Variable
 
 # What a call takes in NumPy, for a float and for an integer, and in Python's own generator.
@@ -29,14 +37,28 @@ def draw(
     c: Capture, generator: Invariant, name: str, args: Sequence[Value], kwargs: Mapping[str, Value]
 ) -> Value:
     kind = type(generator.value)
-    args = [c.settled(arg) for arg in args]
+    args = [c.loaded(arg) for arg in args]
     found = None
     if hasattr(kind, name) and not kwargs and c.barrier is None:
         if name in ("integers", "randint") and kind is not random.Random:
             found = _integer(c, generator, args)
         elif all(type_of(arg) in _REALS for arg in args):
             found = _real(c, generator, name, args)
-    return steps.draw(c, generator, name, args, kwargs) if found is None else found
+    return _step(c, generator, name, args, kwargs) if found is None else found
+
+
+def _step(
+    c: Capture, generator: Invariant, name: str, args: Sequence[Value], kwargs: Mapping[str, Value]
+) -> Value:
+    if name in steps.NOT_STEPS or (name == "shuffle" and not isinstance(args[0], Array)):
+        raise Refusal(f"it calls {name}")
+    c.will_have_effect()
+    kind = type(generator.value)
+    # Samples must not advance the user's generator.
+    spare = np.random.default_rng(0) if kind.__name__ == "Generator" else kind(0)
+    function, method = getattr(spare, name, None), named_method(name, generator)
+    reason = "it draws random numbers"
+    return steps.library_call(c, function, args, kwargs, reason, repeatable=False, method=method)
 
 
 def _real(c: Capture, generator: Invariant, name: str, args: Sequence[Value]) -> Value:

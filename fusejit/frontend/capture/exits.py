@@ -19,7 +19,7 @@ from fusejit.frontend.capture.values import (
     Lazy,
     Location,
     Memory,
-    NewList,
+    NewObject,
     Reduced,
     Selected,
     Value,
@@ -31,7 +31,10 @@ from fusejit.host.program import Exit, Operand, Variable
 
 
 class Boxer:
-    """Builds the body of a function of `run`. Arrays that `escape` are never used again."""
+    """Writes Python that makes objects of native values, as the body of a function of `run`.
+
+    If arrays `escape`, Python may keep them, so their memory leaves its pool.
+    """
 
     def __init__(self, guards: Guards, lists: dict[Location, Value], escape: bool = True) -> None:
         self._guards, self._lists, self._escape = guards, lists, escape
@@ -68,7 +71,7 @@ class Boxer:
             case Reduced(_, loaded) | Lazy(stored=loaded):
                 assert loaded is not None
                 return self.box(loaded)
-            case Array() | NewList() | Selected():
+            case Array() | NewObject() | Selected():
                 return self._object(value)
             case Built(template, parts):
                 return template.format(*map(self.box, parts))
@@ -82,7 +85,7 @@ class Boxer:
             return "(" + "".join(f"{self.box(item)}, " for item in value) + ")"
         return "UNBOUND" if value is UNTOUCHED else self._guards.spell(value)
 
-    def _object(self, value: Array | NewList | Selected) -> str:
+    def _object(self, value: Array | NewObject | Selected) -> str:
         """Each is made once, when it is first asked for, so that it keeps its identity."""
         if isinstance(value, Array) and value.is_owner is True:
             if value.memory.given:
@@ -92,7 +95,7 @@ class Boxer:
             if not self._objects:
                 self._lines.append("made = {}")
             number = self._objects[value] = len(self._objects)
-            if isinstance(value, NewList):
+            if isinstance(value, NewObject):
                 contents = self.box(self._lists[Location(value, Key.CONTENTS)])
                 source = f"build({self.box(value.kind)}, {contents})"
             elif isinstance(value, Selected):
@@ -167,7 +170,7 @@ def _mapping(pairs: Iterable[tuple[int, str]]) -> str:
 def _store(guards: Guards, location: Location) -> str | None:
     """The statement that puts `t` in a location outside the region."""
     owner, key = location
-    if isinstance(owner, Frame | NewList) or key in (Key.LENGTH, Key.LAST, Key.RESULT):
+    if isinstance(owner, Frame | NewObject) or key in (Key.LENGTH, Key.LAST, Key.RESULT):
         return None
     if type(owner.value) is CellType:
         return f"{owner.name}.cell_contents = t"

@@ -18,17 +18,17 @@ from fusejit.frontend.capture import (
     sequences,
 )
 from fusejit.frontend.capture.builtin_functions import add_to_sum
+from fusejit.frontend.capture.choices import resolved
 from fusejit.frontend.capture.context import Capture
 from fusejit.frontend.capture.frames import is_transient
 from fusejit.frontend.capture.integers import fixed, hint, is_fixable
-from fusejit.frontend.capture.joins import resolved
 from fusejit.frontend.capture.mathematics import negation
 from fusejit.frontend.capture.paths import either
 from fusejit.frontend.capture.values import (
     Generated,
     Key,
     Location,
-    NewList,
+    NewObject,
     Refusal,
     Value,
     type_of,
@@ -242,8 +242,9 @@ def _short_circuit(
     outcome = operators.decide(c, value)
     if type(outcome) is bool:
         return rest() if outcome == goes_on else stopped
-    arms: list[Callable[[], Value]] = [rest, lambda: stopped]
-    return either(c, outcome, *(arms if goes_on else arms[::-1]))
+    if goes_on:
+        return either(c, outcome, rest, lambda: stopped)
+    return either(c, outcome, lambda: stopped, rest)
 
 
 def _joined(c: Capture, pieces: Sequence[ast.expr]) -> Value:
@@ -330,7 +331,7 @@ def _bind(c: Capture, target: ast.expr, value: Value) -> None:
 
 def _sum(c: Capture, node: ast.GeneratorExp) -> Value:
     """The total is kept in a list of the comprehension's own, so that loops carry it."""
-    with c.repeatable(), c.holding(total := NewList()):
+    with c.repeatable(), c.holding(total := NewObject()):
         at = Location(total, Key.CONTENTS)
         c.values[at] = (0,)
 

@@ -28,8 +28,8 @@ _MOST_PASSES = 8
 _TYPICAL_TRIPS = "30"
 
 
-class Unsettled(Exception):
-    """The first trip differs in kind from the others, and had better be read apart."""
+class NeedsPeeling(Exception):
+    """The first trip differs in kind from the others, and is best read apart from the loop."""
 
 
 class Checkpoint(NamedTuple):
@@ -65,13 +65,14 @@ def roll(
     trip: Callable[[Value], object],
     may_peel: bool = False,
     times: str | None = None,
-    is_fussy: bool = False,
+    peels_for_types: bool = False,
 ) -> None:
     """Add a loop of `count` trips, or an endless one for None. No array work may be pending.
 
-    `at_head` puts the frames before the trip of a given number. If `may_peel`, it raises
-    `Unsettled` rather than give up the form of an array. If it `is_fussy`, it does so too
-    where a loop with kernels carries anything that changes its type.
+    `at_head` puts the frames before the trip of a given number. `times` is source for how many
+    trips count towards the savings. If `may_peel`, it raises `NeedsPeeling` rather than give up
+    the form of an array. If it `peels_for_types`, it does so too where a loop with kernels carries
+    anything that changes its type.
     """
     counter = Variable(INT64)
     limit = None if count is None else c.operand(count)
@@ -120,9 +121,9 @@ def roll(
                 raise PathEnded
             return
         start.restore(c)
-        has_kernels = is_fussy and any(isinstance(step, Launch) for step in walk(body))
-        if (may_peel and joined.is_unsettled) or (has_kernels and _changes_type(joined)):
-            raise Unsettled
+        has_kernels = peels_for_types and any(isinstance(step, Launch) for step in walk(body))
+        if (may_peel and joined.needs_peeling) or (has_kernels and _changes_type(joined)):
+            raise NeedsPeeling
         head, carried = joined.values, [phi for phi, _ in joined.phis.values()]
     at_head(0)
     raise NeedsConstant("what the loop carries changes in kind on every trip")

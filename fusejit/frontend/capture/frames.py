@@ -79,7 +79,7 @@ class Frame:
 
 
 class Barrier(NamedTuple):
-    """The start of a comprehension. Python cannot resume inside one, so it runs it all again.
+    """The start of code that Python cannot resume inside, such as a comprehension, and runs again.
 
     It is in frame number `depth`, after so many `operands`. Only newer objects may be written.
     """

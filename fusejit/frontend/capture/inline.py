@@ -23,7 +23,6 @@ from fusejit.frontend.capture.arithmetic import (
 from fusejit.frontend.capture.context import Capture
 from fusejit.frontend.capture.conversions import beside_arrays, stored
 from fusejit.frontend.capture.integers import fixed, guess, hint, is_fixable
-from fusejit.frontend.capture.joins import is_row_major
 from fusejit.frontend.capture.values import (
     Array,
     Computed,
@@ -33,6 +32,7 @@ from fusejit.frontend.capture.values import (
     Value,
     identity,
     is_number,
+    is_row_major,
 )
 from fusejit.frontend.tape.forms import Form
 from fusejit.host.program import BOOL, INT64, DType, If, Loop, Move, Operand, Step, Store, Variable
@@ -40,6 +40,8 @@ from fusejit.scalars.exactness import is_exact_scalar
 
 Indices = tuple[Value, ...]
 Reader = Callable[[Indices], Operand]
+# For a function of NumPy's: its form here, how many arguments that needs, and the name of one more.
+Functions = dict[object, tuple[Callable[..., Value], int, str | None]]
 
 # With no more elements than this, a launch and a kernel's compiling cost more than they gain.
 MOST_ELEMENTS = 128
@@ -73,6 +75,14 @@ def applies(c: Capture, values: Sequence[Value], shape: Sequence[Value] = ()) ->
         max(extents) for extents in zip(*((1,) * (rank - len(s)) + s for s in shapes), strict=True)
     ]
     return math.prod(spans) <= MOST_ELEMENTS and (c.tape is None or c.tape.is_empty)
+
+
+def applies_to_arrays(c: Capture, *values: Value) -> bool:
+    return all(isinstance(value, Array | Lazy) for value in values) and applies(c, values)
+
+
+def function_and_method(name: str) -> tuple[Any, Any]:
+    return getattr(np, name), getattr(np.ndarray, name)
 
 
 def shape_of(c: Capture, value: Value) -> Indices:
@@ -117,7 +127,7 @@ def _is_one(extent: Value) -> bool:
 def reader(c: Capture, value: Value, dtype: DType) -> Reader:
     """Gives the element that broadcasts to some indices, as `dtype`."""
     if not isinstance(value, Array | Lazy):
-        number = promoted(c, c.settled(value), dtype)
+        number = promoted(c, c.loaded(value), dtype)
         return lambda at: number
     shape = shape_of(c, value)
 
@@ -212,7 +222,7 @@ def where(c: Capture, mask: Value, *choices: Value) -> Lazy:
 
 def _with_one_type(c: Capture, values: Sequence[Value]) -> list[Value]:
     dtypes = [value.dtype for value in values if isinstance(value, Array | Lazy)]
-    return [beside_arrays(c, c.settled(value), dtypes) for value in values]
+    return [beside_arrays(c, c.loaded(value), dtypes) for value in values]
 
 
 def each(c: Capture, shape: Indices, body: Callable[[Indices], object], at: Indices = ()) -> None:

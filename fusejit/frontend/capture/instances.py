@@ -15,13 +15,13 @@ from fusejit.frontend.capture.arithmetic import require
 from fusejit.frontend.capture.context import Capture
 from fusejit.frontend.capture.parameters import bound_arguments
 from fusejit.frontend.capture.support import class_attribute
-from fusejit.frontend.capture.values import Closure, Invariant, NewList, Refusal, Value, type_of
+from fusejit.frontend.capture.values import Closure, Invariant, NewObject, Refusal, Value, type_of
 from fusejit.frontend.python.script import UNBOUND, script_of
 
 
 def inherited(c: Capture, owner: Value, name: str) -> Value:
     """What the class of an object from outside, or of a new one, has under a name."""
-    if isinstance(owner, NewList):
+    if isinstance(owner, NewObject):
         return c.guards.load("class_attribute({}, {})", owner.kind, name)
     return c.guards.load("class_attribute(type({}), {})", owner, name)
 
@@ -69,12 +69,12 @@ def _is_plain_dataclass(kind: type) -> bool:
 
 def _filled(
     c: Capture,
-    made: NewList,
+    made: NewObject,
     maker: Value,
     names: Value,
     args: Sequence[Value],
     kwargs: Mapping[str, Value],
-) -> NewList:
+) -> NewObject:
     """`maker` is a generated function that only gives each field its argument."""
     if type_of(maker) is not FunctionType or script_of(maker.value.__code__) is not None:
         raise Refusal(f"it calls {made.kind.__qualname__}, which is not read")
@@ -102,12 +102,12 @@ def repeatably(
     function: Invariant | Closure,
     args: Sequence[Value],
     kwargs: Mapping[str, Value],
-    oldest: NewList | None = None,
+    oldest: NewObject | None = None,
 ) -> Value:
     """A call that the source does not spell out. It may change `oldest`, and all that is newer."""
     frame, node = c.frame, ast.Constant(None)
     with c.repeatable(oldest):
         frame.starts[node] = len(frame.operands)
-        result = c.inline(c, function, args, kwargs, node)
+        result = c.inline_call(c, function, args, kwargs, node)
         frame.operands.pop()
     return result

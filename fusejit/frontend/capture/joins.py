@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -20,56 +20,54 @@ from fusejit.frontend.capture.values import (
     Choice,
     Closure,
     Computed,
-    Drift,
     Invariant,
     Key,
     Lazy,
     Location,
     Memory,
-    NewList,
+    NewObject,
     Reduced,
-    Refusal,
     Selected,
     Value,
     dtype_of,
     identity,
     is_number,
+    is_placeholder,
+    is_row_major,
     parts_of,
+    steady_value,
     type_of,
     with_parts,
 )
 from fusejit.frontend.python.script import UNBOUND
-from fusejit.host.program import BOOL, INT64, Compute, DType, If, Move, Operand, Step, Variable
+from fusejit.host.program import INT64, Compute, DType, Move, Operand, Step, Variable
 
 RESULT = Location(None, Key.RESULT)
-# Stands in a column for a path that has a value of another type.
-_ABSENT = object()
+# What one place holds on each edge.
 Column = Sequence[Value]
-
-
-# Arithmetic on two choices has a case for each pair of their options.
-_MOST_OPTIONS = 12
+# Stands in a column for an edge that has a value of another type.
+_ABSENT = object()
 
 
 class Join:
     """`values` stand for those of any of the edges, once `connect` has added the moves.
 
-    Each of `phis` is a new variable, and what each edge gives it. The join has `widened` edge
-    number `model` if it is more general in any other way, and is `unsettled` if an array has
-    lost its constant form or shares its place with something else.
+    Each of `phis` is a new variable, and what each edge gives it. `widened` says that the join is
+    more general than edge number `model` in some other way, such as in types or aliases. It
+    `needs_peeling` if an array has lost its constant form, or is an array on only some edges.
     """
 
     def __init__(self, c: Capture, edges: Sequence[Edge], model: int = 0) -> None:
         self.values: dict[Location, Value] = {}
         self.phis: dict[tuple[Hashable, ...], tuple[Variable, list[Operand]]] = {}
-        self.widened = self.is_unsettled = False
+        self.widened = self.needs_peeling = False
         self._c, self._edges, self._model = c, edges, model
         self._joined: dict[Hashable, Value] = {}
         self.memories: dict[Memory, Column] = {}
         self._stand_ins: dict[tuple[int, Value], Value] = {}
         places = dict.fromkeys(at for edge in edges for at in edge.values)
         for at in places:
-            if not isinstance(at.owner, NewList):
+            if not isinstance(at.owner, NewObject):
                 self.values[at] = self.value([self._at(edge, at) for edge in edges])
         self.value([c.held()] * len(edges))
         self._find_aliases()
@@ -106,7 +104,7 @@ class Join:
             return joined[tags[0]]
         self.widened |= len(options[self._model]) < len(tags)
         solid = [value for value in joined.values() if not is_placeholder(value)]
-        self.is_unsettled |= len(solid) > 1 and not all(map(is_number, solid))
+        self.needs_peeling |= len(solid) > 1 and not all(map(is_number, solid))
         given = [
             value.tag if isinstance(value, Choice) else np.int64(next(iter(found), 0))
             for value, found in zip(column, options, strict=True)
@@ -115,7 +113,7 @@ class Join:
 
     def _keep(self, value: Value) -> None:
         """Go through a value that is the same on all paths, for its lists and its memory."""
-        if isinstance(value, NewList):
+        if isinstance(value, NewObject):
             self._list([value] * len(self._edges))
         elif isinstance(value, Array):
             self.memories[value.memory] = [value.memory] * len(self._edges)
@@ -128,14 +126,14 @@ class Join:
     def _options(self, value: Value) -> dict[int, Value]:
         if value is _ABSENT:
             return {}
-        return value.options if isinstance(value, Choice) else {tag_of(self._c, value): value}
+        return value.options if isinstance(value, Choice) else {_tag_of(self._c, value): value}
 
     def _alike(self, column: Column) -> Value:
         """Joins values of one kind."""
         first = next(value for value in column if value is not _ABSENT)
         if isinstance(first, Array):
             return self._array(column, first)
-        if isinstance(first, NewList):
+        if isinstance(first, NewObject):
             return self._list(column)
         if _is_native_number(first):
             return self._number(column, type_of(first))
@@ -164,15 +162,15 @@ class Join:
             return given[0]
         return self.phis.setdefault(key, (Variable(dtype), given))[0]
 
-    def _list(self, column: Column) -> NewList:
+    def _list(self, column: Column) -> NewObject:
         lists = [value for value in column if value is not _ABSENT]
-        joined: NewList = lists[0]
+        joined: NewObject = lists[0]
         if all(other is joined for other in lists):
             # Where this place has something else, another may still have the list.
             at = Location(joined, Key.CONTENTS)
             column = [joined if at in edge.values else _ABSENT for edge in self._edges]
         else:
-            joined = NewList(joined.kind, is_merged=True)
+            joined = NewObject(joined.kind, is_merged=True)
             self.widened |= not getattr(column[self._model], "is_merged", False)
         at = Location(self._standing_for(column, joined), Key.CONTENTS)
         if at not in self.values:
@@ -194,9 +192,9 @@ class Join:
 
     def _array(self, column: Column, first: Array) -> Array:
         arrays = [array for array in column if array is not _ABSENT]
-        shape, strides = (self._extents(_each(column, name)) for name in ("shape", "strides"))
+        shape, strides = (self._extents(_fields(column, name)) for name in ("shape", "strides"))
         if len({(a.offset, _form(a.base)) for a in arrays}) == 1:
-            offset, bases = first.offset, _each(column, "base")
+            offset, bases = first.offset, _fields(column, "base")
         else:
             pairs = zip(column, self._edges, strict=True)
             offset, bases = 0, [a if a is _ABSENT else _rebased(a, edge) for a, edge in pairs]
@@ -204,18 +202,20 @@ class Join:
         key = ("base", *bases)
         if key not in self._joined:
             self._joined[key] = self._base(bases)
-        owners = set(_each(arrays, "is_owner"))
-        is_owner = owners.pop() if owners < {True, False} else self.value(_each(column, "is_owner"))
+        owners = set(_fields(arrays, "is_owner"))
+        is_owner = (
+            owners.pop() if owners < {True, False} else self.value(_fields(column, "is_owner"))
+        )
         return Array(
             self._joined[key], first.dtype, shape, strides, offset, is_owner, first.writeable
         )
 
     def _base(self, column: Column) -> Base:
         first: Base = next(base for base in column if base is not _ABSENT)
-        memory = self._memory(_each(column, "memory"))
+        memory = self._memory(_fields(column, "memory"))
         if all(base is first for base in column):
             return first
-        shape, strides = (self._extents(_each(column, name)) for name in ("shape", "strides"))
+        shape, strides = (self._extents(_fields(column, name)) for name in ("shape", "strides"))
         given = [np.int64(0) if base is _ABSENT else base.pointer for base in column]
         pointer = self._phi(given, INT64, force=False)
         assert isinstance(pointer, Variable)
@@ -245,10 +245,12 @@ class Join:
         joined = []
         for column in zip(*([row] * rank if row is _ABSENT else row for row in rows), strict=True):
             present = [value for value in column if value is not _ABSENT]
-            hints = {_hint(value) for value in present}
+            hints = {steady_value(value) for value in present}
             if len(hints) > 1 or None in hints:
                 joined.append(self.value(column))
-                self.is_unsettled |= joined[-1] is not present[0] and _hint(present[0]) is not None
+                self.needs_peeling |= (
+                    joined[-1] is not present[0] and steady_value(present[0]) is not None
+                )
             elif len(set(present)) == 1:
                 joined.append(present[0])
             else:
@@ -286,7 +288,7 @@ def join(c: Capture, edges: Sequence[Edge], is_whole: bool = True) -> dict[Locat
     return joined.values
 
 
-def tag_of(c: Capture, value: Value) -> int:
+def _tag_of(c: Capture, value: Value) -> int:
     """The same for values that one set of variables can stand for."""
     kind: object
     if isinstance(value, Array):
@@ -295,81 +297,11 @@ def tag_of(c: Capture, value: Value) -> int:
         kind = type(value), value.template, len(value.parts)
         if isinstance(value, Closure):
             kind = kind, id(value.code), identity(value.parts[0])
-    elif type(value) in (tuple, slice, NewList):
+    elif type(value) in (tuple, slice, NewObject):
         kind = type(value), type_of(value), len(parts_of(value))
     else:
         kind = type_of(value) if _is_native_number(value) else identity(value)
     return c.tags.setdefault(kind, len(c.tags))
-
-
-def is_placeholder(value: Value) -> bool:
-    return value is None or value is UNBOUND or value is UNTOUCHED
-
-
-def is_row_major(array: Array) -> bool:
-    """Whether strides shrink along the axes. Those known only at run time are made to."""
-    pairs = zip(map(_hint, array.shape), map(_hint, array.strides), strict=True)
-    steps = [abs(stride) for extent, stride in pairs if stride and extent != 1]
-    return steps == sorted(steps, reverse=True)
-
-
-def has_tag(c: Capture, choice: Choice, tag: int) -> Variable:
-    return c.compute("equal", BOOL, choice.tag, np.int64(tag))
-
-
-def narrowed(c: Capture, choice: Choice, tags: Sequence[int]) -> Value:
-    """The choice among just these options. The region exits if it is another."""
-    for tag in choice.options.keys() - tags:
-        c.guard(c.compute("not_equal", BOOL, choice.tag, np.int64(tag)))
-    options = {tag: choice.options[tag] for tag in tags}
-    return options[tags[0]] if len(tags) == 1 else Choice(choice.tag, options)
-
-
-def resolved(c: Capture, value: Value) -> Value:
-    """Something to operate on: a choice becomes one among numbers, or its newest option."""
-    if not isinstance(value, Choice) or is_number(value):
-        return value
-    options = value.options
-    solid = [tag for tag, option in options.items() if not is_placeholder(option)]
-    if not solid:
-        raise Refusal("it is None, or has not been assigned")
-    numbers = [tag for tag in solid if is_number(options[tag])]
-    return narrowed(c, value, numbers if solid[-1] in numbers else solid[-1:])
-
-
-def select(c: Capture, cases: Sequence[tuple[Operand, Callable[[], Value]]]) -> Value:
-    """The result of the first case whose condition holds, or of the last. They have no effects."""
-    edges = []
-    c.exit()
-    for _, result in cases:
-        code: list[Step] = []
-        with c.emitting(code, f"{1 / len(cases):.2}"):
-            edges.append(Edge({**_lists(c), RESULT: result()}, code))
-    values = join(c, edges, is_whole=False)
-    steps = edges[-1].code
-    for (condition, _), edge in reversed(list(zip(cases, edges, strict=True))[:-1]):
-        steps = [If(condition, edge.code, steps)]
-    c.code += steps
-    c.values |= {at: value for at, value in values.items() if at != RESULT}
-    return values[RESULT]
-
-
-def distributed(c: Capture, function: Callable[..., Value], values: Sequence[Value]) -> Value:
-    """`function(*values)`, for each type that the choices among them may have."""
-    at, choice = next((at, v) for at, v in enumerate(values) if isinstance(v, Choice))
-    if len(choice.options) > _MOST_OPTIONS:
-        raise Refusal("a variable changes in kind too often")
-
-    def case(tag: int) -> Callable[[], Value]:
-        # The same variable has the same type wherever it stands.
-        chosen = [choice.options[tag] if value is choice else value for value in values]
-        return lambda: function(*chosen)
-
-    return select(c, [(has_tag(c, choice, tag), case(tag)) for tag in values[at].options])
-
-
-def _lists(c: Capture) -> dict[Location, Value]:
-    return {at: value for at, value in c.values.items() if isinstance(at.owner, NewList)}
 
 
 def _plain(value: Value) -> Value:
@@ -384,19 +316,13 @@ def _is_native_number(value: Value) -> bool:
     return type_of(value) in NUMBERS and not is_wide
 
 
-def _hint(extent: Value) -> int | None:
-    if isinstance(extent, Invariant):
-        return None if extent.drift is Drift.VARYING else int(extent.value)
-    return extent if type(extent) is int else None
-
-
-def _each(column: Column, field: str) -> list[Value]:
+def _fields(column: Column, field: str) -> list[Value]:
     return [value if value is _ABSENT else getattr(value, field) for value in column]
 
 
 def _form(base: Base) -> Hashable:
     return base.dtype, tuple(
-        _hint(n) if _hint(n) is not None else n for n in base.shape + base.strides
+        steady_value(n) if steady_value(n) is not None else n for n in base.shape + base.strides
     )
 
 

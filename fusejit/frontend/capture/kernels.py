@@ -9,36 +9,25 @@ from typing import Any
 import numpy as np
 
 import fusejit.frontend.numpy.handlers  # noqa: F401
-from fusejit.frontend.capture import sequences
 from fusejit.frontend.capture.allocation import allocate
-from fusejit.frontend.capture.changing import Changing
+from fusejit.frontend.capture.choices import resolved
 from fusejit.frontend.capture.context import MOST_COMPARED, Capture, TooLarge
 from fusejit.frontend.capture.conversions import beside_arrays, stored
-from fusejit.frontend.capture.integers import fixed, is_fixable
-from fusejit.frontend.capture.joins import resolved
+from fusejit.frontend.capture.proxies import Changing, Proxies
 from fusejit.frontend.capture.values import (
     Array,
-    Base,
     Lazy,
     Memory,
-    NeedsConstant,
+    NoKernel,
     Reduced,
     Refusal,
     Selected,
     Value,
-    forced,
-    identity,
-    is_constant,
-    is_number,
-    parts_of,
-    type_of,
-    with_parts,
 )
 from fusejit.frontend.capture.views import load_at
 from fusejit.frontend.current import THREAD
-from fusejit.frontend.numpy.array import Recorded, RecordedScalar, Unrecordable, view_of
+from fusejit.frontend.numpy.array import Recorded, Unrecordable, view_of
 from fusejit.frontend.numpy.dispatch import REFUSALS, UNUSUAL_ARGUMENTS, handler_of
-from fusejit.frontend.numpy.selection import Selection, is_unresolved
 from fusejit.frontend.tape import deduction, operations
 from fusejit.frontend.tape.estimates import estimate, shares_of_lines
 from fusejit.frontend.tape.exactness import is_exact
@@ -47,6 +36,7 @@ from fusejit.frontend.tape.memory import HOST
 from fusejit.frontend.tape.ops import Buffer, Number, Op, View
 from fusejit.frontend.tape.ops import Operand as TapeOperand
 from fusejit.frontend.tape.options import Options
+from fusejit.frontend.tape.segment import Segment
 from fusejit.frontend.tape.session import Session
 from fusejit.host.program import BOOL, INT64, Launch, Operand
 from fusejit.ir.line import Line
@@ -54,10 +44,6 @@ from fusejit.ir.line import Line
 # What a launch from native code costs, and what the estimates allow for one from Python.
 _LAUNCH_SECONDS, _PYTHONS_LAUNCH_SECONDS = 2e-7, 3e-6
 _MOST_PENDING = 2000
-
-
-class NoKernel(Refusal):
-    """The call can still be a step back into Python."""
 
 
 class _Recorder(Session):
@@ -111,16 +97,14 @@ class _Recorder(Session):
 
 
 class Tape:
+    """The array operations of a capture that have been recorded, and not yet launched."""
+
     def __init__(self, c: Capture) -> None:
         self._c = c
         self._session = _Recorder(self, c.frames[0].script.code.co_name)
-        # Each base has a new buffer in each segment, since what is known of a buffer's contents
-        # holds only along one path. A selection keeps its own.
-        self._buffers: dict[Base, Buffer] = {}
-        self._bases: dict[Buffer, Base] = {}
-        self._numbers: dict[object, Changing] = {}
+        self._proxies = Proxies(c, self._session)
+        # Each changing number, as converted for the operations that take it.
         self._scalars: dict[tuple[int, type], Operand] = {}
-        self._originals: dict[int, tuple[Recorded, Value]] = {}
         self._written: set[Memory] = set()
         # By shape: where the checks that are still to be made would fail.
         self._failures: dict[tuple[int, ...], Any] = {}
@@ -136,7 +120,8 @@ class Tape:
     def memories(self) -> set[Memory]:
         ops = self._session.pending.ops
         used = (v.buffer for op in ops for v in (op.target, *op.operands) if isinstance(v, View))
-        return {self._bases[b].memory for b in (*used, *self._buffers.values()) if b in self._bases}
+        bases, buffers = self._proxies.bases, self._proxies.buffers
+        return {bases[b].memory for b in (*used, *buffers.values()) if b in bases}
 
     def call(
         self, handler: Callable[..., Any], args: Sequence[Value], kwargs: Mapping[str, Value]
@@ -153,22 +138,23 @@ class Tape:
         args = [beside_arrays(c, value, dtypes) for value in args]
         outer, THREAD.session = THREAD.session, session
         try:
-            result = self._captured(self._record(handler, args, kwargs))
+            result = self._proxies.value_of(self._record(handler, args, kwargs))
             c.findings.is_exact &= session.follows_numpy
             return result
         finally:
             THREAD.session = outer
-            self._originals.clear()
+            self._proxies.originals.clear()
             if self.is_empty:
-                self._buffers.clear()
+                self._proxies.buffers.clear()
 
     def _record(
         self, handler: Callable[..., Any], args: Sequence[Value], kwargs: Mapping[str, Value]
     ) -> Any:
+        proxy_of = self._proxies.proxy_of
         for fixes in (False, True):
-            options = {name: self._recorded(value, True) for name, value in kwargs.items()}
+            options = {name: proxy_of(value, True) for name, value in kwargs.items()}
             try:
-                return handler(self._session, *self._recorded(tuple(args), fixes), **options)
+                return handler(self._session, *proxy_of(tuple(args), fixes), **options)
             except Unrecordable as refusal:
                 raise NoKernel(str(refusal)) from None
             except REFUSALS:
@@ -188,7 +174,7 @@ class Tape:
             if isinstance(number, Number) and isinstance(number.origin, Changing):
                 converted = stored(c, number.origin.number, number.value.dtype)
                 self._scalars[id(number.origin), type(number.value)] = c.operand(converted)
-        if (base := self._bases.get(op.target.buffer)) is not None:
+        if (base := self._proxies.bases.get(op.target.buffer)) is not None:
             if op.target.buffer.settled or op.target.buffer.born:
                 c.will_write(base.memory)
             self._written.add(base.memory)
@@ -200,7 +186,7 @@ class Tape:
         buffer = view.buffer
         if buffer.storage is not None:
             return HOST.view(buffer.storage, view.form, view.offset)
-        base = self._bases.get(buffer)
+        base = self._proxies.bases.get(buffer)
         is_given = any(base is array.base for array in self._c.guards.arrays)
         if base and is_given and buffer.form.size <= MOST_COMPARED:
             contents = self._c.contents(base.memory)
@@ -229,7 +215,7 @@ class Tape:
 
     def least_index(self, view: View, least: int, most: int) -> int | None:
         """0 or `least`, for an array from outside that guards find to lie between the two."""
-        base = self._bases.get(view.buffer)
+        base = self._proxies.bases.get(view.buffer)
         given = base.memory.given if base else None
         if base is None or given is None or given.value.dtype != view.form.dtype:
             return None
@@ -244,20 +230,21 @@ class Tape:
         outer, THREAD.session = THREAD.session, self._session
         failures, self._failures = self._failures, {}
         try:
-            return [self._captured(found.any()) for found in failures.values()]
+            return [self._proxies.value_of(found.any()) for found in failures.values()]
         finally:
             THREAD.session = outer
 
     def flush(self, within_handler: bool = False, rolls: bool = False) -> None:
-        c, pending = self._c, self._session.pending
+        """Launch what is pending. If it `rolls`, repeats in it are found and made a loop again."""
+        c, proxies, pending = self._c, self._proxies, self._session.pending
         checks = self._checks()
         reachable = [*c.reachable(), *checks, *(check.array for check in checks)]
         wanted = {value.base for value in reachable if isinstance(value, Array)}
         made = dict.fromkeys(op.target.buffer for op in pending.ops if not op.target.buffer.settled)
         for buffer in made:
-            buffer.is_pinned = self._bases.get(buffer) in wanted
+            buffer.is_pinned = proxies.bases.get(buffer) in wanted
             buffer.holder = buffer.holder if within_handler else None
-            buffer.name = self._bases[buffer].name if buffer in self._bases else ""
+            buffer.name = proxies.bases[buffer].name if buffer in proxies.bases else ""
         kept = [buffer for buffer in made if buffer.is_alive]
         in_use = c.memories_in_use()
         segment = pending.take(len(pending.ops), rolls=rolls)
@@ -267,26 +254,13 @@ class Tape:
             raise TooLarge("the trips of an unrolled loop have numbers of their own")
         regions = segment.key.translation.regions if segment.key.written else ()
         for buffer in (*kept, *(segment.buffers[region.slot] for region in regions)):
-            base = self._base(buffer)
+            base = proxies.base_of(buffer)
             if base.pointer is None:
                 allocate(c, base, in_use)
                 in_use.add(base.memory)
-                self._buffers[base] = buffer
+                proxies.buffers[base] = buffer
         if segment.key.written:
-            scalars = tuple(
-                self._scalars.get((id(number.origin), type(number.value)), number.value)
-                for number in segment.numbers
-            )
-            pointers = tuple(self._pointer(segment.buffers[r.slot], r.offset) for r in regions)
-            size = sum(_bytes(segment.buffers[slot].form) for slot in {r.slot for r in regions})
-            c.emit(Launch(segment.key, scalars, pointers, size, c.exit() if c.on_device else None))
-            found = estimate(segment.key)
-            saving = max(found.saving + _PYTHONS_LAUNCH_SECONDS, 0) - _LAUNCH_SECONDS
-            shares = shares_of_lines(segment.key)
-            for line, share in shares.items():
-                c.spend(saving * share, place=(line.file, line.number) if line else None)
-            places = frozenset((line.file, line.number) for line in shares if line)
-            c.findings.prices[found.family] = places, found.price
+            self._launch(segment)
         for value in reachable:
             if isinstance(value, Reduced) and value.loaded is None:
                 value.loaded = load_at(c, value.array, ())
@@ -297,120 +271,31 @@ class Tape:
         self._session.forget_copies()
         self._written.clear()
         if not within_handler:
-            for table in (self._buffers, self._numbers, self._scalars):
+            for table in (proxies.buffers, proxies.numbers, self._scalars):
                 table.clear()
         c.forget_exit()
 
+    def _launch(self, segment: Segment) -> None:
+        c, regions = self._c, segment.key.translation.regions
+        scalars = tuple(
+            self._scalars.get((id(number.origin), type(number.value)), number.value)
+            for number in segment.numbers
+        )
+        pointers = tuple(self._pointer(segment.buffers[r.slot], r.offset) for r in regions)
+        size = sum(_bytes(segment.buffers[slot].form) for slot in {r.slot for r in regions})
+        c.emit(Launch(segment.key, scalars, pointers, size, c.exit() if c.on_device else None))
+        found = estimate(segment.key)
+        saving = max(found.saving + _PYTHONS_LAUNCH_SECONDS, 0) - _LAUNCH_SECONDS
+        shares = shares_of_lines(segment.key)
+        for line, share in shares.items():
+            c.spend(saving * share, place=(line.file, line.number) if line else None)
+        places = frozenset((line.file, line.number) for line in shares if line)
+        c.findings.prices[found.family] = places, found.price
+
     def _pointer(self, buffer: Buffer, offset: int) -> Operand:
-        pointer = self._bases[buffer].pointer
+        pointer = self._proxies.bases[buffer].pointer
         assert pointer is not None
         return self._c.compute("add", INT64, pointer, np.int64(offset)) if offset else pointer
-
-    def _base(self, buffer: Buffer) -> Base:
-        if buffer not in self._bases:
-            form = buffer.form
-            if buffer.storage is None:
-                base = Base(Memory(), form.dtype, form.shape, form.strides)
-                self._buffers[base] = buffer
-            else:
-                base = self._c.guards.load("{}", buffer.storage).base
-            self._bases[buffer] = base
-        return self._bases[buffer]
-
-    def _buffer(self, base: Base) -> Buffer:
-        if base not in self._buffers:
-            buffer = Buffer(self._form(base))
-            buffer.settled, buffer.name = True, base.name
-            near = [b for other, b in self._buffers.items() if other.memory.may_alias(base.memory)]
-            group = list(dict.fromkeys([buffer, *(p for b in near for p in (b, *b.peers))]))
-            for member in group if near else ():
-                member.peers = tuple(other for other in group if other is not member)
-                member.written = max(other.written for other in group)
-            self._buffers[base], self._bases[buffer] = buffer, base
-        return self._buffers[base]
-
-    def _form(self, array: Array | Base) -> Form:
-        if not all(map(is_fixable, array.shape + array.strides)):
-            raise NeedsConstant("there is no kernel for it on an array whose shape changes")
-        return Form(fixed(self._c, array.shape), fixed(self._c, array.strides), array.dtype)
-
-    def _recorded(self, value: Value, fixes: bool) -> Any:
-        """What a handler is given for a value. With `fixes`, numbers become constants."""
-        c = self._c
-        if isinstance(value, Reduced) and value.loaded is None:
-            return self._wrapped(value, value.array, RecordedScalar)
-        if isinstance(value, Array | Lazy):
-            array = forced(value)
-            return self._wrapped(array, array, Recorded)
-        if isinstance(value, Selected) and value.recorded is not None:
-            self._originals[id(value.recorded)] = value.recorded, value
-            return value.recorded
-        if is_constant(value):
-            return value
-        if type(value) in (tuple, slice):
-            return with_parts(value, (self._recorded(part, fixes) for part in parts_of(value)))
-        if type_of(value) is list:
-            # A list of integers is likely to be an index or a shape.
-            items = sequences.items(c, value)
-            return [self._recorded(item, fixes or type_of(item) is int) for item in items]
-        if is_number(value):
-            number = beside_arrays(c, c.settled(value), ())
-            if fixes and is_fixable(number):
-                return fixed(c, number)
-            return self._numbers.setdefault(identity(number), Changing(c, number))
-        if type_of(value) is str:
-            return fixed(c, value)
-        raise NoKernel(f"kernels do not take operands of type {type_of(value).__name__}")
-
-    def _wrapped(self, value: Value, array: Array, kind: type[Recorded]) -> Recorded:
-        base = array.base
-        if not all(map(is_fixable, base.shape + base.strides)) and base.pointer is not None:
-            # Only a part of constant shape is used.
-            pointer = self._c.compute("add", INT64, base.pointer, np.int64(array.offset))
-            part = Base(base.memory, array.dtype, array.shape, array.strides, pointer, base.name)
-            array = Array.of(part, False, array.writeable)
-        view = View(self._buffer(array.base), self._form(array), array.offset)
-        # Views of it must find something that they are views of.
-        owner = None if array.is_owner is True else Recorded(self._session, view.buffer.whole)
-        recorded = kind(self._session, view, owner, array.writeable)
-        self._originals[id(recorded)] = recorded, value
-        return recorded
-
-    def _captured(self, result: Any) -> Value:
-        if id(result) in self._originals:
-            return self._originals[id(result)][1]
-        if type(result) in (tuple, list):
-            items = tuple(map(self._captured, result))
-            return items if type(result) is tuple else sequences.new_list(self._c, items)
-        if isinstance(result, Changing):
-            return result.number
-        if is_unresolved(result):
-            return self._selected(result)
-        if issubclass(type(result), Recorded):
-            view = view_of(self._session, result)
-            if not view.buffer.form.size:
-                raise NoKernel("its result is empty")
-            form, is_owner = view.form, result._base is None
-            array = Array(
-                self._base(view.buffer),
-                form.dtype,
-                form.shape,
-                form.strides,
-                view.offset,
-                is_owner,
-                result._writeable,
-            )
-            return Reduced(array) if type(result) is RecordedScalar else array
-        if result is None or is_number(result) or isinstance(result, np.dtype | str):
-            return result
-        raise NoKernel(f"it gives an object of type {type(result).__name__}")
-
-    def _selected(self, selection: Selection) -> Selected:
-        if selection._base is not None:
-            raise NoKernel("it is a view of a selection by a mask")
-        mask = selection._mask
-        parts = self._captured((selection._values, mask.array))
-        return Selected(f"{{}}[{':, ' * mask.before}{{}}]", parts, selection)
 
 
 def _bytes(form: Form) -> int:

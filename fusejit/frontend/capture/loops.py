@@ -12,12 +12,12 @@ import numpy as np
 
 from fusejit.frontend.capture import batches, operators, sequences
 from fusejit.frontend.capture.arithmetic import apply, require
+from fusejit.frontend.capture.choices import resolved
 from fusejit.frontend.capture.context import Capture
 from fusejit.frontend.capture.expressions import evaluate
-from fusejit.frontend.capture.fixpoint import Checkpoint, Unsettled, roll
+from fusejit.frontend.capture.fixpoint import Checkpoint, NeedsPeeling, roll
 from fusejit.frontend.capture.frames import Target
 from fusejit.frontend.capture.integers import fixed, guess, hint, is_fixable
-from fusejit.frontend.capture.joins import resolved
 from fusejit.frontend.capture.mathematics import extremum
 from fusejit.frontend.capture.paths import PathEnded, attempt, converge, either, jump, leave
 from fusejit.frontend.capture.values import (
@@ -33,10 +33,13 @@ from fusejit.frontend.capture.values import (
 from fusejit.frontend.python.script import LOOPS, Stage, Statement, bound_names
 from fusejit.host.program import INT64, Operand
 
-# A loop of so few trips is unrolled at once. One that uses its counter is unrolled up to the second
-# number, rather than part the array work before it from its own.
-_ALWAYS_UNROLLED, _MOST_CHANNELS = 2, 20
-# How many copies of a body constants may need: if compiling is asked for, and if it must repay.
+# A loop of so few trips is unrolled at once.
+_ALWAYS_UNROLLED = 2
+# A simple loop that uses its counter, as over the channels of an image, is unrolled up to so many
+# trips, so that its array work fuses with the work before it.
+_MOST_CHANNELS = 20
+# The most copies of a body that are made to turn its counter into a constant: if compiling has been
+# asked for, and if it must repay its time.
 _MOST_COPIES, _MOST_AFFORDABLE_COPIES = 400, 100
 # The root goes back to Python after this many trips, so that even the shortest are interrupted.
 _LONGEST_RUN = 1 << 23
@@ -95,6 +98,8 @@ def _source(c: Capture, value: Value) -> Value:
 
 
 class _Trips:
+    """The trips of one loop. A `for` loop goes through `source`, from the position `first`."""
+
     def __init__(
         self, c: Capture, loop: Statement, body: Body, source: Value, is_root: bool = False
     ) -> None:
@@ -146,6 +151,7 @@ class _Trips:
         return is_simple and not names.isdisjoint(bound_names(ast.walk(loop.node.target)))
 
     def _flush_rolled(self) -> None:
+        """Launch the unrolled trips as one segment, in which they are a loop again."""
         from fusejit.frontend.capture.kernels import tape_of
 
         self._c.force()
@@ -179,7 +185,7 @@ class _Trips:
         start = Checkpoint.of(c)
         try:
             roll(c, count, self.at_head, self._trip, True, times, self.may_wait)
-        except Unsettled:
+        except NeedsPeeling:
             if self.may_wait:
                 raise FirstTripDiffers from None
             with c.weighing("0" if self._is_root else "1"):
@@ -204,22 +210,22 @@ class _Trips:
         """The planner is given several trips as one segment. Gives the count of the odd ones."""
         c, first = self._c, self.first
         self.at_head(0)
-        tiles, odd = (apply(c, each, count, batch) for each in (operator.floordiv, operator.mod))
+        whole, odd = (apply(c, each, count, batch) for each in (operator.floordiv, operator.mod))
 
-        def start_of(tile: Value) -> Value:
-            if type(tile) is int:
-                return tile * batch
-            product = c.compute("multiply", INT64, c.operand(tile), np.int64(batch))
+        def start_of(number: Value) -> Value:
+            if type(number) is int:
+                return number * batch
+            product = c.compute("multiply", INT64, c.operand(number), np.int64(batch))
             return Computed(int, product, (0, 1 << 62))
 
-        def trips(tile: Value) -> None:
+        def trips(number: Value) -> None:
             for trip in range(batch):
-                self._trip(sequences.advanced(c, start_of(tile), trip))
+                self._trip(sequences.advanced(c, start_of(number), trip))
             self._flush_rolled()
 
         share = f"{1 / batch}" if self._is_root else f"max({guess(count)} / {batch}, 0)"
-        roll(c, tiles, lambda tile: self.at_head(start_of(tile)), trips, False, share)
-        self.first = sequences.advanced(c, first, start_of(tiles))
+        roll(c, whole, lambda number: self.at_head(start_of(number)), trips, False, share)
+        self.first = sequences.advanced(c, first, start_of(whole))
         if type(odd) is not int or odd:
             roll(c, odd, self.at_head, self._trip, False, "0")
         return odd

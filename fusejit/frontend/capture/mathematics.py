@@ -22,9 +22,9 @@ from fusejit.frontend.capture.arithmetic import (
     on_numbers,
     truth,
 )
+from fusejit.frontend.capture.choices import select
 from fusejit.frontend.capture.context import Capture
 from fusejit.frontend.capture.conversions import as_index, converted
-from fusejit.frontend.capture.joins import select
 from fusejit.frontend.capture.values import Computed, Refusal, Value, dtype_of, type_of
 from fusejit.host.program import BOOL, INT64
 
@@ -162,7 +162,7 @@ def choose(c: Capture, condition: Value, then: Value, otherwise: Value) -> Value
     condition = truth(c, condition)
     if type(condition) is bool:
         return then if condition else otherwise
-    then, otherwise, test = c.settled(then), c.settled(otherwise), c.operand(condition)
+    then, otherwise, test = c.loaded(then), c.loaded(otherwise), c.operand(condition)
     kind = type_of(then)
     if kind is not type_of(otherwise) or not issubclass(kind, (int, float, complex, np.generic)):
         return select(c, [(test, lambda: then), (test, lambda: otherwise)])

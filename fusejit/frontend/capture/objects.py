@@ -11,10 +11,10 @@ import numpy as np
 
 from fusejit.frontend.capture import arrays, instances, records, sequences, steps, views
 from fusejit.frontend.capture.arithmetic import require
+from fusejit.frontend.capture.choices import resolved
 from fusejit.frontend.capture.context import Capture
 from fusejit.frontend.capture.conversions import as_index, component
 from fusejit.frontend.capture.integers import fixed, is_fixable
-from fusejit.frontend.capture.joins import resolved
 from fusejit.frontend.capture.values import (
     TABLES,
     Array,
@@ -24,7 +24,7 @@ from fusejit.frontend.capture.values import (
     Key,
     Lazy,
     Location,
-    NewList,
+    NewObject,
     Range,
     Refusal,
     Selected,
@@ -59,7 +59,7 @@ def get_attribute(c: Capture, node: ast.expr, owner: Value, name: str) -> Value:
         return getattr(owner, name)
     if isinstance(owner, slice | Range) and name in _RANGE_PARTS:
         return parts_of(owner)[_RANGE_PARTS.index(name)]
-    if is_number(owner) or kind in _HAS_METHODS or steps.is_generator(owner):
+    if is_number(owner) or kind in _HAS_METHODS or steps.is_random_generator(owner):
         if not callable(
             getattr(float if is_number(owner) and name == "conjugate" else kind, name, None)
         ):
@@ -71,7 +71,7 @@ def get_attribute(c: Capture, node: ast.expr, owner: Value, name: str) -> Value:
         found = _module_attribute(c, owner, name)
     elif isinstance(owner, type):
         found = _class_attribute(c, owner, name)
-    elif isinstance(owner, Invariant | NewList):
+    elif isinstance(owner, Invariant | NewObject):
         found = _instance_attribute(c, node, owner, name)
     else:
         found = UNBOUND
@@ -93,7 +93,7 @@ def method_of_super(c: Capture, name: str) -> Value:
     if "__class__" not in code.co_freevars or not code.co_argcount or c.frame.scope:
         raise Refusal("it calls super outside a method")
     own, after = resolved(c, load_name(c, code.co_varnames[0])), load_name(c, "__class__")
-    if not isinstance(own, Invariant | NewList) or not isinstance(after, type):
+    if not isinstance(own, Invariant | NewObject) or not isinstance(after, type):
         raise Refusal("it calls super in a method of a class")
     found = c.guards.load("class_attribute({}, {}, {})", _class_of(c, own), name, after)
     if type_of(found) is not FunctionType:
@@ -131,7 +131,9 @@ def _class_attribute(c: Capture, kind: type, name: str) -> Value:
     return found if type_of(found) is FunctionType else _bound(c, found, None, kind)
 
 
-def _instance_attribute(c: Capture, node: ast.expr, owner: Invariant | NewList, name: str) -> Value:
+def _instance_attribute(
+    c: Capture, node: ast.expr, owner: Invariant | NewObject, name: str
+) -> Value:
     _require_plain(c, owner, "__getattribute__")
     inherited = instances.inherited(c, owner, name)
     kind = type_of(inherited)
@@ -139,12 +141,12 @@ def _instance_attribute(c: Capture, node: ast.expr, owner: Invariant | NewList, 
         getter = c.guards.load("{}.fget", inherited)
         if type_of(getter) is not FunctionType or not isinstance(getter, Invariant):
             return UNBOUND
-        return c.inline(c, getter, [owner], {}, node)
+        return c.inline_call(c, getter, [owner], {}, node)
     is_field = kind is MemberDescriptorType or kind is _TUPLE_FIELD
-    if isinstance(owner, NewList) and (is_field or not hasattr(kind, "__set__")):
+    if isinstance(owner, NewObject) and (is_field or not hasattr(kind, "__set__")):
         own = records.entries_of(c, owner).get(name, UNBOUND)
         return _bound(c, inherited, owner, None) if own is UNBOUND and not is_field else own
-    if isinstance(owner, NewList):
+    if isinstance(owner, NewObject):
         return UNBOUND
     if kind is MemberDescriptorType:
         return read(c, Location(owner, name))
@@ -172,11 +174,11 @@ def _bound(c: Capture, found: Value, instance: Value, owner: type | None) -> Val
     return UNBOUND if hasattr(kind, "__get__") else found
 
 
-def _class_of(c: Capture, owner: Invariant | NewList) -> Value:
-    return owner.kind if isinstance(owner, NewList) else c.guards.load("type({})", owner)
+def _class_of(c: Capture, owner: Invariant | NewObject) -> Value:
+    return owner.kind if isinstance(owner, NewObject) else c.guards.load("type({})", owner)
 
 
-def _require_plain(c: Capture, owner: Invariant | NewList, method: str) -> None:
+def _require_plain(c: Capture, owner: Invariant | NewObject, method: str) -> None:
     kind = type_of(owner)
     plain = next(
         (each for each in _PLAIN_OWNERS if getattr(kind, method) is getattr(each, method)), None
@@ -199,12 +201,12 @@ def set_attribute(c: Capture, owner: Value, name: str, value: Value) -> None:
         return c.write(Location(c.guards.load("{}.__dict__", owner), name), kept(value))
     # A library's object may be given to a step, which would not see a store that waits.
     is_users = type_of(owner) is SimpleNamespace or not c.guards.is_library(type_of(owner))
-    if isinstance(owner, Invariant | NewList) and is_users:
+    if isinstance(owner, Invariant | NewObject) and is_users:
         _require_plain(c, owner, "__setattr__")
         kind, own = type_of(instances.inherited(c, owner, name)), type_of(owner)
         is_slot = kind is MemberDescriptorType and hasattr(own, "__slots__")
         is_in_dict = not hasattr(kind, "__set__") and own.__dictoffset__
-        if isinstance(owner, NewList) and (is_slot or is_in_dict) and not issubclass(own, tuple):
+        if isinstance(owner, NewObject) and (is_slot or is_in_dict) and not issubclass(own, tuple):
             return records.set_entry(c, owner, name, value)
         if isinstance(owner, Invariant) and (is_slot or is_in_dict):
             location = Location(owner, name) if is_slot else _in_dict(c, owner, name)
@@ -235,7 +237,7 @@ def set_item(c: Capture, owner: Value, key: Value, value: Value) -> None:
         raise Refusal(f"it assigns an item of an object of type {type_of(owner).__name__}")
     count = fixed(c, sequences.length(c, owner))
     index, value = views.position(c, fixed(c, as_index(c, key)), count), kept(value)
-    if isinstance(owner, NewList):
+    if isinstance(owner, NewObject):
         items = sequences.items(c, owner)
         if identity(items[index]) != identity(value):
             records.replace_contents(c, owner, (*items[:index], value, *items[index + 1 :]))
@@ -245,8 +247,8 @@ def set_item(c: Capture, owner: Value, key: Value, value: Value) -> None:
     return None
 
 
-def _set_entry(c: Capture, table: Invariant | NewList, key: Value, value: Value) -> None:
-    if isinstance(table, NewList):
+def _set_entry(c: Capture, table: Invariant | NewObject, key: Value, value: Value) -> None:
+    if isinstance(table, NewObject):
         return records.set_entry(c, table, records.as_key(c, key), value)
     is_fixed = all(
         is_fixable(part, Drift.STABLE) for part in inside(key, c.values) if type(part) is not tuple
@@ -267,7 +269,7 @@ def _set_entry(c: Capture, table: Invariant | NewList, key: Value, value: Value)
 
 def append(c: Capture, owner: Value, value: Value) -> None:
     value = kept(value)
-    if isinstance(owner, NewList):
+    if isinstance(owner, NewObject):
         return records.replace_contents(c, owner, (*sequences.items(c, owner), value))
     # Python is given a new object for a list or a view, so the region must be done with it.
     remade = {part for part in inside(value, c.values) if _is_remade(part)}
@@ -282,7 +284,7 @@ def append(c: Capture, owner: Value, value: Value) -> None:
 
 def _is_remade(value: Value) -> bool:
     is_view = isinstance(value, Array) and value.is_owner is not True
-    return is_view or isinstance(value, NewList | Selected | Closure)
+    return is_view or isinstance(value, NewObject | Selected | Closure)
 
 
 def _beside_argument(c: Capture) -> list[Value]:

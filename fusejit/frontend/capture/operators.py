@@ -13,9 +13,9 @@ import numpy as np
 
 from fusejit.frontend.capture import arithmetic, arrays, instances, records, sequences, steps
 from fusejit.frontend.capture.arithmetic import COMPARISONS, OPERATORS, apply, tried
+from fusejit.frontend.capture.choices import distributed, resolved
 from fusejit.frontend.capture.context import Capture
 from fusejit.frontend.capture.integers import fixed, hint
-from fusejit.frontend.capture.joins import distributed, resolved
 from fusejit.frontend.capture.mathematics import call_mathematical
 from fusejit.frontend.capture.values import (
     TABLES,
@@ -25,7 +25,7 @@ from fusejit.frontend.capture.values import (
     Computed,
     Drift,
     Invariant,
-    NewList,
+    NewObject,
     Range,
     Reduced,
     Refusal,
@@ -54,8 +54,8 @@ def operate(c: Capture, function: Any, *values: Value) -> Value:
         values = tuple(value if value is None else resolved(c, value) for value in values)
         if (found := _overloaded(c, function, values)) is not NotImplemented:
             return found
-    if function is operator.matmul and steps.is_operator(values[0]):
-        return steps.library_call(c, (function, None), function, values, {}, "it is SciPy's")
+    if function is operator.matmul and steps.is_sparse_matrix(values[0]):
+        return steps.library_call(c, function, values, {}, "it is SciPy's")
     if any(map(is_array, values)):
         return arrays.operate(c, function, *values)
     if function is operator.matmul:
@@ -125,8 +125,8 @@ def text(c: Capture, template: str, parts: Sequence[Value]) -> Text:
     steps.require_plain(c, *parts)
     with c.holding(*parts):
         for value in list(inside(tuple(parts), c.values)):
-            c.settled(value)
-    if any(is_array(v) or isinstance(v, NewList) for v in inside(tuple(parts), c.values)):
+            c.loaded(value)
+    if any(is_array(v) or isinstance(v, NewObject) for v in inside(tuple(parts), c.values)):
         raise Refusal("it formats an array or a list")
     made = Text(template, tuple(parts))
     for newest in (False, True):
@@ -225,7 +225,7 @@ def truth(c: Capture, value: Value) -> Value:
     if isinstance(value, Choice):
         return distributed(c, partial(truth, c), [value])
     kind = type_of(value)
-    if kind in (tuple, list, range) or (kind is dict and isinstance(value, NewList)):
+    if kind in (tuple, list, range) or (kind is dict and isinstance(value, NewObject)):
         return apply(c, operator.ne, sequences.length(c, value), 0)
     if is_constant(value):
         return bool(value)

@@ -1,4 +1,4 @@
-"""Indexing by masks and by arrays of integers, as loops of the host program.
+"""Indexing by masks and by arrays of integers, and scatters, as loops of the host program.
 
 Kernels keep a selection at its full shape. Here it has its own, as in NumPy, which is better for
 costly work on few elements, and is the only way for some.
@@ -7,17 +7,17 @@ costly work on few elements, and is the only way for some.
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from fusejit.frontend.capture import allocation, inline, views
-from fusejit.frontend.capture.arithmetic import FLOAT64, apply
+from fusejit.frontend.capture.arithmetic import FLOAT64, apply, require
 from fusejit.frontend.capture.context import Capture
-from fusejit.frontend.capture.conversions import as_index
+from fusejit.frontend.capture.conversions import as_index, is_index
 from fusejit.frontend.capture.inline import Indices, each, reader, shape_of
 from fusejit.frontend.capture.integers import guess
-from fusejit.frontend.capture.joins import is_row_major
 from fusejit.frontend.capture.values import (
     Array,
     Computed,
@@ -26,7 +26,10 @@ from fusejit.frontend.capture.values import (
     Refusal,
     Selected,
     Value,
+    dtype_of,
     is_number,
+    is_row_major,
+    type_of,
 )
 from fusejit.host.program import BOOL, INT64, If, Move, Operand, Step, Store, Subscript, Variable
 
@@ -36,6 +39,7 @@ _RUN = 64
 _TYPICAL_DENSITY = 8
 # NumPy takes this many times longer over an element that it gathers or scatters.
 _SCATTERED_ELEMENTS = 4
+_SCATTERS = (np.add, np.subtract, np.minimum, np.maximum)
 
 
 def compressed(c: Capture, selected: Selected) -> Array:
@@ -203,7 +207,26 @@ def scatter(c: Capture, target: Array, indices: Sequence[Array | Lazy], value: V
     c.forget_exit()
 
 
-def accumulate_at(c: Capture, ufunc: np.ufunc, target: Array, index: Value, value: Value) -> None:
+def scatter_at(c: Capture, function: Any, args: Sequence[Value]) -> bool:
+    """Whether it has done a call such as `np.add.at`, whose indices change in number."""
+    ufunc: Any = getattr(function, "__self__", None)
+    if not (
+        any(ufunc is each for each in _SCATTERS) and function.__name__ == "at" and len(args) == 3
+    ):
+        return False
+    target, index, value = args
+    is_changing = _are_indices(index) and inline.has_changing_shape(index)
+    if not (isinstance(target, Array) and is_changing and inline.applies(c, args)):
+        return False
+    kind = value.dtype if isinstance(value, Array | Lazy) else dtype_of(type_of(value))
+    rank = len(index.shape) + len(target.shape) - 1
+    if kind != target.dtype or kind.kind not in "if" or len(shape_of(c, value)) > rank:
+        return False
+    _accumulate_at(c, ufunc, target, index, value)
+    return True
+
+
+def _accumulate_at(c: Capture, ufunc: np.ufunc, target: Array, index: Value, value: Value) -> None:
     """`ufunc.at(target, index, value)` along one axis, in NumPy's order."""
     views.require_writeable(c, target)
     with c.holding(target, index, value) as held:
@@ -225,7 +248,29 @@ def accumulate_at(c: Capture, ufunc: np.ufunc, target: Array, index: Value, valu
     c.forget_exit()
 
 
-def bin_counts(c: Capture, index: Value, weights: Value, bins: Value) -> Array:
+def bincount(c: Capture, args: Sequence[Value], kwargs: Mapping[str, Value]) -> Value:
+    """None to decline. It takes any size, since no kernel checks indices against `minlength`."""
+    named = dict(zip(("x", "weights", "minlength"), args, strict=False))
+    is_plain = kwargs.keys() <= {"weights", "minlength"} - named.keys()
+    if not (is_plain and 0 < len(named) == len(args)):
+        return None
+    named |= kwargs
+    index, weights, bins = named["x"], named.get("weights"), named.get("minlength")
+    lines: list[Value] = [index] if weights is None else [index, weights]
+    if not (_are_indices(index) and bins is not None and is_index(bins)) or c.on_device:
+        return None
+    if not all(isinstance(line, Array | Lazy) and len(line.shape) == 1 for line in lines):
+        return None
+    if not np.can_cast(lines[-1].dtype, FLOAT64):
+        return None
+    with c.holding(*lines):
+        c.flush()
+    # With no index at all, NumPy gives integers whatever the weights.
+    require(c, apply(c, operator.gt, index.shape[0], 0))
+    return _bin_counts(c, index, weights, as_index(c, bins))
+
+
+def _bin_counts(c: Capture, index: Value, weights: Value, bins: Value) -> Array:
     """`np.bincount`, which exits if an index lies beyond its `minlength`."""
     (count,), dtype = shape_of(c, index), INT64 if weights is None else FLOAT64
     if weights is not None:
@@ -250,6 +295,11 @@ def bin_counts(c: Capture, index: Value, weights: Value, bins: Value) -> Array:
     inline.spend(c, (count,), _SCATTERED_ELEMENTS)
     each(c, (count,), add)
     return totals
+
+
+def _are_indices(value: Value) -> bool:
+    is_integer = isinstance(value, Array | Lazy) and value.dtype.kind in "iu"
+    return is_integer and np.can_cast(value.dtype, INT64)
 
 
 def _positions(

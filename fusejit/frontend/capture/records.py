@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from fusejit.frontend.capture.choices import resolved
 from fusejit.frontend.capture.context import Capture
 from fusejit.frontend.capture.integers import fixed
-from fusejit.frontend.capture.joins import resolved
 from fusejit.frontend.capture.values import (
     Invariant,
     Key,
     Location,
-    NewList,
+    NewObject,
     Refusal,
     Value,
     inside,
@@ -23,23 +23,23 @@ from fusejit.frontend.python.script import UNBOUND
 
 
 def is_record(value: Value) -> bool:
-    return isinstance(value, NewList) and value.kind is not list
+    return isinstance(value, NewObject) and value.kind is not list
 
 
-def new_record(c: Capture, kind: type, entries: Mapping[Any, Value]) -> NewList:
-    made = NewList(kind=kind)
+def new_record(c: Capture, kind: type, entries: Mapping[Any, Value]) -> NewObject:
+    made = NewObject(kind=kind)
     c.values[Location(made, Key.CONTENTS)] = tuple((k, kept(v)) for k, v in entries.items())
     return made
 
 
-def entries_of(c: Capture, record: NewList) -> dict[Any, Value]:
+def entries_of(c: Capture, record: NewObject) -> dict[Any, Value]:
     pairs = resolved(c, c.values[Location(record, Key.CONTENTS)])
     if not all(is_constant(key) for key, _ in pairs):
         raise Refusal("an object has other entries on other paths")
     return dict(pairs)
 
 
-def set_entry(c: Capture, record: NewList, key: Any, value: Value) -> None:
+def set_entry(c: Capture, record: NewObject, key: Any, value: Value) -> None:
     entries = entries_of(c, record)
     is_iterated = any(
         record is v for f in c.frames for v in inside(tuple(f.running().values()), c.values)
@@ -49,7 +49,7 @@ def set_entry(c: Capture, record: NewList, key: Any, value: Value) -> None:
     replace_contents(c, record, tuple({**entries, key: kept(value)}.items()))
 
 
-def replace_contents(c: Capture, owner: NewList, contents: tuple[Value, ...]) -> None:
+def replace_contents(c: Capture, owner: NewObject, contents: tuple[Value, ...]) -> None:
     if owner.is_merged:
         raise Refusal("it changes an object that may be one of several")
     if any(part is owner for part in inside(contents, c.values)):
@@ -76,7 +76,7 @@ def in_dict(c: Capture, table: Invariant, key: Value) -> Location:
 
 def keys_of(c: Capture, table: Value) -> tuple[Any, ...]:
     """Of a dict from outside or a new one."""
-    if isinstance(table, NewList):
+    if isinstance(table, NewObject):
         return tuple(entries_of(c, table))
     in_dict(c, table, None)
     keys = c.guards.load("tuple({})", table)
@@ -87,6 +87,6 @@ def keys_of(c: Capture, table: Value) -> tuple[Any, ...]:
 
 def entry(c: Capture, table: Value, key: Value) -> Value:
     """`UNBOUND` if there is none."""
-    if isinstance(table, NewList):
+    if isinstance(table, NewObject):
         return entries_of(c, table).get(as_key(c, key), UNBOUND)
     return read(c, in_dict(c, table, key))

@@ -12,11 +12,12 @@ from typing import Any
 import numpy as np
 
 from fusejit.frontend.capture import loops, statements
-from fusejit.frontend.capture.context import Capture, Place, Thawed, TooLarge
+from fusejit.frontend.capture.context import Capture, Place, TooLarge, WritesFrozen
 from fusejit.frontend.capture.frames import Frame
 from fusejit.frontend.capture.guards import Guards
 from fusejit.frontend.capture.paths import attempt, leave
 from fusejit.frontend.capture.support import Request, Summary
+from fusejit.frontend.capture.user_functions import inline_call
 from fusejit.frontend.capture.values import Invariant, Refusal
 from fusejit.frontend.python.script import Stage, bound_names
 from fusejit.host.program import MOST_OPTIMISED_STEPS, Call, Launch, Loop, Program, callbacks, walk
@@ -39,8 +40,8 @@ def capture(
         try:
             with np.errstate(all="ignore"):
                 attempt(c, partial(_run, c, request))
-        except Thawed as thawed:
-            changing.add(thawed.path)
+        except WritesFrozen as written:
+            changing.add(written.path)
             continue
         except Exception as error:
             waits = isinstance(error, loops.FirstTripDiffers)
@@ -69,7 +70,7 @@ def _start(request: Request, guards: Guards, changing_arrays: set[str]) -> Captu
     changing = bound_names(around[-1].nodes) if around else set()
     stage = Stage.HEAD if request.is_loop else Stage.START
     root = Frame(statement.script, function, statement, stage=stage)
-    return Capture(guards, root, statements.inline, changing | changing_arrays, request)
+    return Capture(guards, root, inline_call, changing | changing_arrays, request)
 
 
 def _run(c: Capture, request: Request) -> None:

@@ -11,10 +11,10 @@ import numpy as np
 
 from fusejit.frontend.capture import records, views
 from fusejit.frontend.capture.arithmetic import apply, tried
+from fusejit.frontend.capture.choices import resolved
 from fusejit.frontend.capture.context import Capture
 from fusejit.frontend.capture.conversions import as_index
 from fusejit.frontend.capture.integers import bounds, fixed, guess, is_fixable
-from fusejit.frontend.capture.joins import resolved
 from fusejit.frontend.capture.mathematics import choose, extremum
 from fusejit.frontend.capture.values import (
     NUMBERS,
@@ -32,7 +32,7 @@ from fusejit.frontend.capture.values import (
     Lazy,
     Location,
     NeedsConstant,
-    NewList,
+    NewObject,
     Range,
     Refusal,
     Value,
@@ -50,8 +50,8 @@ LONGEST_UNROLLED = 256
 _LONGEST_CHAIN = 16
 
 
-def new_list(c: Capture, items: Sequence[Value]) -> NewList:
-    made = NewList()
+def new_list(c: Capture, items: Sequence[Value]) -> NewObject:
+    made = NewObject()
     c.values[Location(made, Key.CONTENTS)] = tuple(items)
     return made
 
@@ -63,7 +63,7 @@ def contents(c: Capture, sequence: Value) -> Value:
         return tuple(records.entries_of(c, sequence).values())
     if type_of(sequence) in TABLES:
         return records.keys_of(c, sequence)
-    if type_of(sequence) is list and isinstance(sequence, NewList):
+    if type_of(sequence) is list and isinstance(sequence, NewObject):
         return resolved(c, c.values[Location(sequence, Key.CONTENTS)])
     if isinstance(sequence, Lazy):
         return sequence.force()

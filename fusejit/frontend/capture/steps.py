@@ -10,19 +10,18 @@ import operator
 import random
 import sys
 import time
-import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from fusejit.frontend.capture import allocation, sequences
+from fusejit.frontend.capture.choices import resolved
 from fusejit.frontend.capture.context import Capture
 from fusejit.frontend.capture.conversions import beside_arrays
 from fusejit.frontend.capture.exits import Boxer
-from fusejit.frontend.capture.integers import fixed, hint, is_fixable
-from fusejit.frontend.capture.joins import resolved
+from fusejit.frontend.capture.integers import fixed
+from fusejit.frontend.capture.samples import sample_result
 from fusejit.frontend.capture.values import (
     GREATEST_INT,
     LEAST_INT,
@@ -38,9 +37,9 @@ from fusejit.frontend.capture.values import (
     Invariant,
     Lazy,
     Memory,
-    NewList,
+    Method,
+    NewObject,
     Range,
-    Reduced,
     Refusal,
     Text,
     Value,
@@ -58,7 +57,6 @@ from fusejit.host.program import Call, Exit, Variable
 STREAMS = (io.TextIOWrapper, io.StringIO)
 CLOCKS = (time.time, time.perf_counter, time.monotonic, time.process_time)
 
-_PRINTABLE = ("builtins", "numpy")
 _STEP_SECONDS = 1.5e-6
 _PURE_PACKAGES = (
     "numpy.fft",
@@ -70,7 +68,7 @@ _PURE_PACKAGES = (
     "scipy.special",
 )
 # These do more than compute, or give arrays whose shapes depend on the data.
-_NOT_STEPS = {
+NOT_STEPS = {
     *("save", "savez", "savez_compressed", "savetxt", "tofile", "dump", "resize", "setflags"),
     *("nonzero", "flatnonzero", "argwhere", "where", "compress", "extract", "trim_zeros", "delete"),
     *("seed", "set_state", "setstate", "spawn", "set_workers", "byteswap", "setfield"),
@@ -96,7 +94,7 @@ _DISPATCHER = type(np.sum)
 def is_pure(function: Any) -> bool:
     """Whether a library's function does nothing but work on its arguments."""
     name, module = getattr(function, "__name__", ""), str(getattr(function, "__module__", ""))
-    if name in _NOT_STEPS or name.startswith("unique"):
+    if name in NOT_STEPS or name.startswith("unique"):
         return False
     return (
         isinstance(function, np.ufunc | _DISPATCHER)
@@ -108,8 +106,8 @@ def is_pure(function: Any) -> bool:
     )
 
 
-def is_generator(value: Value) -> bool:
-    """Of random numbers. NumPy's are not imported for a program that has none."""
+def is_random_generator(value: Value) -> bool:
+    """NumPy's are not imported for a program that has none."""
     numpys = sys.modules.get("numpy.random")
     return type_of(value) in (
         random.Random,
@@ -117,13 +115,13 @@ def is_generator(value: Value) -> bool:
     )
 
 
-def is_bystander(value: Value) -> bool:
-    """A progress bar, whose methods touch nothing of the user's."""
+def is_progress_bar(value: Value) -> bool:
+    """Its methods touch nothing of the user's."""
     return isinstance(value, Invariant) and type(value.value).__module__.startswith("tqdm.")
 
 
-def is_operator(value: Value) -> bool:
-    """A sparse matrix, which a product only reads."""
+def is_sparse_matrix(value: Value) -> bool:
+    """A product only reads it."""
     return isinstance(value, Invariant) and type(value.value).__module__.startswith(
         "scipy.sparse._"
     )
@@ -138,7 +136,7 @@ def require_plain(c: Capture, *values: Value) -> None:
             raise Refusal("it formats an array that is on a GPU")
         if isinstance(value, Invariant) and type(value.value) not in (*NUMBERS, str, *STREAMS):
             raise Refusal(f"it formats an object of type {type(value.value).__name__}")
-        if isinstance(value, NewList | Entries) and type_of(value) not in (list, dict):
+        if isinstance(value, NewObject | Entries) and type_of(value) not in (list, dict):
             raise Refusal(f"it formats an object of type {type_of(value).__name__}")
 
 
@@ -157,14 +155,14 @@ def effect(c: Capture, template: str, *parts: Value) -> None:
 def question(c: Capture, template: str, item: Value, table: Invariant) -> Computed:
     """Whether an expression holds, of a plain value and an object that is always up to date."""
     require_plain(c, item)
-    if any(isinstance(part, Array | Lazy | NewList) for part in inside(c.settled(item), c.values)):
+    if any(isinstance(part, Array | Lazy | NewObject) for part in inside(c.loaded(item), c.values)):
         raise Refusal("it raises TypeError")
     with c.holding(item):
         _settle(c)
     boxer = Boxer(c.guards, c.values, escape=False)
     lines = [f"result = {template.format(boxer.box(item), boxer.box(table))}"]
     c.spend(-_STEP_SECONDS)
-    answer: Computed = _taken_back(c, boxer, lines, True, "()", True)
+    answer: Computed = _step_with_result(c, boxer, lines, True, "()", True)
     return answer
 
 
@@ -182,35 +180,16 @@ def call_template(
     return template, (*args, *(part for pair in kwargs.items() for part in pair))
 
 
-def draw(
-    c: Capture, generator: Invariant, name: str, args: Sequence[Value], kwargs: Mapping[str, Value]
-) -> Value:
-    if name in _NOT_STEPS or (name == "shuffle" and not isinstance(args[0], Array)):
-        raise Refusal(f"it calls {name}")
-    c.will_have_effect()
-    kind = type(generator.value)
-    spare = np.random.default_rng(0) if kind.__name__ == "Generator" else kind(0)
-    return library_call(
-        c,
-        (generator, name),
-        getattr(spare, name, None),
-        args,
-        kwargs,
-        "it draws random numbers",
-        False,
-    )
-
-
 def library_call(
     c: Capture,
-    callee: tuple[Value, str | None],
     function: Any,
     args: Sequence[Value],
     kwargs: Mapping[str, Value],
     reason: str,
     repeatable: bool = True,
+    method: Method | None = None,
 ) -> Value:
-    """Call an object or its method. `function` does the same, on samples, to show what it gives.
+    """Call `function`, or a `method` for which it stands in on samples.
 
     A `repeatable` call is made again by Python if it comes to give something else.
     """
@@ -226,34 +205,31 @@ def library_call(
     )
     with c.holding(*parts):
         _settle(c)
-        result = _result(c, function, parts, len(args), repeatable)
+        result = sample_result(c, function, parts, len(args), repeatable)
         arrays = [value for value in inside(parts, c.values) if isinstance(value, Array)]
         if result is None:
             if name not in _WRITERS:
                 raise Refusal(f"it calls {name}")
             for array in arrays if kwargs else [part for part in parts[:1] if part in arrays]:
                 c.will_write(array.memory)
-        if arrays or isinstance(result, np.ndarray):
+        has_arrays = bool(arrays) or isinstance(result, np.ndarray)
+        if has_arrays:
             c.note(f"{name} is a library call: {reason}", False)
         boxer = Boxer(c.guards, c.values, escape=False)
-        owner, method = callee
-        called = (
-            boxer.box(owner)
-            if method is None
-            else f"getattr({boxer.box(owner)}, {boxer.box(method)})"
-        )
+        called = boxer.box(method or function)
         lines = [f"result = {called}({template.format(*map(boxer.box, parts))})"]
-        lines += ["run.count_library_call()"] * bool(arrays or isinstance(result, np.ndarray))
-        found = _taken_back(c, boxer, lines, result, boxer.box(tuple(arrays)), repeatable)
+        lines += ["run.count_library_call()"] * has_arrays
+        found = _step_with_result(c, boxer, lines, result, boxer.box(tuple(arrays)), repeatable)
     if result is None or not repeatable:
         c.forget_exit()
     c.spend(-_STEP_SECONDS * (1 + len(arrays) + isinstance(result, np.ndarray)))
     return found
 
 
-def _taken_back(
+def _step_with_result(
     c: Capture, boxer: Boxer, lines: list[str], result: Any, arguments: str, repeatable: bool
 ) -> Value:
+    """Emits a step whose `lines` assign `result`, which must be like this sample of it."""
     is_tuple = type(result) is tuple
     leaves = result if is_tuple else () if result is None else (result,)
     names = [f"result[{at}]" if is_tuple else "result" for at in range(len(leaves))]
@@ -323,99 +299,6 @@ def _argument(c: Capture, value: Value) -> Value:
     if type_of(value) is str and not isinstance(value, Text):
         return fixed(c, value)
     is_plain = is_constant(value) and (isinstance(value, type) or not callable(value))
-    if is_plain or is_number(value) or isinstance(value, Array) or is_operator(value):
+    if is_plain or is_number(value) or isinstance(value, Array) or is_sparse_matrix(value):
         return value
     raise Refusal(f"it passes an object of type {type_of(value).__name__} to a library")
-
-
-def _result(
-    c: Capture, function: Any, parts: tuple[Value, ...], count: int, repeatable: bool
-) -> Any:
-    """What a call gives for samples, if that does not depend on the integers that change."""
-    changes = any(_is_changing_integer(value) for value in inside(parts, c.values))
-    results: list[Any] = []
-    for first, step in ((0, 1), (1, 1), (2, 2))[: 3 if changes else 1]:
-        made: list[Any] = []
-        samples = _sample(c, parts, iter(range(first, 1 << 30, step)), made)
-        key = (function if repeatable else function.__name__, _description(samples))
-        with suppress(Exception), warnings.catch_warnings(action="ignore"):
-            if key not in c.trials:
-                c.trials[key] = None
-                found = function(
-                    *samples[:count],
-                    **dict(zip(samples[count::2], samples[count + 1 :: 2], strict=True)),
-                )
-                leaves = found if type(found) is tuple else (found,)
-                if not any(np.may_share_memory(a, b) for a in leaves for b in made):
-                    c.trials[key] = [found]
-            results += c.trials[key] or ()
-    forms = {_description(result, values=False) for result in results}
-    has_shape = any(np.ndim(result) for result in results if type(result) is not tuple)
-    if len(forms) != 1 or (changes and has_shape and not repeatable and len(results) < 2):
-        raise Refusal(
-            f"what {getattr(function, '__name__', 'a call')} gives is not known beforehand"
-        )
-    if has_shape:
-        for value in inside(parts, c.values):
-            if (
-                isinstance(value, Invariant)
-                and is_number(value)
-                and dtype_of(type(value.value)).kind in "iub"
-                and is_fixable(value)
-            ):
-                fixed(c, value)
-    return results[0]
-
-
-def _is_changing_integer(value: Value) -> bool:
-    is_changing = is_number(value) and not is_fixable(value)
-    return is_changing and dtype_of(type_of(value)).kind in "iu"
-
-
-def _sample(c: Capture, value: Value, integers: Iterator[int], made: list[Any]) -> Any:
-    sample: Callable[[Value], Any] = lambda part: _sample(c, part, integers, made)  # noqa: E731
-    if isinstance(value, Array):
-        made.append(_sample_array(c, value))
-        return made[-1]
-    if isinstance(value, NewList):
-        found = list(map(sample, sequences.items(c, value)))
-        if len(set(map(type, found))) > 1:
-            raise Refusal("it passes a list of mixed types to a library")
-        return found
-    if type(value) in (tuple, slice):
-        return with_parts(value, (map(sample, parts_of(value))))
-    if _is_changing_integer(value):
-        return type_of(value)(next(integers))
-    return type_of(value)(0.5) if isinstance(value, Computed | Reduced) else hint(value)
-
-
-def _sample_array(c: Capture, array: Array) -> Any:
-    """It has the array's form. Floats differ from each other, so that no matrix is singular."""
-    shape, strides = fixed(c, (array.shape, array.strides))
-    given, itemsize = array.memory.given, array.dtype.itemsize
-    reaches = [
-        (extent - 1) * stride for extent, stride in zip(shape, strides, strict=True) if extent
-    ]
-    before = -sum(reach for reach in reaches if reach < 0)
-    count = (sum(map(abs, reaches)) + itemsize) // itemsize + 1
-    values = (
-        1 + np.sin(np.arange(count, dtype=float) ** 1.5) / 2
-        if array.dtype.kind in "fc"
-        else np.zeros(count)
-    )
-    sample = np.ndarray(shape, array.dtype, values.astype(array.dtype), before, strides)
-    if given and array.is_owner is True:
-        sample[...] = given.value
-    return sample
-
-
-def _description(value: Any, values: bool = True) -> Any:
-    if isinstance(value, np.ndarray):
-        return value.dtype, value.shape, value.strides
-    if type(value) in (tuple, list):
-        return type(value), *(_description(item, values) for item in value)
-    return (
-        (repr(value) if type(value).__module__ in _PRINTABLE else id(value))
-        if values
-        else type(value)
-    )

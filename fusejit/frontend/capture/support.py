@@ -1,4 +1,7 @@
-"""What the generated code of guards, steps and exits calls. Compiled loops need nothing else."""
+"""All of capture that a compiled loop needs, so that one from the disk imports no more.
+
+That is what a capture is asked and what it reports, and what its guards, steps and exits call.
+"""
 
 from __future__ import annotations
 
@@ -65,7 +68,8 @@ class Summary(NamedTuple):
 
     `guards` is the source of `enter` and `estimate`, which use `constants` and `pins`. Python and
     the program exchange at most so many `words`. `prices` has about how many seconds compiling
-    takes: for its kernels by their lines, and under None for the program itself.
+    takes: for its kernels by their lines, and under None for the program itself. If it is a loop,
+    it `comes_round` if a trip can end with no exit, and `waits` if Python is to run a trip first.
     """
 
     guards: str

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fusejit.frontend.python.script import UNBOUND
 from fusejit.host.program import DType, Family, Operand, Variable
 
 Value = Any
@@ -38,12 +39,16 @@ class NeedsConstant(Refusal):
     """A refusal that unrolling a loop around it may mend."""
 
 
-class Drift(enum.IntEnum):
-    """How a number has differed between the entries to a region."""
+class NoKernel(Refusal):
+    """The call can still be a step back into Python."""
 
-    STABLE = 0  # It may decide branches and offsets.
-    CHANGED = 1  # It may still decide extents.
-    VARYING = 2
+
+class Drift(enum.IntEnum):
+    """How a number has differed between entries to a region, and so where it counts as constant."""
+
+    STABLE = 0  # in branches, offsets and extents
+    CHANGED = 1  # only where a constant is needed, as in extents
+    VARYING = 2  # nowhere
 
 
 @dataclass(frozen=True, eq=False)
@@ -171,8 +176,8 @@ class Reduced:
 
 
 @dataclass(eq=False)
-class NewList:
-    """A list made in the region, or another `kind` of object, whose contents are then pairs.
+class NewObject:
+    """A mutable object made in the region. Its `Key.CONTENTS` are a list's items, or else pairs.
 
     One that a join has merged with another cannot be changed.
     """
@@ -219,7 +224,7 @@ class Entries(Built):
 
 
 class Character(Built):
-    """Its one part is the code."""
+    """A string of one character. Its one part is the code point."""
 
 
 class Generated(Built):
@@ -244,7 +249,10 @@ class Selected(Built):
 
 @dataclass(frozen=True, eq=False)
 class Choice:
-    """The one of `options` whose key `tag` holds. They differ in type, and the newest is last."""
+    """It is `options[tag]`, where `tag` is known only at run time.
+
+    The options differ in type, and the newest is last.
+    """
 
     tag: Variable
     options: dict[int, Value]
@@ -267,13 +275,13 @@ class Location(NamedTuple):
 class Key(enum.Enum):
     """Keys of locations that no dict can have."""
 
-    CONTENTS = enum.auto()  # of a cell, or of a new list as a tuple
+    CONTENTS = enum.auto()  # of a cell, or of a new object as a tuple
     LENGTH = enum.auto()  # of a list that is appended to
     LAST = enum.auto()  # its last item
     RESULT = enum.auto()  # what the paths to a join have worked out
 
 
-_SYMBOLIC = (Invariant, Computed, Array, Lazy, Reduced, NewList, Built, Choice, Untouched)
+_SYMBOLIC = (Invariant, Computed, Array, Lazy, Reduced, NewObject, Built, Choice, Untouched)
 
 
 def range_of(start: Value, stop: Value, step: Value) -> Range:
@@ -327,7 +335,7 @@ def type_of(value: Value) -> type:
         return type(value.value)
     if isinstance(value, Reduced):
         return value.array.dtype.type
-    if isinstance(value, NewList):
+    if isinstance(value, NewObject):
         return value.kind
     return _TYPES.get(type(value), type(value))
 
@@ -346,6 +354,24 @@ def is_number(value: Value) -> bool:
 
 def is_array(value: Value) -> bool:
     return isinstance(value, Array | Lazy | Selected)
+
+
+def is_placeholder(value: Value) -> bool:
+    return value is None or value is UNBOUND or value is UNTOUCHED
+
+
+def is_row_major(array: Array) -> bool:
+    """Whether strides shrink along the axes. Those known only at run time are made to."""
+    pairs = zip(map(steady_value, array.shape), map(steady_value, array.strides), strict=True)
+    steps = [abs(stride) for extent, stride in pairs if stride and extent != 1]
+    return steps == sorted(steps, reverse=True)
+
+
+def steady_value(extent: Value) -> int | None:
+    """An extent or a stride at this entry, unless it keeps changing."""
+    if isinstance(extent, Invariant):
+        return None if extent.drift is Drift.VARYING else int(extent.value)
+    return extent if type(extent) is int else None
 
 
 def dtype_of(kind: type) -> DType:
@@ -379,7 +405,7 @@ class _Itself:
 
 
 def inside(value: Value, lists: dict[Location, Value]) -> Iterator[Value]:
-    """The value and all that it holds. `lists` has the contents of new lists."""
+    """The value and all that it holds. `lists` has the contents of new objects."""
     waiting, seen = [value], set()
     while waiting:
         found = waiting.pop()
@@ -390,7 +416,7 @@ def inside(value: Value, lists: dict[Location, Value]) -> Iterator[Value]:
             waiting.append(found.array)
         elif isinstance(found, Lazy):
             waiting += [found.stored] if found.stored else [array for array, _ in found.reads]
-        elif isinstance(found, NewList) and found not in seen:
+        elif isinstance(found, NewObject) and found not in seen:
             seen.add(found)
             waiting.append(lists[Location(found, Key.CONTENTS)])
         else:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from fusejit.frontend.capture.choices import has_tag, narrowed, select
 from fusejit.frontend.capture.context import Capture
 from fusejit.frontend.capture.frames import is_transient
-from fusejit.frontend.capture.joins import has_tag, narrowed, select
 from fusejit.frontend.capture.values import (
     UNTOUCHED,
     Array,

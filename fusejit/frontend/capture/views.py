@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fusejit.frontend.capture.arithmetic import apply, require, require_between, tried
+from fusejit.frontend.capture.choices import resolved
 from fusejit.frontend.capture.context import MOST_COMPARED, Capture
 from fusejit.frontend.capture.conversions import as_index, is_index, stored
 from fusejit.frontend.capture.integers import bounds, constant_difference, fixed, hint, is_fixable
-from fusejit.frontend.capture.joins import resolved
 from fusejit.frontend.capture.mathematics import choose, extremum
 from fusejit.frontend.capture.values import (
     Array,

@@ -25,8 +25,8 @@ _I32 = ir.IntType(32)
 
 
 class NestKernel:
-    """Its parameters are words: `inputs`, then how much further on the device has the array of
-    each of the nest's pointers, and last the address of a word that a failing trip sets.
+    """Its parameters are words: `inputs`, then for each of the nest's pointers the distance from
+    its array to the device's copy, and last the address of a word that a failing trip sets.
     """
 
     def __init__(self, nest: Nest) -> None:

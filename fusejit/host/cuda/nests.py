@@ -35,7 +35,7 @@ _LEAST_SPREAD_TRIPS = 8
 @immutable(eq=False)
 class Nest:
     """The trips of `loop` are independent if `test` holds. So are those of inner loops that have a
-    `sharing`, if its condition does. `counts` has the trips of each, or a guess, from the outside.
+    `sharing`, if its condition does. `counts` has the trips of each, or a guess, outermost first.
     """
 
     loop: Loop
@@ -57,7 +57,7 @@ def nest_of(loop: Loop, forms: LinearForms) -> Nest | None:
         written_ranges(loop, forms, test)
     except Dependent:
         return None
-    written = {s.address.family.root for s in _accesses([loop]) if isinstance(s, Store)}  # type: ignore[union-attr]
+    written = {s.address.family.root for s in accesses([loop]) if isinstance(s, Store)}  # type: ignore[union-attr]
     spread = without_checks(_spread(loop, forms, written, _AXES - 1), forms, test)
     inner = (step for step in walk(spread.body) if isinstance(step, Loop) and step.sharing)
     counts = [
@@ -71,7 +71,7 @@ def pointers_of(loop: Loop) -> dict[Variable, bool] | None:
     """As `Nest.pointers`, or None if the loop chooses among arrays as it goes."""
     own, definitions = {v for s in walk([loop]) for v in assigned(s)}, definitions_in(loop.body)
     found: dict[Variable, bool] = {}
-    for step in _accesses([loop]):
+    for step in accesses([loop]):
         pointer, _ = base_of(step.address, definitions)
         if pointer in own or not isinstance(pointer, Variable) or not is_in_array(step.address):
             return None
@@ -84,7 +84,7 @@ def is_in_array(address: Address) -> bool:
     return address.family is not None
 
 
-def _accesses(steps: Sequence[Step]) -> Iterator[Load | Store]:
+def accesses(steps: Sequence[Step]) -> Iterator[Load | Store]:
     return (step for step in walk(steps) if isinstance(step, Load | Store))
 
 
@@ -99,7 +99,7 @@ def _with_inner_spread(
     touching = [
         step
         for step in steps
-        if any(each.address.family.root in written for each in _accesses([step]))  # type: ignore[union-attr]
+        if any(each.address.family.root in written for each in accesses([step]))  # type: ignore[union-attr]
     ]
     match touching if axes else []:
         case [Block(body) as inner]:

@@ -13,7 +13,7 @@ import numpy as np
 
 from fusejit.host import frame
 from fusejit.host.cuda.kernel import NestKernel
-from fusejit.host.cuda.nests import Nest, is_in_array, nest_of, pointers_of
+from fusejit.host.cuda.nests import Nest, accesses, is_in_array, nest_of, pointers_of
 from fusejit.host.linear import LinearForms
 from fusejit.host.main import NOTHING
 from fusejit.host.prelude import Prelude
@@ -37,7 +37,7 @@ from fusejit.host.program import (
     work_of,
 )
 
-# In about nanoseconds of the CPU's. Less does not repay a launch, unless its arrays are there.
+# In rough nanoseconds on the CPU. Less work is launched only if the program has other kernels.
 LEAST_LAUNCHED_WORK = 2_000
 
 # For a fault of the device in the middle of a statement, where Python cannot go on.
@@ -105,8 +105,7 @@ class Placement:
 
 
 def _on_host(loop: Loop) -> list[Step]:
-    accesses = (s for s in walk(loop.body) if isinstance(s, Load | Store))
-    if not any(is_in_array(step.address) for step in accesses):
+    if not any(is_in_array(step.address) for step in accesses(loop.body)):
         return [loop]
     if (pointers := pointers_of(loop)) is None:
         return [Call("return run.take_all()", (), (), _FAULT), loop]

@@ -13,6 +13,7 @@ import numpy as np
 from fusejit.host import frame
 from fusejit.host.compile import compiled_main
 from fusejit.host.compiled import Loaded, Run
+from fusejit.host.cuda.kernel import NestKernel
 from fusejit.host.cuda.placement import Placement, words_needed
 from fusejit.host.linear import LinearForms
 from fusejit.host.program import Program
@@ -68,7 +69,7 @@ class DeviceRun(Run):
         super().__init__(loaded, exchange_words, pools)
         self._placement = loaded.placement
         self._given: list[Any] = []
-        # Whether a loop may be running that writes to new arrays on the host, and says nothing.
+        # After `take_all`, a loop on the host may fill new arrays without telling the residency.
         self._is_on_host = False
 
     @property
@@ -86,7 +87,7 @@ class DeviceRun(Run):
             visit.after_run()
             raise
         finally:
-            for array in (*self._given, *self._arrays.values()):
+            for array in self._all_arrays():
                 visit.note_used(array)
             # What is still alive at the end of the call is copied to the host.
             self._given = []
@@ -124,20 +125,20 @@ class DeviceRun(Run):
             scalars.append(np.frombuffer(memoryview(self.words), dtype, 1, at)[0])
             at += frame.exchange_bytes(dtype)
         executable = VISIT.get().executable(key, tuple(p % VECTOR_BYTES for p in pointers))
-        twins = self._placed([pointers[slot] for slot in executable.slots])
+        twins = self._twins([pointers[slot] for slot in executable.slots])
         addresses = executable.addresses_in(twins, pointers)
         executable.launch(residency.device, residency.stream, residency.keep, addresses, scalars)
         return True
 
     def nest(self, number: int) -> bool:
-        """Leaves in the frame whether the host has still to run it."""
+        """Runs element loops as a kernel. The frame is told if the host must run them after all."""
         kernel = self._placement.kernels[number]
         nest, first = kernel.nest, kernel.input_words
         *others, holds = self._operands(len(nest.pointers) + len(nest.counts) + 1, first)
         pointers, counts = others[: len(nest.pointers)], others[len(nest.pointers) :]
         is_done = counts[0] <= 0
         if holds & 1 and not is_done and all(map(self._owners, pointers)):
-            twins = self._placed(pointers)
+            twins = self._twins(pointers)
             for at, twin in enumerate(twins):
                 self.words[frame.EXCHANGE + first + at] = twin.shift
             written = [
@@ -155,8 +156,10 @@ class DeviceRun(Run):
         self.words[frame.EXCHANGE] = not is_done
         return True
 
-    def _ran(self, kernel: Any, counts: Sequence[int], spans: set[tuple[int, int]] | None) -> bool:
-        """If a trip fails, the spans of device memory are put back."""
+    def _ran(
+        self, kernel: NestKernel, counts: Sequence[int], spans: set[tuple[int, int]] | None
+    ) -> bool:
+        """Whether no trip failed. If one does, the `spans` of device memory are put back."""
         residency, failed = self._residency, ctypes.c_int64()
         device, stream = residency.device, residency.stream
         function, copies = kernel.on(device), []
@@ -185,7 +188,7 @@ class DeviceRun(Run):
         return True
 
     def take(self, are_written: Sequence[bool]) -> bool:
-        """Before a loop that the host runs, on the arrays of some pointers."""
+        """Bring the arrays of some pointers to the host, for a loop that runs there."""
         for pointer, writes in zip(self._operands(len(are_written)), are_written, strict=True):
             for owner in self._owners(pointer):
                 (self._residency.take if writes else self._residency.fetch)(owner)
@@ -193,20 +196,22 @@ class DeviceRun(Run):
 
     def take_all(self) -> bool:
         self._is_on_host = True
-        for array in (*self._given, *self._arrays.values()):
+        for array in self._all_arrays():
             self._residency.take(array)
         return True
+
+    def _all_arrays(self) -> tuple[Any, ...]:
+        return (*self._given, *self._arrays.values())
 
     def _operands(self, count: int, first: int = 0) -> list[int]:
         return self.words[frame.EXCHANGE + first : frame.EXCHANGE + first + count]
 
     def _owners(self, pointer: int) -> list[Any]:
         """The arrays that it may point into. There are several only if they overlap."""
-        arrays = (*self._given, *self._arrays.values())
-        return [a for a in arrays if (e := of_ndarray(a)).start <= pointer < e.stop]
+        return [a for a in self._all_arrays() if (e := of_ndarray(a)).start <= pointer < e.stop]
 
-    def _placed(self, pointers: Sequence[int]) -> list[Twin]:
-        """Makes the device current for the arrays of some pointers, and gives each one's twin."""
+    def _twins(self, pointers: Sequence[int]) -> list[Twin]:
+        """The device's copy of each pointer's array, brought up to date."""
         self._is_on_host = False
         pairs = [(pointer, owner) for pointer in pointers for owner in self._owners(pointer)]
         twins = self._residency.place([(owner, of_ndarray(owner)) for _, owner in pairs])
