@@ -182,3 +182,14 @@ def test_a_window_that_runs_off_its_array_is_cut_short():
             out[i] = head[i : i + 3].sum()
 
     agrees(part, np.arange(2.0 * N), np.zeros(N))
+
+
+@pytest.mark.parametrize("length", [4, 300])
+def test_conversion_to_the_default_dtype_gives_floats(length):
+    def run(a):
+        for i in range(N):
+            a[i % 4] += 1
+            converted = a.astype(None)
+        return converted
+
+    compiles_whole(run, numbers(length, dtype="int32"))

@@ -322,3 +322,23 @@ def test_replacing_fields_and_rearranging_new_lists():
         return pair
 
     assert agrees(run, numbers(3), {"v": []}).python_trips <= 1
+
+
+def test_an_iterator_is_an_instance_of_its_own_class():
+    def run(a, out):
+        for i in range(N):
+            out[i] = isinstance(enumerate(a), zip) + 2 * isinstance(reversed(a), reversed)
+
+    agrees(run, numbers(), np.zeros(N))
+
+
+@pytest.mark.parametrize(
+    "first", [lambda a: reversed(a)[0], lambda a: zip(a, a, strict=True)[0][0]]
+)
+def test_an_iterator_has_no_items_by_index(first):
+    def run(a, out):
+        for i in range(N):
+            out[i] = 1
+            out[i] = first(a)
+
+    agrees(run, numbers(), np.zeros(N), raises=TypeError)

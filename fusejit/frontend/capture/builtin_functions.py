@@ -23,6 +23,7 @@ from fusejit.frontend.capture.values import (
     Array,
     Backwards,
     Choice,
+    Entries,
     Generated,
     Invariant,
     Lazy,
@@ -35,6 +36,7 @@ from fusejit.frontend.capture.values import (
     inside,
     is_array,
     is_constant,
+    is_iterator,
     is_number,
     range_of,
     type_of,
@@ -172,8 +174,10 @@ def _isinstance(c: Capture, value: Value, kinds: Value) -> Value:
     if isinstance(value, Choice):
         return distributed(c, lambda option: _isinstance(c, option, kinds), [value])
     listed = kinds if type(kinds) is tuple else (kinds,)
-    if not all(type(kind) is type for kind in listed) or isinstance(value, Method):
+    if not all(type(kind) is type for kind in listed):
         raise Refusal("it asks for an abstract class")
+    if is_iterator(value) or isinstance(value, Method | Entries):
+        raise Refusal("it asks for the class of an iterator, a method or a view of a dict")
     if isinstance(value, Invariant):
         return c.guards.derive("isinstance({}, {})", value, kinds)
     return issubclass(type_of(value), kinds)

@@ -7,7 +7,13 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from fusejit.frontend.capture.liveness import liveness_of
-from fusejit.frontend.capture.values import Generated, Grid, Invariant, Lazy, Location, Value, Zip
+from fusejit.frontend.capture.values import (
+    Invariant,
+    Lazy,
+    Location,
+    Value,
+    is_iterator,
+)
 from fusejit.frontend.python.script import Script, Stage, Statement
 from fusejit.host.program import Step
 
@@ -98,6 +104,4 @@ def resumed_operands(
 
 def is_transient(value: Value) -> bool:
     """Whether Python would evaluate it again from its operands, not be given it."""
-    return isinstance(value, Zip | Grid | Generated) or (
-        isinstance(value, Lazy) and not value.stored
-    )
+    return is_iterator(value) or (isinstance(value, Lazy) and not value.stored)

@@ -87,6 +87,11 @@ def _converted(c: Capture, a: Value, dtype: Value = None) -> Value:
     return lazy(c, dtype, shape_of(c, a), reader(c, a, dtype), [a]).force()
 
 
+def _as_type(c: Capture, a: Value, dtype: Value) -> Value:
+    """Here None is the default dtype, and not the array's own."""
+    return _converted(c, a, float if dtype is None else dtype)
+
+
 def _filled(fill: int | None, c: Capture, shape: Value, dtype: Value = None) -> Value:
     if type(shape) is not tuple and not is_index(shape):
         return None
@@ -222,7 +227,7 @@ FUNCTIONS: inline.Functions = {
         for n, fill in _FILLS.items()
     },
     **dict.fromkeys(function_and_method("copy"), (_converted, 1, None)),
-    np.ndarray.astype: (_converted, 2, None),
+    np.ndarray.astype: (_as_type, 2, None),
     np.array: (_array, 1, "dtype"),
     **dict.fromkeys(function_and_method("clip"), (_clip, 3, None)),
     **dict.fromkeys((*function_and_method("round"), np.around), (_rounded, 1, None)),

@@ -37,6 +37,7 @@ from fusejit.frontend.capture.values import (
     Refusal,
     Value,
     Zip,
+    is_iterator,
     is_number,
     range_of,
     type_of,
@@ -168,7 +169,7 @@ def items(c: Capture, sequence: Value) -> tuple[Value, ...]:
 
 def subscript(c: Capture, sequence: Value, key: Value) -> Value:
     """`sequence[key]`, for any but an array."""
-    if isinstance(sequence, Entries):
+    if is_iterator(sequence) or isinstance(sequence, Entries):
         raise Refusal("it raises TypeError")
     if type(key) is slice:
         if isinstance(sequence, Invariant) and type(sequence.value) in (str, bytes):

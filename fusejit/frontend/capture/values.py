@@ -356,6 +356,11 @@ def is_array(value: Value) -> bool:
     return isinstance(value, Array | Lazy | Selected)
 
 
+def is_iterator(value: Value) -> bool:
+    """Capture reads it by position like a sequence, which Python's own object is not."""
+    return isinstance(value, Zip | Grid | Generated)
+
+
 def is_placeholder(value: Value) -> bool:
     return value is None or value is UNBOUND or value is UNTOUCHED
 
