@@ -22,17 +22,37 @@ def test_a_statistic_is_computed_in_the_dtype_of_out(function):
         return function(a, 1, out=out)
 
     a = SMALL if function is np.ptp else SINGLE
-    assert_acts_like_numpy(reduced, given(a, np.zeros(2)), strict=False)
+    if function in (np.var, np.std):
+        # NumPy rounds the deviations in the data's own dtype, which these survive.
+        a = np.array([[1, 2, 6, 3], [4096, -4096, 1, -1]], np.float32)
+    assert_acts_like_numpy(reduced, given(a, np.zeros(2)), ulps=4)
     assert_acts_like_numpy(reduced, given(a, np.zeros(2, a.dtype)), ulps=4)
-    with pytest.raises(fusejit.NotFusible, match="another dtype"):
-        fusejit.fuse(reduced, backend="checker", strict=True)(a, np.zeros(2))
+    assert_acts_like_numpy(reduced, given(a.astype(float), np.zeros(2, np.float32)), ulps=4)
+
+
+@pytest.mark.parametrize(
+    ("function", "a", "dtype"),
+    [
+        (lambda a, out: np.argmax(a, 1, out), SINGLE, np.int32),
+        (lambda a, out: np.mean(a, 1, out=out), SMALL, np.int64),
+        (lambda a, out: np.mean(a * 600, 1, out=out), np.abs(SMALL) * 1.0, np.float16),
+        (lambda a, out: np.nanmax(a, 1, out), SINGLE, np.float64),
+        (lambda a, out: np.take(a, [0, 1], out=out), SINGLE, np.int16),
+        (lambda a, out: np.round(a[:, 0], 0, out), SINGLE, np.float64),
+        (lambda a, out: np.round(a[:, 0], 1, out), SMALL, np.int32),
+        (lambda a, out: np.round(a[:, 1], -1, out), SMALL, np.float32),
+    ],
+)
+def test_an_out_of_another_dtype_fuses(function, a, dtype):
+    with np.errstate(all="ignore"):
+        assert_acts_like_numpy(function, given(a, np.zeros(2, dtype)))
 
 
 def test_rounding_is_done_in_the_dtype_of_out():
     def rounded(a, out):
         return np.round(a, 2, out)
 
-    assert_acts_like_numpy(rounded, given(SINGLE, np.zeros((2, 3))), strict=False)
+    assert_acts_like_numpy(rounded, given(SINGLE, np.zeros((2, 3))))
 
 
 @pytest.mark.parametrize(

@@ -111,8 +111,9 @@ class Guards:
             raise Refusal(f"it needs the value of an object of type {type(value).__name__}")
         if invariant.drift is Drift.VARYING or value != value:
             raise NeedsConstant("it needs a constant, and the number keeps changing")
-        is_signed_zero = isinstance(value, float | complex | np.inexact) and not value
-        if is_signed_zero:
+        is_complex = isinstance(value, complex | np.complexfloating)
+        # Equality misses the sign of a zero, also in either part of a complex number.
+        if is_complex or (isinstance(value, float | np.floating) and not value):
             self.assume("repr({}) == {}", invariant, repr(value))
         else:
             self.assume("{} == {}", invariant, value)

@@ -71,14 +71,16 @@ def round_(session: Session, a: Any, decimals: Any = 0, out: Any = None) -> Any:
     if kind == "c":
         result = np.empty_like(a)
         result.real, result.imag = (round_(session, part, decimals) for part in (a.real, a.imag))
-        return deliver(session, result if a.ndim else result[()], out)
+        return deliver(session, result if a.ndim else result[()], out, "same_kind")
     if kind in "iu" and decimals >= 0:
-        return deliver(session, np.positive(a), out)
+        return deliver(session, np.positive(a), out, "same_kind")
     if decimals == 0:
-        return deliver(session, np.rint(a), out)
-    scale = 10.0 ** abs(decimals)
-    rounded = np.rint(a * scale) / scale if decimals > 0 else np.rint(a / scale) * scale
-    return deliver(session, rounded.astype(a.dtype, copy=False), out)
+        return deliver(session, np.rint(a), out, "same_kind")
+    scale, dtype = 10.0 ** abs(decimals), a.dtype if out is None else out.dtype
+    there, back = (np.multiply, np.divide) if decimals > 0 else (np.divide, np.multiply)
+    # With `out`, NumPy keeps each step's result in it.
+    scaled = there(a, scale) if out is None else there(a, scale).astype(dtype, casting="same_kind")
+    return deliver(session, back(np.rint(scaled), scale).astype(dtype, copy=False), out)
 
 
 @records(np.fix)

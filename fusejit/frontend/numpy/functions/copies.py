@@ -103,3 +103,9 @@ def deliver(session: Session, result: Recorded, out: Any, casting: Any = "equiv"
         raise Unrecordable(OUT_OF_ANOTHER_DTYPE)
     assign(session, as_array(session, out), result)
     return out
+
+
+def deliver_through_copy(session: Session, result: Recorded, out: Any) -> Any:
+    """For functions that fill a safe cast of `out`, and then cast that back."""
+    is_safe = out is None or np.can_cast(out.dtype, result.dtype)
+    return deliver(session, result, out, "unsafe" if is_safe else "no")

@@ -19,7 +19,7 @@ from fusejit.frontend.numpy.array import (
 )
 from fusejit.frontend.numpy.dispatch import UNUSUAL_ARGUMENTS, records
 from fusejit.frontend.numpy.functions.conversions import reinterpreted
-from fusejit.frontend.numpy.functions.copies import assign, copy_of, deliver
+from fusejit.frontend.numpy.functions.copies import assign, copy_of, deliver_through_copy
 from fusejit.frontend.numpy.functions.elementwise import assign_where
 from fusejit.frontend.numpy.functions.index_ranges import checked_index
 from fusejit.frontend.numpy.functions.keys import Fancy, basic_key, sliced, split_key
@@ -201,7 +201,8 @@ def take(
         indices, extent = indices.astype(np.int64, copy=False), a.shape[axis]
         indices = indices % extent if mode == "wrap" else indices.clip(0, extent - 1)
     taken = a[(*[slice(None)] * axis, indices)]
-    return deliver(session, taken.astype(taken.dtype, order="C", copy=not indices.ndim), out)
+    taken = taken.astype(taken.dtype, order="C", copy=not indices.ndim)
+    return deliver_through_copy(session, taken, out)
 
 
 @records(np.copyto)

@@ -11,7 +11,11 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from fusejit.frontend.numpy.array import Recorded, Unrecordable, kind_for, new_array, new_range
 from fusejit.frontend.numpy.dispatch import UNUSUAL_ARGUMENTS, records
-from fusejit.frontend.numpy.functions.copies import OUT_OF_ANOTHER_DTYPE, deliver
+from fusejit.frontend.numpy.functions.copies import (
+    OUT_OF_ANOTHER_DTYPE,
+    deliver,
+    deliver_through_copy,
+)
 from fusejit.frontend.numpy.functions.elementwise import compute
 from fusejit.frontend.numpy.functions.operands import (
     as_array,
@@ -195,7 +199,7 @@ def _arg_extremum(
         raise Unrecordable(UNUSUAL_ARGUMENTS)
     found = reduced(session, kind, a, axes_of(session, axis, a.ndim), dtype, keepdims)
     # NumPy lays these results out in C order.
-    return deliver(session, found.astype(INT64, order="C", copy=False), out)
+    return deliver_through_copy(session, found.astype(INT64, order="C", copy=False), out)
 
 
 for _kind in UFUNCS:

@@ -15,7 +15,7 @@ from fusejit.frontend.numpy.functions.operands import as_array, kernel_dtype, py
 from fusejit.frontend.numpy.functions.reductions import axes_of, extreme, reduce, reduced, unmasked
 from fusejit.frontend.numpy.selection import is_unresolved
 from fusejit.frontend.tape.session import Session
-from fusejit.ir.expr import BOOL, DType
+from fusejit.ir.expr import BOOL, INT64, DType
 from fusejit.scalars.dtypes import FLOAT16, FLOAT32, part_dtype
 
 _MOST_IN_FLOAT32 = 1 << 24
@@ -40,12 +40,21 @@ def _warn(session: Session, message: str) -> None:
     warn_user(message, RuntimeWarning)
 
 
-def _working_dtype(source: DType, dtype: Any) -> tuple[DType, DType]:
+def _working_dtype(source: DType, dtype: Any, out: Any) -> tuple[DType, DType]:
     """The dtypes in which a mean is computed and returned."""
     result = kernel_dtype(dtype or (np.float64 if source.kind in "biu" else source))
     if result.kind not in "fc":
         raise Unrecordable("there is no kernel for an integer mean")
+    if out is not None and dtype is None and out.dtype.kind == "f":
+        result = kernel_dtype(np.promote_types(result, out.dtype))
     return FLOAT32 if result == FLOAT16 else result, result
+
+
+def _as_stored(total: Any, out: Any) -> Any:
+    """NumPy keeps a total in `out` before it divides, where a narrower one may overflow."""
+    if out is None or out.dtype == total.dtype:
+        return total
+    return total.astype(kernel_dtype(out.dtype)).astype(total.dtype)
 
 
 @records(np.mean, np.ndarray.mean)
@@ -60,12 +69,15 @@ def mean(
     where: Any = True,
 ) -> Any:
     a, axis, where = unmasked(session, a, axis, keepdims, where)
-    working, result = _working_dtype(a.dtype, dtype)
+    working, result = _working_dtype(a.dtype, dtype, out)
     count = _count(session, a, axis, keepdims, where, working)
     if where is True and not count:
         _warn(session, "Mean of empty slice")
     total = reduce("sum", session, a, axis, working, None, keepdims, None, where)
-    return deliver(session, (total / count).astype(result, copy=False), out)
+    # Totals of integers are whole, so it does not matter how often NumPy truncates them.
+    is_whole = out is not None and a.dtype.kind in "biu" and out.dtype == INT64
+    found = (_as_stored(total, out) / count).astype(result, copy=False)
+    return deliver(session, found, out, "unsafe" if is_whole else "same_kind")
 
 
 def _variance(
@@ -88,7 +100,7 @@ def _variance(
         raise TypeError("bad arguments")
     ddof, centre = ddof if correction is None else correction, options.get("mean")
     a, axis, where = unmasked(session, a, axis, keepdims or centre is not None, where)
-    working, result = _working_dtype(a.dtype, dtype)
+    working, result = _working_dtype(a.dtype, dtype, out)
     if (a.dtype.kind == "c" and dtype is not None) or getattr(centre, "dtype", result) != result:
         raise Unrecordable(UNUSUAL_ARGUMENTS)
     count, ddof = _count(session, a, axis, keepdims, where, working), python_value(session, ddof)
@@ -101,7 +113,7 @@ def _variance(
         freedom = np.where(freedom > 0, freedom, least)
     axes = axes_of(session, axis, a.ndim)
     if centre is None and where is True and axes and count and working.kind == "f":
-        found = reduced(session, "moments", a, axes, working, keepdims) / freedom
+        total = reduced(session, "moments", a, axes, working, keepdims)
     else:
         if centre is None:
             total = reduce("sum", session, a, axis, working, None, True, None, where)
@@ -109,10 +121,10 @@ def _variance(
             centre = centre.astype(working, copy=False)
         d = a.astype(working, copy=False) - centre
         squares = d.real * d.real + d.imag * d.imag if working.kind == "c" else d * d
-        found = reduce("sum", session, squares, axis, None, None, keepdims, None, where) / freedom
-    found = found.astype(part_dtype(working), copy=False)
+        total = reduce("sum", session, squares, axis, None, None, keepdims, None, where)
+    found = (_as_stored(total, out) / freedom).astype(part_dtype(working), copy=False)
     found = np.sqrt(found) if is_root else found
-    return deliver(session, found.astype(part_dtype(result), copy=False), out)
+    return deliver(session, found.astype(part_dtype(result), copy=False), out, "same_kind")
 
 
 records(np.var, np.ndarray.var)(partial(_variance, False, False))
@@ -128,7 +140,9 @@ def count_nonzero(session: Session, a: Any, axis: Any = None, *, keepdims: bool 
 @records(np.ptp)
 def ptp(session: Session, a: Any, axis: Any = None, out: Any = None, keepdims: bool = False) -> Any:
     most, least = (reduce(kind, session, a, axis, keepdims=keepdims) for kind in ("max", "min"))
-    return deliver(session, most - least, out)
+    if out is None:
+        return most - least
+    return deliver(session, most.astype(out.dtype, copy=False) - least, out, "same_kind")
 
 
 def _skipping_nan(handler: Any, session: Session, a: Any, *args: Any, **options: Any) -> Any:
@@ -164,7 +178,7 @@ def _nan_extremum(
     found = reduce(kind, session, filled, axis, keepdims=keepdims)
     none = reduce("all", session, missing, axis, keepdims=keepdims)
     chosen = np.where(none, np.nan, found)
-    return deliver(session, chosen if chosen.ndim else chosen[()], out)  # type: ignore[arg-type]
+    return deliver(session, chosen if chosen.ndim else chosen[()], out, "same_kind")  # type: ignore[arg-type]
 
 
 records(np.nansum)(partial(_skipping_nan, partial(reduce, "sum")))
