@@ -1,4 +1,4 @@
-"""Places in the user's code from which NumPy is called."""
+"""Places in the user's code from which NumPy is called, and the names that values have there."""
 
 from __future__ import annotations
 
@@ -75,3 +75,10 @@ def variable_name(frame: FrameType, path: Path, entry: CodeType | None) -> str:
     if entry and owner is not entry and name in entry.co_varnames + entry.co_cellvars:
         return f"{owner.co_name.strip('<>')}_{name}"
     return name
+
+
+def item_name(name: str, key: object) -> str:
+    """What to call the item under `key` in a container that is called `name`."""
+    if type(key) is str and key.isidentifier():
+        return key
+    return f"{name}_{key}" if name and type(key) is int and key >= 0 else name

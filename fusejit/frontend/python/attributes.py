@@ -18,8 +18,8 @@ from fusejit.frontend.python.calls import (
     call_accessor,
     call_other,
     is_labelled,
+    meet_result,
     models,
-    taken_up,
 )
 from fusejit.frontend.python.containers import entry, field, set_entry, store_field
 from fusejit.frontend.python.data import PROXIES, Opaque, data
@@ -119,7 +119,7 @@ def _of_array(heap: Heap, array: Any, name: str) -> Any:
     if is_dasks or (is_private and not hasattr(array, name)):
         return call_other(heap, getattr, (array, name))
     found = getattr(array, name)
-    return BoundMethod(array, name) if type(found) is MethodType else taken_up(heap, found)
+    return BoundMethod(array, name) if type(found) is MethodType else meet_result(heap, found)
 
 
 def class_of(heap: Heap, value: Any) -> Any:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import functools
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from functools import partial, wraps
+from inspect import CO_ASYNC_GENERATOR, CO_COROUTINE
 from types import (
     BuiltinFunctionType,
     ClassMethodDescriptorType,
@@ -23,29 +23,27 @@ import numpy as np
 
 from fusejit.frontend.code.packages import package_of
 from fusejit.frontend.current import Transparent
-from fusejit.frontend.numpy.array import Recorded
 from fusejit.frontend.numpy.attributes import BoundMethod
 from fusejit.frontend.numpy.dispatch import NO_KERNEL, call_numpy, handler_of
-from fusejit.frontend.numpy.library import is_pure, is_stateless, plain
+from fusejit.frontend.numpy.library import is_pure, is_stateless
 from fusejit.frontend.numpy.nesting import leaves, map_leaves
 from fusejit.frontend.numpy.windows import gather, shift
 from fusejit.frontend.python.containers import contents
-from fusejit.frontend.python.data import PROXIES, SELF_SUFFICIENT, arguments, read_scalar, stored_in
+from fusejit.frontend.python.data import PROXIES, SELF_SUFFICIENT, arguments
 from fusejit.frontend.python.heap import Heap, active
 from fusejit.frontend.python.instrument import hook, instrumented
-from fusejit.frontend.python.members import is_read, is_read_module, is_written, member
+from fusejit.frontend.python.members import has_python_method, is_read, is_read_module, member
 from fusejit.frontend.python.overlay import container_base
-from fusejit.frontend.python.resizing import resize
-from fusejit.frontend.python.unread import call_unread, defining_class, reason_for
+from fusejit.frontend.python.unread import call_unread, defining_class, reason_for, type_or_dtype
 from fusejit.frontend.replay.guards import globals_of
 from fusejit.frontend.replay.values import ABSENT, is_scalar_type
-from fusejit.frontend.replay.varying import Followed, fixed, follow
+from fusejit.frontend.replay.varying import Followed, fixed
 
 Function = Callable[..., Any]
 
-# By identity: how to do the work of a function written in C. Each takes the heap first.
+# By identity: how to do the work of a function written in C. `library.py` fills it.
 MODELS: dict[int, Function] = {}
-# By class: the same for its methods. Each takes the heap, the class and the method's name first.
+# By class: the same for its methods. `methods.py` fills it.
 METHOD_MODELS: dict[type, Function] = {}
 # These only look at the frame that calls them, or at types.
 _DIRECT = {id(each) for each in (super, locals, issubclass, callable, object, slice, partial)}
@@ -59,6 +57,8 @@ _NUMPYS_CALLABLES = (FunctionType, BuiltinFunctionType, type, np.ufunc, type(np.
 
 
 def models(*functions: object) -> Callable[[Function], Function]:
+    """Marks a model, which takes the heap, the function and then that function's arguments."""
+
     def register(model: Function) -> Function:
         MODELS.update(dict.fromkeys(map(id, functions), model))
         return model
@@ -98,6 +98,7 @@ def callback(function: Any) -> Any:
 
 
 def resolve(heap: Heap, function: Any) -> Any:
+    """A callable that does what `function` does, and keeps the recording right."""
     kind = type(function)
     if model := MODELS.get(id(function)):
         return partial(model, heap, function)
@@ -106,7 +107,9 @@ def resolve(heap: Heap, function: Any) -> Any:
     if kind is FunctionType:
         return _function(heap, function)
     if kind is BoundMethod:
-        return partial(_array_method, heap, np.ndarray, function.__name__, function.__self__)
+        return partial(
+            METHOD_MODELS[np.ndarray], heap, np.ndarray, function.__name__, function.__self__
+        )
     if kind is MethodType:
         return _method(heap, function)
     if kind is np.ufunc or kind is type(np.sum):
@@ -220,7 +223,7 @@ def construct(heap: Heap, cls: Any, /, *args: Any, **kwargs: Any) -> Any:
     is_read_class = is_read_module(cls.__module__, heap.session.package)
     if not is_read_class and not (issubclass(cls, BaseException) and cls.__module__ == "builtins"):
         return _call_library(heap, cls, *args, **kwargs)
-    if is_written(heap, cls, "__del__"):
+    if has_python_method(heap, cls, "__del__"):
         heap.refuse("it makes an object that has a finaliser")
     new, init = member(heap, cls, "__new__"), member(heap, cls, "__init__")
     if type(new) is staticmethod:
@@ -282,12 +285,12 @@ def _for_xarray(heap: Heap, value: Any) -> Any:
     if type(value) in (list, dict):
         value = contents(heap, value)
     if type(value) is FunctionType and is_read(value, heap.session.package):
-        return functools.wraps(value)(callback(value))
+        return wraps(value)(callback(value))
     return map_leaves(value, lambda leaf: fixed(heap.wrap(leaf)))
 
 
 def _call_unreadable(heap: Heap, function: Any, /, *args: Any, **kwargs: Any) -> Any:
-    is_coroutine = function.__code__.co_flags & 0x280
+    is_coroutine = function.__code__.co_flags & (CO_COROUTINE | CO_ASYNC_GENERATOR)
     reason = None if is_coroutine else "fusejit cannot read this Python's bytecode"
     return call_other(heap, function, args, kwargs, reason)
 
@@ -322,7 +325,7 @@ def _call_numpy(heap: Heap, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         found = map_leaves(found, fixed) if Followed in map(type, leaves(found)) else found
     if not is_pure(function):
         heap.refuse("it calls a part of NumPy that may keep state")
-    return taken_up(heap, call_numpy(sys._getframe(), function, *found))
+    return meet_result(heap, call_numpy(sys._getframe(), function, *found))
 
 
 def call_on_objects(
@@ -346,11 +349,7 @@ def call_on_objects(
     foreign = next((v for v in others if hasattr(type(v), "__array_ufunc__")), None)
     if foreign is None or type(heap.wrap(foreign)) in PROXIES:
         return call_other(heap, function, args, kwargs, NO_KERNEL)
-    what = (
-        f"dtype {foreign.dtype}"
-        if type(foreign) is np.ndarray
-        else f"type {type(foreign).__name__}"
-    )
+    what = type_or_dtype(foreign)
     has_proxies = any(type(heap.wrap(value)) in PROXIES for value in values)
     reason = f"kernels do not take operands of {what}" if has_proxies or not is_ufunc else None
     return call_other(heap, function, args, kwargs, reason)
@@ -359,7 +358,7 @@ def call_on_objects(
 def _overrides(heap: Heap, values: Sequence[Any], protocol: str) -> list[tuple[Any, Any]]:
     """Whom NumPy asks, in its order: one value of each class, and subclasses before their bases.
 
-    There is nobody if the code of any is not read, since NumPy itself must then do the asking.
+    It is empty if any of their methods is not read, since NumPy itself must then do the asking.
     """
     found: list[tuple[Any, Any]] = []
     for value in values:
@@ -388,8 +387,8 @@ def _with_outs(kwargs: Mapping[str, Any]) -> dict[str, Any]:
     return others if all(each is None for each in outs) else {**others, "out": outs}
 
 
-def taken_up(heap: Heap, result: Any) -> Any:
-    """The result of a recorded call. If NumPy made it, it may hold objects of NumPy's own."""
+def meet_result(heap: Heap, result: Any) -> Any:
+    """The result of a recorded call. Any object of NumPy's own in it prevents a replay."""
     if type(result) not in SELF_SUFFICIENT:
         for value in leaves(result):
             kind = type(value)
@@ -397,31 +396,3 @@ def taken_up(heap: Heap, result: Any) -> Any:
                 heap.refuse(f"it uses an object of type {kind.__name__} that NumPy made")
                 heap.meet(value)
     return result
-
-
-def _array_method(
-    heap: Heap, cls: type, name: str, array: Any, /, *args: Any, **kwargs: Any
-) -> Any:
-    found = arguments(heap, [array, *args], kwargs)
-    if found is None or not issubclass(type(found[0][0]), Recorded):
-        is_work = type(heap.wrap(array)) in PROXIES or any(type(v) in PROXIES for v in args)
-        method = BoundMethod(array, name) if type(array) in PROXIES else getattr(cls, name)
-        args = args if type(array) in PROXIES else (array, *args)
-        if type(array) in PROXIES:
-            heap.session.note_library_call(f"ndarray.{name}", NO_KERNEL)
-        return call_other(heap, method, args, kwargs, NO_KERNEL if is_work else None)
-    (array, *rest), kwargs = found if name in ("fill", "clip") else map_leaves(found, fixed)
-    if name == "fill":
-        rest = [stored_in(heap, array, value) for value in rest]
-    if name == "resize" and np.prod(map_leaves(rest, plain), dtype=int) != array.size and rest:
-        return resize(heap, array, *rest, **kwargs)
-    if name == "item" and not rest and heap.script and array.ndim == 0:
-        return follow(_item, read_scalar(heap, array))
-    return taken_up(heap, getattr(array, name)(*rest, **kwargs))
-
-
-def _item(scalar: Any) -> Any:
-    return scalar.item()
-
-
-METHOD_MODELS[np.ndarray] = _array_method

@@ -7,9 +7,10 @@ from collections import deque
 from collections.abc import Iterator
 from typing import Any
 
+from fusejit.frontend.code.sites import item_name
 from fusejit.frontend.numpy.array import Recorded
 from fusejit.frontend.numpy.nesting import is_numbers
-from fusejit.frontend.python.heap import Heap, active, item_name
+from fusejit.frontend.python.heap import Heap, active
 from fusejit.frontend.python.overlay import container_base, copy_of, field_of, set_field
 from fusejit.frontend.replay.guards import item_of
 from fusejit.frontend.replay.values import ABSENT, is_scalar_type

@@ -1,4 +1,8 @@
-"""Tells whether C code can be given some values and be trusted to meet no hook's business."""
+"""Prepares values for C code, which has no hooks.
+
+*Data* is numbers, strings, proxies and containers of those: C code can be given it without
+running the user's code or making a load that has no guard. Anything else is *opaque*.
+"""
 
 from __future__ import annotations
 
@@ -15,7 +19,7 @@ from fusejit.frontend.numpy.nesting import is_numbers, retupled
 from fusejit.frontend.numpy.selection import Selection
 from fusejit.frontend.python.containers import contents
 from fusejit.frontend.python.heap import Heap
-from fusejit.frontend.python.members import is_written, member
+from fusejit.frontend.python.members import has_python_method, member
 from fusejit.frontend.python.overlay import container_base, copy_of
 from fusejit.frontend.replay.values import VALUE_TYPES, is_constant_type, is_scalar_type
 from fusejit.frontend.replay.varying import Followed, fixed
@@ -44,7 +48,7 @@ def data(heap: Heap, value: Any, by_identity: bool = False) -> Any:
     if kind is slice:
         return slice(*(data(heap, each) for each in (value.start, value.stop, value.step)))
     if base := container_base(kind):
-        if is_written(heap, kind, *_CONTAINER_METHODS):
+        if has_python_method(heap, kind, *_CONTAINER_METHODS):
             raise Opaque
         return _container(heap, contents(heap, value), base, by_identity)
     if issubclass(type(proxy := heap.wrap(value)), Recorded):
@@ -54,12 +58,14 @@ def data(heap: Heap, value: Any, by_identity: bool = False) -> Any:
         return value
     if issubclass(kind, type | UnionType | np.ufunc | enum.Enum):
         return value
-    if issubclass(kind, int | float | str) and not is_written(heap, kind, "__eq__", "__float__"):
+    if issubclass(kind, int | float | str) and not has_python_method(
+        heap, kind, "__eq__", "__float__"
+    ):
         heap.refuse("it computes with a subclass of a number or a string")
         return value
     is_plain = kind is FunctionType or is_constant_type(kind)
     is_itself = by_identity and (is_plain or member(heap, kind, "__eq__") is object.__eq__)
-    if is_itself and not is_written(heap, kind, "__hash__", "__lt__", "__gt__"):
+    if is_itself and not has_python_method(heap, kind, "__hash__", "__lt__", "__gt__"):
         return value
     raise Opaque
 

@@ -30,7 +30,7 @@ from fusejit.frontend.replay.values import ABSENT, by_type, is_scalar_type
 from fusejit.frontend.replay.varying import Followed
 
 _LEAVES = (type, ModuleType, CodeType, np.ndarray)
-_ITERATORS = ("builtins", "itertools", "_collections", "collections")
+ITERATOR_MODULES = ("builtins", "itertools", "_collections", "collections")
 
 
 class Escape:
@@ -135,7 +135,7 @@ def _parts(holder: Any) -> Iterator[Any]:
     elif issubclass(kind, BaseException):
         yield from (holder.__traceback__, holder.__cause__, holder.__context__)
         yield getattr(holder, "exceptions", None)
-    elif kind.__module__ in _ITERATORS and not kind.__dictoffset__ and kind is not CellType:
+    elif kind.__module__ in ITERATOR_MODULES and not kind.__dictoffset__ and kind is not CellType:
         yield holder.gi_frame if kind is GeneratorType else None
         for part in gc.get_referents(holder):
             if type(part) is tuple:

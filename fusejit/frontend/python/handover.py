@@ -74,9 +74,9 @@ class Handover:
         self._last_starts[loop] = self.starts, trips
 
     def trips_around(self, starts: int) -> int:
-        """Those of the loop that repeats some work, which was first done after so many `starts`.
+        """The trips of the loop that repeats some work, first done when `self.starts` was `starts`.
 
-        Any loop within that one has started again since.
+        That is the last loop to have started by then: any within it has started again since.
         """
         return max(
             (each for each in self._last_starts.values() if each[0] <= starts), default=(0, 0)
@@ -149,7 +149,7 @@ def _pair(function: Any, /, *args: Any, **options: Any) -> Any:
 
 
 def _paired(items: Any) -> Any:
-    """What the call gives under hooks."""
+    """Makes the call that was put off, under hooks."""
     if type(items) is not _Pairing:
         return items
     return call(items.function, *map(_paired, items.args), **items.options)

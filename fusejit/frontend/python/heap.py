@@ -17,6 +17,7 @@ from typing import Any
 
 import numpy as np
 
+from fusejit.frontend.code.sites import item_name
 from fusejit.frontend.current import THREAD
 from fusejit.frontend.interrupts import Interrupts
 from fusejit.frontend.numpy.array import Recorded, RecordedScalar, read_only, wrap_given
@@ -255,9 +256,3 @@ class Heap:
             array = session.memory.escaping(array) if is_lent or not view.buffer.is_lazy else array
             self._proxies[id(array)] = array, proxy
         return array
-
-
-def item_name(name: str, key: Any) -> str:
-    if type(key) is str and key.isidentifier():
-        return key
-    return f"{name}_{key}" if name and type(key) is int and key >= 0 else name

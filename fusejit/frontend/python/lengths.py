@@ -179,7 +179,7 @@ def _defaults(function: FunctionType) -> dict[str, Any]:
 
 
 def _items(node: ast.expr, names: Mapping[str, Any]) -> int:
-    """What is not known is taken to be long, unless it is of a kind that seldom is."""
+    """How many items an expression gives. An unknown one is long, unless its kind seldom is."""
     match node:
         case ast.Call(ast.Name("enumerate" | "reversed"), [first, *_]):
             return _items(first, names)

@@ -1,4 +1,4 @@
-"""Models of Python's builtins and of the C parts of its library, which do their work by hooks.
+"""Models of the builtins and of the library's C functions, which do the same work through hooks.
 
 A function that has no model here is called as unread code, which is right but ends a segment.
 """
@@ -28,11 +28,9 @@ from fusejit.frontend.code.sites import users_frame
 from fusejit.frontend.numpy.dispatch import NO_KERNEL, call_numpy
 from fusejit.frontend.numpy.library import plain
 from fusejit.frontend.numpy.nesting import leaves, map_leaves
-from fusejit.frontend.python import containers, operators
+from fusejit.frontend.python import operators, subscripts
 from fusejit.frontend.python.attributes import attribute, class_of, store_attribute
 from fusejit.frontend.python.calls import (
-    METHOD_MODELS,
-    MODELS,
     call,
     call_other,
     call_pure,
@@ -42,20 +40,19 @@ from fusejit.frontend.python.calls import (
     models,
 )
 from fusejit.frontend.python.containers import contents
-from fusejit.frontend.python.data import PROXIES, SELF_SUFFICIENT, Opaque, arguments, as_key, data
-from fusejit.frontend.python.heap import Heap, active
-from fusejit.frontend.python.members import is_written, member
+from fusejit.frontend.python.data import PROXIES, SELF_SUFFICIENT, arguments
+from fusejit.frontend.python.heap import Heap
+from fusejit.frontend.python.iteration import iterable, step
+from fusejit.frontend.python.members import has_python_method, member
 from fusejit.frontend.python.operators import (
     OPERATORS,
     binary,
     by_special_method,
     convert,
-    iterable,
-    rearrange,
     truth,
 )
 from fusejit.frontend.python.overlay import container_base
-from fusejit.frontend.python.statements import key, keys, mapping
+from fusejit.frontend.python.statements import as_dict, keys
 from fusejit.frontend.replay.objects import is_plain_class
 from fusejit.frontend.replay.values import ABSENT, is_value
 from fusejit.frontend.replay.varying import Followed, fixed, follow
@@ -77,7 +74,7 @@ def _of_numbers(heap: Heap, function: Any, /, *args: Any, **kwargs: Any) -> Any:
     args = tuple(map(heap.wrap, args))
     if kwargs or not SELF_SUFFICIENT.issuperset(map(type, args)):
         name = _SPECIAL.get(function)
-        if name and not kwargs and is_written(heap, type(args[0]), f"__{name}__"):
+        if name and not kwargs and has_python_method(heap, type(args[0]), f"__{name}__"):
             return by_special_method(heap, function, f"__{name}__", *args)
         return call_pure(heap, function, *args, **kwargs)
     if function is round and len(args) > 1 and type(args[0]) in PROXIES:
@@ -93,7 +90,7 @@ def _of_sequences(heap: Heap, function: Any, /, *args: Any) -> Any:
 @models(sum, math.prod)
 def _total(heap: Heap, function: Any, values: Any, /, start: Any = ABSENT) -> Any:
     total, values = int(function is not sum) if start is ABSENT else start, iter(iterable(values))
-    # Python adds its own floats in a way of its own, for as long as it meets nothing else.
+    # `sum` compensates its rounding until it meets anything but a number, so it gets those whole.
     numbers, rest = [total], []
     for value in values if isinstance(total, int | float | str) else ():
         if not (is_value(value) or type(value) is Followed):
@@ -146,9 +143,9 @@ for _function, _hook in {
     operator.not_: lambda value: not truth(value),
     operator.is_: operators.is_same,
     operator.is_not: lambda a, b: not operators.is_same(a, b),
-    operator.contains: lambda container, value: operators.is_in(value, container),
-    operator.getitem: operators.item,
-    operator.setitem: lambda owner, key, value: operators.store_item(value, owner, key),
+    operator.contains: lambda container, value: subscripts.is_in(value, container),
+    operator.getitem: subscripts.item,
+    operator.setitem: lambda owner, key, value: subscripts.store_item(value, owner, key),
     setattr: lambda owner, name, value: store_attribute(value, owner, name),
     abs: lambda value: operators.unary(value, "abs"),
     **{
@@ -177,7 +174,7 @@ def _special(heap: Heap, function: Any, /, *args: Any, **kwargs: Any) -> Any:
     return by_special_method(heap, function, f"__{function.__name__}__", *args)
 
 
-models(range, chr, ord, bin, hex, oct, ascii, types.SimpleNamespace.__new__)(call_pure)
+models(range, chr, ord, bin, hex, oct, ascii)(call_pure)
 models(np.finfo, np.iinfo, np.errstate, np.dtype)(call_pure)
 
 
@@ -260,7 +257,7 @@ def _reduce(heap: Heap, function: Any, value: Any, protocol: int, /) -> Any:
     names = ("__reduce__", "__getstate__", "__getnewargs__", "__getnewargs_ex__")
     has_slots = any(vars(base).get("__slots__") for base in cls.__mro__)
     is_plain = is_plain_class(cls) and not isinstance(value, tuple | types.SimpleNamespace)
-    if has_slots or not (is_plain and cls.__dictoffset__) or is_written(heap, cls, *names):
+    if has_slots or not (is_plain and cls.__dictoffset__) or has_python_method(heap, cls, *names):
         return call_other(heap, function, (value, protocol))
     return copyreg.__newobj__, (cls,), attribute(value, "__dict__")  # type: ignore[attr-defined]
 
@@ -270,31 +267,19 @@ def _construct(heap: Heap, function: Any, /, *args: Any, **kwargs: Any) -> Any:
     return construct(heap, *args, **kwargs)
 
 
+_ERRORS = [
+    c for c in vars(builtins).values() if isinstance(c, type) and issubclass(c, BaseException)
+]
+
+
 @models(object.__new__, object.__init__, list.__new__, dict.__new__, staticmethod, classmethod)
-@models(property, types.MethodType, BaseException.__new__, Exception.__new__, itertools.repeat)
+@models(property, types.MethodType, itertools.repeat)
 @models(operator.itemgetter, operator.attrgetter, itertools.count)
+@models(types.SimpleNamespace, types.SimpleNamespace.__new__, types.SimpleNamespace.__init__)
+@models(*(method for cls in _ERRORS for method in (cls.__new__, cls.__init__)))
 def _holding(heap: Heap, function: Any, /, *args: Any, **kwargs: Any) -> Any:
     """A function that only keeps what it is given."""
     return function(*args, **kwargs)
-
-
-models(
-    *(
-        cls.__new__
-        for cls in vars(builtins).values()
-        if isinstance(cls, type) and issubclass(cls, BaseException)
-    )
-)(_holding)
-models(
-    *(
-        cls.__init__
-        for cls in vars(builtins).values()
-        if isinstance(cls, type) and issubclass(cls, BaseException)
-    )
-)(_holding)
-models(types.SimpleNamespace, types.SimpleNamespace.__new__, types.SimpleNamespace.__init__)(
-    _holding
-)
 
 
 # Iterators and containers
@@ -345,13 +330,7 @@ def _set(heap: Heap, function: Any, /, *args: Any) -> Any:
 @models(dict, OrderedDict, defaultdict)
 def _dict(heap: Heap, function: Any, /, *args: Any, **kwargs: Any) -> Any:
     factory = args[: function is defaultdict]
-    return function(*factory, *map(_entries, args[len(factory) :]), **kwargs)
-
-
-def _entries(values: Any) -> dict[Any, Any]:
-    if hasattr(type(values), "keys"):
-        return dict(mapping(values))
-    return {key(name): value for name, value in map(iterable, iterable(values))}
+    return function(*factory, *map(as_dict, args[len(factory) :]), **kwargs)
 
 
 @models(vars(dict)["fromkeys"])
@@ -394,7 +373,7 @@ def _iterator(heap: Heap, function: Any, value: Any, /, *sentinel: Any) -> Any:
 @models(next)
 def _next(heap: Heap, function: Any, iterator: Any, /, *default: Any) -> Any:
     try:
-        return operators.step(iterator)
+        return step(iterator)
     except StopIteration:
         if not default:
             raise
@@ -403,93 +382,17 @@ def _next(heap: Heap, function: Any, iterator: Any, /, *default: Any) -> Any:
 
 @models(reversed)
 def _reversed(heap: Heap, function: Any, value: Any, /) -> Any:
-    if container_base(type(value)) and not is_written(heap, type(value), "__reversed__"):
+    if container_base(type(value)) and not has_python_method(heap, type(value), "__reversed__"):
         items = contents(heap, value)
         return reversed(list(items) if isinstance(items, tuple) else items)
     return by_special_method(heap, reversed, "__reversed__", value)
 
 
-_REARRANGING = {"pop", "popleft", "popitem", "insert", "appendleft", "clear", "reverse", "rotate"}
-_KEYED = {"pop", "move_to_end", "__delitem__", "add", "discard", "remove"}
-
-
-def _container_method(heap: Heap, base: Any, name: str, box: Any, /, *args: Any, **kw: Any) -> Any:
-    is_dict, is_sequence = issubclass(base, dict), base in (list, deque)
-    try:
-        match name, args:
-            case "append", [value]:
-                return containers.append(heap, box, value)
-            case "extend" | "__init__", [values] if is_sequence and (name == "extend" or not box):
-                for value in [*iterable(values)]:
-                    containers.append(heap, box, value)
-                return None
-            case "update" | "__init__", [] | [_] if is_dict and not isinstance(box, defaultdict):
-                for pair in [*(_entries(*args) if args else {}).items(), *kw.items()]:
-                    containers.set_entry(heap, box, *pair)
-                return None
-            case "get" | "setdefault", [wanted, *default] if is_dict:
-                found = containers.entry(heap, box, wanted := as_key(heap, wanted))
-                if found is ABSENT and name == "setdefault":
-                    containers.set_entry(heap, box, wanted, default[0] if default else None)
-                return found if found is not ABSENT else default[0] if default else None
-            case "keys" | "values" | "items" | "copy", [] if (
-                type(box) is not defaultdict or name != "copy"
-            ):
-                return getattr(base, name)(contents(heap, box))
-            case "sort", []:
-                return rearrange(heap, box, "__setitem__", slice(None), call(sorted, box, **kw))
-            case "update", _ if base is set and not heap.is_outside(box):
-                return set.update(box, *map(keys, args))
-            case _ if name in _SPECIAL_METHODS:
-                return _SPECIAL_METHODS[name](heap, box, *args)
-            case _, [wanted, *rest] if name in _KEYED and (not is_sequence or name[0] == "_"):
-                return rearrange(heap, box, name, as_key(heap, wanted), *rest, **kw)
-            case _ if name in _REARRANGING:
-                return rearrange(heap, box, name, *args)
-            case "index" | "count" | "union" | "intersection" | "difference" | "issubset", _:
-                values = [data(heap, each, by_identity=True) for each in (box, *args)]
-                return getattr(base, name)(*values)
-    except Opaque:
-        pass
-    return call_other(heap, getattr(base, name), (box, *args), kw)
-
-
-_SPECIAL_METHODS: dict[str, Any] = {
-    "__getitem__": operators.item_of_container,
-    "__setitem__": operators.store_in_container,
-    "__contains__": operators.contains,
-    "__len__": containers.length,
-    "__iter__": lambda heap, box: iter(operators.items_of_container(heap, box)),
-}
-
-
-def _scalar_method(heap: Heap, cls: type, name: str, value: Any, /, *args: Any, **kw: Any) -> Any:
-    if name == "join":
-        args = tuple([*iterable(each)] for each in args)
-    elif name in ("tofile", "dump", "now", "today", "utcnow"):
-        return call_other(heap, getattr(cls, name), (value, *args), kw)
-    return call_pure(heap, getattr(cls, name), value, *args, **kw)
-
-
-def _object_method(heap: Heap, cls: type, name: str, /, *args: Any, **kwargs: Any) -> Any:
-    """Reached through `super()`, or as a bound method."""
-    method = getattr(cls, name)
-    if model := MODELS.get(id(method)):
-        return model(heap, method, *args, **kwargs)
-    return call_other(heap, method, args, kwargs)
-
-
-def _own_method(heap: Heap, cls: type, name: str, owner: Any, /, *args: Any) -> Any:
-    """A method of a generator or an exception, which is harmless if the call made the object."""
-    if heap.is_outside(owner) and not (name == "throw" and active() is None):
-        return call_other(heap, getattr(cls, name), (owner, *args))
-    return getattr(cls, name)(owner, *args)
-
-
-def _getter(heap: Heap, getter: Any, value: Any) -> Any:
+@models(operator.itemgetter.__call__, operator.attrgetter.__call__)
+def _getter(heap: Heap, function: Any, getter: Any, value: Any, /) -> Any:
     """A call of an `itemgetter` or an `attrgetter`."""
     found = [
-        operators.item(value, part)
+        subscripts.item(value, part)
         if type(getter) is operator.itemgetter
         else functools.reduce(attribute, part.split("."), value)
         for part in (
@@ -503,17 +406,6 @@ def _parts_of(getter: Any) -> Any:
     return getter.__reduce__()[1]
 
 
-METHOD_MODELS.update(dict.fromkeys((tuple, list, dict, OrderedDict), _container_method))
-METHOD_MODELS.update(dict.fromkeys((deque, set, frozenset), _container_method))
-METHOD_MODELS.update(dict.fromkeys((object, type, types.SimpleNamespace), _object_method))
-METHOD_MODELS.update(dict.fromkeys((BaseException, Exception), _object_method))
-METHOD_MODELS.update(dict.fromkeys((types.GeneratorType, slice), _own_method))
-METHOD_MODELS[str] = _scalar_method
-models(operator.itemgetter.__call__, operator.attrgetter.__call__)(
-    lambda heap, _, getter, value: _getter(heap, getter, value)
-)
-
-
 # Calls that touch no array, and so need not end a segment
 
 
@@ -521,7 +413,7 @@ models(operator.itemgetter.__call__, operator.attrgetter.__call__)(
 @models(time.time_ns, time.perf_counter_ns, time.monotonic_ns, time.process_time_ns)
 @models(print, random.random, random.getrandbits)
 @models(*(getattr(random.Random, n) for n in ("uniform", "gauss", "randint", "randrange")))
-def _quiet(heap: Heap, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+def _unrepeatable(heap: Heap, function: Any, /, *args: Any, **kwargs: Any) -> Any:
     found = arguments(heap, args, kwargs)
     if found is None:
         is_shown = any(type(heap.wrap(each)) in PROXIES and each.size > 1 for each in args)

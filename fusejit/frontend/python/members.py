@@ -48,8 +48,8 @@ def _builtin_member(cls: type, name: str) -> Any:
     return next((vars(base)[name] for base in cls.__mro__ if name in vars(base)), ABSENT)
 
 
-def is_written(heap: Heap, cls: type, *names: str) -> bool:
-    """Whether a class has any of some special methods written in Python."""
+def has_python_method(heap: Heap, cls: type, *names: str) -> bool:
+    """Whether any of these methods of a class is written in Python."""
     if cls.__flags__ & _IMMUTABLE_TYPE:
         return False
     return any(type(member(heap, cls, name)) is FunctionType for name in names)

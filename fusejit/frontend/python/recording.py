@@ -9,8 +9,6 @@ from collections.abc import Callable, Mapping, Sequence
 from types import FrameType, FunctionType
 from typing import Any
 
-import numpy as np
-
 from fusejit.errors import FusejitError
 from fusejit.frontend.code.bytecode import is_rewritten
 from fusejit.frontend.code.packages import home_package, name_of
@@ -19,9 +17,10 @@ from fusejit.frontend.numpy import handlers  # noqa: F401
 from fusejit.frontend.numpy.array import Recorded
 from fusejit.frontend.numpy.nesting import leaves
 from fusejit.frontend.numpy.selection import resolve_selections
-from fusejit.frontend.python import library  # noqa: F401
+from fusejit.frontend.python import library, methods  # noqa: F401
 from fusejit.frontend.python.calls import resolve
 from fusejit.frontend.python.heap import Heap
+from fusejit.frontend.python.unread import type_or_dtype
 from fusejit.frontend.replay.script import Script
 from fusejit.frontend.tape.options import Call, Options
 from fusejit.frontend.tape.session import Session
@@ -42,7 +41,8 @@ def record(
     inner, skipped = _innermost(function)
     if inspect.isgeneratorfunction(inner) or inspect.iscoroutinefunction(inner):
         # Its body runs after the call has returned.
-        script.source.refuse("it is a generator") if script else None
+        if script:
+            script.source.refuse("it is a generator")
         return Call(function(*args, **kwargs), (), False)
     session = _open(function, inner, options)
     session.outermost_frame, session.transcript = id(sys._getframe()), script
@@ -133,7 +133,7 @@ def _check_kind(session: Session, name: str, value: Any) -> None:
     kind = type(value)
     is_array = hasattr(kind, "__array_ufunc__") and hasattr(kind, "shape")
     if is_array and not (session.memory.holds(value) or issubclass(kind, Recorded)):
-        what = f"dtype {value.dtype}" if kind is np.ndarray else f"type {kind.__name__}"
+        what = type_or_dtype(value)
         session.note_library_call(f"work on '{name}'", f"kernels do not take arrays of {what}")
 
 

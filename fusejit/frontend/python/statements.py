@@ -16,9 +16,10 @@ from fusejit.frontend.python.containers import contents, entry, field, set_entry
 from fusejit.frontend.python.data import SELF_SUFFICIENT, Opaque, as_key
 from fusejit.frontend.python.heap import active
 from fusejit.frontend.python.instrument import hook
-from fusejit.frontend.python.members import is_written, member
-from fusejit.frontend.python.operators import item, iterable
+from fusejit.frontend.python.iteration import iterable
+from fusejit.frontend.python.members import has_python_method, member
 from fusejit.frontend.python.overlay import container_base, field_of
+from fusejit.frontend.python.subscripts import item
 from fusejit.frontend.replay.values import ABSENT
 from fusejit.frontend.tape.error_state import errors_matter
 
@@ -117,9 +118,16 @@ def mapping(value: Any) -> Any:
     heap = active()
     if heap is None or not hasattr(type(value), "keys"):
         return value
-    if isinstance(value, dict) and not is_written(heap, type(value), "__iter__"):
+    if isinstance(value, dict) and not has_python_method(heap, type(value), "__iter__"):
         return contents(heap, value)
     return {key(name): item(value, name) for name in iterable(call(attribute(value, "keys")))}
+
+
+def as_dict(values: Any) -> dict[Any, Any]:
+    """`dict(values)`, of a mapping or of pairs."""
+    if hasattr(type(values), "keys"):
+        return dict(mapping(values))
+    return {key(name): value for name, value in map(iterable, iterable(values))}
 
 
 @hook

@@ -19,6 +19,8 @@ from types import (
 )
 from typing import Any
 
+import numpy as np
+
 from fusejit import profiling
 from fusejit.frontend.code.assembler import line_table
 from fusejit.frontend.code.bytecode import original_of
@@ -29,7 +31,7 @@ from fusejit.frontend.numpy.array import Recorded
 from fusejit.frontend.numpy.dispatch import NO_KERNEL, enter_nearest_line
 from fusejit.frontend.numpy.library import elements_in, qualified_name
 from fusejit.frontend.numpy.nesting import leaves
-from fusejit.frontend.python.heap import Heap, item_name
+from fusejit.frontend.python.heap import Heap
 
 # Python's own library only passes arrays along, but for these modules, which read their bytes.
 _READERS = {
@@ -48,11 +50,11 @@ def call_unread(
     heap: Heap,
     function: Callable[..., Any],
     args: Sequence[Any],
-    kwargs: Mapping[str, Any] | None = None,
+    kwargs: Mapping[str, Any],
     reason: str | None = None,
 ) -> Any:
     """With a `reason`, any array work that it does counts as a library call."""
-    session, kwargs = heap.session, kwargs or {}
+    session = heap.session
     frame = users_frame(sys._getframe(1))
     enter_nearest_line(session, frame)
     name = qualified_name(function)
@@ -63,11 +65,12 @@ def call_unread(
     variables = _variables_for(frame, arguments)
     with heap.suspended(f"it calls {name}, which is not read") as escape:
         function, variables = escape(function), {n: escape(v) for n, v in variables.items()}
-        escape = heap.escape(is_lent=bool(reason) and _module_of(function) != "dask")
+        escape = heap.escape(is_lent=bool(reason) and _owning_package(function) != "dask")
         keywords = {key: escape(value) for key, value in kwargs.items()}
         variables["__call__"] = partial(function, *map(escape, args), **keywords)
         # A library may look at its caller for a line, a module or variables, as numexpr does.
-        code = _call_from(frame.f_code, frame.f_lineno)
+        caller = frame.f_code
+        code = _call_at(caller.co_filename, caller.co_name, frame.f_lineno or caller.co_firstlineno)
         with profiling.span("library", lambda: {session.line: 1.0}):
             result = eval(code, frame.f_globals, _Locals(variables))
     if session.memory.is_lazy and name_of(function) == "compute":
@@ -79,16 +82,21 @@ def call_unread(
         session.count_work(1, max(made, work))
     if type(result) is tuple:
         for at, item in enumerate(result[:8]):
-            heap.meet(item, variable_name(frame, (at,), session.entry) or item_name("", at))
+            heap.meet(item, variable_name(frame, (at,), session.entry))
     is_array = session.memory.holds(result)
     return heap.meet(result, variable_name(frame, (), session.entry) if is_array else "")
 
 
 def reason_for(subject: Any) -> str | None:
     """Why a call of `subject`, or of its method, is a library call if it works on arrays."""
-    package = _module_of(subject)
+    package = _owning_package(subject)
     is_pythons = package in sys.stdlib_module_names and package not in _READERS
     return None if is_pythons or package == "fusejit" else NO_KERNEL
+
+
+def type_or_dtype(value: Any) -> str:
+    """What a message says of a value that kernels do not take."""
+    return f"dtype {value.dtype}" if type(value) is np.ndarray else f"type {type(value).__name__}"
 
 
 def defining_class(method: Any) -> Any:
@@ -103,7 +111,7 @@ def defining_class(method: Any) -> Any:
     return next((base for base, found in members if hasattr(found, "__objclass__")), type(owner))
 
 
-def _module_of(subject: Any) -> str:
+def _owning_package(subject: Any) -> str:
     subject = subject.__func__ if type(subject) is MethodType else subject
     if type(subject) in (BuiltinFunctionType, MethodWrapperType, MethodDescriptorType):
         subject = defining_class(subject) or subject
@@ -122,8 +130,8 @@ def _makes_arrays(function: Any) -> bool:
     """A method written in Python, or an operator, may only hand over an array that it holds."""
     is_pythons = type(function) is MethodType and type(function.__func__) is FunctionType
     is_accessor = is_pythons and hasattr(function.__self__, "__dict__")
-    is_dasks = _module_of(function) == "dask"
-    return not (is_accessor or is_dasks or _module_of(function) in ("_operator", "builtins"))
+    is_dasks = _owning_package(function) == "dask"
+    return not (is_accessor or is_dasks or _owning_package(function) in ("_operator", "builtins"))
 
 
 def _variables_for(frame: FrameType, arguments: Sequence[Any]) -> dict[str, Any]:
@@ -141,11 +149,8 @@ def _variables_for(frame: FrameType, arguments: Sequence[Any]) -> dict[str, Any]
         return {name: variables[name] for name in wanted if name in variables}
 
 
-def _call_from(code: CodeType, line: int) -> CodeType:
-    return _call_at(code.co_filename, code.co_name, line or code.co_firstlineno)
-
-
 @lru_cache(maxsize=4096)
 def _call_at(file: str, name: str, line: int) -> CodeType:
+    """Code that calls the variable `__call__`, and seems to be at that line."""
     table = line_table(line, [(line, line, None, None)] * (len(_CALL.co_code) // 2))
     return _CALL.replace(co_filename=file, co_name=name, co_firstlineno=line, co_linetable=table)
