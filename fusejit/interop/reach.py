@@ -15,6 +15,7 @@ import numpy as np
 
 from fusejit.frontend.code.bytecode import listing_of
 from fusejit.frontend.code.packages import is_installed, is_library, package_of
+from fusejit.frontend.code.sites import item_name
 from fusejit.frontend.numpy.nesting import retupled
 from fusejit.interop.containers import ENDS, entries, put, slots_of
 
@@ -32,8 +33,7 @@ _ATOMS = frozenset({str, bytes, bool, type(None), range, slice})
 class Walk:
     """`replace(value, name)` gives a value's replacement, or the value itself to look inside it.
 
-    `containers` maps the identity of each container met to it and, for a namespace, to the names
-    that code uses in it. `changes` lists (container, key, old value, new value).
+    `changes` lists (container, key, old value, new value).
 
     Code may read its own globals as a module's attributes, so every name in it counts as a global,
     unless `only_variables` is set.
@@ -43,14 +43,10 @@ class Walk:
         self, replace: Callable[[Any, str], Any], package: str, only_variables: bool = False
     ) -> None:
         self.replace, self.package, self.only_variables = replace, package, only_variables
-        self.containers: dict[int, tuple[Any, set[str] | None]] = {}
+        # By identity: each container, and for a namespace the names that code uses in it.
+        self._containers: dict[int, tuple[Any, set[str] | None]] = {}
         self.changes: list[tuple[Any, Any, Any, Any]] = []
-        self.seen: dict[int, Any] = {}
-        # By identity: each tuple that has been rebuilt, and the tuple that it replaces.
-        self.tuples: dict[int, tuple[Any, Any]] = {}
-        # Objects in which nothing can be replaced, though arrays may be found.
-        self.opaque: list[Any] = []
-        self.whole = False
+        self._seen: dict[int, Any] = {}
         self._queue: deque[tuple[Any, set[str] | None, str]] = deque()
         self._modules: list[ModuleType] = []
         self._names: set[str] = set()
@@ -65,24 +61,24 @@ class Walk:
             return new
         if issubclass(kind, tuple):
             return self._tuple(value, name)
-        if id(value) not in self.seen and kind not in (int, float):
-            self.seen[id(value)] = value
+        if id(value) not in self._seen and kind not in (int, float):
+            self._seen[id(value)] = value
             self._enter(value, name)
         return value
 
-    def datum(self, value: Any, name: str) -> Any:
+    def _data(self, value: Any, name: str) -> Any:
         """`value`, for what is passed or kept as data, where a class must stay itself."""
         new = self.value(value, name)
         return value if issubclass(type(value), type) else new
 
     def add(self, container: Any, keys: set[str] | None = None, name: str = "") -> None:
         """Queue a container, or the part of a namespace that has not been queued."""
-        if id(container) not in self.containers:
-            if self.whole or len(self.containers) < _MAX_CONTAINERS:
-                self.containers[id(container)] = container, None if keys is None else set(keys)
+        if id(container) not in self._containers:
+            if len(self._containers) < _MAX_CONTAINERS:
+                self._containers[id(container)] = container, None if keys is None else set(keys)
                 self._queue.append((container, keys, name))
             return
-        known = self.containers[id(container)][1]
+        known = self._containers[id(container)][1]
         if known is not None and keys is not None and (fresh := keys - known):
             known |= fresh
             self._queue.append((container, fresh, name))
@@ -90,10 +86,10 @@ class Walk:
     def finish(self) -> None:
         while self._queue:
             container, keys, name = self._queue.popleft()
-            for key, old in entries(container, keys and sorted(keys), self.whole):
+            for key, old in entries(container, keys and sorted(keys)):
                 if type(key) not in (str, int):
                     self.value(key)
-                new = (self.datum if keys is None else self.value)(old, _item_name(name, key))
+                new = (self._data if keys is None else self.value)(old, item_name(name, key))
                 # A class's functions must still bind as methods.
                 is_method = isinstance(container, type) and hasattr(type(old), "__get__")
                 if new is not old and (not is_method or hasattr(type(new), "__get__")):
@@ -111,17 +107,15 @@ class Walk:
         return replaced
 
     def _tuple(self, value: tuple[Any, ...], name: str) -> tuple[Any, ...]:
-        if len(value) > 2 * ENDS and not self.whole and type(value[0]) in (int, float):
+        if len(value) > 2 * ENDS and type(value[0]) in (int, float):
             return value
         names = getattr(type(value), "_fields", None)
-        names = names or [_item_name(name, at) for at in range(len(value))]
-        items = [self.datum(item, label) for item, label in zip(value, names, strict=True)]
+        names = names or [item_name(name, at) for at in range(len(value))]
+        items = [self._data(item, label) for item, label in zip(value, names, strict=True)]
         self.value(type(value))
         if all(new is old for new, old in zip(items, value, strict=True)):
             return value
-        rebuilt = retupled(value, items)
-        self.tuples[id(rebuilt)] = rebuilt, value
-        return rebuilt
+        return retupled(value, items)
 
     def _enter(self, value: Any, name: str) -> None:
         kind = type(value)
@@ -141,11 +135,10 @@ class Walk:
                     self.add(base)
         elif kind.__module__ in _PLAIN_HOLDERS or self._is_users(kind.__module__):
             self._enter_instance(value)
-        elif parts := _parts(value):
-            for part in parts:
-                (self.opaque.append if type(part) is np.ndarray else self.value)(part)
-        elif not issubclass(kind, dict | list | deque):
-            self.opaque.append(value)
+        else:
+            for part in _parts(value):
+                if type(part) is not np.ndarray:
+                    self.value(part)
 
     def _enter_function(self, function: FunctionType) -> None:
         code = function.__code__
@@ -221,9 +214,3 @@ def _globals_in(code: CodeType) -> frozenset[str]:
 
 def _names_of_arrays(namespace: dict[str, Any]) -> set[str]:
     return {name for name, value in list(namespace.items()) if type(value) is np.ndarray}
-
-
-def _item_name(name: str, key: Any) -> str:
-    if type(key) is str and key.isidentifier():
-        return key
-    return f"{name}_{key}" if name and type(key) is int and key >= 0 else name
