@@ -1,1 +1,1 @@
-"""What `explain` returns, and its forms as text and as a web page."""
+"""What `explain` returns, as text and as a web page, and the text of a profile."""

@@ -16,7 +16,7 @@ from fusejit.frontend.python.script import Statement
 from fusejit.ir.line import Line
 
 # For the first pattern that a reason matches.
-_MENDS = (
+_ADVICE = (
     (SELDOM, "Nothing need change"),
     (r"is a library call|draws random", "Call it less often, or on all trips' data at once"),
     (
@@ -40,7 +40,7 @@ _MENDS = (
 )
 _NO_GAIN = "runs in Python, since native code would gain nothing"
 _WIDTH = 94
-_ANY_MEND = "Move it out of the loop, or put the array work in an inner loop of its own"
+_GENERAL_ADVICE = "Move it out of the loop, or put the array work in an inner loop of its own"
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,8 @@ class Obstacle:
 
     @property
     def advice(self) -> str:
-        return next((mend for words, mend in _MENDS if re.search(words, self.reason)), _ANY_MEND)
+        matching = (advice for pattern, advice in _ADVICE if re.search(pattern, self.reason))
+        return next(matching, _GENERAL_ADVICE)
 
     def __str__(self) -> str:
         what = "Compiled code stops" if self.stops else "It steps into Python"

@@ -1,6 +1,5 @@
 """A plan as HTML. The template escapes everything but what Pygments has already escaped."""
 
-from collections import Counter
 from importlib import resources
 
 from fusejit.explain import drawings, wording
@@ -37,6 +36,5 @@ def render(report: Report, whole_page: bool) -> str:
         wording=wording,
         drawings=drawings,
         listings=listings(report),
-        library_calls=Counter(report.library_calls),
         token_styles=Markup("\n".join(formatter.get_token_style_defs(".fusejit"))),
     )

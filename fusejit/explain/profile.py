@@ -19,8 +19,8 @@ _HEADINGS = ("kernels", "library", "Python", "compiling")
 _MOST_LINES, _MOST_CHANGES, _WIDTH = 20, 3, 100
 # A line or a change that stands for less of a function's time is left out.
 _LEAST_SHARE = 0.005
-# What a change is likely to spare of the time that it concerns.
-_HOPE_IN_PYTHON, _HOPE_IN_LIBRARY, _HOPE_IN_KERNELS, _HOPE_IN_COMPILING = 0.9, 0.5, 0.25, 0.3
+# The share of each kind of time that a change is likely to save.
+_GAIN_IN_PYTHON, _GAIN_IN_LIBRARY, _GAIN_IN_KERNELS, _GAIN_IN_COMPILING = 0.9, 0.5, 0.25, 0.3
 # A call this short is mostly the cost of calling.
 _SHORT_CALL = 1e-4
 
@@ -95,26 +95,26 @@ class _Profile:
         return [why for (kind, at, why), _ in events if kind == event and line in (None, at)]
 
     def _changes(self) -> Iterator[tuple[float, str]]:
-        """Each with the seconds that it might spare."""
+        """Each with the seconds that it might save."""
         yield from self._changes_to_loops()
         yield from self._changes_to_calls()
         for (line, kind), seconds in list(self._account.seconds.items()):
             if kind == "library" and (reasons := self._reasons("library", line)):
                 yield (
-                    _HOPE_IN_LIBRARY * seconds,
+                    _GAIN_IN_LIBRARY * seconds,
                     f"{line} spends {duration(seconds)} outside kernels ({reasons[0]}). "
                     "Call it less often or on less data, or write it with functions that fuse.",
                 )
         if seconds := self._totals["kernels"]:
             line = max(self._table, key=lambda each: self._table[each]["kernels"])
             yield (
-                _HOPE_IN_KERNELS * seconds,
+                _GAIN_IN_KERNELS * seconds,
                 f"Kernels take {duration(seconds)}, most of all for {line}. Use float32 where it "
                 "is enough, keep fewer arrays alive, or try fastmath=True.",
             )
         if seconds := self._totals["compiling"]:
             yield (
-                _HOPE_IN_COMPILING * seconds,
+                _GAIN_IN_COMPILING * seconds,
                 f"Importing, compiling and loading take {duration(seconds)}. Keep the disk cache "
                 "between runs, and do more work in each process.",
             )
@@ -132,7 +132,7 @@ class _Profile:
                 spent[stopped] += seconds
         for (loop, obstacle), seconds in spent.items():
             yield (
-                _HOPE_IN_PYTHON * seconds,
+                _GAIN_IN_PYTHON * seconds,
                 f"The loop at {loop.line} spends {duration(seconds)} in Python and NumPy. "
                 f"{obstacle}",
             )
@@ -144,20 +144,20 @@ class _Profile:
         outside = self._totals["python"] + self._totals["library"]
         if recorded > 2 and recorded > calls / 4:
             yield (
-                _HOPE_IN_PYTHON * recording,
+                _GAIN_IN_PYTHON * recording,
                 f"{recorded:,} of {calls:,} calls were recorded, which took {duration(recording)}, "
                 f"because {self._reasons('recorded')[0]}. Move that out of the function, or put "
                 "@fuse on the function that has the loop.",
             )
         if calls > 100 and self.total - self._totals["compiling"] < calls * _SHORT_CALL:
             yield (
-                _HOPE_IN_PYTHON * outside,
+                _GAIN_IN_PYTHON * outside,
                 f"Each of the {calls:,} calls is too short to gain much. Put @fuse on the function "
                 "that has the loop, so that the loop is compiled whole.",
             )
         elif reasons := self._reasons("plain"):
             yield (
-                _HOPE_IN_LIBRARY * outside * self._count("plain") / calls,
+                _GAIN_IN_LIBRARY * outside * self._count("plain") / calls,
                 f"{self._count('plain'):,} of {calls:,} calls ran as the plain function, because "
                 f"{reasons[0]}.",
             )

@@ -26,7 +26,7 @@ class Segment:
     """A flushed piece of the function, as recorded and as planned, and how often it ran.
 
     Its kernels run from `first_call` on. If that is None, NumPy does the work of its `lines`. In a
-    compiled loop, it runs so often on each trip at most.
+    compiled loop, `runs` is the most for one trip.
     """
 
     program: Program

@@ -1,7 +1,6 @@
 """A plan as text for a terminal."""
 
 import textwrap
-from collections import Counter
 from collections.abc import Iterator
 
 from fusejit.explain import wording
@@ -23,9 +22,7 @@ def describe(report: Report) -> str:
     for use in report.kernels:
         lines += ["", *_kernel_lines(use)]
     if report.library_calls:
-        lines += ["", "Library calls"]
-        for call, count in Counter(report.library_calls).items():
-            lines.append(f"  {call}" + (f" [{count:,} times]" if count > 1 else ""))
+        lines += ["", "Library calls", *(f"  {call}" for call in report.library_calls)]
     if report.kernels:
         lines += ["", "Schedule", textwrap.indent(report.schedule, "  ")]
     return "\n".join(lines)
