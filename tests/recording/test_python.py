@@ -1,6 +1,7 @@
 """Python's constructs mean under the hooks what they mean without, and their array work fuses."""
 
 import collections
+import collections.abc
 import contextlib
 import copy
 import dataclasses
@@ -18,6 +19,7 @@ import numpy as np
 import pytest
 
 import fusejit
+from fusejit.frontend.python import recording
 from fusejit.frontend.python.instrument import instrumented
 from tests.recording.oracle import assert_acts_like_numpy
 
@@ -265,6 +267,130 @@ def arguments(rng):
 @pytest.mark.parametrize("function", CASES)
 def test_constructs(function):
     assert_acts_like_numpy(function, arguments, calls=3)
+
+
+class Ring(collections.deque):
+    def __init__(self, items):
+        super().__init__(items, maxlen=2)
+
+
+class History(collections.OrderedDict):
+    pass
+
+
+class Word:
+    def __init__(self, text):
+        self.text = text
+
+    def __add__(self, other):
+        return type(self)(self.text + other.text)
+
+    __radd__ = __add__
+
+
+class Inheriting(Word):
+    pass
+
+
+class Overriding(Word):
+    def __radd__(self, other):
+        return Word("reflected")
+
+
+def stores_ahead_in_a_dict(a, state):
+    for _, value in state.table.items():
+        state.table["c"] = state.table["c"] + value * a
+    for value in reversed(state.table.values()):
+        state.table["a"] = state.table["a"] + value
+
+
+def stores_ahead_in_sequences(a, state):
+    for at, value in enumerate(state.queue):
+        state.queue[-1] = state.queue[-1] + at * value
+    for value in reversed(state.items):
+        state.items[0] = state.items[0] + value * a
+    return list(state.queue)
+
+
+def stores_ahead_by_unread_code(a, state):
+    found = []
+    for value in state.table.values():
+        found.append(value * a)
+        state.table.__ior__({"c": 9.0})
+    return found
+
+
+def views_of_a_dict(a, state):
+    names, values = state.table.keys(), state.table.values()
+    state.table["d"] = a + 1
+    kinds = type(names).__name__, isinstance(values, collections.abc.ValuesView)
+    tests = "d" in names, bool(values), names == {*"abcd"}, sorted(names - {"a"}), repr(names)
+    return sum(values), len(values), kinds, tests, names.isdisjoint("d"), names
+
+
+def keywords_of_methods(a, state):
+    first = state.history.popitem(last=False)
+    made = list(Ring([1, 2, 3])), list(itertools.accumulate(iterable=[a, a]))
+    return first, state.history.setdefault("z", default=5), made
+
+
+def subclasses_of_containers(a, state):
+    copies = state.counts.copy(), state.history.copy(), state.ring.copy()
+    merged = state.counts | {"b": 1}, {"b": 1} | state.counts
+    texts = repr(state.history), "{absent}".format_map(state.counts)
+    return [type(each).__name__ for each in (*copies, *merged)], texts
+
+
+def order_of_a_set(a, state):
+    return [a * number for number in state.numbers]
+
+
+def order_of_reflected_methods(a, state):
+    return (Word("a") + Inheriting("b")).text, (Word("a") + Overriding("b")).text
+
+
+def containers(rng):
+    a, numbers = rng.integers(1, 9, 3).astype(float), set(range(100))
+    for number in set(range(100)) - {3, 9, 40}:
+        numbers.remove(number)
+    return a, types.SimpleNamespace(
+        table={"a": 1.0, "b": 2.0, "c": 3.0},
+        items=[1.0, 2.0, 3.0],
+        queue=collections.deque([1.0, 2.0, 3.0]),
+        ring=type("Queue", (collections.deque,), {})([1]),
+        history=History(a=1, b=2),
+        counts=collections.defaultdict(int, a=1),
+        numbers=numbers,
+    )
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        stores_ahead_in_a_dict,
+        stores_ahead_in_sequences,
+        stores_ahead_by_unread_code,
+        views_of_a_dict,
+        keywords_of_methods,
+        subclasses_of_containers,
+        order_of_a_set,
+        order_of_reflected_methods,
+    ],
+)
+def test_pythons_finer_rules(function):
+    assert_acts_like_numpy(function, containers, calls=3)
+
+
+def test_a_loop_over_a_dict_is_replayed(monkeypatch):
+    def total(table):
+        return sum(value * len(name) for name, value in table.items())
+
+    fused = fusejit.fuse(total, backend="checker", strict=True)
+    table = {"a": np.ones(2), "bc": np.ones(2)}
+    fused(table)
+    monkeypatch.setattr(recording, "Heap", None)  # Recording again would fail.
+    table["bc"] = np.full(2, 5.0)
+    assert fused(table).tolist() == [11, 11]
 
 
 @pytest.mark.parametrize(

@@ -26,6 +26,7 @@ from fusejit.frontend.python.data import PROXIES, Opaque, data
 from fusejit.frontend.python.heap import Heap, active
 from fusejit.frontend.python.instrument import hook
 from fusejit.frontend.python.members import member
+from fusejit.frontend.python.overlay import DictView
 from fusejit.frontend.replay.guards import namespace_of
 from fusejit.frontend.replay.values import ABSENT, is_scalar_type
 from fusejit.frontend.replay.varying import Followed
@@ -62,6 +63,8 @@ def attribute(owner: Any, name: str) -> Any:
         return _of_array(heap, owner if kind in PROXIES else proxy, name)
     if kind in (Followed, Flags, BoundMethod) or is_scalar_type(kind):
         return getattr(owner, name)
+    if kind is DictView:
+        return call_other(heap, getattr, (owner, name))
     if heap.xarray and is_labelled(owner):
         return heap.xarray(getattr, (owner, name), {})
     try:
@@ -127,7 +130,7 @@ def class_of(heap: Heap, value: Any) -> Any:
     memory = heap.session.memory
     if type(value) in PROXIES and memory.is_lazy and value._is_remote():
         return memory.lazy_type
-    if type(value) in PROXIES or type(value) is Followed:
+    if type(value) in PROXIES or type(value) in (Followed, DictView):
         return value.__class__
     return _TRUE_CLASSES.get(type(value), type(value))
 

@@ -33,7 +33,7 @@ from fusejit.frontend.python.data import PROXIES, SELF_SUFFICIENT, arguments
 from fusejit.frontend.python.heap import Heap, active
 from fusejit.frontend.python.instrument import hook, instrumented
 from fusejit.frontend.python.members import has_python_method, is_read, is_read_module, member
-from fusejit.frontend.python.overlay import container_base
+from fusejit.frontend.python.overlay import DictView, container_base
 from fusejit.frontend.python.unread import call_unread, defining_class, reason_for, type_or_dtype
 from fusejit.frontend.replay.guards import globals_of
 from fusejit.frontend.replay.values import ABSENT, is_scalar_type
@@ -205,7 +205,7 @@ def _builtin(heap: Heap, function: Any) -> Any:
     if model := MODELS.get(id(vars(base).get(name))) if not isinstance(owner, type) else None:
         return partial(model, heap, vars(base)[name], owner)
     if model := _method_model(base):
-        return partial(model, heap, container_base(base) or base, name, owner)
+        return partial(model, heap, base, name, owner)
     return partial(_call_library, heap, function)
 
 
@@ -284,6 +284,8 @@ def _is_xarrays(heap: Heap, function: Any, args: Sequence[Any], kwargs: Mapping[
 def _for_xarray(heap: Heap, value: Any) -> Any:
     if type(value) in (list, dict):
         value = contents(heap, value)
+    elif type(value) is DictView:
+        value = value.of(contents(heap, value.table))
     if type(value) is FunctionType and is_read(value, heap.session.package):
         return wraps(value)(callback(value))
     return map_leaves(value, lambda leaf: fixed(heap.wrap(leaf)))

@@ -90,15 +90,31 @@ def contents(heap: Heap, container: Any) -> Any:
         return container
     if (own := _own(heap, container)) is not None:
         return own
-    if base.__len__(container) > _MOST_GUARDED:
-        heap.refuse(f"it reads the whole of a long {base.__name__}")
-    items = _items(heap, _keys_of, container)
+    items = _all_items(heap, container)
     if issubclass(base, dict):
         items = zip(map(fixed, items), _items(heap, _values_of, container), strict=False)
     copy = copy_of(container, items)
     if change := heap.overlay.changes.get(id(container)):
         change.apply_to(copy)
     return copy
+
+
+def loses_class(heap: Heap, container: Any) -> bool:
+    """Whether `contents` gives an instance of another class than the container's."""
+    return type(container) is not container_base(type(container)) and heap.is_outside(container)
+
+
+def items_of_set(heap: Heap, container: Any) -> Any:
+    """An iterator in the set's own order, which a copy need not have."""
+    own = _own(heap, container)
+    return iter(_all_items(heap, container) if own is None else _method(own, "__iter__")(own))
+
+
+def _all_items(heap: Heap, container: Any) -> Any:
+    base = container_base(type(container))
+    if base.__len__(container) > _MOST_GUARDED:
+        heap.refuse(f"it reads the whole of a long {base.__name__}")
+    return _items(heap, _keys_of, container)
 
 
 def _keys_of(container: Any) -> tuple[Any, ...]:
@@ -131,6 +147,42 @@ def elements(sequence: Any) -> Iterator[Any]:
     while index < len(sequence):
         yield sequence[index]
         index += 1
+
+
+def live_items(heap: Heap, container: Any, name: str, is_reversed: bool = False) -> Iterator[Any]:
+    """The "keys", "values" or "items" of a dict from outside, or a sequence's "values".
+
+    Like Python's own iterators, it gives each value as it is when its turn comes.
+    """
+    found = contents(heap, container)
+    pairs = [*(found.items() if isinstance(found, dict) else enumerate(found))]
+    if is_reversed:
+        pairs.reverse()
+    if name == "keys":
+        return iter([key for key, _ in pairs])
+    return _kept_current(container, pairs, name == "items")
+
+
+def _kept_current(container: Any, pairs: list[tuple[Any, Any]], with_keys: bool) -> Iterator[Any]:
+    for key, value in pairs:
+        heap = active()
+        # While a replay is being written, every store is in the overlay.
+        if not (heap and heap.script) or id(container) in heap.overlay.changes:
+            value = _reloaded(heap, container, key)
+        if value is not ABSENT:
+            yield (key, value) if with_keys else value
+        elif isinstance(container, list):
+            return
+        else:
+            raise RuntimeError(f"{type(container).__name__} changed size during iteration")
+
+
+def _reloaded(heap: Heap | None, container: Any, key: Any) -> Any:
+    if isinstance(container, dict):
+        return entry(heap, container, key) if heap else item_of(container, key)
+    if heap is None:
+        return container[key] if key < len(container) else ABSENT
+    return element(heap, container, key) if key < length(heap, container) else ABSENT
 
 
 def set_entry(heap: Heap, container: Any, key: Any, value: Any) -> None:

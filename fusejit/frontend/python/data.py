@@ -20,7 +20,7 @@ from fusejit.frontend.numpy.selection import Selection
 from fusejit.frontend.python.containers import contents
 from fusejit.frontend.python.heap import Heap
 from fusejit.frontend.python.members import has_python_method, member
-from fusejit.frontend.python.overlay import container_base, copy_of
+from fusejit.frontend.python.overlay import DictView, container_base, copy_of
 from fusejit.frontend.replay.values import VALUE_TYPES, is_constant_type, is_scalar_type
 from fusejit.frontend.replay.varying import Followed, fixed
 from fusejit.frontend.tape.deduction import is_constant, is_deducible, peek
@@ -50,9 +50,14 @@ def data(heap: Heap, value: Any, by_identity: bool = False) -> Any:
     if base := container_base(kind):
         if has_python_method(heap, kind, *_CONTAINER_METHODS):
             raise Opaque
+        # A copy would print as its base does, and would lack a `defaultdict`'s factory.
+        if kind is not base and not (by_identity or base is tuple or base is list):
+            raise Opaque
         return _container(heap, contents(heap, value), base, by_identity)
     if issubclass(type(proxy := heap.wrap(value)), Recorded):
         return proxy
+    if kind is DictView:
+        return data(heap, value.of(contents(heap, value.table)), by_identity)
     if kind in _VIEWS:
         data(heap, list(value), by_identity)
         return value

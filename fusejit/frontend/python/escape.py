@@ -25,7 +25,7 @@ from fusejit.frontend.code.packages import package_of
 from fusejit.frontend.numpy.array import Carrier, Recorded
 from fusejit.frontend.numpy.attributes import BoundMethod, Flags
 from fusejit.frontend.numpy.nesting import is_numbers, retupled
-from fusejit.frontend.python.overlay import container_base, copy_of, field_of, refill
+from fusejit.frontend.python.overlay import DictView, container_base, copy_of, field_of, refill
 from fusejit.frontend.replay.values import ABSENT, by_type, is_scalar_type
 from fusejit.frontend.replay.varying import Followed
 
@@ -70,6 +70,8 @@ class Escape:
             return slice(*map(self._value, (value.start, value.stop, value.step)))
         if kind is BoundMethod:
             return getattr(self._real(value.__self__), value.__name__)
+        if kind is DictView:
+            return value.of(value.table)
         if issubclass(kind, tuple | frozenset):
             if id(value) not in self._tuples:
                 self._tuples[id(value)] = value, self._rebuilt(value)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from collections import deque
 from collections.abc import Iterator
 from types import FunctionType, GeneratorType
 from typing import Any
@@ -23,7 +24,7 @@ from fusejit.frontend.python.heap import Heap, active
 from fusejit.frontend.python.instrument import hook
 from fusejit.frontend.python.members import is_read, member
 from fusejit.frontend.python.operators import read_method
-from fusejit.frontend.python.overlay import container_base
+from fusejit.frontend.python.overlay import DictView, container_base
 from fusejit.frontend.replay.values import ABSENT, is_scalar_type
 from fusejit.frontend.replay.varying import fixed
 
@@ -39,6 +40,8 @@ def iterable(value: Any) -> Any:
     kind = type(value)
     if kind in SELF_SUFFICIENT or is_scalar_type(kind):
         return value
+    if kind is DictView:
+        return containers.live_items(heap, value.table, value.name)
     special = member(heap, kind, "__iter__")
     if type(special) is FunctionType and is_read(special, heap.session.package):
         return _iterator(heap, call(special, value))
@@ -59,6 +62,10 @@ def items_of_container(heap: Heap, container: Any) -> Any:
     base = container_base(type(container))
     if base is list:
         return containers.elements(container)
+    if base is deque and heap.is_outside(container):
+        return containers.live_items(heap, container, "values")
+    if base is set or base is frozenset:
+        return containers.items_of_set(heap, container)
     return base.__iter__(contents(heap, container))
 
 

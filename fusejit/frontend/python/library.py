@@ -39,7 +39,7 @@ from fusejit.frontend.python.calls import (
     hooked,
     models,
 )
-from fusejit.frontend.python.containers import contents
+from fusejit.frontend.python.containers import contents, live_items
 from fusejit.frontend.python.data import PROXIES, SELF_SUFFICIENT, arguments
 from fusejit.frontend.python.heap import Heap
 from fusejit.frontend.python.iteration import iterable, step
@@ -51,7 +51,7 @@ from fusejit.frontend.python.operators import (
     convert,
     truth,
 )
-from fusejit.frontend.python.overlay import container_base
+from fusejit.frontend.python.overlay import DictView, container_base
 from fusejit.frontend.python.statements import as_dict, keys
 from fusejit.frontend.replay.objects import is_plain_class
 from fusejit.frontend.replay.values import ABSENT, is_value
@@ -354,8 +354,8 @@ def _applying(heap: Heap, function: Any, action: Any, /, *args: Any, **kwargs: A
 
 
 @models(itertools.accumulate)
-def _accumulate(heap: Heap, function: Any, values: Any, func: Any = None, **kwargs: Any) -> Any:
-    return function(_wrapped(values), callback(func or operator.add), **kwargs)
+def _accumulate(heap: Heap, function: Any, iterable: Any, func: Any = None, **kwargs: Any) -> Any:
+    return function(_wrapped(iterable), callback(func or operator.add), **kwargs)
 
 
 @models(any, all)
@@ -382,7 +382,12 @@ def _next(heap: Heap, function: Any, iterator: Any, /, *default: Any) -> Any:
 
 @models(reversed)
 def _reversed(heap: Heap, function: Any, value: Any, /) -> Any:
-    if container_base(type(value)) and not has_python_method(heap, type(value), "__reversed__"):
+    if type(value) is DictView:
+        return live_items(heap, value.table, value.name, is_reversed=True)
+    base = container_base(type(value))
+    if base and not has_python_method(heap, type(value), "__reversed__"):
+        if base in (list, deque) and heap.is_outside(value):
+            return live_items(heap, value, "values", is_reversed=True)
         items = contents(heap, value)
         return reversed(list(items) if isinstance(items, tuple) else items)
     return by_special_method(heap, reversed, "__reversed__", value)

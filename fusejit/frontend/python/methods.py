@@ -25,7 +25,7 @@ from fusejit.frontend.python.calls import (
     call_pure,
     meet_result,
 )
-from fusejit.frontend.python.containers import contents
+from fusejit.frontend.python.containers import contents, loses_class
 from fusejit.frontend.python.data import (
     PROXIES,
     Opaque,
@@ -37,6 +37,7 @@ from fusejit.frontend.python.data import (
 )
 from fusejit.frontend.python.heap import Heap
 from fusejit.frontend.python.iteration import items_of_container, iterable
+from fusejit.frontend.python.overlay import DictView
 from fusejit.frontend.python.resizing import resize
 from fusejit.frontend.python.statements import as_dict, keys
 from fusejit.frontend.python.subscripts import rearrange
@@ -45,12 +46,18 @@ from fusejit.frontend.replay.varying import fixed, follow
 
 _REARRANGING = {"pop", "popleft", "popitem", "insert", "appendleft", "clear", "reverse", "rotate"}
 _KEYED = {"pop", "move_to_end", "__delitem__", "add", "discard", "remove"}
+# For these, the `copy` of a subclass's instance is one of the base.
+_PLAIN_COPIES = (list, dict, set)
+_WITH_KEYWORDS = {"sort", "pop", "popitem", "move_to_end"}
 
 
 def _container_method(heap: Heap, base: Any, name: str, box: Any, /, *args: Any, **kw: Any) -> Any:
     is_dict, is_sequence = issubclass(base, dict), base in (list, deque)
+    takes_keywords = name in _WITH_KEYWORDS or (is_dict and name in ("update", "__init__"))
     try:
         match name, args:
+            case _ if kw and not takes_keywords:
+                pass
             case "append", [value]:
                 return containers.append(heap, box, value)
             case "extend" | "__init__", [values] if is_sequence and (name == "extend" or not box):
@@ -66,10 +73,10 @@ def _container_method(heap: Heap, base: Any, name: str, box: Any, /, *args: Any,
                 if found is ABSENT and name == "setdefault":
                     containers.set_entry(heap, box, wanted, default[0] if default else None)
                 return found if found is not ABSENT else default[0] if default else None
-            case "keys" | "values" | "items" | "copy", [] if (
-                type(box) is not defaultdict or name != "copy"
-            ):
-                return getattr(base, name)(contents(heap, box))
+            case "keys" | "values" | "items", []:
+                return DictView(box, name) if heap.is_outside(box) else getattr(base, name)(box)
+            case "copy", [] if base in _PLAIN_COPIES or not loses_class(heap, box):
+                return base.copy(contents(heap, box))
             case "sort", []:
                 return rearrange(heap, box, "__setitem__", slice(None), call(sorted, box, **kw))
             case "update", _ if base is set and not heap.is_outside(box):
@@ -79,7 +86,7 @@ def _container_method(heap: Heap, base: Any, name: str, box: Any, /, *args: Any,
             case _, [wanted, *rest] if name in _KEYED and (not is_sequence or name[0] == "_"):
                 return rearrange(heap, box, name, as_key(heap, wanted), *rest, **kw)
             case _ if name in _REARRANGING:
-                return rearrange(heap, box, name, *args)
+                return rearrange(heap, box, name, *args, **kw)
             case "index" | "count" | "union" | "intersection" | "difference" | "issubset", _:
                 values = [data(heap, each, by_identity=True) for each in (box, *args)]
                 return getattr(base, name)(*values)

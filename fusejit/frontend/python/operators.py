@@ -19,7 +19,7 @@ from fusejit.frontend.python.calls import (
     call_pure,
     meet_result,
 )
-from fusejit.frontend.python.containers import contents
+from fusejit.frontend.python.containers import contents, loses_class
 from fusejit.frontend.python.data import (
     PROXIES,
     SELF_SUFFICIENT,
@@ -103,6 +103,10 @@ def _by_special_methods(heap: Heap, found: Operator, sign: str, left: Any, right
     is_comparison = not found.reflected.startswith("__r")
     if first is not second or is_comparison:
         is_derived = first is not second and issubclass(second, first)
+        if is_derived and not is_comparison:
+            # A subclass goes first only if it overrides the reflected method.
+            name = found.reflected
+            is_derived = member(heap, second, name) is not member(heap, first, name)
         attempts.insert(-1 if is_derived else len(attempts), (right, found.reflected, left))
     for owner, name, other in attempts:
         kind = type(owner)
@@ -139,6 +143,8 @@ def _on_containers(heap: Heap, sign: str, left: Any, right: Any) -> Any:
         call(bases[0].update, left, right)
         return left
     if sign in ("+", "+=", "|") and bases[0] is bases[1] and bases[0] in (tuple, list, dict):
+        if bases[0] is dict and (loses_class(heap, left) or loses_class(heap, right)):
+            return NotImplemented
         return OPERATORS[sign[0]].function(contents(heap, left), contents(heap, right))
     if sign in ("*", "*=") and {*bases} in ({tuple, None}, {list, None}):
         sequence, count = (left, right) if bases[0] else (right, left)

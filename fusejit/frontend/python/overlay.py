@@ -19,6 +19,40 @@ def container_base(kind: type) -> Any:
     return next((base for base in _CONTAINERS if issubclass(kind, base)), None)
 
 
+class DictView:
+    """Stands for `keys()`, `values()` or `items()` of a dict from outside the call.
+
+    The true view would miss the stores that wait, and a view of a copy would miss later ones.
+    """
+
+    __slots__ = ("name", "table")
+
+    def __init__(self, table: Any, name: str) -> None:
+        self.table, self.name = table, name
+
+    def of(self, table: Any) -> Any:
+        """The true view, of the dict itself or of a copy."""
+        return getattr(container_base(type(self.table)), self.name)(table)
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return type(self.of(self.table))
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.of(self.table), name)
+
+
+def _forward(name: str) -> None:
+    setattr(DictView, name, lambda self, *args: getattr(self.of(self.table), name)(*args))
+
+
+# For code with no hooks, as when recording is given up while a view is on the stack.
+for _name in ("len", "iter", "reversed", "repr", "eq", "ne", "lt", "le", "gt", "ge"):
+    _forward(f"__{_name}__")
+for _name in ("and", "or", "sub", "xor", "rand", "ror", "rsub", "rxor"):
+    _forward(f"__{_name}__")
+
+
 class Change:
     """What is to become of one container. Only the last store under a key is kept.
 

@@ -185,7 +185,7 @@ def delete_item(owner: Any, key: Any) -> None:
         call_other(heap, operator.delitem, (owner, key))
 
 
-def rearrange(heap: Heap, container: Any, name: str, *args: Any, **kwargs: Any) -> Any:
+def rearrange(heap: Heap, container: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:
     """Call a builtin container's method that moves items about without looking at them."""
     has_objects = not all(type(each) is slice or is_scalar_type(type(each)) for each in args)
     target = containers.mutable(heap, container, has_objects)
