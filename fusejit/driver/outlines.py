@@ -13,7 +13,7 @@ from fusejit.frontend.tape.ops import Alias
 from fusejit.frontend.tape.placement import place
 from fusejit.frontend.tape.scans import with_scans_as_loops
 from fusejit.frontend.tape.trace import Access, Part, Statement, Trace
-from fusejit.graph.axis_classes import LARGEST_STEP, are_near, is_tall, length_class
+from fusejit.graph.axis_classes import LARGEST_STEP, are_near, fits_window, is_tall, length_class
 
 # Their definitions copy lengths, and ask only whether one is short.
 _PLAIN = {operations.Unset, operations.Copy, operations.Elementwise, operations.Count}
@@ -44,11 +44,14 @@ class _Outliner:
         self._lengths: list[int] = []
         self._described: list[Hashable] = []
         self._numbers: dict[Hashable, int] = {}
+        self._has_windows = False
 
     def outline(self) -> Outline:
         trace = self._trace
         slots = tuple([(s.name, self._layout(s.form), *s[2:]) for s in trace.slots])
         parts = self._parts(trace.parts, ())
+        if self._has_windows:
+            self._described += map(fits_window, self._lengths)
         pattern = trace.name, trace.scalars, trace.returned, slots, parts, tuple(self._described)
         return Outline(pattern, self._lengths)
 
@@ -112,6 +115,7 @@ class _Outliner:
             raise _Irregular
         nearness = []
         for extent, steps in zip(base.shape, placement.steps, strict=True):
+            self._has_windows |= steps.count(0) < len(steps) - 1
             for own, step in zip(form.shape, steps, strict=True):
                 if abs(step) > LARGEST_STEP:
                     raise _Irregular
@@ -129,9 +133,9 @@ class _Outliner:
                 if len(axes) == 1 or not kind.startswith("arg"):
                     return None
             case operations.Extension(_, shifts):
-                axes = zip(shape, sources[0].form.shape, shifts, strict=True)
+                pads = zip(shape, sources[0].form.shape, shifts, strict=True)
                 # Beyond twice its reach, no index folds back more than once.
-                margins = [(m - n, min(n, 2 * (abs(m - n) + abs(by) + 1))) for m, n, by in axes]
+                margins = [(m - n, min(n, 2 * (abs(m - n) + abs(by) + 1))) for m, n, by in pads]
                 return *margins, self._nearness(shape, sources)
             case stencils.Stencil() | operations.Concatenation():
                 return self._nearness(shape, sources)

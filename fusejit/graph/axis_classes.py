@@ -35,8 +35,12 @@ def extent(dim: Dimension) -> int:
 
 
 def length_class(length: int) -> int:
-    """The same for two lengths only if the choice of constant extents cannot tell them apart."""
-    return length if length <= _MOST_COMPONENTS else _WIDEST_WINDOW + (length > _WIDEST_WINDOW)
+    """Lengths of one class are constants alike, unless they are those of a window."""
+    return length if length <= _MOST_COMPONENTS else -1
+
+
+def fits_window(length: int) -> bool:
+    return length <= _WIDEST_WINDOW
 
 
 def is_tall(shape: Sequence[int]) -> bool:
@@ -64,7 +68,7 @@ class AxisClass:
         return (
             longest <= _TINY
             or ((self.is_reduced or self._is_few_columns()) and longest <= _SHORT_ROW)
-            or (self.is_window and longest <= _WIDEST_WINDOW)
+            or (self.is_window and fits_window(longest))
             or longest <= min(_MOST_COMPONENTS, 2 * len(self.constant_indices) - 1)
         )
 

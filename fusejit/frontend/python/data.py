@@ -28,6 +28,7 @@ from fusejit.frontend.tape.deduction import is_constant, is_deducible, peek
 PROXIES = frozenset({Recorded, RecordedScalar, Selection})
 # Python's operators can be left to these, which do their own recording and guarding.
 SELF_SUFFICIENT = VALUE_TYPES | PROXIES | {Followed, Flags, type(None)}
+_BOUNDS = frozenset({int, type(None)})
 _CONTAINER_METHODS = ("__eq__", "__lt__", "__hash__", "__iter__", "__getitem__", "__array__")
 _VIEWS: tuple[type, ...] = (type({}.keys()), type({}.values()), type({}.items()))
 
@@ -43,10 +44,12 @@ def data(heap: Heap, value: Any, by_identity: bool = False) -> Any:
     neither in a way of its own.
     """
     kind = type(value)
-    if kind in SELF_SUFFICIENT or is_scalar_type(kind):
+    if kind in SELF_SUFFICIENT or is_scalar_type(kind) or _is_plain_index(value):
         return value
     if kind is slice:
         return slice(*(data(heap, each) for each in (value.start, value.stop, value.step)))
+    if kind is tuple and all(map(_is_plain_index, value)):
+        return value
     if base := container_base(kind):
         if has_python_method(heap, kind, *_CONTAINER_METHODS):
             raise Opaque
@@ -73,6 +76,13 @@ def data(heap: Heap, value: Any, by_identity: bool = False) -> Any:
     if is_itself and not has_python_method(heap, kind, "__hash__", "__lt__", "__gt__"):
         return value
     raise Opaque
+
+
+def _is_plain_index(value: Any) -> bool:
+    """Nearly every key of an array is one of these, or a tuple of them."""
+    if type(value) is slice:
+        return _BOUNDS.issuperset((type(value.start), type(value.stop), type(value.step)))
+    return type(value) in _BOUNDS
 
 
 def _container(heap: Heap, items: Any, base: Any, by_identity: bool) -> Any:

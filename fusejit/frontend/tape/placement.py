@@ -1,7 +1,7 @@
 """Finds a strided view's index map onto the axes of the array that it looks into."""
 
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 
 from fusejit.frontend.tape.forms import Form
 from fusejit.immutable import immutable
@@ -31,11 +31,15 @@ def place(base: Form, view: Form, offset: int) -> Placement | None:
     """The affine map of `view` onto `base`, or None if it crosses the ends of `base`'s rows."""
     rank = len(base.shape)
     if view.shape == base.shape and view.strides == base.strides and offset == 0:
-        identity = tuple(tuple(int(a == b) for a in range(rank)) for b in range(rank))
-        return Placement((0,) * rank, identity)
+        return Placement((0,) * rank, _identity(rank))
     starts = _coordinates(base, offset)
     if starts is None:
         return None
+    if view.strides == base.strides and not base.may_repeat and len(view.long_axes) == rank:
+        # The commonest case: a slice along each axis.
+        ends = zip(starts, view.shape, base.shape, strict=True)
+        if all(start + extent <= limit for start, extent, limit in ends):
+            return Placement(tuple(starts), _identity(rank))
     columns = []
     for extent, stride in zip(view.shape, view.strides, strict=True):
         after = _coordinates(base, offset + stride) if extent > 1 else starts
@@ -61,6 +65,12 @@ def unravel(base: Form, view: Form, offset: int, at: Sequence[IndexLike]) -> tup
     return tuple(by_axis.get(axis, ZERO) for axis in range(len(base.shape)))
 
 
+@cache
+def _identity(rank: int) -> tuple[tuple[int, ...], ...]:
+    return tuple(tuple(int(a == b) for a in range(rank)) for b in range(rank))
+
+
+@lru_cache(maxsize=256)
 def _slowest_first(form: Form) -> list[int]:
     moving = [axis for axis, extent in enumerate(form.shape) if extent > 1 and form.strides[axis]]
     return sorted(moving, key=lambda axis: -abs(form.strides[axis]))
