@@ -1,12 +1,19 @@
-"""LLVM for this computer: optimising a module into object code, and loading that code."""
+"""LLVM for this computer: optimising a module into object code, and loading that code.
 
+Threads may compile at once, as LLVM allows where each has its own context and target machine.
+llvmlite would make them take turns, so the two long calls go past its lock.
+"""
+
+import ctypes
 import os
 import re
+import threading
 from functools import cache, lru_cache
 from typing import Any
 
 import llvmlite
 import llvmlite.binding as llvm
+from llvmlite.binding import ffi
 
 from fusejit.forking import compiler_lock
 from fusejit.immutable import immutable
@@ -28,26 +35,34 @@ def machine_key() -> str:
     return f"{llvm.get_process_triple()} {_processor()} llvmlite=={llvmlite.__version__}\n"
 
 
-def _target_machine(name: str, features: str, level: int = 2) -> Any:
+@cache
+def _target() -> Any:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     llvm.initialize_native_asmparser()
+    return llvm.Target.from_triple(llvm.get_process_triple())
+
+
+def _new_machine(level: int = 2) -> Any:
+    target, (name, features) = _target(), _processor()
     if llvm.get_process_triple().startswith("x86"):
         # On AMD and on patched Intel cores these are slower than an access for each lane.
         features += ",+prefer-no-gather,+prefer-no-scatter"
-    target = llvm.Target.from_triple(llvm.get_process_triple())
     relocation = "static" if target.name.startswith("x86") else "default"
     return target.create_target_machine(name, features, opt=level, reloc=relocation, jit=True)
 
 
-# Each engine owns a machine of its own, but compiling can share one.
-_shared_machine = cache(_target_machine)
+class _Thread(threading.local):
+    def __init__(self) -> None:
+        self.machine = cache(_new_machine)
+
+
+_THREAD = _Thread()
 
 
 @cache
 def _data_model() -> tuple[str, str]:
-    """Asked once, since a call into LLVM waits for any that another thread is making."""
-    return llvm.get_process_triple(), str(_shared_machine(*_processor()).target_data)
+    return llvm.get_process_triple(), str(_THREAD.machine().target_data)
 
 
 def new_module() -> Any:
@@ -66,15 +81,15 @@ def has_fast_wide_vectors() -> bool:
 
 def optimise(assembly: str, level: int = 2) -> Any:
     """Level 3 makes kernels no faster, since lowering has already unswitched their loops."""
-    module = llvm.parse_assembly(assembly)
+    module = llvm.parse_assembly(assembly, llvm.create_context())
     module.verify()
     options = llvm.create_pipeline_tuning_options(speed_level=level)
     options.loop_vectorization = options.slp_vectorization = True
-    builder = llvm.create_pass_builder(_shared_machine(*_processor()), options)
+    builder = llvm.create_pass_builder(_THREAD.machine(), options)
     passes = builder.getModulePassManager()
     if level == 0:
         passes.add_sroa_pass()  # Otherwise every variable stays on the stack.
-    passes.run(module, builder)
+    ffi.lib.LLVMPY_RunNewModulePassManager._cfn(passes, module, builder)
     return _with_whole_stores(module) if level and _data_model()[0].startswith("x86") else module
 
 
@@ -91,7 +106,7 @@ def _with_whole_stores(module: Any) -> Any:
         name = f"%whole.{store.start()}"
         return f"  {name} = freeze {store[1]} {store[2]}\n  store {store[1]} {name},"
 
-    return llvm.parse_assembly(_VECTOR_STORE.sub(frozen, text))
+    return llvm.parse_assembly(_VECTOR_STORE.sub(frozen, text), llvm.create_context())
 
 
 def object_code(assembly: str, level: int = 2) -> bytes:
@@ -103,14 +118,25 @@ def object_code(assembly: str, level: int = 2) -> bytes:
 def quick_object_code(assembly: str) -> bytes:
     """Slow code, from the simplest instruction selector and register allocator."""
     with compiler_lock:
-        code: bytes = _shared_machine(*_processor(), 0).emit_object(optimise(assembly, 0))
-    return code
+        return _emitted(optimise(assembly, 0), _THREAD.machine(0))
 
 
 def object_code_unlocked(assembly: str, level: int) -> bytes:
     """For a thread that works on behalf of the one that holds the compiler's lock."""
-    code: bytes = _shared_machine(*_processor()).emit_object(optimise(assembly, level))
-    return code
+    return _emitted(optimise(assembly, level), _THREAD.machine())
+
+
+def _emitted(module: Any, machine: Any) -> bytes:
+    library, as_object = ffi.lib, 1
+    with ffi.OutputString() as error:
+        buffer = library.LLVMPY_TargetMachineEmitToMemory._cfn(machine, module, as_object, error)
+        if not buffer:
+            raise RuntimeError(str(error))
+    try:
+        size = library.LLVMPY_GetBufferSize(buffer)
+        return ctypes.string_at(library.LLVMPY_GetBufferStart(buffer), size)
+    finally:
+        library.LLVMPY_DisposeMemoryBuffer(buffer)
 
 
 @immutable
@@ -130,7 +156,7 @@ def load(code: bytes) -> NativeCode:
     with compiler_lock:
         # An engine starts from a module, and would take a millisecond to compile an empty one.
         empty = llvm.parse_assembly("")
-        engine = llvm.create_mcjit_compiler(empty, _target_machine(*_processor()))
+        engine = llvm.create_mcjit_compiler(empty, _new_machine())
         engine.remove_module(empty)
         engine.add_object_file(llvm.ObjectFileRef.from_data(code))
         engine.finalize_object()

@@ -52,7 +52,7 @@ def calls_of(triple, monkeypatch):
     llvm.initialize_all_asmprinters()
     target = llvm.Target.from_triple(triple).create_target_machine(PLATFORMS[triple], jit=True)
     monkeypatch.setattr(machine, "_processor", lambda: (PLATFORMS[triple], ""))
-    monkeypatch.setattr(machine, "_shared_machine", lambda *_: target)
+    monkeypatch.setattr(machine._THREAD, "machine", lambda *_: target)
     monkeypatch.setattr(machine, "_data_model", lambda: (triple, str(target.target_data)))
 
     def calls(assembly, level=2):

@@ -1,10 +1,13 @@
 """CPU kernels, compiled and on the checker, against NumPy."""
 
+import itertools
 import re
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
+import fusejit
 import fusejit.runtime.counters as counters
 from fusejit.codegen import machine
 from fusejit.codegen.cpu.kernels import kernel_assembly
@@ -203,3 +206,16 @@ def test_a_variable_of_two_types_is_refused_rather_than_widened():
     source += "\n x[0] = float64(v)"
     with pytest.raises(Exception, match=r"float32.*float64|float64.*float32"):
         run("cpu", kernel(source, array(np.zeros(1), 0)), [np.zeros(1)])
+
+
+def test_threads_compile_at_once_to_the_same_code():
+    def scaled(x):
+        return np.exp(x[1:] - x[:-1]).sum(axis=0), np.where(x > 0, x, 2 * x)
+
+    dtypes = (np.float32, np.float64, np.int16)
+    fused = fusejit.fuse(scaled, backend="cpu", strict=True)
+    plans = [fused.explain(np.ones((50, 70), dtype)) for dtype in dtypes]
+    modules = [kernel_assembly(kernel._code) for plan in plans for kernel in plan.kernels]
+    with ThreadPoolExecutor(4) as threads:
+        together = list(threads.map(machine.object_code_unlocked, modules * 2, itertools.repeat(2)))
+    assert together == [machine.object_code(module) for module in modules] * 2

@@ -1,23 +1,26 @@
-"""Runs LLVM on a second thread, while the first plans the next kernel.
+"""Runs LLVM on other threads, while the first plans the next kernel and then joins in.
 
-Planning is Python and LLVM is not, and they take about as long as each other.
+Planning is Python and LLVM is not, and LLVM takes the longer.
 """
 
 from __future__ import annotations
 
 import sys
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
-from queue import SimpleQueue
 
 from fusejit.codegen import machine
 from fusejit.forking import compiler_lock
 from fusejit.runtime.compiled import cached, compiled
+from fusejit.runtime.cpu.sharing import thread_count
 
 # A module takes some fifty calls into LLVM, and after each its thread waits for the interpreter.
 _SWITCH_SECONDS = 1e-4
+# One planner keeps no more than these busy.
+_MOST_THREADS = 4
 
 
 class CodeQueue:
@@ -27,9 +30,8 @@ class CodeQueue:
         self.code: dict[str, bytes] = {}
         self._missing: dict[str, Callable[[], bytes]] = {}
         self._built: dict[str, bytes] = {}
-        self._waiting: SimpleQueue[str] = SimpleQueue()
-        self._thread = threading.Thread(None, self._serve, "fusejit-llvm", daemon=True)
-        self._is_abandoned = False
+        self._waiting: deque[str] = deque()
+        self._threads: list[threading.Thread] = []
 
     def add(self, name: str, assembly: Callable[[], str], level: int = 2) -> bool:
         """`name` stands for all that the assembly depends on. Returns whether it is new."""
@@ -39,26 +41,29 @@ class CodeQueue:
             self.code[name] = code
             return False
         self._missing[name] = partial(machine.object_code_unlocked, assembly(), level)
-        self._waiting.put(name)
-        if len(self._missing) == 1:
+        self._waiting.append(name)
+        self._threads = [thread for thread in self._threads if thread.is_alive()]
+        if len(self._threads) < min(thread_count() - 1, _MOST_THREADS):
+            thread = threading.Thread(None, self._serve, "fusejit-llvm", daemon=True)
             with suppress(RuntimeError):
-                self._thread.start()
+                thread.start()
+                self._threads.append(thread)
         return True
 
     def _serve(self) -> None:
-        # What fails here is tried again by the owner, and raises there.
+        """Until none is waiting. What fails is tried again by the owner, and raises there."""
         with suppress(Exception):
-            while (name := self._waiting.get()) and not self._is_abandoned:
+            while name := self._waiting.popleft():
                 self._built[name] = self._missing[name]()
 
     def _close(self, is_wanted: bool) -> None:
-        self._is_abandoned = not is_wanted
-        self._waiting.put("")
         try:
-            if self._thread.ident:
-                self._thread.join()
+            if is_wanted:
+                self._serve()
         finally:
-            self._is_abandoned = True
+            self._waiting.clear()
+            for thread in self._threads:
+                thread.join()
         for name in self._missing if is_wanted else ():
             self.code[name] = compiled(
                 machine.machine_key() + name, partial(self._take, name), bytes
@@ -70,7 +75,7 @@ class CodeQueue:
 
 @contextmanager
 def code_queue() -> Iterator[CodeQueue]:
-    """The thread works under its owner's hold of the compiler's lock, and ends before that."""
+    """The threads work under their owner's hold of the compiler's lock, and end before that."""
     with compiler_lock:
         queue, interval, is_wanted = CodeQueue(), sys.getswitchinterval(), False
         sys.setswitchinterval(min(interval, _SWITCH_SECONDS))
