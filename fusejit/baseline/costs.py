@@ -1,15 +1,19 @@
 """What a region costs to compile and to enter, and so what it must spare. All are rough seconds."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 from fusejit.baseline.regions import Region
+from fusejit.frontend.capture import support
 
-# A place is captured when it seems to take the first. It is compiled when it would spare the
-# second, and more than a share of what its price exceeds the third by.
-CAPTURE_SECONDS, LEAST_SAVING, _FREE_SECONDS = 0.03, 0.05, 0.2
-_SHARE_OF_PRICE = 0.8
-# Reading and compiling a loop again for other shapes, whose plans are known.
-RECAPTURE_SECONDS = 0.3
+# A place is captured when it seems to take the first, and compiled only to spare the second.
+CAPTURE_SECONDS, LEAST_SAVING = 0.03, 0.05
+# A first call may spend so much on a region for nothing, and must win back a share of the rest.
+_FREE_SECONDS, _SHARE_OF_PRICE = 0.2, 0.8
+# Capturing, and importing the compiler.
+_START_SECONDS = 0.1
+# A loop is read and compiled again for other shapes if the last lasted long enough to spare the
+# first. If it spared only the second, that is done where no loop for any length would be repaid.
+RECAPTURE_SECONDS, LEAST_RECAPTURE_SECONDS = 0.3, 0.05
 # Trips of earlier calls count for this share, since no one call should be much slower than NumPy.
 SHARE_OF_EARLIER_CALLS = 0.1
 # Another process is given a region once this share of that is reached.
@@ -17,18 +21,24 @@ SHARE_TO_ORDER = 0.25
 _SHARE_OF_A_KNOWN_PLAN = 0.1
 # A region that has done so many nanoseconds of work has repaid its capture.
 REPAYING_WORK = 5e6
-# Going into native code and out again: at the end of a loop, and in the middle of a trip.
-ENTRY_SECONDS, _EXIT_SECONDS = 2.5e-5, 5e-5
+ENTRY_SECONDS, _EXIT_SECONDS = support.ENTRY_SECONDS, support.EXIT_SECONDS
 _MOST_BALANCE = 0.005
 _LEAST_TRIPS_OF_A_REGION, _LEAST_EXITS = 3, 2
 
 
-def least_saving(price: float) -> float:
+def least_effort(is_first_call: bool) -> float:
+    """How long a place must seem to take, or to spare, before anything is spent on it."""
+    return CAPTURE_SECONDS if is_first_call else _START_SECONDS
+
+
+def least_saving(price: float, is_first_call: bool = True, is_first_region: bool = True) -> float:
     """What a region must spare to be compiled, given about how long that takes."""
-    return max(LEAST_SAVING, _SHARE_OF_PRICE * (price - _FREE_SECONDS))
+    if is_first_region:
+        price += -_FREE_SECONDS if is_first_call else _START_SECONDS
+    return max(LEAST_SAVING, price * (_SHARE_OF_PRICE if is_first_call else 1))
 
 
-def price(region: Region, earlier: Iterable[Region]) -> float:
+def price(region: Region, earlier: Sequence[Region]) -> float:
     """Segments like those of earlier regions find their plans in the cache."""
     known = {lines for each in earlier for lines in each.summary.prices if lines}
     return sum(

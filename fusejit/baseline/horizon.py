@@ -97,6 +97,10 @@ def _stored(node: ast.expr, lookup: Lookup) -> Any:
             return lookup(name)
         case ast.Attribute(owner, name) if type(found := _stored(owner, lookup)).__dictoffset__:
             return object.__getattribute__(found, "__dict__").get(name)
+        case ast.Call(ast.Name("len"), [sized]):
+            found = _stored(sized, lookup)
+            is_array = type(found) is np.ndarray and found.ndim
+            return len(found) if is_array or type(found) in (list, tuple, dict, set) else None
         case ast.Subscript(owner, ast.Constant(str(key))):
             return found.get(key) if type(found := _stored(owner, lookup)) is dict else None
     return None

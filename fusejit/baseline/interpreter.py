@@ -177,17 +177,31 @@ class Frame:
                     done += trips - 1
             elif remaining and cursor and loop in body.plain_loops:
                 signal = self._plain_trips(loop, cursor, remaining)
-            elif body.is_promising(loop) or (done <= _TRIPS_TO_LOOK_WITHIN and body.sites_in(loop)):
+            elif done <= _TRIPS_TO_LOOK_WITHIN and body.sites_in(loop):
                 signal = self._trip(loop, cursor)
-            elif is_opaque:
-                signal = self._plain_trips(loop, cursor, None) or _SPENT
             else:
-                done += (count := site.pass_over(_CHUNK_GROWTH * done - 2, remaining)) - 1
-                signal = self._plain_trips(loop, cursor, count)
+                signal, count = self._some_trips(loop, cursor, _CHUNK_GROWTH * done - 2, remaining)
+                done += count - 1
             if signal is _SPENT:
                 return self.block(loop.orelse)
             if signal and signal != CONTINUE:
                 return None if signal == BREAK else signal
+
+    def _some_trips(
+        self, loop: Statement, cursor: Cursor | None, most: int, remaining: int | None
+    ) -> tuple[Signal, int]:
+        """Those until the loop or one of its blocks has something to do, and their count."""
+        blocks = [site for site in self.body.sites_in(loop) if site.is_promising]
+        most = min([most, *(site.quiet_visits for site in blocks)])
+        is_opaque = cursor is not None and cursor.source is None
+        if blocks and (is_opaque or most < 1):
+            return self._trip(loop, cursor), 1
+        if is_opaque:
+            return self._plain_trips(loop, cursor, None) or _SPENT, 1
+        count = self.body.loops[loop].pass_over(most, remaining)
+        for site in blocks:
+            site.count_visits(count)
+        return self._plain_trips(loop, cursor, count), count
 
     def _plain_trips(self, loop: Statement, cursor: Cursor | None, count: int | None) -> Signal:
         """So many trips at Python's own speed, apart from the loops within them."""

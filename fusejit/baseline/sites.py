@@ -71,8 +71,19 @@ class Site:
     @property
     def is_whole(self) -> bool:
         """Whether a region that is still to be compiled would get through whole trips."""
-        verdict = None if self.running or self.is_hopeless else self.verdict
-        return verdict is not None and verdict.summary.comes_round
+        verdict = None if self.is_hopeless else self.verdict
+        return verdict is not None and not verdict.loaded and verdict.summary.comes_round
+
+    @property
+    def quiet_visits(self) -> int:
+        """How many more times a block may be reached before it has anything to do."""
+        # How trips are grouped bears on other sites' choices, so it must not turn on the cache.
+        may_run = self.running or (self.verdict and self.verdict.may_start_early)
+        return 0 if may_run else self._next_look - 1 - self._visits
+
+    @property
+    def _is_first_call(self) -> bool:
+        return not self._visits_of_earlier_calls
 
     def run(self, scope: Scope, trips: int | None = 1) -> tuple[Any, BaseException | None] | None:
         """Runs a region for the `trips` that remain, if one fits or is now worth compiling."""
@@ -87,18 +98,21 @@ class Site:
         outlook = RUNNING.outlook
         if outlook and outlook.is_whole and not self._is_loop:
             return None
-        if outlook is not self._outlook:
-            self._outlook, self._earlier_visits = outlook, self._visits
-        if self._call != Progress.calls:
-            self._call, self._visits_of_earlier_calls = Progress.calls, self._visits
-        self._visits += 1
-        self._entries += 1
+        self.count_visits(1)
         ahead = TRIPS_OF_A_WHILE if trips is None else trips
         if self._visits + ahead <= self._next_look and not self._is_order_ready(scope):
             return None
         self._next_look = 2 * self._visits + ahead + ahead // 2
         found = self._start(scope, ahead)
         return found.run(scope, self._polls_exit(scope)) if found else None
+
+    def count_visits(self, count: int) -> None:
+        if RUNNING.outlook is not self._outlook:
+            self._outlook, self._earlier_visits = RUNNING.outlook, self._visits
+        if self._call != Progress.calls:
+            self._call, self._visits_of_earlier_calls = Progress.calls, self._visits
+        self._visits += count
+        self._entries += count
 
     def note_entry(self, has_run: bool) -> None:
         """Whether a region has run since the loop last started."""
@@ -139,7 +153,7 @@ class Site:
         saving = region.saving(scope) or 0.0
         if not costs.gains(region, saving, trips or TRIPS_OF_A_WHILE):
             return math.inf
-        return costs.least_saving(costs.price(region, self.running)) / saving
+        return self._least_saving(region) / saving
 
     def _start(self, scope: Scope, ahead: int) -> Region | None:
         with profiling.span("compiling", lambda: {self.line: 1.0}):
@@ -181,7 +195,8 @@ class Site:
                 not r.summary.waits and r.work < costs.REPAYING_WORK for r in self._shelves
             )
             seconds = self.seconds(scope)
-            is_hot = seconds * self._expected(ahead) >= costs.CAPTURE_SECONDS * 4**captures
+            least = costs.least_effort(self._is_first_call) * 4**captures
+            is_hot = seconds * self._expected(ahead) >= least
             is_fickle = not (insists or self._is_while) and self._balance.is_thin(len(self.running))
             is_spent = is_fickle or len(self._shelves) >= _MOST_REGIONS
             if not (is_hot or insists) or is_spent:
@@ -192,7 +207,7 @@ class Site:
                     # After one trip, the variables show how large its own arrays are.
                     self._next_look = 0
                 return None
-            region = self._find(scope, may_wait)
+            region = self._find(scope, may_wait, ahead)
         self._has_waited = region.summary.waits
         if self._has_waited:
             self._next_look = 0
@@ -216,23 +231,27 @@ class Site:
             return True
         # Waiting is not free either.
         total = saving * self._expected(ahead) + costs.ENTRY_SECONDS * self._entries / 2
-        if total >= (least := costs.least_saving(costs.price(region, self.running))):
+        if total >= (least := self._least_saving(region)):
             return True
         if saving > 0:
             trips_short = int(min((least - total) / saving, _NEVER))
             self._next_look = min(self._next_look, self._visits + ahead + trips_short)
-        if total < costs.LEAST_SAVING:
+        if total < max(costs.LEAST_SAVING, costs.least_effort(self._is_first_call)):
             return False
         if region.may_start_early and (region.is_compiled or region.is_order_ready()):
             return True
         is_near = (
             saving * self._visits >= costs.LEAST_SAVING and total >= costs.SHARE_TO_ORDER * least
         )
-        if is_near and self._ordered is not region:
+        if is_near and region.summary.has_kernels and self._ordered is not region:
             self._ordered = self._with_program(region, scope)
             if self._ordered.order() and region.may_start_early:
                 self._next_question = self._visits
         return False
+
+    def _least_saving(self, region: Region) -> float:
+        price = costs.price(region, self.running)
+        return costs.least_saving(price, self._is_first_call, not self.running)
 
     def _is_wanted(self, region: Region) -> bool:
         """Under `strict` nothing may be left to NumPy, and otherwise something must be compiled."""
@@ -247,11 +266,14 @@ class Site:
         self._next_question = self._visits + wait
         return is_ready
 
-    def _find(self, scope: Scope, may_wait: bool) -> Region:
+    def _find(self, scope: Scope, may_wait: bool, ahead: int) -> Region:
         if self._may_loosen and self._has_run_in_this_entry and self._is_churning():
             # Shapes that change in the middle of a loop are likely to change again.
             loose = self._on_shelf(scope, may_wait, loosens=True)
-            self._may_loosen = _stops(loose) <= _stops(self.running[0])
+            saving = (loose.saving(scope) or 0.0) * self._expected(ahead)
+            is_repaid = saving >= self._least_saving(loose)
+            is_best = is_repaid or self._balance.latest_seconds < costs.LEAST_RECAPTURE_SECONDS
+            self._may_loosen = is_best and _stops(loose) <= _stops(self.running[0])
             if self._may_loosen:
                 return loose
             del self._shelves[loose]

@@ -99,7 +99,7 @@ class _Visit:
 def _with_phases(key: Key, phases: tuple[int, ...]) -> Key:
     """A loop is read before it is known how its arrays are aligned."""
     slots = list(key.trace.slots)
-    for region, phase in zip(key.translation.regions, phases, strict=True):
+    for region, phase in zip(key.regions, phases, strict=True):
         slots[region.slot] = slots[region.slot]._replace(
             phase=(phase - region.offset) % VECTOR_BYTES
         )

@@ -33,7 +33,7 @@ def repays_copies(segment: Segment) -> bool:
         return False
     copied = sum(
         form.size * form.dtype.itemsize * (1 + (slot in segment.key.written))
-        for slot, form, _ in segment.key.translation.regions
+        for slot, form, _ in segment.key.regions
         if trace.slots[slot].role is not Role.TEMPORARY
     )
     overhead = COPIED_BYTE * copied + LAUNCH * segment.operations

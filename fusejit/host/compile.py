@@ -2,25 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from fusejit.codegen import machine
 from fusejit.host.checks import with_checks_hoisted
 from fusejit.host.compiled import Compiled
 from fusejit.host.linear import LinearForms
-from fusejit.host.main import NOTHING, Main, work_of_launch
+from fusejit.host.main import NOTHING, Main
+from fusejit.host.optimising import is_worth_optimising
 from fusejit.host.program import (
-    MOST_OPTIMISED_STEPS,
     Launch,
-    Loop,
     Program,
-    Step,
-    Variable,
-    bodies,
     callbacks,
     walk,
-    work_of,
 )
 from fusejit.host.sharing import with_loops_shared
 from fusejit.runtime import counters
@@ -28,9 +23,6 @@ from fusejit.runtime import counters
 if TYPE_CHECKING:
     from fusejit.runtime.cpu.plan import CpuPlan
     from fusejit.runtime.cpu.planner import Order
-
-# Where kernels take this many times as long as the code between them, that is not optimised.
-_KERNELS_TO_HOST = 20
 
 
 class Compilation:
@@ -64,29 +56,7 @@ def compiled_main(program: Program, forms: LinearForms, plans: Mapping[Any, CpuP
     body = with_checks_hoisted(program.body, forms)
     numbers = {source: number for number, source in enumerate(sources)}
     main = Main(Program(program.parameters, body), plans, numbers)
-    is_quick = sum(1 for _ in walk(program.body)) > MOST_OPTIMISED_STEPS or _is_mostly_kernels(
-        body, plans
-    )
-    code = (machine.quick_object_code if is_quick else machine.object_code)(
-        str(main.function.module)
-    )
+    build = machine.object_code if is_worth_optimising(program.body) else machine.quick_object_code
+    code = build(str(main.function.module))
     counters.compiles.add()
     return Compiled(code, tuple(plans.values()), tuple(sources), main.shares)
-
-
-def _is_mostly_kernels(body: Sequence[Step], plans: Mapping[Any, CpuPlan]) -> bool:
-    """LLVM's optimiser takes seconds over the many small loops of a multigrid's coarse levels."""
-    for loop in (step for step in walk(body) if isinstance(step, Loop)):
-        is_fixed = not isinstance(loop.count, Variable | None)
-        if not (is_fixed or _work_of_kernels(loop.body, plans)):
-            return False
-    return _work_of_kernels(body, plans) >= _KERNELS_TO_HOST * work_of(body, inner_loops=True)[0]
-
-
-def _work_of_kernels(body: Sequence[Step], plans: Mapping[Any, CpuPlan]) -> float:
-    work = 0.0
-    for step in body:
-        times = max(step.typical_count, 1) if isinstance(step, Loop) else 1
-        work += work_of_launch(plans[step.key]) if isinstance(step, Launch) else 0
-        work += times * sum(_work_of_kernels(inner, plans) for inner in bodies(step))
-    return work

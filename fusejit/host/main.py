@@ -35,10 +35,6 @@ _PATIENCE_OF_INNER_LOOPS = 4
 _CALL_WORK, _LAUNCH_WORK, _KERNEL_OPERATIONS_PER_WORK = 1500, 100, 8
 
 
-def work_of_launch(plan: CpuPlan) -> int:
-    return int(plan.work) // _KERNEL_OPERATIONS_PER_WORK + _LAUNCH_WORK * int(plan.launches)
-
-
 class _WithFrame(Function):
     """A function that has the frame, and a cell for its thread's state while it lacks the GIL."""
 
@@ -236,5 +232,6 @@ class Main(_WithFrame):
         at.add_incoming(following, again)
         builder.cbranch(builder.icmp_unsigned("!=", following, WORD(0)), again, done)
         builder.position_at_end(done)
-        self.count(self.work, WORD(work_of_launch(plan)))
+        work = int(plan.work) // _KERNEL_OPERATIONS_PER_WORK + _LAUNCH_WORK * int(plan.launches)
+        self.count(self.work, WORD(work))
         self.count(self._launches, WORD(int(plan.launches)))

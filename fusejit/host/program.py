@@ -19,9 +19,6 @@ DType = np.dtype[Any]
 BOOL: DType = np.dtype(np.bool_)
 INT64: DType = np.dtype(np.int64)
 
-# LLVM's optimiser would take a second or more over a longer program.
-MOST_OPTIMISED_STEPS = 1800
-
 _COSTLY, _LIBRARY_WORK = ("c.", "exp", "log", "sin", "cos", "tan", "arc", "power"), 10
 
 
@@ -158,13 +155,15 @@ class Poll:
 class Launch:
     """Runs the kernels of a segment, given its `key`, and its scalars and arrays by slot.
 
-    Those arrays have `size` bytes in all. On a GPU it can fail to start, and leaves by `exit`.
+    Those arrays have `size` bytes in all, and the kernels take about `work` nanoseconds. On a GPU
+    it can fail to start, and leaves by `exit`.
     """
 
     key: Any
     scalars: tuple[Operand, ...]
     pointers: tuple[Operand, ...]
     size: int = 0
+    work: int = 0
     exit: Exit | None = None
 
 

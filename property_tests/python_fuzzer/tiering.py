@@ -76,12 +76,12 @@ def _settings(rng, moments):
     least_shared = rng.choice((0, 0, sharing.LEAST_SHARED_WORK))
     return {
         costs: {
-            "CAPTURE_SECONDS": 0,
+            "least_effort": lambda is_first_call: 0,
             "LEAST_SAVING": -1e30,
             "ENTRY_SECONDS": -1e9,
             "_EXIT_SECONDS": -1e9,
             "_LEAST_TRIPS_OF_A_REGION": 0,
-            "_FREE_SECONDS": 1e30,
+            "least_saving": lambda *args: -1e30,
         },
         sites: {
             "_TRIPS_TO_SPARE_ONE": rng.choice((1, 16, 16)),

@@ -39,6 +39,48 @@ def test_a_while_loop_with_a_far_end_is_compiled_after_its_first_trips(function)
     assert bare(function, numbers(4000), 4000.0).python_trips <= 4
 
 
+def test_the_length_of_a_list_foretells_the_end_of_a_while_loop():
+    def run(u, count):
+        middles = []
+        while len(middles) < count:
+            smoothed(u)
+            middles.append(u[2000])
+        return middles
+
+    assert bare(run, numbers(4000), 12_000).python_trips <= 4
+
+
+def test_a_loop_that_keeps_catching_its_own_exception_is_not_compiled():
+    def run(a, flags):
+        failures = 0
+        for flag in flags:
+            a[0] += a[1] * 0.5 - a[2] * 0.25 + a[3] * 0.125
+            try:
+                if flag:
+                    raise ArithmeticError
+            except ArithmeticError:
+                failures += 1
+        return failures
+
+    assert not bare(run, numbers(), np.arange(100_000) % 2, must_compile=False).entries
+
+
+def test_later_calls_compile_only_what_they_have_paid_for():
+    def run(u):
+        for _ in range(1500):
+            smoothed(u)
+
+    fused, before = fusejit.fuse(run), fusejit.stats().launches
+    launched = []
+    for _ in range(400):
+        fused(numbers(3000))
+        launched.append(fusejit.stats().launches > before)
+        if launched[-1]:
+            break
+    assert launched[-1]
+    assert len(launched) > 30
+
+
 def test_a_while_loop_with_a_near_end_is_not_compiled():
     assert not bare(until, numbers(100_000), 5.0, must_compile=False).entries
 

@@ -10,7 +10,8 @@ import pytest
 from scipy import ndimage
 
 import fusejit
-from fusejit.driver import plans
+from fusejit.driver import plans, resizing
+from fusejit.frontend.tape import segment
 from fusejit.ir.guarded import Derivation
 from fusejit.planning import kernels
 from fusejit.runtime import cache
@@ -64,6 +65,33 @@ def test_nearby_shapes_share_a_plan(derived, function):
     for step in range(10):
         check(function, (70 + step, 150 + 3 * step))
     assert len(derived) == 1
+
+
+@pytest.mark.parametrize("function", [blur, periodic, centred, relax])
+def test_three_shapes_spare_the_rest_their_translation(derived, function, monkeypatch):
+    resizing._family.cache_clear()
+    for shape in [(170, 350), (171, 350), (170, 351)]:
+        check(function, shape)
+    monkeypatch.delattr(segment, "translate")
+    for shape in [(175, 353), (161, 349), (180, 360)]:
+        check(function, shape)
+
+
+def test_a_slice_that_stops_short_only_in_later_shapes_is_right(derived):
+    def head(x):
+        return x[:60, ::2] - x[-60:, ::-2]
+
+    for shape in [(40, 150), (41, 152), (42, 151), (59, 153), (60, 154), (61, 155), (400, 99)]:
+        check(head, shape)
+
+
+def test_an_affine_map_is_known_only_on_the_hull_of_its_examples():
+    known = resizing.AffineMap([10, 20, 5], [30, 7])
+    assert known([10, 20, 5]) == [30, 7]
+    known.add([14, 20, 7], [34, 1])
+    assert (known([8, 20, 4]), known([12, 21, 6])) == ([28, 10], None)
+    known.add([10, 23, 5], [33, 7])
+    assert (known([12, 21, 6]), known([12, 21, 7])) == ([33, 4], None)
 
 
 def test_counts_of_trips_share_a_plan(derived):

@@ -52,7 +52,7 @@ def is_sweep(loop: Step, trips: int) -> bool:
     if launch is None or not _LEAST_SWEEP <= trips <= _MOST_SWEPT_STATEMENTS // launch.key.work[0]:
         return False
     moved = {step.target for step in walk([loop]) if _is_advance(step)}  # type: ignore[union-attr]
-    regions = zip(launch.key.translation.regions, launch.pointers, strict=True)
+    regions = zip(launch.key.regions, launch.pointers, strict=True)
     return any(region.slot in launch.key.written and at in moved for region, at in regions)
 
 

@@ -252,7 +252,7 @@ class Tape:
             raise TooLarge("it keeps a value from every trip of an unrolled loop")
         if rolls and any(isinstance(o, Changing) for b in segment.buffers for o in b.origins or ()):
             raise TooLarge("the trips of an unrolled loop have numbers of their own")
-        regions = segment.key.translation.regions if segment.key.written else ()
+        regions = segment.key.regions if segment.key.written else ()
         for buffer in (*kept, *(segment.buffers[region.slot] for region in regions)):
             base = proxies.base_of(buffer)
             if base.pointer is None:
@@ -276,15 +276,17 @@ class Tape:
         c.forget_exit()
 
     def _launch(self, segment: Segment) -> None:
-        c, regions = self._c, segment.key.translation.regions
+        c, regions = self._c, segment.key.regions
         scalars = tuple(
             self._scalars.get((id(number.origin), type(number.value)), number.value)
             for number in segment.numbers
         )
         pointers = tuple(self._pointer(segment.buffers[r.slot], r.offset) for r in regions)
         size = sum(_bytes(segment.buffers[slot].form) for slot in {r.slot for r in regions})
-        c.emit(Launch(segment.key, scalars, pointers, size, c.exit() if c.on_device else None))
         found = estimate(segment.key)
+        work = int(1e9 * (found.kernels - _PYTHONS_LAUNCH_SECONDS + _LAUNCH_SECONDS))
+        exit = c.exit() if c.on_device else None
+        c.emit(Launch(segment.key, scalars, pointers, size, work, exit))
         saving = max(found.saving + _PYTHONS_LAUNCH_SECONDS, 0) - _LAUNCH_SECONDS
         shares = shares_of_lines(segment.key)
         for line, share in shares.items():

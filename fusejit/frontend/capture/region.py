@@ -20,10 +20,8 @@ from fusejit.frontend.capture.support import Request, Summary
 from fusejit.frontend.capture.user_functions import inline_call
 from fusejit.frontend.capture.values import Invariant, Refusal
 from fusejit.frontend.python.script import Stage, bound_names
-from fusejit.host.program import MOST_OPTIMISED_STEPS, Call, Launch, Loop, Program, callbacks, walk
-
-# Rough seconds to compile the host program, a step of it, and a step that is surely optimised.
-_HOST_PRICE, _STEP_PRICE, _OPTIMISED_STEP_PRICE = 0.04, 1.5e-4, 5e-4
+from fusejit.host.optimising import seconds_to_compile
+from fusejit.host.program import Call, Launch, Loop, Program, callbacks, walk
 
 
 def capture(
@@ -100,9 +98,7 @@ def _summary(c: Capture, program: Program, is_loop: bool, waits: bool) -> Summar
     }
     exchanged = [program.parameters, *(step.outputs for step in exits)]
     exchanged += [step.results for step in steps if isinstance(step, Call)]
-    is_optimised = len(steps) <= MOST_OPTIMISED_STEPS and not c.findings.prices
-    step_price = _OPTIMISED_STEP_PRICE if is_optimised else _STEP_PRICE
-    prices: dict[frozenset[Place] | None, float] = {None: _HOST_PRICE + step_price * len(steps)}
+    prices: dict[frozenset[Place] | None, float] = {None: seconds_to_compile(program.body)}
     for places, price in c.findings.prices.values():
         prices[places] = prices.get(places, 0) + price
     return Summary(

@@ -23,6 +23,7 @@ from fusejit.frontend.capture.choices import resolved
 from fusejit.frontend.capture.context import Capture
 from fusejit.frontend.capture.expressions import BINARY, defined, evaluate, unpacked
 from fusejit.frontend.capture.paths import jump, leave
+from fusejit.frontend.capture.support import EXIT_SECONDS
 from fusejit.frontend.capture.values import Refusal, Value, is_array, type_of
 from fusejit.frontend.capture.variables import kept, load_name, store_name
 from fusejit.frontend.python.script import Stage, Statement
@@ -72,11 +73,21 @@ def _run(c: Capture, statement: Statement) -> None:
         case ast.FunctionDef(name):
             store_name(c, name, defined(c, statement.node))
         case ast.Raise():
+            # One that is caught here is no error but a jump, so the loop will go on.
+            c.spend(-EXIT_SECONDS * _is_in_try(statement))
             raise leave(c)
         case ast.Pass() | ast.Global() | ast.Nonlocal() | ast.AnnAssign(ast.Name()):
             pass
         case _:
             raise Refusal(f"it is a statement of the kind {type(statement.node).__name__}")
+
+
+def _is_in_try(statement: Statement) -> bool:
+    """Within the innermost loop."""
+    around = statement.parent
+    if around is None or around.is_loop:
+        return False
+    return isinstance(around.node, ast.Try) or _is_in_try(around)
 
 
 def _catches_interrupts(handler: ast.ExceptHandler) -> bool:

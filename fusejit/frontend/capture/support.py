@@ -27,6 +27,9 @@ from fusejit.frontend.python.script import UNBOUND, Statement, Unbound, contents
 # Bits of `ndarray.flags.num`.
 ALIGNED, WRITEABLE = 0x100, 0x400
 
+# Going into native code and out again: at the end of a loop, and in the middle of a trip.
+ENTRY_SECONDS, EXIT_SECONDS = 2.5e-5, 5e-5
+
 # The reason for an exit that costs next to nothing.
 SELDOM = "it runs too seldom to repay compiling"
 
@@ -87,6 +90,10 @@ class Summary(NamedTuple):
     # For the profile, with each line as a file and a number. The strings are source.
     savings_of_lines: dict[tuple[str, int], str]
     lines_of_steps: dict[str, tuple[str, int]]
+
+    @property
+    def has_kernels(self) -> bool:
+        return len(self.prices) > 1
 
     @property
     def stops(self) -> list[int]:

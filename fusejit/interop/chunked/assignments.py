@@ -46,7 +46,7 @@ class _Restater:
     def __init__(self, key: Key, constant_slots: frozenset[int]) -> None:
         self.arrays: dict[Region, Array] = {}
         self.tables: dict[Load, int] = {}
-        self._trace, self._regions = key.trace, key.translation.regions
+        self._trace, self._regions = key.trace, key.regions
         self._constant_slots = constant_slots
         self._stages: dict[Stage, Stage] = {}
 
