@@ -5,7 +5,7 @@ it was before any of its writes. So a load of an element that the block has alre
 forwarded from the stage that was stored.
 """
 
-from collections.abc import Iterable, Sequence, Set
+from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import replace
 
 from fusejit.graph.hazards import position, reads_own_neighbours
@@ -33,7 +33,7 @@ def gather_blocks(
     live = without_dead_work(steps)
     whole = may_write_back(live.steps)
     alone = unshared(arrays_in(live.steps)) & whole
-    written = {leaf.stage for leaf in leaves(live.steps) if isinstance(leaf, Write)}
+    written = {leaf.stage: leaf for leaf in leaves(live.steps) if isinstance(leaf, Write)}
     fused_counters = {loop.counter for loop in fused}
 
     def gather(steps: Sequence[Step], loop: Loop | None) -> tuple[Step, ...]:
@@ -80,7 +80,7 @@ class _Gatherer:
         live_out: Set[Write],
         whole: Set[Array],
         alternating: Iterable[Array],
-        written: Set[Stage],
+        written: Mapping[Stage, Write],
     ) -> None:
         self._temporaries = temporaries
         self._live_out = live_out
@@ -146,8 +146,18 @@ class _Gatherer:
             return False
         if is_thin(stage.shape, version.array):
             return not all(piece.region.is_thin for piece in version.pieces)
+        if self._is_further_update(stage, node, version):
+            return False
         is_pointwise = piece.value(node.at).at == stage.point
         return not (is_pointwise and piece.region.holds_all(node.at))
+
+    def _is_further_update(self, stage: Stage, node: Load, version: Version) -> bool:
+        """As in `out[1:] -= u[:-1]` after `out[:-1] -= u[1:]`, where only the borders differ."""
+        write = self._written.get(stage)
+        if write is None or (write.array, write.at) != (node.source, node.at):
+            return False
+        regions = [Region.of(write), *(piece.region for piece in version.pieces)]
+        return version.may_write_back and all(each and each.lacks_only_borders for each in regions)
 
     def _needs_new_block(self, write: Write, region: Region | None) -> bool:
         """Whether `write` must, or had better, start a new block."""

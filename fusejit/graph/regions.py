@@ -14,6 +14,7 @@ from fusejit.ir.simplify import floordiv, modulo
 
 # A region that is this many times smaller than its array is a boundary, whatever its rank.
 _THIN_RATIO = 32
+_WIDEST_BORDER = 4
 
 
 def certain(condition: Index, facts: Iterable[Index] = ()) -> bool:
@@ -106,6 +107,18 @@ class Region:
     @cached_property
     def is_thin(self) -> bool:
         return is_thin(self.shape, self.array)
+
+    @property
+    def lacks_only_borders(self) -> bool:
+        """Whether it is the whole array, but for a few elements at the ends of long axes."""
+        return all(
+            run.step == 1
+            and all(
+                end.is_constant and end.constant <= _WIDEST_BORDER * (not extent.is_constant)
+                for end in (run.first, extent - 1 - run.last)
+            )
+            for run, extent in zip(self.runs, self.array.shape, strict=True)
+        )
 
     def conditions(self, at: Sequence[Index]) -> Conditions:
         """What must hold for the element `at`, which is within the array, to be in the region."""

@@ -122,3 +122,26 @@ def test_a_small_write_touches_only_its_region():
 
     (kernel,) = plan_of(corner, np.zeros((4000, 4000))).kernels
     assert [buffer.shape for buffer in kernel.buffers.values()] == [(40, 40)]
+
+
+def accumulated_laplacian(u):
+    out = 4.0 * u
+    out[1:] -= u[:-1]
+    out[:-1] -= u[1:]
+    out[:, 1:] -= u[:, :-1]
+    out[:, :-1] -= u[:, 1:]
+    return out
+
+
+def accumulated_fluxes(u, change):
+    across, down = u[:, 1:] - u[:, :-1], u[1:] - u[:-1]
+    change[:, :-1] += across
+    change[:, 1:] -= across
+    change[:-1] += down
+    change[1:] -= down
+
+
+def test_updates_that_differ_only_at_the_borders_are_one_pass(backend):
+    u = field(37, 41)
+    assert check(accumulated_laplacian, u, backend=backend) == 1
+    assert check(accumulated_fluxes, u, field(37, 41, seed=1), backend=backend) == 1
