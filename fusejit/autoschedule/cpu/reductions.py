@@ -20,6 +20,8 @@ _LANES = 32
 _COLUMNS = 4096
 _COLUMN_ROWS = 16
 _ROWS_A_TASK = 8
+# A cheap reduction down columns takes so many rows for each load and store of its totals.
+_JAMMED_ROWS, _MOST_JAMMED_NODES = 4, 8
 
 # With fewer tasks than this from its elements alone, a large reduction splits its terms too.
 _ENOUGH_TASKS = 16
@@ -66,6 +68,10 @@ def _down_columns(fusion: Fusion) -> None:
     blocks, rows = root.split(merged(root, [*long, *short]), _COLUMN_ROWS)
     groups, blocks = root.split(blocks, _COLUMN_ROWS)
     inside = [blocks, rows, *columns]
+    if fusion.nodes <= _MOST_JAMMED_NODES and len(fusion.root.profile.stage.body) == 1:
+        inside[1], jammed = root.split(rows, _JAMMED_ROWS)
+        inside.append(jammed)
+        root.unroll(jammed)
     if _needs_more_tasks(fusion, math.prod(fusion.extents) // _COLUMNS):
         as_tasks(root, [*([merged(root, tasks)] if tasks else []), groups], inside)
     else:
