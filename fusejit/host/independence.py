@@ -73,6 +73,24 @@ def written_ranges(loop: Loop, forms: LinearForms, test: Prelude) -> list[Reach]
     return [store.reach for store in written] if all(s.is_sure for s in written) else None
 
 
+def require_no_overlap(copy: Sequence[Step], loop: Loop, forms: LinearForms, test: Prelude) -> None:
+    """Adds to `test` that steps within the loop load no byte that they store, but each its own."""
+    steps, bounder = list(walk(copy)), _Bounder(loop, forms, test)
+    loads = [step for step in steps if isinstance(step, Load) and step.address.family]
+    for store, load in product((s for s in steps if isinstance(s, Store)), loads):
+        a, b = store.address, load.address
+        assert a.family and b.family
+        is_own = _parts(a) == _parts(b) and store.value.dtype == load.target.dtype
+        if a.family.root is b.family.root and not is_own:
+            written, read = bounder.access(store).reach, bounder.access(load).reach
+            test.require(_never_meet(written, read, loop, test))
+
+
+def _parts(address: Address) -> list[object]:
+    operands = (address.pointer, *(part for term in address.terms for part in term))
+    return [address.offset, *(id(o) if isinstance(o, Variable) else o.tobytes() for o in operands)]
+
+
 def _is_store(step: object) -> bool:
     return isinstance(step, Store) and step.address.family is not None
 
@@ -97,16 +115,19 @@ def _are_apart(store: _Access, other: _Access, loop: Loop, test: Prelude) -> Ope
     if store.pointer is other.pointer and other.moving and store.moving != other.moving:
         # Such as row i and row i - 1, which is not worth the code for a test.
         raise Dependent
-    assert loop.count is not None
     a, b = store.reach, other.reach
-    (low, high), (start, stop) = (covered(test, each, np.int64(0), loop.count) for each in (a, b))
-    never_meet = test.either(test.at_most(high, start), test.at_most(stop, low))
     width = test.of(
         "subtract", test.of("maximum", a.high, b.high), test.of("minimum", a.low, b.low)
     )
     in_step = test.both(test.at_most(a.step, b.step), test.at_most(b.step, a.step))
     in_one_band = test.both(in_step, test.at_most(width, test.of("absolute", a.step)))
-    return test.either(never_meet, in_one_band)
+    return test.either(_never_meet(a, b, loop, test), in_one_band)
+
+
+def _never_meet(a: Reach, b: Reach, loop: Loop, test: Prelude) -> Operand:
+    assert loop.count is not None
+    (low, high), (start, stop) = (covered(test, each, np.int64(0), loop.count) for each in (a, b))
+    return test.either(test.at_most(high, start), test.at_most(stop, low))
 
 
 def covered(code: Prelude, reach: Reach, first: Operand, stop: Operand) -> tuple[Operand, Operand]:

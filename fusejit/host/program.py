@@ -169,9 +169,12 @@ class Launch:
 
 @immutable(eq=False)
 class If:
+    """If it `tests_overlap`, `then` is right wherever it loads nothing that it stores elsewhere."""
+
     condition: Operand
     then: list[Step]
     otherwise: list[Step]
+    tests_overlap: bool = False
 
 
 @immutable(eq=False)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from fusejit.host.checks import without_checks
-from fusejit.host.independence import Dependent, written_ranges
+from fusejit.host.independence import Dependent, require_no_overlap, written_ranges
 from fusejit.host.linear import LinearForms
 from fusejit.host.prelude import Prelude
 from fusejit.host.program import (
@@ -18,6 +18,7 @@ from fusejit.host.program import (
     Sharing,
     Step,
     Subscript,
+    bodies,
     walk,
     work_of,
 )
@@ -45,15 +46,19 @@ def with_loops_shared(steps: Sequence[Step], forms: LinearForms) -> list[Step]:
 
 
 def _shared(loop: Loop, forms: LinearForms) -> list[Step]:
-    work, stores = work_of(loop.body, inner_loops=True)
+    direct: list[If] = []
+    plain = replace(loop, body=_without_overlap_tests(loop.body, direct))
+    work, stores = work_of(plain.body, inner_loops=True)
     if loop.count is None or work * loop.typical_count < LEAST_SHARED_WORK:
         return []
-    test = Prelude(loop)
+    test = Prelude(plain)
     try:
-        written = written_ranges(loop, forms, test)
+        written = written_ranges(plain, forms, test)
+        for branch in direct:
+            require_no_overlap(branch.then, plain, forms, test)
     except Dependent:
         return []
-    body = without_checks(loop, forms, test).body
+    body = without_checks(plain, forms, test).body
     if not any(map(may_fail, walk(body))):
         written = []
     elif written is None or work < _LEAST_WORK_PER_STORE * stores:
@@ -62,6 +67,24 @@ def _shared(loop: Loop, forms: LinearForms) -> list[Step]:
         *test.steps,
         replace(loop, sharing=Sharing(test.holds, body, int(work) + 1, tuple(written))),
     ]
+
+
+def _without_overlap_tests(steps: Sequence[Step], found: list[If]) -> list[Step]:
+    """Their other arms allocate, which no thread can. The tests are added to `found`."""
+    result: list[Step] = []
+    for step in steps:
+        match step:
+            case If(tests_overlap=True):
+                found.append(step)
+                result += step.then
+            case If(condition):
+                arms = (_without_overlap_tests(arm, found) for arm in bodies(step))
+                result.append(If(condition, *arms))
+            case Loop(body=body) | Block(body):
+                result.append(replace(step, body=_without_overlap_tests(body, found)))
+            case _:
+                result.append(step)
+    return result
 
 
 def may_fail(step: Step) -> bool:

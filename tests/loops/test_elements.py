@@ -3,11 +3,13 @@
 import cmath
 import math
 import random
+from unittest import mock
 
 import numpy as np
 import pytest
 
 import fusejit
+from fusejit.host.compiled import Run
 from tests.loops.helpers import N, agrees, compiles_whole, numbers
 
 
@@ -193,3 +195,22 @@ def test_conversion_to_the_default_dtype_gives_floats(length):
         return converted
 
     compiles_whole(run, numbers(length, dtype="int32"))
+
+
+def test_a_statement_on_changing_shapes_needs_no_array_for_its_terms():
+    def run(a, b, c):
+        for i in range(1, len(a)):
+            a[:i] -= (b[:i] * c[i] + np.abs(c[:i])) * 0.25
+            c[i:] = b[i:] * b[i:] - a[i:] * 0.5
+
+    with mock.patch.object(Run, "put", side_effect=AssertionError):
+        agrees(run, numbers(400), numbers(400) + 1, numbers(400) - 1)
+
+
+def test_the_terms_of_an_update_read_its_target_as_it_was():
+    def run(a):
+        for i in range(1, len(a)):
+            a[1 : i + 1] -= (a[:i] * 0.5 + a[:i][::-1] * 0.25) * 0.5
+            a[:i] = (a[1 : i + 1] * 0.5 - a[0]) + a[:i] * 0.125
+
+    agrees(run, numbers(400))

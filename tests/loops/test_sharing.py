@@ -104,3 +104,28 @@ def test_indices_from_data_may_repeat(shares):
                 totals[places[i]] += math.sin(m[i, j])
 
     shares(False, run, np.zeros(20), numbers(ROWS, dtype=int), numbers(ROWS, COLUMNS))
+
+
+def subtract_pivot_row(a, pivots):
+    for k in range(12):
+        for i in range(k + 1, len(a)):
+            a[i, k] /= pivots[k, k]
+            a[i, k + 1 :] -= a[i, k] * pivots[k, k + 1 :] + 0.5 * a[i, k + 1 :]
+
+
+def test_rows_that_take_a_multiple_of_another(shares):
+    shares(True, lambda a: subtract_pivot_row(a, a), numbers(400, 400) + 20)
+
+
+def test_rows_among_which_the_pivot_lies(shares):
+    shares(False, lambda a: subtract_pivot_row(a, a[200:]), numbers(400, 400) + 20)
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_rows_that_read_their_own_neighbours(step, shares):
+    def run(a):
+        for k in range(12):
+            for i in range(len(a)):
+                a[i, k + 1 :] += 0.5 * a[i, k:-1][::step] * a[i, k + 1 :]
+
+    shares(False, run, numbers(400, 400) / 64)

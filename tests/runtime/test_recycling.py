@@ -14,13 +14,17 @@ from fusejit.runtime.cpu.pool import shared_pool
 from tests.runtime.workers import outcome, start
 
 MEGABYTE = 1 << 20
+LIMIT = 512 * MEGABYTE
 
 
 @pytest.fixture
 def state():
     shared_pool()
-    large_array(layout.MOST_BYTES + 1, np.uint8)  # A miss of this size frees every kept block.
-    return recycling._recycler().words
+    words = recycling._recycler().words
+    limit, words[layout.MOST_BYTES] = words[layout.MOST_BYTES], LIMIT
+    large_array(limit + 1, np.uint8)  # A miss of this size frees every kept block.
+    yield words
+    words[layout.MOST_BYTES] = limit
 
 
 def test_a_freed_result_gives_its_memory_to_the_next(state):
@@ -48,12 +52,12 @@ def test_a_result_owns_its_data_and_can_be_resized(state):
 
 
 def test_kept_memory_is_bounded_and_gives_way(state):
-    for size in (MEGABYTE, layout.MOST_BYTES // 5):
+    for size in (MEGABYTE, LIMIT // 5):
         arrays = [large_array(size, np.uint8) for _ in range(6 if size > MEGABYTE else 50)]
         del arrays
-        assert state[layout.COUNT] == min(layout.MOST_BLOCKS, layout.MOST_BYTES // size)
+        assert state[layout.COUNT] == min(layout.MOST_BLOCKS, LIMIT // size)
     kept = state[layout.BYTES_KEPT]
-    other = large_array(layout.MOST_BYTES // 2, np.uint8)
+    other = large_array(LIMIT // 2, np.uint8)
     assert state[layout.BYTES_KEPT] + other.nbytes <= kept
 
 

@@ -168,7 +168,8 @@ def lazy(
     def number(at: Indices) -> Computed:
         return Computed(dtype.type, c.compute("cast", dtype, element(at)))
 
-    return Lazy(dtype, shape, number, tuple(reads), partial(_stored, c))
+    parts = tuple(part for s in sources if isinstance(s, Lazy) for part in (s, *s.parts))
+    return Lazy(dtype, shape, number, tuple(reads), parts, partial(_stored, c))
 
 
 def spend(c: Capture, shape: Indices, times: int = 1) -> None:
@@ -259,7 +260,7 @@ def assign(c: Capture, target: Array, value: Value) -> None:
     read = assigned_reader(c, value, shape, target.dtype)
     source = lazy(c, target.dtype, shape, read, [value])
     with c.holding(target, source):
-        c.force(value)
+        c.force(*source.parts)
         hazards = [
             array
             for array, is_pointwise in source.reads
@@ -295,7 +296,7 @@ def _assign_overlapping(
         c.guard(is_apart)
         return _copy(c, target, read)
     c.exit()
-    branch = If(is_apart, [], [])
+    branch = If(is_apart, [], [], tests_overlap=True)
     with c.emitting(branch.then):
         _copy(c, target, read)
     with c.emitting(branch.otherwise):

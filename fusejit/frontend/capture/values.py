@@ -152,12 +152,14 @@ class Lazy:
     """An array expression within one statement, as a function from indices to an element.
 
     `reads` are the arrays that it reads, and whether only at the element's own indices.
+    `parts` are the lazy arrays that it is made of, at any depth.
     """
 
     dtype: DType
     shape: tuple[Value, ...]
     element: Callable[[tuple[Value, ...]], Value]
     reads: tuple[tuple[Array, bool], ...]
+    parts: tuple[Lazy, ...]
     store: Callable[[Lazy], Array]
     stored: Array | None = None
 

@@ -64,9 +64,9 @@ def allocate(state: int, size: int) -> int:
 
 
 def release(state: int, block: int, size: int) -> int:
-    if exchange(state, IN_USE, 1) if block and size <= MOST_BYTES else 1:
+    if exchange(state, IN_USE, 1) if block and size <= read(state, MOST_BYTES) else 1:
         return call(default(state, FREE), default(state, CONTEXT), block, size)
-    shrink(state, MOST_BYTES - size)
+    shrink(state, read(state, MOST_BYTES) - size)
     # A system that is short of memory may then take the pages back.
     start = block + _HUGE_PAGE - 1 & -_HUGE_PAGE
     stop = block + size & -_HUGE_PAGE

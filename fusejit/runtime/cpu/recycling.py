@@ -2,6 +2,7 @@
 
 import ctypes
 import mmap
+import os
 from collections.abc import Callable
 from ctypes import c_int64, c_void_p, py_object
 from functools import cache
@@ -14,6 +15,9 @@ from fusejit.runtime.cpu.native import address_of, load_module, permanent_words,
 
 # Places in NumPy's table of C functions and objects, which never change.
 _SET_HANDLER, _DEFAULT_HANDLER = 304, 306
+
+# So many bytes are kept, or one of these parts where the system can take the pages back.
+_LEAST_LIMIT, _PARTS_OF_MEMORY = 512 << 20, 16
 
 _CAPSULE_NAME = b"mem_handler"
 _FUNCTIONS = {
@@ -39,7 +43,10 @@ class _Recycler:
         for word, function in _FUNCTIONS.items():
             self.words[word] = self._code.address(function)
         self.words[layout.DEFAULT] = contents(self.default, _CAPSULE_NAME)
+        self.words[layout.MOST_BYTES] = _LEAST_LIMIT
         if hasattr(mmap, "MADV_FREE"):
+            memory = os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE
+            self.words[layout.MOST_BYTES] = max(_LEAST_LIMIT, memory // _PARTS_OF_MEMORY)
             self.words[layout.ADVISE_FUNCTION] = address_of(ctypes.CDLL(None).madvise)
             self.words[layout.ADVICE] = mmap.MADV_FREE
         new_capsule = python_function("PyCapsule_New", py_object, c_int64, c_void_p, c_void_p)
