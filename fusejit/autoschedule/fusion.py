@@ -169,6 +169,7 @@ class Costs:
     widest_coarse_halo: float = math.inf  # of a staged value that the root upsamples
     stages_pads: bool = False  # whether a padded input is a tile, so that readers need no tests
     has_direct_bins: bool = False  # whether a histogram needs no loop over its bins
+    joins_channels: bool = False  # whether only a kernel of its own reduces them side by side
 
 
 @immutable

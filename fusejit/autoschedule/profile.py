@@ -93,6 +93,13 @@ class Profile:
         variables = [v for v in self.stage.axes + self.stage.reduce_axes if not is_short(v.stop)]
         return variables[self._by_stride(variables)[-1]] if variables else None
 
+    @property
+    def channels(self) -> list[int]:
+        """The short axes that are interleaved with the innermost long one."""
+        axes, step = self.stage.axes, self.strides.get(self.innermost, 0) if self.innermost else 0
+        short = (at for at in self.order if axes[at].stop is not ONE and is_short(axes[at].stop))
+        return [at for at in short if 0 < self.strides.get(axes[at], 0) < step]
+
     def loads_at(self, point: Mapping[Var, Index]) -> list[Load]:
         """The loads that remain once the stage's variables have the values in `point`."""
 

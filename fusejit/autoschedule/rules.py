@@ -111,6 +111,7 @@ def fits_row(fusion: Fusion, profile: Profile, footprint: Footprint, costs: Cost
         length == 1
         and (fusion.rows is not None or not fusion.staged)
         and profile.reduces_innermost
+        and not (costs.joins_channels and profile.channels)
         and (root.is_window or (root.reduces_innermost and list(rows) == fusion.moving_axes))
         and (row_count >= costs.fewest_rows or work <= costs.small_work)
     )

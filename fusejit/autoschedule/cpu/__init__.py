@@ -23,6 +23,7 @@ COSTS = Costs(
     # Lines of a coarser grid do not slide, so each fine row computes all of them again.
     widest_coarse_halo=1,
     has_direct_bins=True,
+    joins_channels=True,
 )
 
 _TIME_STEPS = (5, 8, 3)

@@ -40,11 +40,7 @@ def schedule_reduction(fusion: Fusion) -> None:
 
 def _along_rows(fusion: Fusion) -> None:
     root, profile = fusion.root.handle, fusion.root.profile
-    stage, own = profile.stage, root.axes
-    assert profile.innermost is not None
-    step = profile.strides.get(profile.innermost, 0)
-    channels = [a for a in fusion.moving_axes if 0 < profile.strides.get(stage.axes[a], 0) < step]
-    channels = [axis for axis in channels if is_short(stage.shape[axis])]
+    own, channels = root.axes, profile.channels
     rows = [own[axis] for axis in fusion.moving_axes if axis not in channels]
     long, short = _term_loops(fusion, fusion.root)
     tasks, inside = tiled(root, rows, [_ROWS_A_TASK])
