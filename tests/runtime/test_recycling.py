@@ -41,6 +41,18 @@ def test_a_freed_result_gives_its_memory_to_the_next(state):
     assert get_handler_name() == "default_allocator"
 
 
+def test_nearly_equal_sizes_share_a_block_that_holds_the_largest(state):
+    array = large_array(8 * MEGABYTE + 1, np.uint8)
+    array.resize(16 * MEGABYTE + 1, refcheck=False)
+    address = array.ctypes.data
+    del array
+    larger = large_array(18 * MEGABYTE, np.uint8)
+    larger[:] = 3
+    assert (larger.ctypes.data, larger.min()) == (address, 3)
+    del larger
+    assert state[layout.BYTES_KEPT] == 18 * MEGABYTE
+
+
 def test_a_result_owns_its_data_and_can_be_resized(state):
     array = large_array(MEGABYTE, np.int32)
     assert array.flags.owndata and array.base is None
@@ -52,7 +64,7 @@ def test_a_result_owns_its_data_and_can_be_resized(state):
 
 
 def test_kept_memory_is_bounded_and_gives_way(state):
-    for size in (MEGABYTE, LIMIT // 5):
+    for size in (MEGABYTE, 96 * MEGABYTE):
         arrays = [large_array(size, np.uint8) for _ in range(6 if size > MEGABYTE else 50)]
         del arrays
         assert state[layout.COUNT] == min(layout.MOST_BLOCKS, LIMIT // size)

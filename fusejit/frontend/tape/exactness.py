@@ -5,7 +5,6 @@ Whatever is not listed here counts as inexact. See also `Session.follows_numpy`.
 
 from fusejit.frontend.tape import operations, scans, stencils, sums, tables
 from fusejit.frontend.tape.operations import Operation
-from fusejit.frontend.tape.trace import Trace, statements
 from fusejit.scalars.exactness import is_exact_scalar
 
 _MOVES = (
@@ -26,7 +25,3 @@ def is_exact(operation: Operation) -> bool:
         case scans.Scan(step):
             return is_exact(step)
     return isinstance(operation, _MOVES)
-
-
-def is_exact_trace(trace: Trace) -> bool:
-    return all(is_exact(each.operation) for each, _ in statements(trace.parts))

@@ -5,11 +5,10 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterable, Sequence
-from functools import cached_property
 
 from fusejit.immutable import immutable
 from fusejit.ir.expr import DType
-from fusejit.ir.interning import Interned
+from fusejit.ir.interning import Interned, cached
 from fusejit.scalars import DTYPES
 
 Shape = tuple[int, ...]
@@ -23,22 +22,22 @@ class Form(metaclass=Interned):
     strides: tuple[int, ...]
     dtype: DType
 
-    @cached_property
+    @cached
     def size(self) -> int:
         return math.prod(self.shape)
 
-    @cached_property
+    @cached
     def long_axes(self) -> tuple[tuple[int, int], ...]:
         """The extent and stride of each axis with more than one element."""
         return tuple(pair for pair in zip(self.shape, self.strides, strict=True) if pair[0] > 1)
 
-    @cached_property
+    @cached
     def is_native(self) -> bool:
         """Whether a kernel can address the elements, given an aligned first one."""
         itemsize = self.dtype.itemsize
         return self.dtype in DTYPES and all(stride % itemsize == 0 for _, stride in self.long_axes)
 
-    @cached_property
+    @cached
     def span(self) -> tuple[int, int]:
         """Where the bytes start and stop, counted from the first element."""
         if not self.size:
@@ -47,7 +46,7 @@ class Form(metaclass=Interned):
         start = sum(reach for reach in reaches if reach < 0)
         return start, sum(reaches) - start + self.dtype.itemsize
 
-    @cached_property
+    @cached
     def may_repeat(self) -> bool:
         """Whether two elements may share bytes, as in a broadcast or in sliding windows."""
         covered = self.dtype.itemsize
@@ -57,13 +56,19 @@ class Form(metaclass=Interned):
             covered += (extent - 1) * abs(stride)
         return False
 
-    @cached_property
+    @cached
     def is_c_contiguous(self) -> bool:
         return self._is_packed(reversed(self.long_axes))
 
-    @cached_property
+    @cached
     def is_f_contiguous(self) -> bool:
         return self._is_packed(self.long_axes)
+
+    @cached
+    def is_in_c_order(self) -> bool:
+        """Whether no axis has a longer stride than one before it."""
+        strides = [abs(stride) for _, stride in self.long_axes if stride]
+        return strides == sorted(strides, reverse=True)
 
     def _is_packed(self, fastest_first: Iterable[tuple[int, int]]) -> bool:
         expected = self.dtype.itemsize
@@ -135,6 +140,9 @@ def order_like(form: Form, order: str | None = "K") -> Sequence[int]:
 
 def common_shape(shapes: Iterable[Shape]) -> Shape:
     """The shape that some broadcast to. Unlike `np.broadcast_shapes`, it takes all 64 axes."""
+    shapes = set(shapes)
+    if len(shapes) == 1:
+        return shapes.pop()
     extents = []
     for along in itertools.zip_longest(*map(reversed, shapes), fillvalue=1):
         long = set(along) - {1}
@@ -146,6 +154,8 @@ def common_shape(shapes: Iterable[Shape]) -> Shape:
 
 def common_order(forms: Sequence[Form], shape: Shape) -> list[int]:
     """The axis order of a ufunc's result: its operands' where they agree, and otherwise C's."""
+    if all(form.is_in_c_order for form in forms):
+        return list(range(len(shape)))
     strides = [form.broadcast(shape).strides for form in forms]
     order: list[int] = []
     for axis in reversed(range(len(shape))):

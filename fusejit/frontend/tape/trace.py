@@ -61,7 +61,7 @@ class Statement(NamedTuple):
 
     @property
     def accesses(self) -> list[Access]:
-        return [self.target, *(found for found in self.operands if isinstance(found, Access))]
+        return [self.target, *[found for found in self.operands if type(found) is Access]]
 
 
 class Repetition(NamedTuple):

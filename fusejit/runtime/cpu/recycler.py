@@ -1,4 +1,4 @@
-"""A NumPy allocator that gives a freed block to the next array of its size. It is compiled.
+"""A NumPy allocator that gives a freed block to the next of about its size. It is compiled.
 
 A large block from `malloc` is fresh pages, which the system takes as long to clear as a kernel
 takes to fill. These blocks are still those of NumPy's own allocator, only freed later.
@@ -24,6 +24,7 @@ from fusejit.runtime.cpu.recycler_layout import (
 )
 
 _HUGE_PAGE = 2 << 20
+_SIZES_IN_AN_OCTAVE, _LEAST_ROUNDED, _MOST_ROUNDED = 8, 1 << 20, 1 << 60
 
 # The advice slows the next use of small pages, and `malloc` itself keeps smaller blocks.
 _LEAST_ADVISED = 32 << 20
@@ -31,6 +32,14 @@ _LEAST_ADVISED = 32 << 20
 
 def default(state: int, field: int) -> int:
     return read(read(state, DEFAULT), field)
+
+
+def block_size(size: int) -> int:
+    """Arrays of nearly one size share blocks. The part that is not used takes no pages."""
+    step = 1
+    while step * _SIZES_IN_AN_OCTAVE <= size >> 1:
+        step *= 2
+    return size + step - 1 & -step if _LEAST_ROUNDED <= size < _MOST_ROUNDED else size
 
 
 def take(state: int, place: int) -> int:
@@ -50,8 +59,9 @@ def shrink(state: int, most_bytes: int) -> int:
     return 0
 
 
-def allocate(state: int, size: int) -> int:
+def allocate(state: int, wanted: int) -> int:
     block = 0
+    size = block_size(wanted)
     if not exchange(state, IN_USE, 1):
         for place in range(read(state, COUNT) - 1, -1, -1):
             if not block and read(state, SIZES + place) == size:
@@ -63,7 +73,8 @@ def allocate(state: int, size: int) -> int:
     return block if block else call(default(state, MALLOC), default(state, CONTEXT), size)
 
 
-def release(state: int, block: int, size: int) -> int:
+def release(state: int, block: int, used: int) -> int:
+    size = block_size(used)
     if exchange(state, IN_USE, 1) if block and size <= read(state, MOST_BYTES) else 1:
         return call(default(state, FREE), default(state, CONTEXT), block, size)
     shrink(state, read(state, MOST_BYTES) - size)
@@ -80,8 +91,8 @@ def release(state: int, block: int, size: int) -> int:
 
 
 def allocate_zeros(state: int, count: int, size: int) -> int:
-    return call(default(state, CALLOC), default(state, CONTEXT), count, size)
+    return call(default(state, CALLOC), default(state, CONTEXT), block_size(count * size), 1)
 
 
 def reallocate(state: int, block: int, size: int) -> int:
-    return call(default(state, REALLOC), default(state, CONTEXT), block, size)
+    return call(default(state, REALLOC), default(state, CONTEXT), block, block_size(size))

@@ -30,7 +30,7 @@ from fusejit.frontend.numpy.library import plain
 from fusejit.frontend.numpy.nesting import map_leaves
 from fusejit.frontend.numpy.selection import Selection, coordinates_where, is_unresolved, spread_out
 from fusejit.frontend.tape.deduction import contents, is_constant, is_deducible
-from fusejit.frontend.tape.forms import Form, common_order, common_shape, dense, order_like
+from fusejit.frontend.tape.forms import Form, Shape, common_order, common_shape, dense, order_like
 from fusejit.frontend.tape.operations import COPY, UNSET, Elementwise
 from fusejit.frontend.tape.ops import Number, Operand, View
 from fusejit.frontend.tape.session import MAX_STREAK, Session
@@ -157,24 +157,37 @@ def _kind_of_number(value: Any) -> Kind:
 @lru_cache(maxsize=8192, typed=True)
 def _plan(function: Any, options: tuple[Any, str, str], target: Form | None, *kinds: Kind) -> _Plan:
     dtype, casting, order = options
-    arrays = [kind for kind in kinds if isinstance(kind, Form)]
-    shape = common_shape([form.shape for form in arrays])
-    if target:
+    shape, axes = _layout(order, *[kind for kind in kinds if isinstance(kind, Form)])
+    if target and target.shape != shape:
         dense(shape, BOOL).broadcast(target.shape)
     types = [kind.dtype if isinstance(kind, Form) else kind for kind in kinds]
-    types = [kind if isinstance(kind, type) else kernel_dtype(kind) for kind in types]
-    names, loop = _loop(function, types, target.dtype if target else None, dtype, casting)
+    operations = _operations(function, target.dtype if target else None, dtype, casting, *types)
+    return _Plan(operations, tuple([dense(shape, each.dtype, axes) for each in operations]))
+
+
+def _layout(order: str, *arrays: Form) -> tuple[Shape, Sequence[int]]:
+    """The shape of a result, and its axes from the slowest to the fastest."""
+    shape = common_shape([form.shape for form in arrays])
+    if order == "K":
+        return shape, common_order(arrays, shape)
+    if order == "A":
+        order = "F" if all(form.is_f_contiguous for form in arrays) else "C"
+    return shape, order_like(dense(shape, BOOL), order)
+
+
+@lru_cache(maxsize=1024, typed=True)
+def _operations(
+    function: Any, out: DType | None, dtype: Any, casting: str, *kinds: DType | type
+) -> tuple[Elementwise, ...]:
+    types = [kind if isinstance(kind, type) else kernel_dtype(kind) for kind in kinds]
+    names, loop = _loop(function, types, out, dtype, casting)
     arg_dtypes, results = loop[: len(kinds)], loop[len(kinds) :]
     if not names or not all(supports(name, arg_dtypes) for name in names):
         raise Unrecordable(NO_KERNEL if not names else f"there is no kernel for {arg_dtypes[0]}")
-    if order == "A":
-        order = "F" if all(form.is_f_contiguous for form in arrays) else "C"
-    axes = common_order(arrays, shape) if order == "K" else order_like(dense(shape, BOOL), order)
-    operations = (
+    return tuple(
         Elementwise(name, arg_dtypes, result, function, output)
         for output, (name, result) in enumerate(zip(names, results, strict=True))
     )
-    return _Plan(tuple(operations), tuple(dense(shape, result, axes) for result in results))
 
 
 def _loop(
