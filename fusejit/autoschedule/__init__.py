@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from fusejit.autoschedule import cpu, cuda
-from fusejit.autoschedule.fusion import Scheduler
 from fusejit.autoschedule.placement import place
+from fusejit.autoschedule.scheduler import Scheduler
 from fusejit.ir.program import Block
 from fusejit.schedule.gpu_limits import H100, Card
 from fusejit.schedule.language import Schedule

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import reduce
 
@@ -15,7 +14,6 @@ from fusejit.ir.program import Array
 from fusejit.ir.ranges import evaluate
 from fusejit.schedule.gpu_limits import H100, Card
 from fusejit.schedule.handle import StageHandle
-from fusejit.schedule.language import Schedule
 from fusejit.schedule.nest import Axis
 
 
@@ -118,7 +116,9 @@ class Fusion:
     @property
     def cacheable(self) -> dict[Array, Footprint]:
         """The inputs that `Schedule.cache` can tell apart by name."""
-        names = [array.name for array in self.inputs if self.may_cache]
+        if not self.may_cache:
+            return {}
+        names = [array.name for array in self.inputs]
         return {a: spans for a, spans in self.inputs.items() if a.name and names.count(a.name) == 1}
 
     def reads(self, array: Array) -> list[Traffic]:
@@ -132,7 +132,8 @@ class Fusion:
     def runs(self, axes: Sequence[int], part: Part | None = None) -> list[list[int]]:
         """`axes`, slowest first, in the longest groups that one loop covers with no division.
 
-        They are those of `part`, reduce axes last, or else the root's, which tiles keep apart.
+        They number the axes of `part` and then its reduce axes. With no `part` they are the
+        root's, which are never grouped if values are staged in its tiles.
         """
         groups: list[list[int]] = []
         for axis in axes:
@@ -151,47 +152,6 @@ class Fusion:
         offsets = (access.offset for access in self.traffic if access.part is part)
         slopes = ((offset.slope(slow), offset.slope(fast)) for offset in offsets)
         return all(along is not None and across is along * fast.stop for across, along in slopes)
-
-
-@immutable
-class Costs:
-    """What placement needs to know of a target. Costs are in additions for each element."""
-
-    staging: float  # of storing a value in a tile and loading it again
-    cutting: float  # of sending it through global memory
-    widest_halo: int  # in elements, both sides together
-    most_staged: int
-    most_nodes: int
-    longest_row_bytes: int  # that a kernel keeps between the reductions of a row
-    fewest_rows: int  # that keep the machine busy with one row to a block
-    small_work: int  # in elements, below which parallelism does not matter
-    most_bundled: int = 0  # staged values that join the loops of one other
-    widest_coarse_halo: float = math.inf  # of a staged value that the root upsamples
-    stages_pads: bool = False  # whether a padded input is a tile, so that readers need no tests
-    has_direct_bins: bool = False  # whether a histogram needs no loop over its bins
-    joins_channels: bool = False  # whether only a kernel of its own reduces them side by side
-
-
-@immutable
-class TimeLoop:
-    """A rolled loop whose steps compose into one chain of stencil stages."""
-
-    trips: int
-    shape: tuple[int, ...]  # the long axes, slowest first
-    halo: int  # the widest that one step adds, both sides together
-    stages: int  # that one step stages or stores
-    point_bytes: int  # that one step loads and stores for each point
-    cost: float  # of one step at one point
-
-
-@immutable
-class Scheduler:
-    """A target's rules. `variant`, below `variants`, picks among candidates; 0 is the default."""
-
-    costs: Costs
-    variants: int
-    schedule: Callable[[Schedule, Fusion, int], None]
-    time_steps: Callable[[TimeLoop, int], int]
 
 
 def merged(handle: StageHandle, axes: Sequence[Axis]) -> Axis:

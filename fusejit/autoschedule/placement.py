@@ -1,7 +1,8 @@
 """Decides for each stage left alone whether it is inlined, staged in a tile, or cut off.
 
 Stages are visited from consumers to producers, so every place where a stage would be evaluated
-is known when its turn comes. Inlining wastes its cost at all of them but one.
+is known when its turn comes. Inlining wastes its cost at all of them but one. A stage that is
+*cut off* is stored whole, and its readers load it from memory.
 """
 
 from __future__ import annotations
@@ -10,7 +11,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from fusejit.autoschedule.footprints import Footprint, Span, spans_read, union
-from fusejit.autoschedule.fusion import Costs, Fusion, Part, Place, Traffic
+from fusejit.autoschedule.fusion import Fusion, Part, Place, Traffic
 from fusejit.autoschedule.given import given_placements, groups_before
 from fusejit.autoschedule.profile import Profile, profiles
 from fusejit.autoschedule.rules import (
@@ -21,6 +22,7 @@ from fusejit.autoschedule.rules import (
     repeats,
     rows_of,
 )
+from fusejit.autoschedule.scheduler import Costs
 from fusejit.ir.index import Index, Var, dense_strides
 from fusejit.ir.program import Array, Load, Stage
 from fusejit.ir.rewrite import post_order
@@ -34,6 +36,7 @@ from fusejit.schedule.state import At, Inline, Placement, Root, ScheduleState, S
 _MANUAL_PATIENCE = 16
 # A value that is broadcast along the innermost loop is hoisted out of it, and costs this share.
 _HOISTED_SHARE = 1 / 16
+# A stored stage looks among so many of the latest kernels for loops to share.
 _RECENT_KERNELS = 8
 # Stages with so many loads gain nothing from sharing loops. Apart, like ones are compiled once.
 _WIDE_STENCIL = 13
@@ -144,7 +147,7 @@ class _Placer:
             self._store(stage)
 
     def _is_haloed_pad(self, profile: Profile, kernel: _Kernel, demand: _Demand) -> bool:
-        """Whether the stage continues an input that nothing else uses, for a stencil to read."""
+        """Whether the stage pads an input that nothing else uses, for a stencil to read."""
         fusion, stage = kernel.fusion, profile.stage
         if not (only_moves(stage) and profile.cost and fusion.rows is None):
             return False
@@ -174,11 +177,8 @@ class _Placer:
             if broadcast:
                 # Storing a broadcast value costs next to nothing, so all of the work is waste.
                 is_hoisted = part.profile.innermost in broadcast
-                total += (
-                    self._costs.cutting
-                    / self._costs.staging
-                    * (_HOISTED_SHARE if is_hoisted else 1)
-                )
+                share = _HOISTED_SHARE if is_hoisted else 1
+                total += self._costs.cutting / self._costs.staging * share
             total += count
         return max(total - 1, 0)
 

@@ -23,7 +23,7 @@ class Profile:
     """`cost` is that of one element, in additions, and `nodes` the size of its code.
 
     `weight` adds the cost of the stages that only this one needs, each at one place: they are
-    `private`, and go wherever it goes. `tests` are the indices used as conditions or as data.
+    *private*, and go wherever it goes. `tests` are the indices used as conditions or as data.
     `strides` say how far each variable moves in the memory that lies behind the stage.
     A stage that `is_histogram` takes each term straight to its bin, with no loop over bins.
     """
@@ -54,7 +54,7 @@ class Profile:
 
     @property
     def is_reflection(self) -> bool:
-        """Whether the stage only continues another by reflection, perhaps in a wider dtype."""
+        """Whether the stage only pads another by reflection, perhaps in a wider dtype."""
         value = self.stage.body[0]
         value = value.args[0] if isinstance(value, Apply) and value.op == "cast" else value
         if self.stage.reducer or not isinstance(value, Load):
@@ -128,7 +128,7 @@ class Profile:
 Uses = dict[Stage, list[tuple[Profile, Load]]]
 
 
-def profiles(stages: Sequence[StageState], has_direct_bins: bool = False) -> dict[Stage, Profile]:
+def profiles(stages: Sequence[StageState], has_direct_bins: bool) -> dict[Stage, Profile]:
     """A profile for each stage of one block, by the stage that loads refer to."""
     found = {state.stage: Profile(state.definition, []) for state in stages}
     for write in stages[0].block.writes:
@@ -165,8 +165,8 @@ def _measure(profile: Profile) -> None:
 def _own_cost(node: Expr) -> float:
     if isinstance(node, Apply):
         return cost(node.op, node.args[0].dtype)
-    bends = any(isinstance(atom, Binary) for index in node.indices for atom in index.factors)
-    return isinstance(node, Select) + bends / 2
+    is_nonlinear = any(isinstance(atom, Binary) for index in node.indices for atom in index.factors)
+    return isinstance(node, Select) + is_nonlinear / 2
 
 
 def _strides(profile: Profile, found: dict[Stage, Profile]) -> dict[Var, float]:
@@ -189,6 +189,7 @@ def _strides(profile: Profile, found: dict[Stage, Profile]) -> dict[Var, float]:
 
 
 def _weigh(found: dict[Stage, Profile]) -> None:
+    """Adds the cost of each private stage to the `weight` of its owner, which is not private."""
     uses: Uses = {stage: [] for stage in found}
     owners: dict[Profile, Profile] = {}
     for stage, profile in reversed(found.items()):
@@ -214,14 +215,14 @@ def _has_loads_in_common(
 ) -> bool:
     """Whether its users load all that it does, as for `a * b` beside `a * a` and `b * b`."""
 
-    def is_fellow(other: Profile, node: Load) -> bool:
+    def shares_load(other: Profile, node: Load) -> bool:
         is_cheap = other.cost <= 1 and _is_pointwise(other, node)
         return other is not profile and is_cheap and users[other] == users[profile]
 
     return bool(profile.loads) and all(
         isinstance(node.source, Stage)
         and _is_pointwise(profile, node)
-        and any(is_fellow(*use) for use in uses[node.source])
+        and any(shares_load(*use) for use in uses[node.source])
         for node in profile.loads
     )
 

@@ -4,8 +4,9 @@ import math
 from collections.abc import Iterable
 
 from fusejit.autoschedule.footprints import Footprint, is_short, trend
-from fusejit.autoschedule.fusion import Costs, Fusion, Place
+from fusejit.autoschedule.fusion import Fusion, Place
 from fusejit.autoschedule.profile import Profile
+from fusejit.autoschedule.scheduler import Costs
 from fusejit.ir.index import ONE, Index, Mod, Var
 from fusejit.ir.ranges import volume
 
@@ -13,6 +14,7 @@ from fusejit.ir.ranges import volume
 _NOMINAL_EXTENT = 256
 # The most elements of a staged box that lie along axes which the tile does not cut.
 _MOST_COMPONENTS = 32
+# Stages share loops only if their extents differ by no more than this.
 _WIDEST_MARGIN = 16
 
 
@@ -111,7 +113,7 @@ def fits_row(fusion: Fusion, profile: Profile, footprint: Footprint, costs: Cost
         length == 1
         and (fusion.rows is not None or not fusion.staged)
         and profile.reduces_innermost
-        and not (costs.joins_channels and profile.channels)
+        and not (costs.cuts_channel_reductions and profile.channels)
         and (root.is_window or (root.reduces_innermost and list(rows) == fusion.moving_axes))
         and (row_count >= costs.fewest_rows or work <= costs.small_work)
     )
@@ -131,6 +133,7 @@ def can_share_loops(a: Profile, b: Profile) -> bool:
 
 
 def _domain(profile: Profile) -> tuple[object, ...]:
+    """All that long reductions must agree in to share their loops."""
     extents = [axis.stop for axis in profile.stage.reduce_axes]
     is_single = len(profile.stage.body) == 1
     return (

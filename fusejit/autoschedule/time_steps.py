@@ -3,13 +3,12 @@
 import math
 
 from fusejit.autoschedule import SCHEDULERS
-from fusejit.autoschedule.fusion import TimeLoop
 from fusejit.autoschedule.placement import place
 from fusejit.autoschedule.rules import fits_tile
-from fusejit.graph.liveness import leaves
+from fusejit.autoschedule.scheduler import TimeLoop
 from fusejit.graph.pipeline import Graph, time_tiled
 from fusejit.graph.regions import Region
-from fusejit.graph.time_tiling import innermost_loops
+from fusejit.graph.steps import innermost_loops, leaves
 from fusejit.ir.program import Block, Loop, Write
 from fusejit.ir.ranges import volume
 from fusejit.schedule.nest import Target

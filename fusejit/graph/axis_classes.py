@@ -1,4 +1,7 @@
-"""Which axes of a program grow together, found from how they index one another."""
+"""Which axes of a program grow together, found from how they index one another.
+
+Every question that is asked here about a length must also be asked by `driver/outlines.py`.
+"""
 
 from __future__ import annotations
 
@@ -20,6 +23,7 @@ _TALL_TABLE = 1 << 16
 
 # Larger coefficients come from reshapes, not from strided slices.
 LARGEST_STEP = 16
+# Extents that differ by more than this are taken to be unrelated.
 _WIDEST_MARGIN = 256
 
 # An axis of a stage or loop, or of an array.
@@ -35,7 +39,7 @@ def extent(dim: Dimension) -> int:
 
 
 def length_class(length: int) -> int:
-    """Lengths of one class are constants alike, unless they are those of a window."""
+    """`AxisClass.is_constant` treats lengths of one class alike, except in a window."""
     return length if length <= _MOST_COMPONENTS else -1
 
 

@@ -9,8 +9,9 @@ from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import replace
 
 from fusejit.graph.hazards import position, reads_own_neighbours
-from fusejit.graph.liveness import arrays_in, arrays_read, leaves, unshared, without_dead_work
+from fusejit.graph.liveness import without_dead_work
 from fusejit.graph.regions import Region, is_thin
+from fusejit.graph.steps import arrays_in, arrays_read, leaves, unshared
 from fusejit.graph.temporaries import Temporaries
 from fusejit.graph.versions import Version
 from fusejit.graph.write_back import may_write_back
@@ -18,6 +19,7 @@ from fusejit.ir.expr import Expr
 from fusejit.ir.program import Array, Block, Load, Loop, Stage, Step, Write, load, loads
 from fusejit.ir.rewrite import post_order, rewrite, walk
 
+# A block ends once it has so many writes to one array.
 _MOST_PIECES = 32
 
 # A value that is needed again in a later block is stored if it has more nodes than this.
@@ -32,14 +34,14 @@ def gather_blocks(
     """Blocks and loops of them. The loops in `fused` get as few blocks as correctness allows."""
     live = without_dead_work(steps)
     whole = may_write_back(live.steps)
-    alone = unshared(arrays_in(live.steps)) & whole
+    alternating = unshared(arrays_in(live.steps)) & whole
     written = {leaf.stage: leaf for leaf in leaves(live.steps) if isinstance(leaf, Write)}
     fused_counters = {loop.counter for loop in fused}
 
     def gather(steps: Sequence[Step], loop: Loop | None) -> tuple[Step, ...]:
         is_fused = loop is not None and loop.counter in fused_counters
         live_out = set() if is_fused else live.live_out
-        gatherer = _Gatherer(temporaries, live_out, whole, alone if loop else (), written)
+        gatherer = _Gatherer(temporaries, live_out, whole, alternating if loop else (), written)
         for step, finished in zip(steps, _last_uses(steps), strict=True):
             match step:
                 case Stage():
@@ -72,6 +74,7 @@ class _Gatherer:
     """Builds the blocks of one run of steps.
 
     Arrays in `whole` may be stored whole, and those that are `alternating` may also swap buffers.
+    `written` gives the write that stores a stage, if there is one.
     """
 
     def __init__(
@@ -149,10 +152,10 @@ class _Gatherer:
         if self._is_further_update(stage, node, version):
             return False
         is_pointwise = piece.value(node.at).at == stage.point
-        return not (is_pointwise and piece.region.holds_all(node.at))
+        return not (is_pointwise and piece.region.always_contains(node.at))
 
     def _is_further_update(self, stage: Stage, node: Load, version: Version) -> bool:
-        """As in `out[1:] -= u[:-1]` after `out[:-1] -= u[1:]`, where only the borders differ."""
+        """Whether it is like `out[1:] -= u[:-1]` after `out[:-1] -= u[1:]`: only borders differ."""
         write = self._written.get(stage)
         if write is None or (write.array, write.at) != (node.source, node.at):
             return False
@@ -173,7 +176,8 @@ class _Gatherer:
         for piece in version.pieces:
             rest = piece.region.minus(region)
             if rest is None:
-                # Only a store of the whole array can apply both. In a sweep that is one a trip.
+                # Only a store of the whole array can apply both, and a sweep would make one on
+                # every trip.
                 if (
                     piece.is_live_out
                     or not version.may_write_back
@@ -202,7 +206,10 @@ class _Gatherer:
         return _unwrapped(replace(stage, body=rewrite(stage.body, resolve)))
 
     def _close(self, extra: Sequence[Write] = (), clobbered: Set[int] = frozenset()) -> None:
-        """Ends the open block, and carries the values that are still needed past it."""
+        """Ends the open block, and carries the values that are still needed past it.
+
+        `clobbered` is the memory that is written before the next block starts.
+        """
         writes = [*self._pending_writes(), *extra]
         pieces = (piece for version in self._versions.values() for piece in version.pieces)
         intact = (p.write for p in pieces if p.is_intact and p.region.array.memory not in clobbered)
@@ -213,8 +220,8 @@ class _Gatherer:
         for stage in dict.fromkeys(self._values.values()):
             if stage in carried:
                 continue
-            if cone := _deferrable(stage, carried.keys(), computed, changed):
-                for part in cone:
+            if parts := _deferrable(stage, carried.keys(), computed, changed):
+                for part in parts:
                     carried[part] = self._resolved(part, carried)
             else:
                 spills = [self._spill(stage, component) for component in range(len(stage.body))]
@@ -267,13 +274,13 @@ def _deferrable(
     stage: Stage, carried: Set[Stage], computed: Set[Stage], changed: Set[int]
 ) -> list[Stage]:
     """`stage` and what it needs beyond `carried`, if they can as well wait for a later block."""
-    cone: list[Stage] = []
+    parts: list[Stage] = []
     repeated = 0
     for part in post_order([stage], lambda part: (p for p in part.producers if p not in carried)):
-        cone.append(part)
+        parts.append(part)
         if part in computed:
             repeated += _CHEAP_TO_REPEAT + 1 if part.reducer else sum(1 for _ in walk(part.body))
         is_stale = any(array.memory in changed for array in arrays_read(part))
-        if is_stale or repeated > _CHEAP_TO_REPEAT or len(cone) > _MOST_DEFERRED_STAGES:
+        if is_stale or repeated > _CHEAP_TO_REPEAT or len(parts) > _MOST_DEFERRED_STAGES:
             return []
-    return cone
+    return parts

@@ -38,4 +38,4 @@ def position(write: Write, stage: Stage) -> tuple[Index, ...]:
 
 def misses(write: Write, node: Load, facts: Conditions = ()) -> bool:
     region = Region.of(write)
-    return region is not None and region.holds_none(node.at, facts)
+    return region is not None and region.never_contains(node.at, facts)

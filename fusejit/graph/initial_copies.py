@@ -5,7 +5,7 @@ If the loop's first kernel moves the array to its spare anyway, it can read the 
 
 from collections.abc import Iterator, Sequence
 
-from fusejit.graph.liveness import wholly_written
+from fusejit.graph.steps import wholly_written
 from fusejit.ir.index import Var
 from fusejit.ir.program import Array, Block, Load, Loop, Step, Write
 

@@ -1,12 +1,11 @@
 """Removes the stages and writes that nobody sees."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 
 from fusejit.graph.regions import Region
+from fusejit.graph.steps import arrays_in, arrays_read, unshared, wholly_written
 from fusejit.immutable import immutable
 from fusejit.ir.program import Array, Block, Loop, Stage, Step, Write
-from fusejit.ir.ranges import volume
 
 # Only so many of the following writes are searched for one that covers an earlier write.
 _LOOKAHEAD = 8
@@ -27,44 +26,6 @@ def without_dead_work(steps: Sequence[Step]) -> LiveSteps:
     return LiveSteps(kept, frozenset(pruner.live_out))
 
 
-def leaves(steps: Iterable[Step]) -> Iterator[Stage | Write]:
-    """Every stage and write in `steps`, inside blocks and loops too."""
-    for step in steps:
-        match step:
-            case Loop(_, body):
-                yield from leaves(body)
-            case Block(writes):
-                yield from step.stages
-                yield from writes
-            case _:
-                yield step
-
-
-def arrays_in(steps: Iterable[Step]) -> list[Array]:
-    found: dict[Array, None] = {}
-    for leaf in leaves(steps):
-        found.update(dict.fromkeys([leaf.array] if isinstance(leaf, Write) else arrays_read(leaf)))
-    return list(found)
-
-
-def arrays_read(stage: Stage) -> list[Array]:
-    return [source for source in stage.sources if isinstance(source, Array)]
-
-
-def unshared(arrays: Sequence[Array]) -> frozenset[Array]:
-    """Those of `arrays` that overlap none of the others."""
-    users = Counter(array.memory for array in arrays)
-    return frozenset(array for array in arrays if users[array.memory] == 1)
-
-
-def wholly_written(writes: Iterable[Write]) -> set[Array]:
-    """The arrays that `writes`, which must not overlap, cover between them."""
-    dirty: Counter[Array] = Counter()
-    for write in writes:
-        dirty[write.array] += volume(write.stage.shape)
-    return {array for array, count in dirty.items() if count == volume(array.shape)}
-
-
 class _Pruner:
     def __init__(self, unshared: frozenset[Array]) -> None:
         self.live_out: set[Write] = set()
@@ -75,6 +36,7 @@ class _Pruner:
         """The steps that the memory `live` after them depends on, and what is live before."""
         kept: list[Step] = []
         escaping, live = live, set(live)
+        # Of each array, the regions that are written after this point.
         later: dict[Array, list[Region]] = {}
         # Of each array, the parts that are not written between here and its next read.
         exposed: dict[Array, list[Region]] = {}
@@ -130,7 +92,7 @@ def _still_exposed(write: Write, exposed: dict[Array, list[Region]]) -> bool:
 
 
 def _is_covered(write: Write, later: dict[Array, list[Region]]) -> bool:
-    """Whether one of the `later` regions contains the write's, which joins them if not."""
+    """Whether one of the `later` regions contains the write's. If none does, it is added."""
     region = Region.of(write)
     if region is None:
         return False

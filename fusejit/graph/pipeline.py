@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-
 from fusejit.graph.blocks import gather_blocks
 from fusejit.graph.initial_copies import InitialCopies, without_initial_copies
-from fusejit.graph.liveness import arrays_in, unshared
 from fusejit.graph.printing import program_text
 from fusejit.graph.recomputing import with_recomputable_outputs, with_staged_outputs
+from fusejit.graph.steps import arrays_in, blocks_in, unshared
 from fusejit.graph.symbols import with_symbols
 from fusejit.graph.temporaries import Temporaries
 from fusejit.graph.time_tiling import unrolled
@@ -36,7 +34,7 @@ class Graph:
 
     @property
     def blocks(self) -> tuple[Block, ...]:
-        return tuple(_blocks(self.steps))
+        return tuple(blocks_in(self.steps))
 
     @property
     def unshared(self) -> frozenset[Array]:
@@ -54,9 +52,7 @@ def build_graph(program: Program, symbolic: Program | None = None) -> Graph:
     steps = run.note("after with_symbols", program.steps)
     steps = run(gather_blocks, steps, Temporaries(arrays_in(steps)))
     steps = run(with_recomputable_outputs, steps)
-    copies: InitialCopies = {}
-    arrays = tuple(arrays_in(steps))
-    return Graph(program, run(without_initial_copies, steps, copies), copies, arrays)
+    return _finished(run, program, steps)
 
 
 def time_tiled(graph: Graph, factor: int) -> Graph:
@@ -66,14 +62,10 @@ def time_tiled(graph: Graph, factor: int) -> Graph:
     steps = run(unrolled, program.steps, factor, tiles)
     steps = run(gather_blocks, steps, Temporaries(arrays_in(steps)), tiles)
     steps = run(with_staged_outputs, steps, tiles)
+    return _finished(run, program, steps)
+
+
+def _finished(run: Passes[tuple[Step, ...]], program: Program, steps: tuple[Step, ...]) -> Graph:
     copies: InitialCopies = {}
     arrays = tuple(arrays_in(steps))
     return Graph(program, run(without_initial_copies, steps, copies), copies, arrays)
-
-
-def _blocks(steps: Sequence[Step]) -> Iterator[Block]:
-    for step in steps:
-        if isinstance(step, Loop):
-            yield from _blocks(step.body)
-        elif isinstance(step, Block):
-            yield step

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from fusejit.graph.liveness import arrays_in
+from fusejit.graph.steps import arrays_in
 from fusejit.ir.printing import Printer, indented
 from fusejit.ir.program import Array, Block, Loop, Stage, Step, Write
 

@@ -7,6 +7,7 @@ from fusejit.ir.program import Array, Block, Loop, Stage, Step, Write, load
 from fusejit.ir.ranges import volume
 from fusejit.ir.rewrite import post_order
 
+# An output is computed again if it has so many times more elements than its inputs.
 _LEAST_SAVING = 16
 
 

@@ -14,6 +14,7 @@ from fusejit.ir.simplify import floordiv, modulo
 
 # A region that is this many times smaller than its array is a boundary, whatever its rank.
 _THIN_RATIO = 32
+# Updates of an array that each leave out no more than this at its ends share a block.
 _WIDEST_BORDER = 4
 
 
@@ -132,10 +133,11 @@ class Region:
                 conditions.append(-modulo(index - run.first, run.step))
         return tuple(conditions)
 
-    def holds_all(self, at: Sequence[Index]) -> bool:
+    def always_contains(self, at: Sequence[Index]) -> bool:
+        """Whether the element `at` is in the region, whatever the values of its variables."""
         return all(map(certain, self.conditions(at)))
 
-    def holds_none(self, at: Sequence[Index], facts: Conditions = ()) -> bool:
+    def never_contains(self, at: Sequence[Index], facts: Conditions = ()) -> bool:
         return any(certain(-condition - 1, facts) for condition in self.conditions(at))
 
     def contains(self, other: Region) -> bool:

@@ -26,7 +26,7 @@ class Structure:
         self._nodes: list[Any] = []
         self._names: dict[int, str] = {}
         self._lines: list[str] = []
-        self._spell(symbolic)
+        self._describe(symbolic)
         numbered = (node for node in self._nodes if type(node) in (Var, Size))
         self._by_serial = sorted(numbered, key=attrgetter("serial"))
         self._lines.append("".join([self._names[id(node)] for node in self._by_serial]))
@@ -37,12 +37,12 @@ class Structure:
         divisors = (node.right for node in self._nodes if type(node) in (Div, Mod))
         return any(len(monomial) > 1 for divisor in divisors for monomial, _ in divisor.terms)
 
-    def _spell(self, value: Any) -> str:
+    def _describe(self, value: Any) -> str:
         if (name := self._names.get(id(value))) is not None:
             return name
         kind: Any = type(value)
         if kind is tuple:
-            return f"({','.join([self._spell(item) for item in value])})"
+            return f"({','.join([self._describe(item) for item in value])})"
         if kind in (int, str, bytes, bool):
             return repr(value)
         if kind in (Line, NoneType):
@@ -55,12 +55,12 @@ class Structure:
         if kind is Stage:
             # Operands first, so that a long chain needs no recursion.
             for node in walk(value.body):
-                self._spell(node)
-        if kind is Size and _is_open(value):
+                self._describe(node)
+        if kind is Size and _may_vary(value):
             self.sizes.append(value.value)
             fields = [repr(value.name)]
         else:
-            fields = [self._spell(getattr(value, field)) for field in _fields(kind)]
+            fields = [self._describe(getattr(value, field)) for field in _fields(kind)]
         name = self._names[id(value)] = f"#{len(self._nodes)}"
         self._nodes.append(value)
         self._lines.append(f"{kind.__name__} {','.join(fields)}")
@@ -78,7 +78,7 @@ class Structure:
         for node in self._nodes:
             kind: Any = type(node)
             fields = [copy(getattr(node, field)) for field in _fields(kind)]
-            if kind is Size and _is_open(node):
+            if kind is Size and _may_vary(node):
                 fields[1] = next(values)
             if id(node) in serials:
                 fields.append(serials[id(node)])
@@ -113,7 +113,7 @@ def _sorted_index(terms: Sequence[tuple[Monomial, int]], constant: int) -> Index
     return polynomial([(tuple(sorted(atoms, key=order)), k) for atoms, k in terms], constant)
 
 
-def _is_open(size: Size) -> bool:
+def _may_vary(size: Size) -> bool:
     """Proofs use the values of the smallest sizes, so those are part of the structure."""
     return size.value >= LEAST_SIZE
 

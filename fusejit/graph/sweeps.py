@@ -7,7 +7,7 @@ This covers sweeps along an axis, and time loops that never look at a neighbour.
 from collections.abc import Iterator, Sequence
 
 from fusejit.graph.hazards import position
-from fusejit.graph.time_tiling import innermost_loops
+from fusejit.graph.steps import innermost_loops
 from fusejit.immutable import immutable
 from fusejit.ir.index import Index, Var
 from fusejit.ir.program import Array, Block, Loop, Stage, Step, Write, loads
@@ -38,6 +38,7 @@ def _has_independent_columns(block: Block) -> bool:
     for write in block.writes:
         written.setdefault(write.array, []).append(write)
     memories = {array.memory for array in written}
+    # The stages that depend on what the loop writes.
     carried: set[Stage] = set()
     for stage in block.stages:
         for node in loads(stage.body):

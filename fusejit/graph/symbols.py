@@ -2,6 +2,9 @@
 
 Every number becomes an expression of equal value, so any choice is sound. A good one makes the
 kernels' source the same for other shapes, and lets bounds be proved without the numbers.
+
+A new shape finds its plan without this pass, from the outline of its trace. So a new question
+about a length must be added to `driver/outlines.py` too.
 """
 
 from collections.abc import Iterable, Sequence
@@ -57,6 +60,7 @@ class _Symbols:
         self._shared: dict[tuple[str, int, bool, Index], Var] = {}
         self._stages: dict[Stage, Stage] = {}
         self._indices: dict[tuple[Index, Dimension | None], Index] = {}
+        # The shapes of the stage and of the source whose index is being converted.
         self._shapes: Sequence[tuple[Index, ...]] = ()
         in_order = sorted(classes.arrays, key=lambda array: (array.temporary, array.slot))
         self.arrays = {array: self._array(array) for array in in_order}
@@ -196,7 +200,7 @@ class _Symbols:
         return BUILDERS[type(atom)](*(self._polynomial(part, scale) for part in atom.operands))
 
     def _product_of_extents(self, value: int) -> Index | None:
-        """Consecutive extents in sight whose product is `value`, as a reshape multiplies by."""
+        """`value` as a product of consecutive extents in `_shapes`, such as a reshape uses."""
         for shape in self._shapes:
             for stop in range(len(shape), 0, -1):
                 run = ONE

@@ -10,12 +10,6 @@ from fusejit.ir.rewrite import rewrite, substitute
 from fusejit.ir.simplify import substitute as substitute_index
 
 
-def innermost_loops(steps: Sequence[Step]) -> Iterator[Loop]:
-    for step in steps:
-        if isinstance(step, Loop):
-            yield from list(innermost_loops(step.body)) or [step]
-
-
 def unrolled(steps: Sequence[Step], factor: int, tiles: set[Loop]) -> tuple[Step, ...]:
     """`steps` with the innermost loops taking `factor` steps a trip. These are added to `tiles`."""
     result: list[Step] = []

@@ -3,7 +3,7 @@
 from collections.abc import Sequence, Set
 
 from fusejit import scalars
-from fusejit.graph.liveness import arrays_in
+from fusejit.graph.steps import arrays_in
 from fusejit.ir.expr import Apply, Expr, Select
 from fusejit.ir.index import Var
 from fusejit.ir.passes import InvalidIR

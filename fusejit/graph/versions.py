@@ -45,6 +45,7 @@ class Version:
     """`pieces` lie over the array's contents in memory, oldest first.
 
     Unless it `may_write_back` clean elements, no write may leave a piece's visible part unknown.
+    An element is *dirty* if a piece covers it, and *clean* otherwise.
     """
 
     array: Array
@@ -60,13 +61,13 @@ class Version:
 
     def newest_at(self, at: Sequence[Index]) -> Piece | None:
         """The last piece that may hold the element `at`."""
-        return next((p for p in reversed(self.pieces) if not p.region.holds_none(at)), None)
+        return next((p for p in reversed(self.pieces) if not p.region.never_contains(at)), None)
 
     def value(self, at: Sequence[Index]) -> Load:
         piece = self.newest_at(at)
         if piece is None:
             return load(self.array, at)
-        return piece.value(at) if piece.region.holds_all(at) else load(self.stage, at)
+        return piece.value(at) if piece.region.always_contains(at) else load(self.stage, at)
 
     @property
     def is_exact(self) -> bool:

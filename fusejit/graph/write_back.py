@@ -6,7 +6,7 @@ as when each worker is given the whole array and updates its own band.
 
 from collections.abc import Iterator, Sequence
 
-from fusejit.graph.liveness import leaves
+from fusejit.graph.steps import leaves
 from fusejit.ir.index import Index
 from fusejit.ir.program import Array, Step, Write, loads
 from fusejit.ir.ranges import evaluate, span

@@ -12,7 +12,7 @@ from fusejit.ir.rewrite import walk
 from fusejit.ir.simplify import substitute
 from fusejit.schedule.nest import THREAD_AXES, Member, Merge, Nest, Split
 
-# Lowering nests branches at least this deep before it computes both sides.
+# Down to this depth, lowering runs only the chosen side of a select.
 _DEEPEST_BRANCH = 4
 
 

@@ -76,7 +76,7 @@ class KernelWriter:
             alike = self._lowered.setdefault(likeness.key, [])
             for kernel, other in alike:
                 if other.sizes == likeness.sizes:
-                    return likeness.as_its_own(kernel, other)
+                    return likeness.with_own_arguments(kernel, other)
             alike.append((kernel := self._add(self._emitted(stored, sweep)), likeness))
             return kernel
         kernel = self._emitted(stored, sweep)

@@ -24,19 +24,19 @@ class _Node(NamedTuple):
 
 
 class Likeness:
-    """Nests with one `key` and equal `sizes` lower alike, apart from what kernels are `given`."""
+    """Nests with one `key` and equal `sizes` lower to one kernel, with different `arguments`."""
 
     def __init__(self, stored: StoredNest) -> None:
-        self.given: list[Array | Scalar | Var] = []
+        self.arguments: list[Array | Scalar | Var] = []
         self.sizes: list[int] = []
         self._numbers: dict[int, _Node] = {}
         self._nodes: list[Hashable] = []
-        self._spell(stored)
+        self._describe(stored)
         self.key = tuple(self._nodes)
 
-    def as_its_own(self, kernel: KernelCode, other: "Likeness") -> KernelCode:
+    def with_own_arguments(self, kernel: KernelCode, other: "Likeness") -> KernelCode:
         """The kernel of a like nest, with this one's arguments."""
-        own: dict[object, Any] = dict(zip(other.given, self.given, strict=True))
+        own: dict[object, Any] = dict(zip(other.arguments, self.arguments, strict=True))
         parameters = (
             dataclasses.replace(parameter, value=own[parameter.value])
             if isinstance(parameter.value, Array | Scalar | Var)
@@ -45,22 +45,22 @@ class Likeness:
         )
         return dataclasses.replace(kernel, parameters=tuple(parameters))
 
-    def _spell(self, value: Any) -> Hashable:
+    def _describe(self, value: Any) -> Hashable:
         kind = type(value)
         if id(value) in self._numbers:
             return self._numbers[id(value)]
         if kind is tuple:
-            return tuple(map(self._spell, value))
+            return tuple(map(self._describe, value))
         if kind is dict or kind is frozenset:
             # These hold loops, which have been met in their order.
-            return frozenset(map(self._spell, value.items() if kind is dict else value))
+            return frozenset(map(self._describe, value.items() if kind is dict else value))
         if not dataclasses.is_dataclass(kind):
             return cast(Hashable, value)
-        parts = tuple(map(self._spell, self._parts(value)))
+        parts = tuple(map(self._describe, self._parts(value)))
         self._numbers[id(value)] = node = _Node(len(self._nodes))
         self._nodes.append((kind, parts))
         if kind in (Array, Scalar, Var):
-            self.given.append(value)
+            self.arguments.append(value)
         return node
 
     def _parts(self, value: Any) -> Iterable[Any]:

@@ -90,7 +90,8 @@ class Sequencer:
             return opening + self._trips(loop, 1, counters)
 
         if not counters:
-            # Such an array may start in either buffer, so it takes the one that ends in its own.
+            # A forwarded array may start in either buffer. A dry run finds the one from which it
+            # ends in its own, so that it needs no copy back.
             before = self._swapped
             forwarding_trips()
             self._swapped = before ^ (self._swapped & forwarded.keys())

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence, Set
 from dataclasses import replace
 
-from fusejit.graph.liveness import arrays_read, wholly_written
+from fusejit.graph.steps import arrays_read, wholly_written
 from fusejit.graph.temporaries import Temporaries
 from fusejit.immutable import immutable
 from fusejit.ir.program import Array, Block, Stage, Write, load
@@ -59,7 +59,7 @@ class Storage:
                 targets = writes.get(_key(result), [])
                 waiting = [w for w in targets if w in unsafe and w.array not in swapped]
                 if waiting or not targets:
-                    stores.append(self._kept(nest, result))
+                    stores.append(self._to_temporary(nest, result))
                     copies += [_copy_of(stores[-1], write) for write in waiting]
                 stores += [
                     replace(write, array=self._spare(write.array))
@@ -77,7 +77,7 @@ class Storage:
                 known += [] if any(w.component == store.component for w in known) else [store]
         return StoredBlock(tuple(stored), tuple(copies), frozenset(swapped))
 
-    def _kept(self, nest: Nest, result: Result) -> Write:
+    def _to_temporary(self, nest: Nest, result: Result) -> Write:
         stage = result.stage
         dtype = stage.dtypes[result.component]
         array = self._temporaries.new(result.name, dtype, stage.shape, _layout(nest, stage))

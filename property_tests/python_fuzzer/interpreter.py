@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from fusejit.graph.liveness import arrays_in
+from fusejit.graph.steps import arrays_in
 from fusejit.ir.expr import Apply, Const, Named, Position, Scalar, Select
 from fusejit.ir.index import Div, Lookup, Max, Min, Mod, Size, Var, Xor
 from fusejit.ir.program import Array, Load, Loop

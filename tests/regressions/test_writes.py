@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import fusejit
-from fusejit.graph.liveness import leaves
 from fusejit.graph.pipeline import build_graph
+from fusejit.graph.steps import leaves
 from fusejit.ir.program import Write
 from fusejit.ir.ranges import upper
 from fusejit.testing.recording import record_segments

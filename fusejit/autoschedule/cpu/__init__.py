@@ -7,7 +7,8 @@ from fusejit.autoschedule.cpu.elementwise import schedule_elementwise
 from fusejit.autoschedule.cpu.histograms import schedule_histogram
 from fusejit.autoschedule.cpu.reductions import schedule_reduction, schedule_rows
 from fusejit.autoschedule.cpu.strips import schedule_strips
-from fusejit.autoschedule.fusion import Costs, Fusion, Scheduler, TimeLoop
+from fusejit.autoschedule.fusion import Fusion
+from fusejit.autoschedule.scheduler import Costs, Scheduler, TimeLoop
 from fusejit.schedule.language import Schedule
 
 COSTS = Costs(
@@ -23,7 +24,7 @@ COSTS = Costs(
     # Lines of a coarser grid do not slide, so each fine row computes all of them again.
     widest_coarse_halo=1,
     has_direct_bins=True,
-    joins_channels=True,
+    cuts_channel_reductions=True,
 )
 
 _TIME_STEPS = (5, 8, 3)
@@ -54,9 +55,9 @@ def time_steps(loop: TimeLoop, variant: int) -> int:
         int(_MOST_ADDITIONS_PER_BYTE * loop.point_bytes / max(loop.cost, 1)),
     )
     # A count that divides the trips needs no kernel for the remainder.
-    return (
-        most - 1 if most > 2 and loop.trips % most > loop.trips % (most - 1) == 0 else max(most, 1)
-    )
+    if most > 2 and loop.trips % most and not loop.trips % (most - 1):
+        return most - 1
+    return max(most, 1)
 
 
 SCHEDULER = Scheduler(COSTS, len(_TIME_STEPS), schedule, time_steps)

@@ -20,7 +20,7 @@ _LANES = 32
 _COLUMNS = 4096
 _COLUMN_ROWS = 16
 _ROWS_A_TASK = 8
-# A cheap reduction down columns takes so many rows for each load and store of its totals.
+# Unroll-and-jam: a cheap reduction down columns adds so many rows for each store of its totals.
 _JAMMED_ROWS, _MOST_JAMMED_NODES = 4, 8
 
 # With fewer tasks than this from its elements alone, a large reduction splits its terms too.

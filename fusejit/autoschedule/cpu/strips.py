@@ -14,10 +14,10 @@ _ROWS = (128, 32)
 _PLANE_ROWS = 16
 _CHUNK = 2048
 
-# Where loads bound the root's loop, it computes two rows at once, which share most of them.
+# Unroll-and-jam: where loads bound the root's loop, it computes two rows that share most of them.
 _MANY_READS = 16
-_TWIN_ROWS = 2
-_MOST_TWINNED_NODES = 250
+_JAMMED_ROWS = 2
+_MOST_JAMMED_NODES = 250
 
 
 def schedule_strips(fusion: Fusion, variant: int) -> None:
@@ -27,10 +27,10 @@ def schedule_strips(fusion: Fusion, variant: int) -> None:
     planes = [axis for axis in short if axis not in unrolled]
     apart = [axis for axis in planes if _are_apart(fusion, axis)]
     tasks, (*rows, column) = tiled(root, [own[axis] for axis in long], _tile(fusion, variant))
-    twins: list[Axis] = []
-    if len(rows) == 1 and not unrolled and _gains_from_twins(fusion):
-        rows[0], *twins = root.split(rows[0], _TWIN_ROWS)
-    innermost = around_vector_loop(fusion.root, [column], [*twins, *(own[a] for a in unrolled)])
+    jammed: list[Axis] = []
+    if len(rows) == 1 and not unrolled and _gains_from_jamming(fusion):
+        rows[0], *jammed = root.split(rows[0], _JAMMED_ROWS)
+    innermost = around_vector_loop(fusion.root, [column], [*jammed, *(own[a] for a in unrolled)])
     together = [own[axis] for axis in planes if axis not in apart]
     task = as_tasks(root, [*(own[a] for a in apart), *tasks], [*rows, *together, *innermost])
     for part in fusion.staged:
@@ -60,8 +60,8 @@ def _tile(fusion: Fusion, variant: int) -> tuple[int, ...]:
     return (min(_ROWS, key=finish_time), *across)
 
 
-def _gains_from_twins(fusion: Fusion) -> bool:
-    is_small = fusion.nodes <= _MOST_TWINNED_NODES
+def _gains_from_jamming(fusion: Fusion) -> bool:
+    is_small = fusion.nodes <= _MOST_JAMMED_NODES
     return is_small and fusion.halo(fusion.long_axes[-2]) > 0 and fusion.staged_reads >= _MANY_READS
 
 

@@ -42,11 +42,11 @@ def around_vector_loop(
     """
     handle, profile = part.handle, part.profile
     terms = [handle.reduce_axes[axis] for axis in profile.reduce_order]
-    count = len(terms)
+    inside = len(terms)
     if profile.has_long_reduction:
         last = profile.stage.reduce_axes[profile.reduce_order[-1]]
-        count = int(evaluate(last.stop) <= _WIDEST_UNROLLED_ROW)
-    unrolled = [*components, *terms[len(terms) - count :]]
+        inside = int(evaluate(last.stop) <= _WIDEST_UNROLLED_ROW)
+    unrolled = [*components, *terms[len(terms) - inside :]]
     for axis in unrolled:
         handle.unroll(axis)
-    return [*terms[: len(terms) - count], *vector, *unrolled]
+    return [*terms[: len(terms) - inside], *vector, *unrolled]

@@ -6,7 +6,8 @@ from fusejit.autoschedule.cuda.rows import LONGEST_ROW_BYTES, schedule_rows
 from fusejit.autoschedule.cuda.shapes import TUNINGS
 from fusejit.autoschedule.cuda.stencils import schedule_stencil
 from fusejit.autoschedule.cuda.tiles import needs_tiles
-from fusejit.autoschedule.fusion import Costs, Fusion, Scheduler, TimeLoop
+from fusejit.autoschedule.fusion import Fusion
+from fusejit.autoschedule.scheduler import Costs, Scheduler, TimeLoop
 from fusejit.schedule.language import Schedule
 
 COSTS = Costs(

@@ -12,7 +12,7 @@ import dask.array as da
 import numpy as np
 from dask.highlevelgraph import HighLevelGraph
 
-from fusejit.graph.liveness import arrays_read, leaves
+from fusejit.graph.steps import arrays_read, leaves
 from fusejit.interop.chunked.assignments import Assignments
 from fusejit.interop.chunked.layers import Layer
 from fusejit.interop.chunked.recipes import Trip, make_recipe
