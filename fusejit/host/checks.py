@@ -22,33 +22,30 @@ from fusejit.host.program import (
     Step,
     Subscript,
     is_leaf,
+    map_bodies,
 )
 
 
 def with_checks_hoisted(steps: Sequence[Step], forms: LinearForms) -> list[Step]:
     result: list[Step] = []
     for step in steps:
-        match step:
-            case Loop(count=count, body=body) if count is not None and is_leaf(body):
-                test = Prelude(step)
-                unchecked = without_checks(step, forms, test)
-                is_same = test.holds is np.True_
-                checked = replace(step, sharing=None)
-                result += (
-                    [step] if is_same else [*test.steps, If(test.holds, [unchecked], [checked])]
-                )
-            case Loop(body=body) | Block(body):
-                result.append(replace(step, body=with_checks_hoisted(body, forms)))
-            case If(condition):
-                arms = (with_checks_hoisted(arm, forms) for arm in (step.then, step.otherwise))
-                result.append(If(condition, *arms))
-            case _:
-                result.append(step)
+        if isinstance(step, Loop) and step.count is not None and is_leaf(step.body):
+            result += _with_unchecked_copy(step, forms)
+        else:
+            result.append(map_bodies(step, lambda body: with_checks_hoisted(body, forms)))
     return result
 
 
+def _with_unchecked_copy(loop: Loop, forms: LinearForms) -> list[Step]:
+    test = Prelude(loop)
+    unchecked = without_checks(loop, forms, test)
+    if test.holds is np.True_:
+        return [loop]
+    return [*test.steps, If(test.holds, [unchecked], [replace(loop, sharing=None)])]
+
+
 def without_checks(nest: Loop, forms: LinearForms, test: Prelude) -> Loop:
-    """A copy of a nest that is right if `test` holds, which is extended for that.
+    """A copy of a nest without the checks that `test` can make before it. They are added there.
 
     A check under a branch stays, since the branch is usually there to keep it in range.
     """
@@ -79,8 +76,10 @@ def without_checks(nest: Loop, forms: LinearForms, test: Prelude) -> Loop:
         margins = [forms.least(margin, loops) for margin in margins]
         values = [None if margin.is_negative else test.value(margin) for margin in margins]
         found = [value for value in values if value is not None]
-        for value in found if len(found) == len(values) else ():
+        if len(found) < len(values):
+            return False
+        for value in found:
             test.require(test.at_most(np.int64(0), value))
-        return len(found) == len(values)
+        return True
 
     return replace(nest, body=rewritten(nest.body, [nest]))

@@ -11,12 +11,7 @@ from fusejit.host.compiled import Compiled
 from fusejit.host.linear import LinearForms
 from fusejit.host.main import NOTHING, Main
 from fusejit.host.optimising import is_worth_optimising
-from fusejit.host.program import (
-    Launch,
-    Program,
-    callbacks,
-    walk,
-)
+from fusejit.host.program import Launch, Program, callbacks, walk
 from fusejit.host.sharing import with_loops_shared
 from fusejit.runtime import counters
 
@@ -59,4 +54,4 @@ def compiled_main(program: Program, forms: LinearForms, plans: Mapping[Any, CpuP
     build = machine.object_code if is_worth_optimising(program.body) else machine.quick_object_code
     code = build(str(main.function.module))
     counters.compiles.add()
-    return Compiled(code, tuple(plans.values()), tuple(sources), main.shares)
+    return Compiled(code, tuple(plans.values()), tuple(sources), main.shares_loops)

@@ -31,7 +31,7 @@ class Compiled(NamedTuple):
 
 
 class Loaded:
-    """`function` makes a Python function of a run out of one of the sources."""
+    """`function` compiles one of the sources to a Python function, which takes a `Run`."""
 
     def __init__(self, compiled: Compiled, function: Callable[[str], Callable[[Run], Any]]) -> None:
         # Loading LLVM takes longer than a loop that is not worth compiling.
@@ -45,7 +45,7 @@ class Loaded:
             from fusejit.runtime.cpu.executable import CpuExecutable
 
             self.executables += map(CpuExecutable, compiled.plans)
-        self.shares = compiled.shares_loops
+        self.shares_loops = compiled.shares_loops
         self.functions = _Functions(compiled.sources, function)
 
     def new_run(self, exchange_words: int, pools: int) -> Run:
@@ -105,12 +105,10 @@ class Run:
         words[frame.SLOTS], words[frame.PLANS] = map(ctypes.addressof, (self._slots, self._plans))
         words[frame.WORKSPACE] = self._workspace.__array_interface__["data"][0]
         for executable in loaded.executables:
-            words[frame.POOL], words[frame.RUN_PROGRAM] = (
-                executable.pool_address,
-                executable.run_program_address,
-            )
+            words[frame.POOL] = executable.pool_address
+            words[frame.RUN_PROGRAM] = executable.run_program_address
             executable.start_threads()
-        if loaded.shares:
+        if loaded.shares_loops:
             words[frame.POOL], words[frame.THREADS] = _pool_of_all_threads()
 
     def go(self, polls_exit: bool) -> tuple[Any, BaseException | None]:
@@ -149,7 +147,10 @@ class Run:
             self.held_bytes -= array.nbytes
 
     def array(self, owner: int, escapes: bool) -> Any:
-        """One that `escapes` stays valid for as long as native code still refers to its slot."""
+        """The array in slot `owner` or, if that is negative, in `V`.
+
+        One that `escapes` to Python stays valid for as long as native code refers to its slot.
+        """
         if owner < 0:
             return self.V[-1 - owner]
         if escapes:

@@ -31,6 +31,7 @@ from fusejit.host.program import (
     Store,
     Subscript,
     Variable,
+    definitions_in,
     walk,
 )
 
@@ -40,22 +41,26 @@ class Dependent(Exception):
 
 
 class _Access(NamedTuple):
-    """`moving` has the indices that follow the counter. It `is_sure` to lie within its array."""
+    """`moving` has the indices that follow the counter, each with its stride.
+
+    If it `is_in_bounds`, its `reach` is known before the loop to lie within its array.
+    """
 
     pointer: Operand
     moving: tuple[tuple[Linear, object], ...]
     reach: Reach
-    is_sure: bool
+    is_in_bounds: bool
 
 
 def written_ranges(loop: Loop, forms: LinearForms, test: Prelude) -> list[Reach] | None:
     """Adds to `test` the conditions under which the trips are independent, or raises `Dependent`.
 
-    It gives the bytes that are written, if those can be read before any check has been made.
+    It gives the bytes that are written, or None if they might lie outside their arrays, where it
+    would not be safe to save them.
     """
     _require_private_variables(loop, forms)
     steps = list(walk(loop.body))
-    families = {step.address.family.root for step in steps if _is_store(step)}  # type: ignore[union-attr]
+    families = {s.address.family.root for s in steps if isinstance(s, Store) and s.address.family}
     if not families:
         raise Dependent
     bounder, written = _Bounder(loop, forms, test), []
@@ -70,29 +75,28 @@ def written_ranges(loop: Loop, forms: LinearForms, test: Prelude) -> list[Reach]
         for store, other in product(stores, dict.fromkeys(access for _, access in accesses)):
             test.require(_are_apart(store, other, loop, test))
         written += stores
-    return [store.reach for store in written] if all(s.is_sure for s in written) else None
+    is_in_bounds = all(store.is_in_bounds for store in written)
+    return [store.reach for store in written] if is_in_bounds else None
 
 
-def require_no_overlap(copy: Sequence[Step], loop: Loop, forms: LinearForms, test: Prelude) -> None:
-    """Adds to `test` that steps within the loop load no byte that they store, but each its own."""
-    steps, bounder = list(walk(copy)), _Bounder(loop, forms, test)
+def require_no_overlap(arm: Sequence[Step], loop: Loop, forms: LinearForms, test: Prelude) -> None:
+    """Adds to `test` that an arm within `loop` loads no byte that it stores by another address."""
+    steps, bounder = list(walk(arm)), _Bounder(loop, forms, test)
     loads = [step for step in steps if isinstance(step, Load) and step.address.family]
     for store, load in product((s for s in steps if isinstance(s, Store)), loads):
         a, b = store.address, load.address
         assert a.family and b.family
-        is_own = _parts(a) == _parts(b) and store.value.dtype == load.target.dtype
-        if a.family.root is b.family.root and not is_own:
+        is_same = _key(a) == _key(b) and store.value.dtype == load.target.dtype
+        if a.family.root is b.family.root and not is_same:
             written, read = bounder.access(store).reach, bounder.access(load).reach
             test.require(_never_meet(written, read, loop, test))
 
 
-def _parts(address: Address) -> list[object]:
-    operands = (address.pointer, *(part for term in address.terms for part in term))
-    return [address.offset, *(id(o) if isinstance(o, Variable) else o.tobytes() for o in operands)]
-
-
-def _is_store(step: object) -> bool:
-    return isinstance(step, Store) and step.address.family is not None
+def _key(address: Address) -> list[object]:
+    parts = (
+        id(part) if isinstance(part, Variable) else part.tobytes() for part in address.operands
+    )
+    return [address.offset, *parts]
 
 
 def _require_private_variables(loop: Loop, forms: LinearForms) -> None:
@@ -139,14 +143,10 @@ def covered(code: Prelude, reach: Reach, first: Operand, stop: Operand) -> tuple
     )
 
 
-def definitions_in(steps: Sequence[Step]) -> dict[Variable, Compute]:
-    return {step.target: step for step in walk(steps) if isinstance(step, Compute)}
-
-
 def base_of(
     address: Address, definitions: Mapping[Variable, Compute]
 ) -> tuple[Operand, list[tuple[Operand, Operand]]]:
-    """The pointer from before a loop, and all terms. The loop works out that of a moving view."""
+    """The address as a pointer from before the loop and terms, also if the loop moves a view."""
     pointer, terms = address.pointer, [*address.terms, (np.int64(address.offset), np.int64(1))]
     while isinstance(pointer, Variable) and (step := definitions.get(pointer)):
         if step.op not in ("add", "advance"):
@@ -157,6 +157,8 @@ def base_of(
 
 
 class _Bounder:
+    """Finds the `Reach` of each load and store of a loop, with code that runs before it."""
+
     def __init__(self, loop: Loop, forms: LinearForms, test: Prelude) -> None:
         self._loop, self._forms, self._test = loop, forms, test
         steps = list(walk(loop.body))
@@ -165,14 +167,12 @@ class _Bounder:
         self._definitions = definitions_in(loop.body)
 
     def access(self, step: Load | Store) -> _Access:
-        test, size = (
-            self._test,
-            (step.target if isinstance(step, Load) else step.value).dtype.itemsize,
-        )
+        test = self._test
+        size = (step.target if isinstance(step, Load) else step.value).dtype.itemsize
         pointer, terms = base_of(step.address, self._definitions)
         low = high = pointer = self._known(pointer)
         slope: Operand = np.int64(0)
-        moving, is_sure = [], True
+        moving, is_in_bounds = [], True
         for index, stride in terms:
             stride = self._known(stride)
             first, last, form = self._range(index)
@@ -182,9 +182,9 @@ class _Bounder:
             ends = [test.of("multiply", end, stride) for end in (first, last)]
             low = test.of("add", low, test.of("minimum", *ends))
             high = test.of("add", high, test.of("maximum", *ends))
-            is_sure &= self._is_checked(index, step.address)
+            is_in_bounds &= self._is_checked(index, step.address)
         reach = Reach(low, test.of("add", high, np.int64(size)), slope)
-        return _Access(pointer, tuple(moving), reach, is_sure)
+        return _Access(pointer, tuple(moving), reach, is_in_bounds)
 
     def _is_checked(self, index: Operand, address: Address) -> bool:
         """A window's start has a guard of its own, which the test knows nothing of."""
@@ -228,9 +228,8 @@ class _Bounder:
 
     def _margins(self, check: Subscript, index: Linear) -> Iterator[Operand]:
         """None is negative if the index is in range on every trip, and so does not wrap round."""
-        loops: Sequence[Loop] = [self._loop]
         for margin in (index, self._forms.of(check.extent) - index - 1):
-            found = self._test.value(self._forms.least(margin, loops))
+            found = self._test.value(self._forms.least(margin, [self._loop]))
             if found is None:
                 raise Dependent
             yield found

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 
-from fusejit.host.program import INT64, Compute, Loop, Move, Operand, Step, Variable, walk
+from fusejit.host.program import INT64, Loop, Move, Operand, Step, Variable, definitions_in, walk
 from fusejit.immutable import immutable
 
+# `a op b` is true just if `(a - b) * sign >= least`.
 _ORDERS = {"greater_equal": (1, 0), "greater": (1, 1), "less_equal": (-1, 0), "less": (-1, 1)}
 
 
@@ -44,7 +45,7 @@ class LinearForms:
     """Only sums and products that capture has bounded are followed, so none of them wraps."""
 
     def __init__(self, steps: Sequence[Step]) -> None:
-        self._definitions = {step.target: step for step in walk(steps) if isinstance(step, Compute)}
+        self._definitions = definitions_in(steps)
         # How many steps move something to each variable.
         self.moves = Counter(v for s in walk(steps) if isinstance(s, Move) for v in s.targets)
         self._forms: dict[Variable, Linear] = {}
@@ -62,7 +63,9 @@ class LinearForms:
             return None
         a, b = map(self.of, step.args)
         if step.op == "multiply":
-            return None if a.terms and b.terms else a * b.constant if a.terms else b * a.constant
+            if a.terms and b.terms:
+                return None
+            return a * b.constant if a.terms else b * a.constant
         return a + b if step.op == "add" else a - b
 
     def margin(self, condition: Operand) -> Linear | None:
@@ -85,7 +88,9 @@ class LinearForms:
         return form
 
     def _count(self, count: Operand) -> Linear:
-        """A loop that runs at all has a count that was not raised to zero."""
+        """In a loop that runs at all, a count of `maximum(n, 0)` is `n`."""
         step = self._definitions.get(count) if isinstance(count, Variable) else None
-        is_raised = step is not None and step.op == "maximum" and self.of(step.args[1]) == Linear(0)
-        return self.of(step.args[0] if step and is_raised else count)
+        is_clamped = (
+            step is not None and step.op == "maximum" and self.of(step.args[1]) == Linear(0)
+        )
+        return self.of(step.args[0] if step and is_clamped else count)

@@ -33,8 +33,8 @@ from fusejit.host.program import (
     assigned,
     is_leaf,
     walk,
-    work_of,
 )
+from fusejit.host.work import work_of
 from fusejit.scalars.llvm import llvm_type
 
 WORD, BYTE = ir.IntType(64), ir.IntType(8)

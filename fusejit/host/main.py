@@ -27,11 +27,11 @@ from fusejit.runtime.cpu import layout
 from fusejit.runtime.cpu.plan import CpuPlan
 from fusejit.scalars.llvm import llvm_type
 
-# Python runs its signal handlers as it enters any function.
+# The source that a poll calls. Python runs its signal handlers as it enters any function.
 NOTHING = "return True"
 
-# The outermost loop is the best place to pause, since Python may have to take over there.
-_PATIENCE_OF_INNER_LOOPS = 4
+# Inner loops poll so many times later, since Python can best take over in the outermost one.
+_INNER_POLL_FACTOR = 4
 _CALL_WORK, _LAUNCH_WORK, _KERNEL_OPERATIONS_PER_WORK = 1500, 100, 8
 
 
@@ -88,7 +88,7 @@ class Main(_WithFrame):
         self._exits: dict[Exit, ir.Block] = {}
         self._depth = 0
         self.values[FRAME] = self._frame
-        self.shares = False
+        self.shares_loops = False
         self._thread, self._launches = self.alloca(WORD), self.alloca(WORD)
         self.exchange(parameters, 0, program.parameters, loads=True)
         self.builder.store(WORD(1), self._launches)
@@ -118,8 +118,10 @@ class Main(_WithFrame):
                 self.builder.branch(self.way_out(step))
             case Call():
                 self._call_back(step)
-            case Draw():
-                self._draw(step)
+            case Draw(exit=None):
+                self._draw_from_c(step)
+            case Draw(exit=Exit() as exit):
+                self._draw_from_python(step, exit)
             case Poll(exit):
                 self._poll(exit)
             case Launch():
@@ -136,7 +138,7 @@ class Main(_WithFrame):
         first = WORD(0)
         if loop.sharing:
             assert stop is not None
-            self.shares = True
+            self.shares_loops = True
             shared = SharedLoop(self, loop, self._read(frame.POOL), self._read(frame.THREADS))
             first = shared.run(stop, self._poll_before_trip(loop))
         self.loop(loop, first, stop)
@@ -157,7 +159,7 @@ class Main(_WithFrame):
 
     def _poll(self, exit: Exit) -> None:
         builder = self.builder
-        limit = WORK_BETWEEN_POLLS * (_PATIENCE_OF_INNER_LOOPS if self._depth > 1 else 1)
+        limit = WORK_BETWEEN_POLLS * (_INNER_POLL_FACTOR if self._depth > 1 else 1)
         with builder.if_then(
             builder.icmp_signed(">", builder.load(self.work), WORD(limit)), likely=False
         ):
@@ -175,28 +177,26 @@ class Main(_WithFrame):
         self.require(goes_on, call.exit)
         self.exchange(self._frame, frame.EXCHANGE, call.results, loads=True)
 
-    def _draw(self, draw: Draw) -> None:
+    def _draw_from_c(self, draw: Draw) -> None:
         builder, function = self.builder, self.get(draw.function)
-        if draw.exit is None:
-            values = [self.get(arg) for arg in draw.args]
-            # C takes a flag as a whole byte.
-            args = [builder.zext(v, WORD) if v.type == ir.IntType(1) else v for v in values]
-            kind = ir.FunctionType(llvm_type(draw.target.dtype), [arg.type for arg in args])
-            return self.set(
-                draw.target, builder.call(builder.inttoptr(function, kind.as_pointer()), args)
-            )
+        values = [self.get(arg) for arg in draw.args]
+        # C takes a flag as a whole byte.
+        args = [builder.zext(v, WORD) if v.type == ir.IntType(1) else v for v in values]
+        kind = ir.FunctionType(llvm_type(draw.target.dtype), [arg.type for arg in args])
+        self.set(draw.target, builder.call(builder.inttoptr(function, kind.as_pointer()), args))
+
+    def _draw_from_python(self, draw: Draw, exit: Exit) -> None:
+        builder, function = self.builder, self.get(draw.function)
         self._acquire()
-        result, cell = (
-            self.call(self._read(frame.CALL_OBJECT), function),
-            self.alloca(llvm_type(draw.target.dtype)),
-        )
+        result = self.call(self._read(frame.CALL_OBJECT), function)
+        cell = self.alloca(llvm_type(draw.target.dtype))
         has_result = builder.icmp_unsigned("!=", result, WORD(0))
         with builder.if_then(has_result, likely=True):
             builder.store(self.load(self.word(result, layout.VALUE), draw.target.dtype), cell)
             self.call(self._read(frame.RELEASE_OBJECT), result)
         self._release()
-        self.require(has_result, draw.exit)
-        return self.set(draw.target, builder.load(cell))
+        self.require(has_result, exit)
+        self.set(draw.target, builder.load(cell))
 
     def _launch(self, launch: Launch) -> None:
         """The launcher reads values out of a tuple of objects, so the table imitates one."""
@@ -218,11 +218,9 @@ class Main(_WithFrame):
         program = self.load(
             self.word(self._read(frame.PLANS), list(self._plans).index(launch.key)), INT64
         )
-        before, again, done = (
-            builder.block,
-            builder.append_basic_block(),
-            builder.append_basic_block(),
-        )
+        # The launcher pauses now and then, and says where it is to go on from.
+        before = builder.block
+        again, done = builder.append_basic_block(), builder.append_basic_block()
         self.go_on_at(again)
         at = builder.phi(WORD)
         following = self.call(

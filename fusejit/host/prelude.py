@@ -15,6 +15,7 @@ from fusejit.host.program import (
     Step,
     Variable,
     assigned,
+    definitions_in,
     walk,
 )
 
@@ -27,10 +28,11 @@ class Prelude:
     def __init__(self, loop: Loop | None = None) -> None:
         self.steps: list[Step] = []
         self.holds: Operand = np.True_
-        inside = list(walk([loop] if loop else []))
-        self._inside = {variable for step in inside for variable in assigned(step)}
-        self._definitions = {step.target: step for step in inside if isinstance(step, Compute)}
+        inside = [loop] if loop else []
+        self._inside = {variable for step in walk(inside) for variable in assigned(step)}
+        self._definitions = definitions_in(inside)
         self._known: dict[object, Variable] = {}
+        self._required: set[Operand] = set()
         self._hoisted: dict[Variable, Operand | None] = {}
 
     def of(self, op: str, *args: Operand, dtype: DType = INT64) -> Operand:
@@ -50,8 +52,9 @@ class Prelude:
         return self.of("logical_or", a, b, dtype=BOOL)
 
     def require(self, condition: Operand) -> None:
-        if ("required", condition) not in self._known:
-            self.holds = self._known["required", condition] = self.both(self.holds, condition)  # type: ignore[assignment]
+        if condition not in self._required:
+            self._required.add(condition)
+            self.holds = self.both(self.holds, condition)
 
     def before_loop(self, operand: Operand) -> Operand | None:
         """The value, if it is the same on every trip. No operation traps, so any can be moved."""
@@ -68,7 +71,7 @@ class Prelude:
         return self._hoisted[operand]
 
     def value(self, form: Linear) -> Operand | None:
-        """The same, for a form. Its terms are required to be small enough for it not to wrap."""
+        """`before_loop` for a form. Its terms are required to be too small for it to wrap."""
         terms = [(self.before_loop(variable), factor) for variable, factor in form.terms]
         if abs(form.constant) > _LARGEST or any(v is None or abs(k) > _LARGEST for v, k in terms):
             return None

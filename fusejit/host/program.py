@@ -6,8 +6,8 @@ A variable is assigned in one place, unless it is the target of `Move`s, which j
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import field
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,8 +18,6 @@ DType = np.dtype[Any]
 
 BOOL: DType = np.dtype(np.bool_)
 INT64: DType = np.dtype(np.int64)
-
-_COSTLY, _LIBRARY_WORK = ("c.", "exp", "log", "sin", "cos", "tan", "arc", "power"), 10
 
 
 @immutable(eq=False)
@@ -61,6 +59,10 @@ class Address:
     offset: int = 0
     terms: tuple[tuple[Operand, Operand], ...] = ()
     family: Family | None = None
+
+    @property
+    def operands(self) -> tuple[Operand, ...]:
+        return (self.pointer, *(part for term in self.terms for part in term))
 
 
 @immutable(eq=False)
@@ -136,7 +138,7 @@ class Call:
 
 @immutable(eq=False)
 class Draw:
-    """Calls a C function, or if it has an `exit`, a Python object that gives a float."""
+    """Draws a random number from a C function or, if it has an `exit`, from a Python callable."""
 
     target: Variable
     function: Operand
@@ -169,12 +171,15 @@ class Launch:
 
 @immutable(eq=False)
 class If:
-    """If it `tests_overlap`, `then` is right wherever it loads nothing that it stores elsewhere."""
+    """If it `tests_overlap`, `then` stores straight to an array and `otherwise` goes by a copy.
+
+    `then` is also right if each byte that it both loads and stores is reached by one `Address`.
+    """
 
     condition: Operand
     then: list[Step]
     otherwise: list[Step]
-    tests_overlap: bool = False
+    tests_overlap: bool = field(default=False, kw_only=True)
 
 
 @immutable(eq=False)
@@ -257,6 +262,13 @@ def bodies(step: Step) -> tuple[list[Step], ...]:
     return (step.body,) if isinstance(step, Block | Loop) else ()
 
 
+def map_bodies(step: Step, change: Callable[[list[Step]], list[Step]]) -> Step:
+    """The step, with `change` made to each list of steps that is directly inside it."""
+    if isinstance(step, If):
+        return replace(step, then=change(step.then), otherwise=change(step.otherwise))
+    return replace(step, body=change(step.body)) if isinstance(step, Block | Loop) else step
+
+
 def walk(steps: Iterable[Step]) -> Iterator[Step]:
     """Each step, before those inside it."""
     for step in steps:
@@ -275,36 +287,12 @@ def assigned(step: Step) -> Sequence[Variable]:
     return ()
 
 
-def operands(step: Step) -> Sequence[Operand]:
-    """What the step itself reads, on its way out of the program too."""
-    match step:
-        case Compute(args=values) | Move(sources=values) | Exit(outputs=values):
-            return values
-        case Load(address=address):
-            return _parts(address)
-        case Store(address, value):
-            return (*_parts(address), value)
-        case Guard(condition, exit):
-            return (condition, *exit.outputs)
-        case Subscript(_, index, extent, _, exit):
-            return (index, extent, *exit.outputs)
-        case Call(outputs=values, exit=exit):
-            return (*values, *exit.outputs)
-        case Draw(_, function, args, exit):
-            return (function, *args, *(exit.outputs if exit else ()))
-        case Launch(_, scalars, pointers):
-            return (*scalars, *pointers)
-        case If(condition):
-            return (condition,)
-        case Poll(exit):
-            return exit.outputs
-        case Loop(count=count) if count is not None:
-            return (count,)
-    return ()
+def definitions_in(steps: Iterable[Step]) -> dict[Variable, Compute]:
+    return {step.target: step for step in walk(steps) if isinstance(step, Compute)}
 
 
 def callbacks(steps: Iterable[Step]) -> Iterator[Exit | Call]:
-    """All that has Python source."""
+    """The exits and calls, each of which has Python source."""
     for step in walk(steps):
         if isinstance(step, Exit | Call):
             yield step
@@ -315,24 +303,3 @@ def callbacks(steps: Iterable[Step]) -> Iterator[Exit | Call]:
 def is_leaf(body: Sequence[Step]) -> bool:
     """Whether a trip takes a short and fixed time."""
     return not any(isinstance(step, Loop | Launch | Call) for step in walk(body))
-
-
-def work_of(body: Sequence[Step], inner_loops: bool = False) -> tuple[float, float]:
-    """About how many nanoseconds a trip takes, and how many stores it makes."""
-    work = stores = 0.0
-    for step in body:
-        times = step.typical_count * inner_loops if isinstance(step, Loop) else 1
-        is_library = isinstance(step, Draw) or (
-            isinstance(step, Compute) and step.op.startswith(_COSTLY)
-        )
-        work, stores = (
-            work + (_LIBRARY_WORK if is_library else 0.5),
-            stores + isinstance(step, Store),
-        )
-        for inner_work, inner_stores in (work_of(b, inner_loops) for b in bodies(step) if times):
-            work, stores = work + times * inner_work, stores + times * inner_stores
-    return work, stores
-
-
-def _parts(address: Address) -> tuple[Operand, ...]:
-    return (address.pointer, *(part for term in address.terms for part in term))

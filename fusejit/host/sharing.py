@@ -10,7 +10,6 @@ from fusejit.host.independence import Dependent, require_no_overlap, written_ran
 from fusejit.host.linear import LinearForms
 from fusejit.host.prelude import Prelude
 from fusejit.host.program import (
-    Block,
     Exit,
     Guard,
     If,
@@ -18,10 +17,10 @@ from fusejit.host.program import (
     Sharing,
     Step,
     Subscript,
-    bodies,
+    map_bodies,
     walk,
-    work_of,
 )
+from fusejit.host.work import work_of
 
 # In about nanoseconds. Less work would not repay waking the threads.
 LEAST_SHARED_WORK = 60_000
@@ -32,29 +31,23 @@ _LEAST_WORK_PER_STORE = 12
 def with_loops_shared(steps: Sequence[Step], forms: LinearForms) -> list[Step]:
     result: list[Step] = []
     for step in steps:
-        match step:
-            case Loop() if shared := _shared(step, forms):
-                result += shared
-            case Loop(body=body) | Block(body):
-                result.append(replace(step, body=with_loops_shared(body, forms)))
-            case If(condition):
-                arms = (with_loops_shared(arm, forms) for arm in (step.then, step.otherwise))
-                result.append(If(condition, *arms))
-            case _:
-                result.append(step)
+        if isinstance(step, Loop) and (shared := _shared(step, forms)):
+            result += shared
+        else:
+            result.append(map_bodies(step, lambda body: with_loops_shared(body, forms)))
     return result
 
 
 def _shared(loop: Loop, forms: LinearForms) -> list[Step]:
-    direct: list[If] = []
-    plain = replace(loop, body=_without_overlap_tests(loop.body, direct))
+    overlap_tests: list[If] = []
+    plain = replace(loop, body=_without_overlap_tests(loop.body, overlap_tests))
     work, stores = work_of(plain.body, inner_loops=True)
     if loop.count is None or work * loop.typical_count < LEAST_SHARED_WORK:
         return []
     test = Prelude(plain)
     try:
         written = written_ranges(plain, forms, test)
-        for branch in direct:
+        for branch in overlap_tests:
             require_no_overlap(branch.then, plain, forms, test)
     except Dependent:
         return []
@@ -70,24 +63,18 @@ def _shared(loop: Loop, forms: LinearForms) -> list[Step]:
 
 
 def _without_overlap_tests(steps: Sequence[Step], found: list[If]) -> list[Step]:
-    """Their other arms allocate, which no thread can. The tests are added to `found`."""
+    """Keeps only the arm that needs no copy, since no thread can allocate. Adds each to `found`."""
     result: list[Step] = []
     for step in steps:
-        match step:
-            case If(tests_overlap=True):
-                found.append(step)
-                result += step.then
-            case If(condition):
-                arms = (_without_overlap_tests(arm, found) for arm in bodies(step))
-                result.append(If(condition, *arms))
-            case Loop(body=body) | Block(body):
-                result.append(replace(step, body=_without_overlap_tests(body, found)))
-            case _:
-                result.append(step)
+        if isinstance(step, If) and step.tests_overlap:
+            found.append(step)
+            result += step.then
+        else:
+            result.append(map_bodies(step, lambda body: _without_overlap_tests(body, found)))
     return result
 
 
 def may_fail(step: Step) -> bool:
-    """A thread gives up on a loop without end that runs for so long that Ctrl-C would wait."""
+    """A loop without end may fail too: a thread gives it up rather than keep Ctrl-C waiting."""
     is_endless = isinstance(step, Loop) and step.count is None
     return is_endless or isinstance(step, Guard | Subscript | Exit)

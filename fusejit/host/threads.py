@@ -17,17 +17,20 @@ from fusejit.host.llvm import BYTE, WORD, WORK_BETWEEN_POLLS, Function
 from fusejit.host.prelude import Prelude
 from fusejit.host.program import (
     INT64,
+    Compute,
     Exit,
     Guard,
+    If,
+    Load,
     Loop,
+    Move,
     Operand,
     Poll,
-    Sharing,
     Step,
+    Store,
     Subscript,
     Variable,
     assigned,
-    operands,
     walk,
 )
 from fusejit.host.sharing import LEAST_SHARED_WORK
@@ -36,9 +39,10 @@ from fusejit.runtime.cpu import layout
 # A job's arguments: whether a trip has failed, the work done, the slab's first trip, the inputs.
 _FAILED, _WORK, _FIRST, _INPUTS = range(4)
 _CHUNKS_PER_THREAD = 8
+# After a failure, the next slab is so many times smaller.
 _SHRINKING = 4
-# Trips differ, so a thread has patience for a slab that is slower than was expected.
-_PATIENCE = 4
+# Trips differ, so a thread gives up only after so many times the work that was planned for it.
+_MOST_OVERRUN = 4
 
 
 class Trips(Function):
@@ -61,9 +65,9 @@ class Trips(Function):
 
     def trip(self, loop: Loop) -> None:
         if loop.count is None:
-            most = WORD(_PATIENCE * WORK_BETWEEN_POLLS)
-            is_patient = self.builder.icmp_signed("<", self.builder.load(self.work), most)
-            self.require(is_patient, Exit("", ()))
+            most = WORD(_MOST_OVERRUN * WORK_BETWEEN_POLLS)
+            is_in_time = self.builder.icmp_signed("<", self.builder.load(self.work), most)
+            self.require(is_in_time, Exit("", ()))
         super().trip(loop)
 
 
@@ -84,6 +88,8 @@ class _Task(Trips):
 
 
 class SharedLoop:
+    """Emits, into `caller`, the code that hands the trips of `loop` to the pool."""
+
     def __init__(self, caller: Function, loop: Loop, pool: ir.Value, threads: ir.Value) -> None:
         assert loop.sharing is not None
         self._caller, self._builder, self._sharing = caller, caller.builder, loop.sharing
@@ -206,13 +212,18 @@ def inputs_of(loop: Loop) -> list[Variable]:
 
 
 def _needed_by(step: Step) -> Sequence[Operand]:
+    """Independent trips have no calls, draws or launches."""
     match step:
-        case Guard(condition):
-            return [condition]
+        case Compute(args=values) | Move(sources=values):
+            return values
+        case Load(address=address):
+            return address.operands
+        case Store(address, value):
+            return (*address.operands, value)
+        case Guard(condition) | If(condition):
+            return (condition,)
         case Subscript(_, index, extent):
-            return [index, extent]
-        case Poll() | Exit():
-            return []
-        case Loop(count=count, sharing=Sharing(condition)) if count is not None:
-            return [count, condition]
-    return operands(step)
+            return (index, extent)
+        case Loop(count=count, sharing=sharing) if count is not None:
+            return (count, sharing.condition) if sharing else (count,)
+    return ()

@@ -8,9 +8,9 @@ from llvmlite import ir
 
 from fusejit.host import frame
 from fusejit.host.cuda.nests import Nest
-from fusejit.host.independence import base_of, definitions_in
+from fusejit.host.independence import base_of
 from fusejit.host.llvm import BYTE, WORD
-from fusejit.host.program import INT64, Address, Loop, Variable
+from fusejit.host.program import INT64, Address, Loop, Variable, definitions_in
 from fusejit.host.threads import Trips, inputs_of
 from fusejit.runtime import counters
 from fusejit.runtime.compiled import compiled

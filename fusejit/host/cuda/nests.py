@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from fusejit.host.checks import without_checks
-from fusejit.host.independence import Dependent, base_of, definitions_in, written_ranges
+from fusejit.host.independence import Dependent, base_of, written_ranges
 from fusejit.host.linear import LinearForms
 from fusejit.host.prelude import Prelude
 from fusejit.host.program import (
@@ -22,6 +22,7 @@ from fusejit.host.program import (
     Store,
     Variable,
     assigned,
+    definitions_in,
     walk,
 )
 from fusejit.host.sharing import may_fail

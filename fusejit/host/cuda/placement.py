@@ -34,8 +34,8 @@ from fusejit.host.program import (
     Variable,
     bodies,
     walk,
-    work_of,
 )
+from fusejit.host.work import work_of
 
 # In rough nanoseconds on the CPU. Less work is launched only if the program has other kernels.
 LEAST_LAUNCHED_WORK = 2_000
