@@ -22,7 +22,7 @@ CHANGES = st.lists(st.sampled_from([-20, -3, -2, -1, 0, 1, 2, 3, 8, 90, 5000]), 
 def planned(program, symbolic=None):
     """The plan, with each kernel's source in place of its machine code."""
     launches = plan_program(program, "cpu", symbolic=symbolic).launches
-    return encode(launches, {kernel: kernel.source for kernel, _ in kernels(launches.steps)}, False)
+    return encode(launches, {kernel: kernel.source for kernel, _ in kernels(launches.steps)})
 
 
 @seeded(25, thorough=300)

@@ -64,11 +64,12 @@ def _was_edited(modules: int) -> bool:
 
 @cache
 def installation() -> str | None:
-    """None where this process may be running other code than the files now hold."""
+    """Identifies fusejit, Python and NumPy. None if the files have changed since their import."""
     try:
         sources = Sources()
         if sources.edited_since_import:
             return None
+        # The digest is kept under the files' sizes and times, so few processes read the files.
         shortcut = _path(sources.stamp())
         if (digest := _read(shortcut)) is None:
             digest = sources.digest()

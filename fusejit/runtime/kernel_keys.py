@@ -16,7 +16,7 @@ def versions(*distributions: str) -> str:
 
 
 def kernel_key(kernel: KernelCode) -> str:
-    """All that a kernel's machine code depends on. Sizes and slots are not part of it."""
+    """Sizes and slots are not part of it."""
     parameters = [parameter_key(parameter) for parameter in kernel.parameters]
     return f"{kernel.source}{parameters} {kernel.index_type.char} fastmath={kernel.fastmath}"
 

@@ -14,7 +14,7 @@ def counter_values(repeat: Repeat) -> range:
 
 
 def kernels(steps: Steps) -> Iterator[tuple[KernelCode, int]]:
-    """Each kernel where it is written, and how many times it is launched from there."""
+    """Each kernel at each of its places in `steps`, and how often it is launched from there."""
     for step in steps:
         if isinstance(step, Repeat):
             trips = max(length(step.counter), 0)

@@ -19,7 +19,7 @@ from fusejit.runtime.cpu.sharing import thread_count
 
 # A module takes some fifty calls into LLVM, and after each its thread waits for the interpreter.
 _SWITCH_SECONDS = 1e-4
-# One planner keeps no more than these busy.
+# Planning cannot keep more threads busy.
 _MOST_THREADS = 4
 
 
@@ -51,7 +51,7 @@ class CodeQueue:
         return True
 
     def _serve(self) -> None:
-        """Until none is waiting. What fails is tried again by the owner, and raises there."""
+        """Ends when the empty queue raises. The owner tries a failed build again, and raises."""
         with suppress(Exception):
             while name := self._waiting.popleft():
                 self._built[name] = self._missing[name]()

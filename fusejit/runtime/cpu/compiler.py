@@ -13,10 +13,10 @@ from fusejit.runtime.kernel_keys import parameter_key
 from fusejit.runtime.steps import kernels
 
 
-def compile_plan(launches: Launches, in_loop: bool = False) -> CpuPlan:
-    """Compiles the kernels that no cache holds. `in_loop` says that runs will follow closely."""
+def compile_plan(launches: Launches) -> CpuPlan:
+    """Compiles the kernels that no cache holds."""
     with code_queue() as queue:
-        draft = Drafter(queue).draft(launches, in_loop)
+        draft = Drafter(queue).draft(launches)
     return with_code(draft, queue)
 
 
@@ -37,9 +37,9 @@ class Drafter:
             self._names[key] = name.encode()
         return self._names[key]
 
-    def draft(self, launches: Launches, in_loop: bool = False) -> CpuPlan:
+    def draft(self, launches: Launches) -> CpuPlan:
         names = {kernel: self.add(kernel) for kernel, _ in kernels(launches.steps)}
-        return encode(launches, names, in_loop)
+        return encode(launches, names)
 
 
 def with_code(draft: CpuPlan, queue: CodeQueue) -> CpuPlan:

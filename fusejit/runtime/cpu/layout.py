@@ -35,6 +35,6 @@ LINE = 16
 SHARE_FUNCTION, YIELD_FUNCTION, ACQUIRE_FUNCTION, RELEASE_FUNCTION = range(4)
 IN_USE = LINE
 STATE, JOB = 2 * LINE, 2 * LINE + 1
-# Then for each thread, of which the caller is the first:
+# Then a *seat* of words for each thread, of which the caller is the first.
 FIRST_SEAT, SEAT_WORDS = 3 * LINE, 2 * LINE
 NEXT_TASK, ASLEEP, LOCK = 0, LINE, LINE + 1

@@ -1,4 +1,4 @@
-"""What the launcher and the recycler stand on: their code, their words, and C functions."""
+"""Compiles and loads the launcher, workers and recycler, and finds the C functions they need."""
 
 import ctypes
 from ctypes import c_int64, c_size_t, c_void_p

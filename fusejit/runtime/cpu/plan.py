@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 
 class Job(NamedTuple):
-    """One kernel, where it is written. `word` is its place in the frame."""
+    """One kernel, at one place in the launches. `word` is its place in the frame."""
 
     word: int
     code: bytes
@@ -18,6 +18,7 @@ class CpuPlan(NamedTuple):
 
     A run is given a workspace, then for each of `scalars` the number in that slot as that NumPy
     type, then the buffers. The threads' scratch follows `workspace_bytes` of the workspace.
+    `in_loop` says that a compiled loop runs the plan, so that runs follow one another closely.
     """
 
     words: tuple[int, ...]
@@ -27,4 +28,4 @@ class CpuPlan(NamedTuple):
     workspace_bytes: int
     work: int
     launches: int
-    in_loop: bool
+    in_loop: bool = False

@@ -29,26 +29,29 @@ if TYPE_CHECKING:
 
 # For each structure. The latest are kept.
 MOST_TEMPLATES = 32
-# A structure's text is a measure of the time that planning it takes. One more process is started
-# for as much as would take twice as long as its start.
+# The time that a plan takes is measured by its structure's text, plus a fixed part. A process is
+# started for each amount of text that takes twice as long to plan as a process takes to start.
 _TEXT_PER_PLAN, _TEXT_PER_PROCESS = 2_000, 30_000
 
 # What planning asks about the computer.
 _COMPUTER = os.cpu_count(), processor.cached_bytes(), processor.has_fast_streaming_stores()
 
 
-def plan_for(program: Program, fastmath: bool = False, in_loop: bool = False) -> CpuPlan:
-    """The automatic schedule's plan. `in_loop` is as for `compile_plan`."""
-    return Order([program], fastmath, in_loop).wait()[0]
+def plan_for(program: Program, fastmath: bool = False) -> CpuPlan:
+    """The automatic schedule's plan."""
+    return Order([program], fastmath).wait()[0]
 
 
 def cached_plan(key: str, sizes: Sequence[int]) -> CpuPlan | None:
     """For an `Item`'s key, and the sizes of its structure."""
-    return _fitting(() if os.environ.get("FUSEJIT_IR") == "print" else _templates(key)[:], sizes)
+    if os.environ.get("FUSEJIT_IR") == "print":
+        return None
+    # A copy, since another thread may be adding a template.
+    return _fitting(_templates(key)[:], sizes)
 
 
 class Order:
-    """The plans of some programs. Making one only looks in the caches.
+    """A request for the plans of some programs. Creating it only looks in the caches.
 
     `start` has the missing ones made in the background, and `wait` gives them all.
     """
@@ -119,6 +122,8 @@ class Order:
 
 
 class Item(NamedTuple):
+    """One program of an `Order`. Programs that differ only in their sizes have one `key`."""
+
     program: Program
     structure: Structure
     key: str

@@ -67,6 +67,7 @@ class Pool:
             worker.start()
 
 
+# Empty until the one pool is made.
 _pools: list[Pool] = []
 
 

@@ -17,8 +17,8 @@ from fusejit.runtime.steps import Steps, affine_parts, kernels
 Instruction = tuple[int, int, int, int]
 
 
-def encode(launches: Launches, code: Mapping[KernelCode, bytes], in_loop: bool) -> CpuPlan:
-    return _Encoder(launches, code).plan(in_loop)
+def encode(launches: Launches, code: Mapping[KernelCode, bytes]) -> CpuPlan:
+    return _Encoder(launches, code).plan()
 
 
 class _Encoder:
@@ -38,7 +38,7 @@ class _Encoder:
         self._counters: dict[Var, int] = {}
         self._in_workspace: list[int] = []
 
-    def plan(self, in_loop: bool) -> CpuPlan:
+    def plan(self) -> CpuPlan:
         self._steps(self._launches.steps)
         frame_bytes = aligned(len(self._frame) * WORD)
         for word in self._in_workspace:
@@ -60,7 +60,6 @@ class _Encoder:
             ALIGNMENT + frame_bytes + self._memory.scratch_offset,
             sum(kernel.work * times for kernel, times in self._found),
             sum(times for _, times in self._found),
-            in_loop,
         )
 
     def _reserve(self, words: int) -> int:

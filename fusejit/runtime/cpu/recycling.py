@@ -16,7 +16,7 @@ from fusejit.runtime.cpu.native import address_of, load_module, permanent_words,
 # Places in NumPy's table of C functions and objects, which never change.
 _SET_HANDLER, _DEFAULT_HANDLER = 304, 306
 
-# So many bytes are kept, or one of these parts where the system can take the pages back.
+# So many bytes may be kept. Where the system can take pages back, so may this part of its memory.
 _LEAST_LIMIT, _PARTS_OF_MEMORY = 512 << 20, 16
 
 _CAPSULE_NAME = b"mem_handler"

@@ -43,6 +43,7 @@ _NUMBER_SHIFT, _WANTED_SHIFT, _COUNT_MASK = 32, 16, 0xFFFF
 _BUSY_POLLS = 2000
 _POLLS_BEFORE_SLEEP = _BUSY_POLLS + 400
 
+# How many others each thread wakes.
 _WOKEN = 3
 
 
