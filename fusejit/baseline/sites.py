@@ -7,10 +7,8 @@ on disk or another process has finished it.
 
 from __future__ import annotations
 
-import _signal  # type: ignore[import-not-found]
 import ast
 import math
-import signal
 from functools import cached_property
 from typing import Any
 
@@ -22,6 +20,7 @@ from fusejit.baseline.progress import Progress
 from fusejit.baseline.regions import Region, Scope, Settings
 from fusejit.baseline.shelves import Shelf
 from fusejit.frontend.capture.support import is_only_thread
+from fusejit.frontend.interrupts import has_signal_handlers
 from fusejit.frontend.python.script import Statement
 from fusejit.ir.line import Line
 
@@ -31,11 +30,6 @@ _SECONDS_BETWEEN_LOOKS = 0.02
 _TRIPS_TO_SPARE_ONE = 16
 _MOST_REGIONS = 12
 _NEVER = 1 << 62
-_SIGNALS = [
-    int(getattr(signal, name))
-    for name in ("SIGINT", "SIGTERM", "SIGALRM", "SIGUSR1")
-    if hasattr(signal, name)
-]
 
 
 class Site:
@@ -323,7 +317,4 @@ def _stops(region: Region) -> set[tuple[str, int]]:
 
 def _is_watched() -> bool:
     """Whether a signal handler or another thread may look at what a loop holds, or change it."""
-    for handler in map(_signal.getsignal, _SIGNALS):
-        if callable(handler) and handler is not signal.default_int_handler:
-            return True
-    return not is_only_thread()
+    return has_signal_handlers() or not is_only_thread()

@@ -11,6 +11,15 @@ from typing import Any
 
 _NAMES = ("SIGINT", "SIGTERM", "SIGALRM", "SIGHUP", "SIGUSR1", "SIGUSR2")
 _SIGNALS = [getattr(_signal, name) for name in _NAMES if hasattr(_signal, name)]
+_ALL_BUT_CTRL_C = sorted(_signal.valid_signals() - {_signal.SIGINT})
+
+
+def has_signal_handlers() -> bool:
+    """Whether any signal would run Python code, apart from Ctrl-C's usual `KeyboardInterrupt`."""
+    on_ctrl_c = _signal.getsignal(_signal.SIGINT)
+    if callable(on_ctrl_c) and on_ctrl_c is not _signal.default_int_handler:
+        return True
+    return any(map(callable, map(_signal.getsignal, _ALL_BUT_CTRL_C)))
 
 
 class Interrupts:

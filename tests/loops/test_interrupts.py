@@ -21,7 +21,7 @@ class State:
 
 @contextlib.contextmanager
 def ticking(handler):
-    """By CPU time. Compiled loops take this signal for one that looks at nothing, like Ctrl-C."""
+    """Calls the handler after each 10 ms of CPU time."""
     before = signal.signal(signal.SIGVTALRM, lambda *_: handler())
     signal.setitimer(signal.ITIMER_VIRTUAL, 0.01, 0.01)
     try:
@@ -98,6 +98,23 @@ def test_a_signal_handler_sees_the_state_and_may_stop_the_loop():
     finally:
         signal.signal(signal.SIGTERM, before)
     assert counts.python_trips <= 1 < state.steps
+
+
+def test_the_handler_of_any_signal_may_stop_the_loop():
+    def run(state, limit):
+        trips = 0
+        while not state.stops and trips < limit:
+            state.u[trips % 8] += 1
+            trips += 1
+        return trips
+
+    def stop():
+        state.stops = bool(state.u[0] > 10**6)
+
+    state, limit = State(), 10**9
+    with counting() as counts, ticking(stop):
+        trips = fusejit.fuse(run)(state, limit)
+    assert counts.entries and state.u.sum() == trips < limit
 
 
 def test_another_thread_may_stop_the_loop():
