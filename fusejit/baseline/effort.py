@@ -6,7 +6,9 @@ It only decides whether they are worth capturing, which gives a better figure.
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from itertools import islice
 from types import FunctionType
 from typing import Any
 
@@ -18,7 +20,7 @@ from fusejit.frontend.python.script import LOOPS, contents, own_nodes, script_of
 _SCALAR_SECONDS, _ARRAY_SECONDS, _ELEMENT_SECONDS = 8e-8, 5e-7, 6e-10
 _OPERATIONS_IN_A_CALL, _TRIPS_OF_INNER_LOOPS = 3, 100
 _OPERATIONS = (ast.BinOp, ast.UnaryOp, ast.Compare, ast.Subscript, ast.AugAssign)
-_MOST_ITEMS = 200
+_FIRST_ITEMS, _MOST_ITEMS = 4, 200
 # These make arrays that are larger than any that they are given, taken to be at most so large.
 _WIDENING = {"newaxis", "outer", "meshgrid", "mgrid", "ogrid", "indices", "kron", "einsum", "tile"}
 _WIDENING |= {"zeros", "ones", "full", "empty", "arange", "linspace", "sliding_window_view"}
@@ -51,7 +53,7 @@ class Effort:
         for callee in self._callees:
             arrays += map(callee.__globals__.get, words_of(callee.__code__))
             arrays += map(contents, callee.__closure__ or ())
-        size = largest(arrays)
+        size = _largest(arrays)
         if self._widens:
             size = max(size, min(size * size or _WIDENED, _WIDENED))
         return self._operations * (
@@ -89,7 +91,7 @@ def _operations_in(nodes: Iterable[ast.AST], inner_trips: int) -> float:
     return total
 
 
-def largest(values: Iterable[Any], depth: int = 3) -> int:
+def _largest(values: Iterable[Any], depth: int = 3) -> int:
     """The size of the largest array among some values, their first items and their attributes."""
     size = 0
     for value in values:
@@ -98,12 +100,17 @@ def largest(values: Iterable[Any], depth: int = 3) -> int:
             size = max(size, value.size)
         elif depth and issubclass(kind, list | tuple):
             items = list.__iter__(value) if issubclass(kind, list) else tuple.__iter__(value)
-            size = max(
-                size, largest([item for item, _ in zip(items, range(4), strict=False)], depth - 1)
-            )
-        elif depth and (kind is dict or (kind.__dictoffset__ and kind.__module__ != "builtins")):
-            table = value if kind is dict else object.__getattribute__(value, "__dict__")
-            size = max(
-                size, largest([*table.values()] if len(table) < _MOST_ITEMS else (), depth - 1)
-            )
+            size = max(size, _largest([*islice(items, _FIRST_ITEMS)], depth - 1))
+        elif depth and (kind is dict or kind.__module__ != "builtins"):
+            table = value if kind is dict else attributes_of(value)
+            if 0 < len(table) < _MOST_ITEMS:
+                size = max(size, _largest([*table.values()], depth - 1))
     return size
+
+
+def attributes_of(value: Any) -> Mapping[str, Any]:
+    """An object's `__dict__`, if it shows one. Some classes written in C have one and do not."""
+    if type(value).__dictoffset__:
+        with suppress(AttributeError):
+            return object.__getattribute__(value, "__dict__")  # type: ignore[no-any-return]
+    return {}

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from fusejit.baseline.effort import attributes_of
 from fusejit.frontend.python.script import Statement
 
 TRIPS_OF_A_WHILE = 60
@@ -95,8 +96,8 @@ def _stored(node: ast.expr, lookup: Lookup) -> Any:
             return value
         case ast.Name(name):
             return lookup(name)
-        case ast.Attribute(owner, name) if type(found := _stored(owner, lookup)).__dictoffset__:
-            return object.__getattribute__(found, "__dict__").get(name)
+        case ast.Attribute(owner, name):
+            return attributes_of(_stored(owner, lookup)).get(name)
         case ast.Call(ast.Name("len"), [sized]):
             found = _stored(sized, lookup)
             is_array = type(found) is np.ndarray and found.ndim

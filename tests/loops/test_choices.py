@@ -1,5 +1,7 @@
 """Which loops a bare `@fuse` compiles, and at which trip."""
 
+import asyncio
+import contextlib
 from unittest import mock
 
 import numpy as np
@@ -194,3 +196,17 @@ def test_a_short_call_is_not_held_up_for_the_trips_of_earlier_ones():
         for _ in range(3000):
             fused(u, 50.0)
     assert counts.entries
+
+
+def test_an_object_that_hides_its_attributes_is_left_alone():
+    def run(u, future):
+        trips = 0
+        while trips < future.limit:
+            u[trips % 8] += 1
+            trips += 1
+
+    with contextlib.closing(asyncio.new_event_loop()) as events:
+        future = events.create_future()
+        future.limit = 400
+        fusejit.fuse(run)(u := np.zeros(8), future)
+    assert u.tolist() == [50] * 8

@@ -1,5 +1,7 @@
 """Calls are replayed through library calls, branches on data and appends, and are still right."""
 
+import asyncio
+import contextlib
 import functools
 import types
 
@@ -62,6 +64,22 @@ def test_a_library_call_that_gives_another_shape_or_raises():
     with pytest.raises(np.linalg.LinAlgError):
         fused(a := np.array([0.0, 1, 2, 5]))
     assert a.tolist() == [1, 2, 3, 6]
+
+
+def test_a_library_call_that_writes_to_a_keyword_argument():
+    fused = lenient(lambda a: np.put(a=a, ind=[1], v=a[0] + 2))
+    for first in range(3):
+        fused(a := np.array([first, 9.0]))
+        assert a.tolist() == [first, first + 2]
+
+
+def test_an_object_that_hides_its_attributes():
+    fused = fuse(lambda a, future: a * future.scale)
+    with contextlib.closing(asyncio.new_event_loop()) as events:
+        future = events.create_future()
+        for scale in (2, 2, 3):
+            future.scale = scale
+            assert fused(np.ones(2), future).tolist() == [scale, scale]
 
 
 def test_a_history_that_grows(recordings):

@@ -1,5 +1,6 @@
 """Turns each load from outside the call into a test that a later call would load the same."""
 
+import ctypes
 import itertools
 import operator
 from collections import defaultdict
@@ -38,7 +39,12 @@ def member_of(cls: type, name: str) -> Any:
 
 
 def namespace_of(instance: Any) -> Any:
-    return object.__getattribute__(instance, "__dict__")
+    try:
+        return object.__getattribute__(instance, "__dict__")
+    except AttributeError:
+        # Some classes written in C, such as `asyncio.Future`, have one and do not show it.
+        signature = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.py_object, ctypes.c_void_p)
+        return signature(("PyObject_GenericGetDict", ctypes.pythonapi))(instance, None)
 
 
 def globals_of(function: Any) -> Any:

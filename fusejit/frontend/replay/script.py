@@ -137,7 +137,9 @@ class Script:
         source = self.source
         may_overwrite = any(each is True for each in args) or "overwrite_input" in kwargs
         is_elsewhere = self._memory is not HOST or ERROR_STATE.get() is not self._error_state
-        if may_overwrite or is_elsewhere or (result is None and type(args[0]) is not Recorded):
+        # A call that returns nothing, such as `np.put`, writes to its first argument.
+        has_unknown_target = result is None and not (args and type(args[0]) is Recorded)
+        if may_overwrite or is_elsewhere or has_unknown_target:
             source.refuse("it makes a library call that cannot be repeated")
             return result
         arguments = [*map(self._argument, args)]
