@@ -1,6 +1,7 @@
 """Runs a function as Python on true arrays, and its hot loops as native code.
 
-`instrument` hands each loop to the `interpreter`, which runs its statements as `pieces` of Python
-and asks their `sites` for a compiled `region` to run instead. A site weighs the `costs` against
-the trips on the `horizon`.
+`instrument` hands each loop to the `interpreter`, which runs its statements as small pieces of
+Python. Before each trip it asks the loop's site (`sites`) for a region to run instead: a captured
+and compiled stretch of the function (`regions`). A site weighs the `costs` against its `visits`
+and the trips on the `horizon`.
 """

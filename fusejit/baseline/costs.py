@@ -5,29 +5,33 @@ from collections.abc import Sequence
 from fusejit.baseline.regions import Region
 from fusejit.frontend.capture import support
 
-# A place is captured when it seems to take the first, and compiled only to spare the second.
-CAPTURE_SECONDS, LEAST_SAVING = 0.03, 0.05
+# A site is captured only if it seems to take this long.
+CAPTURE_SECONDS = 0.03
+# A region is compiled only if it would spare this much.
+LEAST_SAVING = 0.05
 # A first call may spend so much on a region for nothing, and must win back a share of the rest.
 _FREE_SECONDS, _SHARE_OF_PRICE = 0.2, 0.8
 # Capturing, and importing the compiler.
 _START_SECONDS = 0.1
-# A loop is read and compiled again for other shapes if the last lasted long enough to spare the
-# first. If it spared only the second, that is done where no loop for any length would be repaid.
-RECAPTURE_SECONDS, LEAST_RECAPTURE_SECONDS = 0.3, 0.05
+# When shapes change, a loop is compiled again for the new ones if its last region spared this much.
+RECAPTURE_SECONDS = 0.3
+# This much is enough, if a region for any length would not be repaid.
+LEAST_RECAPTURE_SECONDS = 0.05
 # Trips of earlier calls count for this share, since no one call should be much slower than NumPy.
 SHARE_OF_EARLIER_CALLS = 0.1
-# Another process is given a region once this share of that is reached.
+# Another process starts on a region's kernels at this share of the saving that compiling needs.
 SHARE_TO_ORDER = 0.25
 _SHARE_OF_A_KNOWN_PLAN = 0.1
 # A region that has done so many nanoseconds of work has repaid its capture.
 REPAYING_WORK = 5e6
 ENTRY_SECONDS, _EXIT_SECONDS = support.ENTRY_SECONDS, support.EXIT_SECONDS
+# A site keeps at most this much credit, and gives up at this much debt.
 _MOST_BALANCE = 0.005
 _LEAST_TRIPS_OF_A_REGION, _LEAST_EXITS = 3, 2
 
 
 def least_effort(is_first_call: bool) -> float:
-    """How long a place must seem to take, or to spare, before anything is spent on it."""
+    """How long a site must seem to take, or to spare, before anything is spent on it."""
     return CAPTURE_SECONDS if is_first_call else _START_SECONDS
 
 
@@ -53,7 +57,7 @@ def gains(region: Region, saving: float, ahead: int) -> bool:
 
 
 class Balance:
-    """What the regions of one place have spared lately, over so many `trips`."""
+    """What the regions of one site have spared lately, over so many `trips`."""
 
     def __init__(self) -> None:
         self._saving = self._seconds = 0.0

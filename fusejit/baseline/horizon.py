@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 import math
 import operator
-import threading
 from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import Any
@@ -15,14 +14,13 @@ import numpy as np
 from fusejit.baseline.effort import attributes_of
 from fusejit.frontend.python.script import Statement
 
+# How many trips a loop is taken to have left, where there is no telling.
 TRIPS_OF_A_WHILE = 60
 
 _ARITHMETIC = {ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul}
 _ORDERINGS = (ast.Lt, ast.LtE, ast.Gt, ast.GtE)
 _NUMBERS = (int, float, np.float64, np.float32, np.int64)
 _MOST_TRIPS = 1e12
-# What the first trips did is taken to go on for at most so many times as long.
-_MOST_GROWTH, _LEAST_TRIPS_SEEN = 64, 3
 
 Lookup = Callable[[str], Any]
 
@@ -105,26 +103,3 @@ def _stored(node: ast.expr, lookup: Lookup) -> Any:
         case ast.Subscript(owner, ast.Constant(str(key))):
             return found.get(key) if type(found := _stored(owner, lookup)) is dict else None
     return None
-
-
-class Outlook:
-    """What the outermost loop that Python is running means for the places within it.
-
-    While it `is_whole`, one region could run all of it, so its blocks need none of their own.
-    """
-
-    def __init__(self, site: object) -> None:
-        self.site, self.growth, self.is_whole = site, 0.0, False
-
-    def update(self, done: int, trips: int | None, is_whole: bool) -> None:
-        """`growth` is how many times as often as so far its places are still to be reached."""
-        is_known = trips is not None and done >= _LEAST_TRIPS_SEEN
-        self.growth = min((trips or 0) / done, _MOST_GROWTH) if is_known else 0
-        self.is_whole = is_whole
-
-
-class _Running(threading.local):
-    outlook: Outlook | None = None
-
-
-RUNNING = _Running()

@@ -9,12 +9,14 @@ from functools import cache, partial
 from types import CellType, CodeType, FunctionType, MethodType
 from typing import Any
 
+from fusejit.baseline.bodies import Bodies, Body
 from fusejit.baseline.costs import ENTRY_SECONDS
 from fusejit.baseline.effort import Effort
 from fusejit.baseline.generators import hand_over_runs, script_of_generator
-from fusejit.baseline.interpreter import Body, Frame, Signal, Tier
+from fusejit.baseline.interpreter import Frame, Signal
 from fusejit.baseline.progress import Progress, Trial
 from fusejit.baseline.regions import Settings, release_memory
+from fusejit.baseline.templates import ancestors
 from fusejit.frontend.code.packages import is_library_object
 from fusejit.frontend.python.pieces import Builder, name, returning
 from fusejit.frontend.python.script import Statement, script_of
@@ -29,6 +31,8 @@ _DEEPEST_RECURSION = 12
 
 
 class Twin:
+    """The instrumented `code` of a function, or None once that has proved useless."""
+
     def __init__(self, body: Body, function: FunctionType) -> None:
         self._body, self._trial = body, Trial(_TRIAL_CALLS)
         self._effort = Effort(body.script.nodes, with_loops=False)
@@ -36,12 +40,12 @@ class Twin:
         self._globals = function.__globals__
         self._calls = self._next_weighing = 0
         self._seconds = 0.0
+        # A list, since threads can append and pop without a lock.
         self._calls_running: list[None] = []
         self._plain_runs: set[Statement] = set()
         is_generator = function.__code__.co_flags & inspect.CO_GENERATOR
-        self.code: CodeType | None = (self._generator if is_generator else self._instrumented)(
-            function
-        )
+        build = self._generator if is_generator else self._instrumented
+        self.code: CodeType | None = build(function)
 
     def of(self, function: FunctionType) -> Callable[..., Any]:
         if self.code is None or self._trial.has_failed():
@@ -61,9 +65,9 @@ class Twin:
 
     def _instrumented(self, function: FunctionType) -> CodeType:
         body, script = self._body, self._body.script
-        builder = Builder(script, function.__globals__, body.tier.callee)
+        builder = Builder(script, function.__globals__, body.bodies.callee)
         for loop in body.loops:
-            if not any(around.is_loop for around in _around(loop)):
+            if not any(around.is_loop for around in ancestors(loop)):
                 offer = returning(
                     builder.call(partial(self._run_loop, loop), builder.closure(script.variables))
                 )
@@ -82,7 +86,7 @@ class Twin:
 
     def _generator(self, function: FunctionType) -> CodeType:
         script = self._body.script
-        builder = Builder(script, function.__globals__, self._body.tier.callee)
+        builder = Builder(script, function.__globals__, self._body.bodies.callee)
         hand_over_runs(builder, script, self._run_between_yields, self._plain_runs)
         statements = builder.copied(script.nodes)
         return builder.compiled(script.definition.args, statements, script.definition, ())
@@ -93,7 +97,7 @@ class Twin:
         try:
             return self._interpreted(self._frame(closure).block, run.body)
         finally:
-            loops = (loop for loop in body.loops if run in _around(loop))
+            loops = (loop for loop in body.loops if run in ancestors(loop))
             is_idle = body.entries[run.body[0]].is_hopeless and body.plain_loops.issuperset(loops)
             if is_idle and not body.is_promising(next(run.loops_around(), None)):
                 self._plain_runs.add(run)
@@ -118,6 +122,7 @@ class Twin:
             self._calls_running.pop()
 
     def _is_heavy(self, *arguments: Any) -> bool:
+        """Whether to offer the whole body for compiling, and not only its loops."""
         self._calls += 1
         if self._calls >= self._next_weighing:
             self._next_weighing, code = 2 * self._calls, self._body.script.code
@@ -136,15 +141,11 @@ class Twin:
         return self._interpreted(self._frame(closure).block, self._body.script.body)
 
 
-def _around(statement: Statement) -> list[Statement]:
-    return [statement.parent, *_around(statement.parent)] if statement.parent else []
-
-
 class Watcher:
     """Gives the twin of each of the user's functions that is called."""
 
     def __init__(self, settings: Settings, package: str) -> None:
-        self.tier = Tier(settings, self.callee)
+        self.bodies = Bodies(settings, self.callee)
         self._home = {"__name__": package}
         # Keyed by identity, since hashing a code object is slow. Each entry keeps its code alive.
         self._twins: dict[int, tuple[CodeType, Twin | None]] = {}
@@ -173,11 +174,11 @@ class Watcher:
     def _add(self, function: FunctionType) -> tuple[CodeType, Twin | None]:
         if len(self._twins) > _MOST_TWINS:
             self._twins.clear()
-            self.tier.bodies.clear()
+            self.bodies.known.clear()
         code, script = function.__code__, None
         if not is_library_object(function, self._home):
             script = script_of(code) or script_of_generator(code)
-        twin = Twin(self.tier.body(script), function) if script else None
+        twin = Twin(self.bodies.of(script), function) if script else None
         return self._twins.setdefault(id(code), (code, twin))
 
 

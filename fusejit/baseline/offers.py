@@ -17,20 +17,16 @@ class Offers:
     """Under `strict`, it takes only a loop that compiles whole, and the recorder keeps the rest."""
 
     def __init__(self, settings: Settings, package: str, on_taken: Callable[[], object]) -> None:
-        self._tier, self._on_taken = watcher(settings, package).tier, on_taken
+        self._bodies, self._on_taken = watcher(settings, package).bodies, on_taken
 
     def wants(self, loop: Statement) -> bool:
-        return loop not in self._tier.body(loop.script).refused_loops
+        return loop not in self._bodies.of(loop.script).refused_loops
 
     def run(
         self, loop: Statement, function: FunctionType, cells: tuple[Any, ...], cursor: Cursor | None
     ) -> tuple[Any, ...] | None:
-        body = self._tier.body(loop.script)
-        if self._tier.settings.is_strict and not (
-            (cursor is None or cursor.source is not None)
-            and body.loops[loop].is_ready(Scope(cells, function, cursor))
-        ):
-            body.refused_loops.add(loop)
+        body, scope = self._bodies.of(loop.script), Scope(cells, function, cursor)
+        if self._bodies.settings.is_strict and not body.is_ready_else_refuse(loop, scope):
             return None
         self._on_taken()
         try:

@@ -2,16 +2,16 @@
 
 
 class Progress:
-    """Counts the times that a region ran or was worth waiting for, and that a loop was long.
+    """Counters for the whole process. Only whether one has changed is ever asked."""
 
-    It also counts the `calls` of fused functions.
-    """
-
-    count = long_loops = calls = 0
+    # The times that a region ran or was worth waiting for.
+    count = 0
+    # The loops that started and were long, and the calls of fused functions.
+    long_loops = calls = 0
 
 
 class Trial:
-    """Tells when watching some code has gone on for too long with nothing to show."""
+    """It fails once it has been asked `length` times with no progress in between."""
 
     def __init__(self, length: int) -> None:
         self._left = self._length = length

@@ -27,7 +27,7 @@ _LEAST_WORK, _MOST_IDLE_RUNS = 200, 200
 _MOST_KEPT_BYTES = 1 << 20
 
 # The regions that hold more for their next run.
-holding_memory: set[Region] = set()
+_holding_memory: set[Region] = set()
 
 
 class Settings(NamedTuple):
@@ -57,6 +57,11 @@ class Scope(NamedTuple):
         return self.function.__globals__.get(name)
 
 
+def is_over_iterator(cursor: Any) -> bool:
+    """Whether only Python can get a `for` loop's items, so that no region can start at its head."""
+    return cursor is not None and cursor.source is None
+
+
 class Region:
     """It has a `program` if it was captured in this process, and is `stored` once compiled."""
 
@@ -75,6 +80,7 @@ class Region:
         self.work = self._idle_runs = 0
         self._runs: list[Run] = []
         self._go: Callable[[Run, bool], tuple[Any, BaseException | None]] = _go
+        # Objects that the guards know by name, as last found in this process.
         self._pins: list[Any] = [None] * len(summary.pins)
         self._names = {
             **support.NAMESPACE,
@@ -167,7 +173,10 @@ class Region:
         self._go = profiling.timed(go, "kernels", lambda: shares)
 
     def run(self, scope: Scope, polls_exit: bool) -> tuple[Any, BaseException | None] | None:
-        """Where it left off and what it raised, or None if its guards fail."""
+        """Where it left off and what it raised, or None if its guards fail.
+
+        With `polls_exit`, it comes back to Python a few times a second.
+        """
         assert self.loaded is not None
         try:
             run = self._runs.pop()
@@ -186,7 +195,7 @@ class Region:
             self.is_idle = self._idle_runs > _MOST_IDLE_RUNS
         self._runs.append(run)
         if run.held_bytes > _MOST_KEPT_BYTES:
-            holding_memory.add(self)
+            _holding_memory.add(self)
         return outcome
 
     def release_memory(self) -> None:
@@ -198,9 +207,9 @@ def _go(run: Run, polls_exit: bool) -> tuple[Any, BaseException | None]:
 
 
 def release_memory() -> None:
-    while holding_memory:
+    while _holding_memory:
         with suppress(KeyError):
-            holding_memory.pop().release_memory()
+            _holding_memory.pop().release_memory()
 
 
 def _machine() -> str:

@@ -1,5 +1,9 @@
 """When a place in the user's code is captured, and when that is compiled.
 
+Each time Python reaches a site is a *visit*. At ever longer intervals the site makes a *check*:
+it captures a region if the code seems hot, and compiles that if it would be repaid. Shortly before
+then, it *orders* the region's kernels from another process.
+
 A kernel may round a sum otherwise than NumPy, so a region that has one starts at a trip that
 follows from the program and its sizes. Only an exact region may start sooner, because its code is
 on disk or another process has finished it.
@@ -14,18 +18,19 @@ from typing import Any
 
 from fusejit import profiling
 from fusejit.baseline import costs
+from fusejit.baseline.captures import Captures, RegionCache
 from fusejit.baseline.effort import Effort
-from fusejit.baseline.horizon import RUNNING, TRIPS_OF_A_WHILE, Outlook
+from fusejit.baseline.horizon import TRIPS_OF_A_WHILE
 from fusejit.baseline.progress import Progress
 from fusejit.baseline.regions import Region, Scope, Settings
-from fusejit.baseline.shelves import Shelf
+from fusejit.baseline.visits import RUNNING, Visits
 from fusejit.frontend.capture.support import is_only_thread
 from fusejit.frontend.interrupts import has_signal_handlers
 from fusejit.frontend.python.script import Statement
 from fusejit.ir.line import Line
 
-# How long Python goes on between looks at an order that another process has.
-_SECONDS_BETWEEN_LOOKS = 0.02
+# How long Python goes on before it asks again whether an order is ready.
+_SECONDS_BETWEEN_INQUIRIES = 0.02
 # With this many trips ahead, Python may take the first if that differs from the rest.
 _TRIPS_TO_SPARE_ONE = 16
 _MOST_REGIONS = 12
@@ -38,29 +43,31 @@ class Site:
     def __init__(self, statement: Statement, is_loop: bool, settings: Settings) -> None:
         self.statement, self._is_loop, self._settings = statement, is_loop, settings
         self._is_while = is_loop and isinstance(statement.node, ast.While)
+        # The regions that are compiled, newest first.
         self.running: list[Region] = []
-        # The region that the last look found, and whether it showed that nothing is to be gained.
+        # The region that the last check found, and whether it showed that nothing is to be gained.
         self.verdict: Region | None = None
         self.is_hopeless = False
-        self._shelves: dict[Region, Shelf] = {}
-        self._visits = self._next_look = self._entries = 0
-        self._call = self._visits_of_earlier_calls = 0
-        self._has_waited = self._has_run_in_this_entry = False
-        self._may_loosen = not settings.insists
+        self.visits = Visits()
+        # Whether a region has run since the loop last started.
+        self.has_run_since_start = False
+        self._captures = Captures(statement, is_loop, settings)
         self._balance = costs.Balance()
-        # The outermost loop that it was last reached in, and its visits before that began.
-        self._outlook: Outlook | None = None
-        self._earlier_visits = 0
-        # The visit at which to ask again after a region that is being compiled elsewhere.
+        # A check is due when the visits and the trips ahead add up to more than this.
+        self._next_check = 0
+        # Whether the last check left a first trip to Python, because it differs from the rest.
+        self._has_waited = False
+        self._may_loosen = not settings.insists
+        # The region that another process is compiling, and the visit at which to ask after it.
         self._ordered: Region | None = None
-        self._next_question = _NEVER
+        self._next_inquiry = _NEVER
         self.line = Line(statement.script.code.co_filename, statement.node.lineno)
         if is_loop:
             profiling.watch(self)
 
     @property
     def is_promising(self) -> bool:
-        return bool(self.running) or (self._next_look > 0 and not self.is_hopeless)
+        return bool(self.running) or (self._next_check > 0 and not self.is_hopeless)
 
     @property
     def is_whole(self) -> bool:
@@ -73,11 +80,7 @@ class Site:
         """How many more times a block may be reached before it has anything to do."""
         # How trips are grouped bears on other sites' choices, so it must not turn on the cache.
         may_run = self.running or (self.verdict and self.verdict.may_start_early)
-        return 0 if may_run else self._next_look - 1 - self._visits
-
-    @property
-    def _is_first_call(self) -> bool:
-        return not self._visits_of_earlier_calls
+        return 0 if may_run else self._next_check - 1 - self.visits.count
 
     def run(self, scope: Scope, trips: int | None = 1) -> tuple[Any, BaseException | None] | None:
         """Runs a region for the `trips` that remain, if one fits or is now worth compiling."""
@@ -92,25 +95,13 @@ class Site:
         outlook = RUNNING.outlook
         if outlook and outlook.is_whole and not self._is_loop:
             return None
-        self.count_visits(1)
+        self.visits.add(1)
         ahead = TRIPS_OF_A_WHILE if trips is None else trips
-        if self._visits + ahead <= self._next_look and not self._is_order_ready(scope):
+        if self.visits.count + ahead <= self._next_check and not self._is_order_ready(scope):
             return None
-        self._next_look = 2 * self._visits + ahead + ahead // 2
+        self._next_check = 2 * self.visits.count + ahead + ahead // 2
         found = self._start(scope, ahead)
         return found.run(scope, self._polls_exit(scope)) if found else None
-
-    def count_visits(self, count: int) -> None:
-        if RUNNING.outlook is not self._outlook:
-            self._outlook, self._earlier_visits = RUNNING.outlook, self._visits
-        if self._call != Progress.calls:
-            self._call, self._visits_of_earlier_calls = Progress.calls, self._visits
-        self._visits += count
-        self._entries += count
-
-    def note_entry(self, has_run: bool) -> None:
-        """Whether a region has run since the loop last started."""
-        self._has_run_in_this_entry = has_run
 
     def count_trips(self, trips: int, has_exited: bool) -> None:
         """A region has run so many trips of a `for` loop, and may have left it midway."""
@@ -119,16 +110,17 @@ class Site:
             self._give_up()
 
     def _give_up(self) -> None:
-        self.running, self._next_look, self.is_hopeless = [], _NEVER, True
+        self.running, self._next_check, self.is_hopeless = [], _NEVER, True
 
     def pass_over(self, most: int, trips: int | None) -> int:
         """How many trips Python is to run without asking, out of the `trips` that remain."""
-        until_look = self._next_look - self._visits - (TRIPS_OF_A_WHILE if trips is None else trips)
-        if trips is not None and until_look >= 0:
-            # Each of these trips leaves the total as it is.
-            until_look = trips
-        count = min(until_look, self._next_question - self._visits, most)
-        self._visits += max(count, 1) - 1
+        ahead = TRIPS_OF_A_WHILE if trips is None else trips
+        until_check = self._next_check - self.visits.count - ahead
+        if trips is not None and until_check >= 0:
+            # Each of these trips is one more visit and one fewer ahead, so no check falls due.
+            until_check = trips
+        count = min(until_check, self._next_inquiry - self.visits.count, most)
+        self.visits.count += max(count, 1) - 1
         return max(count, 1)
 
     def is_ready(self, scope: Scope) -> bool:
@@ -138,7 +130,7 @@ class Site:
 
     def capture(self, scope: Scope) -> Region:
         """For `explain`, with no cache."""
-        return Shelf(self.statement, self._is_loop, self._settings, [], False).capture(scope)
+        return RegionCache(self.statement, self._is_loop, self._settings, [], False).capture(scope)
 
     def trips_to_repay(self, region: Region, scope: Scope, trips: int | None) -> float:
         """For `explain`: how many must have run or be about to, for a region to be compiled."""
@@ -150,151 +142,141 @@ class Site:
         return self._least_saving(region) / saving
 
     def _start(self, scope: Scope, ahead: int) -> Region | None:
+        """Makes a check. Gives the region that it has added to those `running`, if any."""
         with profiling.span("compiling", lambda: {self.line: 1.0}):
-            region = self._look(scope, ahead)
-            if region is None or not self._is_worth_it(region, scope, ahead):
+            region = self._candidate(scope, ahead)
+            if region is None or not self._is_worth_compiling(region, scope, ahead):
                 return None
             is_new = not region.is_compiled
             region = self._with_program(region, scope) if is_new else region
             region.load()
             if is_new:
-                self._shelves[region].store(region)
+                self._captures.store(region)
         if profiling.IS_ON:
             region.time_runs(scope, self.line)
         Progress.count += 1
         self._balance.start_region(region.saving(scope) or 0.0)
-        self.running, self._ordered, self._next_question = [region, *self.running], None, _NEVER
-        self._visits = self._earlier_visits = self._entries = self._next_look = 0
-        self._visits_of_earlier_calls = 0
+        self.running, self._ordered, self._next_inquiry = [region, *self.running], None, _NEVER
+        self.visits.restart()
+        self._next_check = 0
         return region
 
-    def _expected(self, ahead: int) -> float:
-        """The trips so far, and those that this loop and the outermost have still to make."""
-        outlook = self._outlook
-        is_inner = outlook is not None and outlook.site is not self
-        growth = outlook.growth if outlook and is_inner else 0
-        visits = self._visits - (1 - costs.SHARE_OF_EARLIER_CALLS) * self._visits_of_earlier_calls
-        return visits + ahead + growth * (self._visits - self._earlier_visits + ahead - 1)
-
-    def _look(self, scope: Scope, ahead: int) -> Region | None:
-        """The region for this entry, if it seems worth capturing."""
+    def _candidate(self, scope: Scope, ahead: int) -> Region | None:
+        """A region that fits and is not yet running. It is captured now if that seems worth it."""
         insists = self._settings.insists
         may_wait = (
             self._is_loop and ahead >= _TRIPS_TO_SPARE_ONE and not (self._has_waited or insists)
         )
-        waiting = (r for r in self._shelves if not r.loaded and (may_wait or not r.summary.waits))
-        region = next((r for r in waiting if r.saving(scope) is not None), None)
+        unused = (r for r in self._captures if not r.loaded and (may_wait or not r.summary.waits))
+        region = next((r for r in unused if r.saving(scope) is not None), None)
         if region is None:
-            captures = sum(
-                not r.summary.waits and r.work < costs.REPAYING_WORK for r in self._shelves
-            )
-            seconds = self.seconds(scope)
-            least = costs.least_effort(self._is_first_call) * 4**captures
-            is_hot = seconds * self._expected(ahead) >= least
-            is_fickle = not (insists or self._is_while) and self._balance.is_thin(len(self.running))
-            is_spent = is_fickle or len(self._shelves) >= _MOST_REGIONS
-            if not (is_hot or insists) or is_spent:
-                self.is_hopeless = (
-                    is_spent or captures > 0 or seconds * ahead < 2 * costs.ENTRY_SECONDS
-                )
-                if self._is_loop and self._visits == 1:
-                    # After one trip, the variables show how large its own arrays are.
-                    self._next_look = 0
+            if not self._is_worth_capturing(scope, ahead):
                 return None
-            region = self._find(scope, may_wait, ahead)
+            region = self._new_region(scope, may_wait, ahead)
         self._has_waited = region.summary.waits
         if self._has_waited:
-            self._next_look = 0
+            self._next_check = 0
             return None
         self.verdict = region
         return region
 
-    def _is_worth_it(self, region: Region, scope: Scope, ahead: int) -> bool:
-        saving = region.saving(scope) or 0.0
+    def _is_worth_capturing(self, scope: Scope, ahead: int) -> bool:
+        """Each capture that has not been repaid makes the next need four times as much."""
+        insists = self._settings.insists
+        unrepaid = sum(not r.summary.waits and r.work < costs.REPAYING_WORK for r in self._captures)
+        seconds = self._seconds(scope)
+        least = costs.least_effort(self.visits.is_first_call) * 4**unrepaid
+        is_hot = seconds * self.visits.expected(ahead) >= least
+        is_fickle = not (insists or self._is_while) and self._balance.is_thin(len(self.running))
+        is_spent = is_fickle or len(self._captures) >= _MOST_REGIONS
+        if (is_hot or insists) and not is_spent:
+            return True
+        self.is_hopeless = is_spent or unrepaid > 0 or seconds * ahead < 2 * costs.ENTRY_SECONDS
+        if self._is_loop and self.visits.count == 1:
+            # After one trip, the variables show how large its own arrays are.
+            self._next_check = 0
+        return False
+
+    def _is_worth_compiling(self, region: Region, scope: Scope, ahead: int) -> bool:
+        """If it is not yet, this sets the next check, and may order the region's kernels."""
         if self._settings.insists:
             return self._is_wanted(region)
+        saving = region.saving(scope) or 0.0
         self.is_hopeless = not costs.gains(region, saving, ahead)
-        if self._is_loop and self._visits == 1 and not region.summary.comes_round:
+        if self._is_loop and self.visits.count == 1 and not region.summary.comes_round:
             # The first trip may set up what the others need. If so, the guards then fail.
-            self._next_look = 0
+            self._next_check = 0
         if self.is_hopeless:
             return False
         Progress.count += 1
         if self._is_while and region.may_start_early and region.is_compiled:
             # It has gone on for long enough in some earlier run.
             return True
-        # Waiting is not free either.
-        total = saving * self._expected(ahead) + costs.ENTRY_SECONDS * self._entries / 2
+        # Each visit that asks and is turned down costs something too.
+        total = saving * self.visits.expected(ahead) + costs.ENTRY_SECONDS * self.visits.offered / 2
         if total >= (least := self._least_saving(region)):
             return True
         if saving > 0:
             trips_short = int(min((least - total) / saving, _NEVER))
-            self._next_look = min(self._next_look, self._visits + ahead + trips_short)
-        if total < max(costs.LEAST_SAVING, costs.least_effort(self._is_first_call)):
+            self._next_check = min(self._next_check, self.visits.count + ahead + trips_short)
+        if total < max(costs.LEAST_SAVING, costs.least_effort(self.visits.is_first_call)):
             return False
         if region.may_start_early and (region.is_compiled or region.is_order_ready()):
             return True
         is_near = (
-            saving * self._visits >= costs.LEAST_SAVING and total >= costs.SHARE_TO_ORDER * least
+            saving * self.visits.count >= costs.LEAST_SAVING
+            and total >= costs.SHARE_TO_ORDER * least
         )
         if is_near and region.summary.has_kernels and self._ordered is not region:
             self._ordered = self._with_program(region, scope)
             if self._ordered.order() and region.may_start_early:
-                self._next_question = self._visits
+                self._next_inquiry = self.visits.count
         return False
 
     def _least_saving(self, region: Region) -> float:
         price = costs.price(region, self.running)
-        return costs.least_saving(price, self._is_first_call, not self.running)
+        return costs.least_saving(price, self.visits.is_first_call, not self.running)
 
     def _is_wanted(self, region: Region) -> bool:
         """Under `strict` nothing may be left to NumPy, and otherwise something must be compiled."""
         return not region.summary.notes if self._settings.is_strict else region.summary.has_work
 
     def _is_order_ready(self, scope: Scope) -> bool:
-        if self._visits < self._next_question or self._ordered is None:
+        if self.visits.count < self._next_inquiry or self._ordered is None:
             return False
-        saving = self._ordered.saving(scope) or _SECONDS_BETWEEN_LOOKS
+        saving = self._ordered.saving(scope) or _SECONDS_BETWEEN_INQUIRIES
         is_ready = self._ordered.is_order_ready()
-        wait = _NEVER if is_ready else 1 + int(_SECONDS_BETWEEN_LOOKS / abs(saving))
-        self._next_question = self._visits + wait
+        wait = _NEVER if is_ready else 1 + int(_SECONDS_BETWEEN_INQUIRIES / abs(saving))
+        self._next_inquiry = self.visits.count + wait
         return is_ready
 
-    def _find(self, scope: Scope, may_wait: bool, ahead: int) -> Region:
-        if self._may_loosen and self._has_run_in_this_entry and self._is_churning():
+    def _new_region(self, scope: Scope, may_wait: bool, ahead: int) -> Region:
+        """For these very shapes, or a `loose` one for any length of the axes that have changed."""
+        if self._may_loosen and self.has_run_since_start and self._is_churning():
             # Shapes that change in the middle of a loop are likely to change again.
-            loose = self._on_shelf(scope, may_wait, loosens=True)
-            saving = (loose.saving(scope) or 0.0) * self._expected(ahead)
+            loose = self._captures.add(scope, may_wait, loosens=True)
+            saving = (loose.saving(scope) or 0.0) * self.visits.expected(ahead)
             is_repaid = saving >= self._least_saving(loose)
             is_best = is_repaid or self._balance.latest_seconds < costs.LEAST_RECAPTURE_SECONDS
             self._may_loosen = is_best and _stops(loose) <= _stops(self.running[0])
             if self._may_loosen:
                 return loose
-            del self._shelves[loose]
-        return self._on_shelf(scope, may_wait)
+            self._captures.remove(loose)
+        return self._captures.add(scope, may_wait)
 
     def _is_churning(self) -> bool:
         """Whether the last region did not repay reading the loop again, or few more are allowed."""
         is_short = self._balance.latest_seconds < costs.RECAPTURE_SECONDS
-        return bool(self.running) and (is_short or len(self._shelves) >= _MOST_REGIONS // 2)
-
-    def _on_shelf(self, scope: Scope, may_wait: bool, loosens: bool = False) -> Region:
-        place = self.statement, self._is_loop, self._settings
-        shelf = Shelf(*place, [*self._shelves], may_wait, loosens)
-        if (found := shelf.find(scope)) is None:
-            shelf.store(found := shelf.capture(scope))
-        self._shelves[found] = shelf
-        return found
+        return bool(self.running) and (is_short or len(self._captures) >= _MOST_REGIONS // 2)
 
     def _with_program(self, region: Region, scope: Scope) -> Region:
         """One from the disk has only its summary, unless it was compiled."""
         if region.program is not None or region.is_compiled:
             return region
-        self.verdict = captured = self._shelves[region].capture(scope)
-        self._shelves = {captured if r is region else r: s for r, s in self._shelves.items()}
+        self.verdict = captured = self._captures.recapture(region, scope)
         return captured
 
-    def seconds(self, scope: Scope) -> float:
+    def _seconds(self, scope: Scope) -> float:
         """A rough figure for one trip."""
         values = {name: scope.value_of(self.statement.script, name) for name in self._effort.names}
         return self._effort.seconds(scope.function, values)
@@ -308,6 +290,7 @@ class Site:
         return Effort([each.node for each in statement.block[statement.index :]], with_loops=False)
 
     def _polls_exit(self, scope: Scope) -> bool:
+        """Whether a loop must put the variables back a few times a second, for others to see."""
         return self._is_loop and (_is_watched() or bool(scope.cursor and scope.cursor.bar))
 
 

@@ -14,7 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from fusejit.baseline.interpreter import Body, Frame, Operands, Signal, Tier
+from fusejit.baseline.bodies import Bodies, Body
+from fusejit.baseline.interpreter import Frame, Operands, Signal
 from fusejit.baseline.regions import Scope, Settings
 from fusejit.driver import plans
 from fusejit.driver.gpu_memory import MirroredMemory
@@ -31,28 +32,26 @@ from fusejit.runtime.cuda.executable import CudaExecutable
 
 
 @cache
-def _tier(fastmath: bool) -> Tier:
+def _bodies(fastmath: bool) -> Bodies:
     # Helpers that Python runs get no compiled loops, since their own code would not fetch arrays.
-    return Tier(Settings.for_gpu(fastmath), lambda function: function)
+    return Bodies(Settings.for_gpu(fastmath), lambda function: function)
 
 
 class GpuOffers:
     def __init__(self, options: Options, memory: MirroredMemory) -> None:
         self._options, self._memory = options, memory
-        self._tier = _tier(options.fastmath)
+        self._bodies = _bodies(options.fastmath)
 
     def wants(self, loop: Statement) -> bool:
         return (
-            has_tests_or_elements(loop) and loop not in self._tier.body(loop.script).refused_loops
+            has_tests_or_elements(loop) and loop not in self._bodies.of(loop.script).refused_loops
         )
 
     def run(
         self, loop: Statement, function: FunctionType, cells: tuple[Any, ...], cursor: Cursor | None
     ) -> tuple[Any, ...] | None:
-        body = self._tier.body(loop.script)
-        is_described = cursor is None or cursor.source is not None
-        if not (is_described and body.loops[loop].is_ready(Scope(cells, function, cursor))):
-            body.refused_loops.add(loop)
+        body = self._bodies.of(loop.script)
+        if not body.is_ready_else_refuse(loop, Scope(cells, function, cursor)):
             return None
         visit = _Visit(self._options, self._memory)
         token = VISIT.set(visit)
@@ -63,6 +62,8 @@ class GpuOffers:
 
 
 class _Visit:
+    """What a compiled loop asks of the driver while it runs."""
+
     def __init__(self, options: Options, memory: MirroredMemory) -> None:
         self._options, self._memory, self.residency = options, memory, memory.residency
         self._interrupts = Interrupts()
@@ -107,6 +108,8 @@ def _with_phases(key: Key, phases: tuple[int, ...]) -> Key:
 
 
 class _Frame(Frame):
+    """Brings the arrays to the host before Python runs any of the loop."""
+
     __slots__ = ("_visit",)
 
     def __init__(

@@ -6,7 +6,7 @@ import random
 from collections import Counter
 from unittest import mock
 
-from fusejit.baseline import costs, instrument, interpreter, offers, shelves, sites
+from fusejit.baseline import captures, costs, instrument, interpreter, offers, sites
 from fusejit.codegen import machine
 from fusejit.driver import plans, tiers
 from fusejit.frontend.capture import batches, context, inline
@@ -32,7 +32,7 @@ class _Moments:
         self._odds_of_waiting = rng.choice((0, 0, 0, 0.2, 0.5))
         self._odds_of_forgetting = rng.choice((0, 0, 0.3))
         self._starts_anywhere = rng.random() < 0.3
-        self._run, self._capture = sites.Site.run, shelves.Shelf.capture
+        self._run, self._capture = sites.Site.run, captures.RegionCache.capture
         self._loop = interpreter.Frame.loop
         # The loops that Python has come to, and the last region that ran for each loop or block.
         self.loops, self.regions = set(), {}
@@ -59,12 +59,12 @@ class _Moments:
             self.regions[statement, is_loop] = site.running[0]
         return outcome
 
-    def capture(self, shelf, scope):
+    def capture(self, region_cache, scope):
         self._captures_left -= 1
         if self._captures_left < 0:
             with mock.patch.object(context, "_MOST_OPERATIONS", 0):
-                return self._capture(shelf, scope)
-        found = self._capture(shelf, scope)
+                return self._capture(region_cache, scope)
+        found = self._capture(region_cache, scope)
         REASONS.update({note.reason for note in found.summary.notes if note.is_exit})
         return found
 
@@ -89,7 +89,7 @@ def _settings(rng, moments):
         },
         sites.Site: {"run": lambda *args: moments.run(*args)},
         interpreter.Frame: {"loop": lambda *args: moments.loop(*args)},
-        shelves.Shelf: {"capture": lambda *args: moments.capture(*args)},
+        captures.RegionCache: {"capture": lambda *args: moments.capture(*args)},
         tiers: {"reaches_long_loops": lambda *call: True},
         offers: {
             "watcher": lambda settings, package: instrument.watcher(
@@ -123,7 +123,7 @@ def _gpu_settings(rng):
     return {
         gpu_loops: {
             "has_tests_or_elements": lambda loop: True,
-            "_tier": functools.cache(gpu_loops._tier.__wrapped__),
+            "_bodies": functools.cache(gpu_loops._bodies.__wrapped__),
         },
         nests: {"_LEAST_SPREAD_TRIPS": rng.choice((0, 0, 8))},
         placement: {"LEAST_LAUNCHED_WORK": rng.choice((0, 0, 0, 2000))},

@@ -10,9 +10,9 @@ from unittest import mock
 import numpy as np
 
 import fusejit
+from fusejit.baseline.captures import RegionCache
 from fusejit.baseline.interpreter import Frame
 from fusejit.baseline.regions import Region
-from fusejit.baseline.shelves import Shelf
 from property_tests.python_fuzzer.observing import describe, first_difference
 
 # Enough trips for a loop that uses its counter to be compiled under `backend="cpu"`.
@@ -35,7 +35,7 @@ class Counts:
 
 @contextlib.contextmanager
 def counting():
-    counts, run, trip, capture = Counts(), Region.run, Frame._trip, Shelf.capture
+    counts, run, trip, capture = Counts(), Region.run, Frame._trip, RegionCache.capture
     plain_trips = Frame._plain_trips
 
     def counted_run(*args):
@@ -57,7 +57,7 @@ def counting():
         return found
 
     with (
-        mock.patch.object(Shelf, "capture", noted_capture),
+        mock.patch.object(RegionCache, "capture", noted_capture),
         mock.patch.object(Region, "run", counted_run),
         mock.patch.object(Frame, "_trip", counted_trip),
         mock.patch.object(Frame, "_plain_trips", counted_trips),

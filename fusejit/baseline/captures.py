@@ -1,10 +1,10 @@
-"""Captured regions on disk, so that a later process neither captures nor compiles them."""
+"""A site's captured regions. They go to disk, so that a later process need not make them again."""
 
 from __future__ import annotations
 
 import pickle
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from hashlib import sha256
 from typing import Any
@@ -18,8 +18,42 @@ from fusejit.runtime import cache
 _MOST_STORED = 8
 
 
-class Shelf:
-    """The regions of one place, after the same `earlier` ones. The rest is as for a `Request`."""
+class Captures:
+    """The regions that one site has captured or found on disk, in order."""
+
+    def __init__(self, statement: Statement, is_loop: bool, settings: Settings) -> None:
+        self._site = statement, is_loop, settings
+        self._caches: dict[Region, RegionCache] = {}
+
+    def __iter__(self) -> Iterator[Region]:
+        return iter(self._caches)
+
+    def __len__(self) -> int:
+        return len(self._caches)
+
+    def add(self, scope: Scope, may_wait: bool, loosens: bool = False) -> Region:
+        """One that fits the scope: from the disk if it is there, and else newly captured."""
+        on_disk = RegionCache(*self._site, [*self._caches], may_wait, loosens)
+        if (found := on_disk.find(scope)) is None:
+            on_disk.store(found := on_disk.capture(scope))
+        self._caches[found] = on_disk
+        return found
+
+    def remove(self, region: Region) -> None:
+        del self._caches[region]
+
+    def recapture(self, region: Region, scope: Scope) -> Region:
+        """The same with its program, which the disk does not keep."""
+        captured = self._caches[region].capture(scope)
+        self._caches = {captured if r is region else r: c for r, c in self._caches.items()}
+        return captured
+
+    def store(self, region: Region) -> None:
+        self._caches[region].store(region)
+
+
+class RegionCache:
+    """A site's regions on disk that follow these `earlier` ones. See `Request` for the rest."""
 
     def __init__(
         self,

@@ -1,0 +1,68 @@
+"""How often a site has been reached, and how often it is still to be."""
+
+from __future__ import annotations
+
+import threading
+
+from fusejit.baseline import costs
+from fusejit.baseline.progress import Progress
+
+# What the first trips did is taken to go on for at most so many times as long.
+_MOST_GROWTH, _LEAST_TRIPS_SEEN = 64, 3
+
+
+class Outlook:
+    """What the outermost loop that Python is running means for the sites within it.
+
+    While it `is_whole`, one region could run all of it, so its blocks need none of their own.
+    """
+
+    def __init__(self, own_visits: Visits) -> None:
+        self.own_visits, self.growth, self.is_whole = own_visits, 0.0, False
+
+    def update(self, done: int, trips: int | None, is_whole: bool) -> None:
+        """`growth` is how many times as often as so far its sites are still to be reached."""
+        is_known = trips is not None and done >= _LEAST_TRIPS_SEEN
+        self.growth = min((trips or 0) / done, _MOST_GROWTH) if is_known else 0
+        self.is_whole = is_whole
+
+
+class _Running(threading.local):
+    outlook: Outlook | None = None
+
+
+RUNNING = _Running()
+
+
+class Visits:
+    """The trips of a loop, or the runs of a block, that Python has made since the last compile."""
+
+    def __init__(self) -> None:
+        self._outlook: Outlook | None = None
+        self._call = 0
+        self.restart()
+
+    def restart(self) -> None:
+        # `offered` leaves out the trips that Python made without coming back to the site.
+        self.count = self.offered = 0
+        # The count when the outermost loop began, and when the fused function was called.
+        self._before_outermost_loop = self._before_call = 0
+
+    @property
+    def is_first_call(self) -> bool:
+        return not self._before_call
+
+    def add(self, count: int) -> None:
+        if RUNNING.outlook is not self._outlook:
+            self._outlook, self._before_outermost_loop = RUNNING.outlook, self.count
+        if self._call != Progress.calls:
+            self._call, self._before_call = Progress.calls, self.count
+        self.count += count
+        self.offered += count
+
+    def expected(self, ahead: int) -> float:
+        """Those so far, those `ahead` in this loop, and those that the outermost will bring."""
+        outlook = self._outlook
+        growth = outlook.growth if outlook and outlook.own_visits is not self else 0
+        done = self.count - (1 - costs.SHARE_OF_EARLIER_CALLS) * self._before_call
+        return done + ahead + growth * (self.count - self._before_outermost_loop + ahead - 1)
