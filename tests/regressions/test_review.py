@@ -208,7 +208,10 @@ def test_a_reshaped_scalar_is_a_scalar():
 
 def test_giving_up_waits_for_the_end_of_a_numpy_call(monkeypatch):
     monkeypatch.setenv("FUSEJIT_BACKEND", "cpu")
-    monkeypatch.setattr(Policy, "buys", lambda policy, key, tally: False)
+    monkeypatch.setattr(Policy, "buys", lambda *args: False)
+    # Its loop must be recorded, and not compiled whole.
+    monkeypatch.setattr("fusejit.driver.tiers.reaches_long_loops", lambda *call: False)
+    monkeypatch.setattr("fusejit.driver.options.Options.compiles_loops", lambda *args: False)
 
     def ramp(a, count):
         end = a[1]
