@@ -43,7 +43,7 @@ class AdaptiveCaller(Caller):
             history.calls += 1
             if history.purchase:
                 self._follow_purchase(history)
-            is_due = history.calls >= history.next_look
+            is_due = history.calls >= history.next_recording
             if history.is_plain and not is_due:
                 if history.shortcut:
                     result = history.shortcut(fn, args, kwargs)
@@ -67,11 +67,12 @@ class AdaptiveCaller(Caller):
         policy, options = self.policy, self._options
         history = policy.history(fn, args, kwargs)
         tally, script = Tally(history), self._replays.script(count_library_call)
-        searches, handover = _Searches(options, tally), self._handover(fn, self._memory)
+        disk, handover = _DiskSearch(options, tally), self._handover(fn, self._memory)
         # For each segment, how many loops had started when it first ran, and its runs.
         seen: dict[recorder.Key, tuple[int, int]] = {}
 
         def repeats_of(key: recorder.Key) -> int:
+            """How many more times a loop will run the segment, as known from its second run on."""
             if handover is None:
                 return 0
             starts, runs = seen.get(key, (handover.starts, 0))
@@ -88,11 +89,13 @@ class AdaptiveCaller(Caller):
                     script.runners[key] = launch
                 launch(segment.arrays(), segment.scalars)
             else:
-                searches.search(key)
+                disk.search(key)
                 found = estimate(key)
                 may_switch = found.is_exact and found.saving > 0 and not options.fastmath
                 runner = plans.timed(recorder.Segment.evaluate, "library", key)
-                runner = partial(_run_unbought, options, runner) if may_switch else runner
+                runner = (
+                    partial(_run_in_kernels_if_ready, options, runner) if may_switch else runner
+                )
                 if script:
                     script.segment_runners[key] = runner
                 runner(segment)
@@ -128,6 +131,7 @@ class AdaptiveCaller(Caller):
         return call.result
 
     def _prepare(self, history: History, tally: Tally) -> None:
+        """Acts on what the policy has chosen for the next calls."""
         options, purchase = self._options, history.purchase
         if history.is_plain:
             self._replays.give_up_for_now()
@@ -137,17 +141,18 @@ class AdaptiveCaller(Caller):
             purchase.order = _order(purchase.keys, options)
             purchase.order.start()
         elif tally.is_first and history.wanted and sum(tally.forgone.values()) >= FAIR_SAVING:
-            # Only a first call has the time for this.
+            # A later call will order kernels, and has no time to spare for these imports.
             import_module("fusejit.runtime.cpu.background")
             import_module("fusejit.runtime.cpu.planner")
 
     def _follow_purchase(self, history: History) -> None:
+        """Collects the ordered plans once they are ready, or waits for them if they are due."""
         if (purchase := history.purchase) is None:
             return
         purchase.calls_left -= 1
         is_due, order = purchase.calls_left <= 0, purchase.order
-        if order and not purchase.has_come and (is_due or order.is_delivered()):
-            purchase.has_come = True
+        if order and not purchase.is_collected and (is_due or order.is_delivered()):
+            purchase.is_collected = True
             with plans.compiling(*purchase.keys):
                 for key, plan in zip(purchase.keys, order.wait(), strict=True):
                     plans.keep(key, plan, self._options)
@@ -157,7 +162,7 @@ class AdaptiveCaller(Caller):
             self._replays.clear()
 
 
-class _Searches:
+class _DiskSearch:
     """Looks on disk for the plans of a first call's exact segments, while that is cheap."""
 
     def __init__(self, options: Options, tally: Tally) -> None:
@@ -190,7 +195,7 @@ def _order(keys: list[recorder.Key], options: Options) -> Order:
     return Order([key.program for key in keys], options.fastmath)
 
 
-def _run_unbought(
+def _run_in_kernels_if_ready(
     options: Options, evaluate: Callable[..., None], segment: recorder.Segment
 ) -> None:
     if executable := plans.find(segment.key, "cpu", options):

@@ -61,7 +61,7 @@ def _recall(default: PlannedProgram, backend: Backend) -> int | None:
 
 
 def _cache_key(default: PlannedProgram, backend: Backend) -> str:
-    """Sizes count only to the nearest power of two, so that similar shapes share a winner."""
+    """Sizes count only by their bit length, so that similar shapes share a winner."""
     kernels = [
         (code.source, code.fastmath, [int(n).bit_length() for n in (code.work, *code.grid)])
         for code in default.kernels

@@ -26,6 +26,7 @@ class Caller:
         self._options = options
         self._memory = memory
         self._replays = Replays(memory)
+        # Told when a loop is too long to record, so that `Tiers` can change course.
         self.on_long_loop: Callable[[], object] = lambda: None
 
     def call(self, fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

@@ -22,7 +22,7 @@ Action = Callable[[Callable[..., Any], tuple[Any, ...], dict[str, Any], Mirrors]
 _sharing = fork_safe_lock()
 
 
-class Survey:
+class ReachedArrays:
     """The arrays among a call's arguments or, if it is `deep`, in all that the call can reach."""
 
     def __init__(self, fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any], deep: bool) -> None:
@@ -44,12 +44,12 @@ class Survey:
         return bool(self._on_device)
 
     @property
-    def is_whole(self) -> bool:
+    def is_complete(self) -> bool:
         """Whether no argument can hold further arrays."""
         return all(isinstance(v, HOST_VALUES) or id(v) in self._on_device for v in self._arguments)
 
     @property
-    def has_indirect_ones(self) -> bool:
+    def has_some_beyond_arguments(self) -> bool:
         return self._sightings > sum(id(value) in self._on_device for value in self._arguments)
 
     @property
@@ -75,7 +75,7 @@ class Survey:
             mirrors = Mirrors([])
             with closing(mirrors.residency):
                 return action(self._fn, self._args, self._kwargs, mirrors)
-        if not self.has_indirect_ones:
+        if not self.has_some_beyond_arguments:
             return self._run_on_mirrors(action, [])
         with _sharing:
             return self._run_on_mirrors(action, [self._fn])

@@ -56,6 +56,6 @@ class EitherDevice:
 def reaches_device_arrays(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
     if not is_driver_in_use() or gpu_obstacle():
         return False
-    from fusejit.driver.device_arrays import Survey
+    from fusejit.driver.device_arrays import ReachedArrays
 
-    return Survey(fn, args, kwargs, deep=True).has_device_arrays
+    return ReachedArrays(fn, args, kwargs, deep=True).has_device_arrays

@@ -64,8 +64,9 @@ class _Explanation:
             else Settings(options.fastmath, options.insists_on_kernels, options.strict)
         )
         self._planned: dict[recorder.Key, PlannedProgram] = {}
-        # The segments outside long loops, in order. Those within are by whether they get kernels.
+        # The segments outside long loops, in order.
         self._outside: list[recorder.Key] = []
+        # Those within a loop that does not compile whole, and whether each gets kernels.
         self._within: dict[recorder.Key, bool] = {}
         self._offloaded: set[recorder.Key] = set()
         self._library_calls: dict[recorder.LibraryCall, None] = {}
@@ -147,7 +148,7 @@ class _Explanation:
 
 @contextmanager
 def state_kept(fn: object, *arguments: object) -> Iterator[None]:
-    """The recorder spares a solver's arrays. Its clock, counters and history must stay in step."""
+    """Undoes changes to lists, dicts and attributes, since `explain` leaves arrays unchanged."""
     saved: dict[int, tuple[Any, Any]] = {}
     waiting: list[Any] = [getattr(fn, "__self__", fn), *arguments]
     while waiting:

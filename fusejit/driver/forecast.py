@@ -45,7 +45,7 @@ def forecast(
             number += math.ceil(history.purchase.calls_left)
             policy.complete(history)
         elif history.wanted:
-            history.calls = math.ceil(history.next_look)
+            history.calls = math.ceil(history.next_recording)
             number += history.calls
         else:
             break

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from fusejit.backends import Executable
 from fusejit.driver import foreign
 from fusejit.driver.caller import Caller
-from fusejit.driver.device_arrays import Survey
+from fusejit.driver.device_arrays import ReachedArrays
 from fusejit.driver.gpu_memory import DirectMemory, GpuMemory, MirroredMemory, ThreadsMemory
 from fusejit.driver.host_values import HOST_VALUES
 from fusejit.driver.options import Options
@@ -27,23 +27,27 @@ _REPLAY_MEMORY = ThreadsMemory()
 class GpuCaller(Caller):
     def __init__(self, options: Options) -> None:
         super().__init__("cuda", options, _REPLAY_MEMORY)
+        # Whether a call has found device arrays elsewhere than directly in its arguments.
         self._reaches_further = False
 
     def call(self, fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Searching all that a call can reach is slow, so a replay is tried without that first."""
         if (result := self.replay_directly(fn, args, kwargs)) is not MISS:
             return result
-        if not self._reaches_further and (flat := Survey(fn, args, kwargs, deep=False)).is_whole:
+        if (
+            not self._reaches_further
+            and (flat := ReachedArrays(fn, args, kwargs, deep=False)).is_complete
+        ):
             result = flat.run(partial(self._on_mirrors, False))
             if result is not MISS:
                 return result
         if foreign.is_foreign(fn, args, kwargs):
             return foreign.call(self._options, fn, args, kwargs)
-        survey = Survey(fn, args, kwargs, deep=True)
-        self._reaches_further |= survey.has_indirect_ones
-        if self._options.strict and survey.unusable_argument:
-            raise NotFusible(f"kernels cannot take a device array: {survey.unusable_argument}")
-        return survey.run(partial(self._on_mirrors, True))
+        reached = ReachedArrays(fn, args, kwargs, deep=True)
+        self._reaches_further |= reached.has_some_beyond_arguments
+        if self._options.strict and reached.unusable_argument:
+            raise NotFusible(f"kernels cannot take a device array: {reached.unusable_argument}")
+        return reached.run(partial(self._on_mirrors, True))
 
     def replay_directly(
         self, fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
@@ -114,6 +118,6 @@ def on_host_copies(
         mirrors.residency.fetch_all()
         return action(fn, args, kwargs)
 
-    survey = Survey(fn, args, kwargs, deep=True)
-    result: R = survey.run(fetching) if survey.has_device_arrays else action(fn, args, kwargs)
+    reached = ReachedArrays(fn, args, kwargs, deep=True)
+    result: R = reached.run(fetching) if reached.has_device_arrays else action(fn, args, kwargs)
     return result

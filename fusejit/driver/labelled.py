@@ -29,7 +29,7 @@ from fusejit.interop.containers import entries, put
 
 R = TypeVar("R")
 # All the ducks of one call that are still alive.
-Flock = weakref.WeakValueDictionary[int, "Duck"]
+LiveDucks = weakref.WeakValueDictionary[int, "Duck"]
 
 LABELLED = (xr.DataArray, xr.Dataset, xr.Variable)
 
@@ -45,12 +45,12 @@ _sharing = fork_safe_lock()
 
 
 class Duck(Carrier, np.lib.mixins.NDArrayOperatorsMixin):
-    """Holds a recording array, which passes for an ndarray and so xarray would convert it."""
+    """A duck array around a recording array, which xarray would otherwise convert."""
 
-    def __init__(self, array: Recorded, flock: Flock) -> None:
-        self._array, self._flock = array, flock
+    def __init__(self, array: Recorded, live_ducks: LiveDucks) -> None:
+        self._array, self._live_ducks = array, live_ducks
         self._session, self._thread = array._session, threading.get_ident()
-        flock[id(self)] = self
+        live_ducks[id(self)] = self
 
     def _apply(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         ducks = {id(v._array): v for v in (self, *leaves((args, kwargs))) if type(v) is Duck}
@@ -58,7 +58,7 @@ class Duck(Carrier, np.lib.mixins.NDArrayOperatorsMixin):
         def held(value: Any) -> Any:
             if id(value) in ducks:
                 return ducks[id(value)]
-            return Duck(value, self._flock) if issubclass(type(value), Recorded) else value
+            return Duck(value, self._live_ducks) if issubclass(type(value), Recorded) else value
 
         args, kwargs = map_leaves((args, kwargs), lambda v: v._array if type(v) is Duck else v)
         # The recorder pauses for a library's functions, such as `xr.where`.
@@ -117,7 +117,7 @@ class _Unlabelled:
     def __init__(self, fn: Callable[..., Any], arguments: Any) -> None:
         self.__wrapped__ = fn
         self.__name__ = name_of(fn)
-        self.flock: Flock = weakref.WeakValueDictionary()
+        self.live_ducks: LiveDucks = weakref.WeakValueDictionary()
         self._arguments = arguments
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -137,7 +137,7 @@ class _Unlabelled:
         if name not in _OF_CHUNKS and not name.startswith("to_") and "dask" not in kwargs:
             for value in leaves((getattr(function, "__self__", None), args, kwargs)):
                 for variable in _variables(value) if isinstance(value, LABELLED) else ():
-                    self._dress(heap, variable, variable._data, "")
+                    self._put_duck_in(heap, variable, variable._data, "")
             # An update in place that fails halfway could not be made again.
             session.is_strict = name not in _IN_PLACE
             try:
@@ -148,16 +148,16 @@ class _Unlabelled:
             finally:
                 session.is_strict = False
         heap.settle("xarray works on Dask arrays")
-        _unwrap(gc.get_referrers(*self.flock.values()), heap.escape())
+        _unwrap(gc.get_referrers(*self.live_ducks.values()), heap.escape())
         if function is not getattr:
             enter_nearest_line(session, sys._getframe())
             session.note_library_call(name, "xarray has a way of its own to do it with Dask")
         return call_unread(heap, function, args, kwargs)
 
-    def _dress(self, heap: Heap, variable: Any, array: Any, name: str) -> None:
+    def _put_duck_in(self, heap: Heap, variable: Any, array: Any, name: str) -> None:
         is_index = isinstance(variable, xr.IndexVariable)
         if not is_index and issubclass(type(proxy := heap.wrap(array, name)), Recorded):
-            variable.data = Duck(proxy, self.flock)
+            variable.data = Duck(proxy, self.live_ducks)
 
     def _relabelled(self, heap: Heap, original: Any, given: Any) -> Any:
         """The function may store into a container, so it gets the caller's own."""
@@ -166,7 +166,7 @@ class _Unlabelled:
         if isinstance(original, LABELLED):
             named = given.items() if isinstance(given, dict) else [("", given)]
             for variable, (name, array) in zip(_variables(original), named, strict=True):
-                self._dress(heap, variable, array, str(name))
+                self._put_duck_in(heap, variable, array, str(name))
             return original
         if isinstance(original, tuple):
             pairs = zip(original, given, strict=True)
@@ -198,10 +198,10 @@ def on_data(
             outcome.append(action(unlabelled, *data_of(args, kwargs)))
         finally:
             _unwrap(leaves((args, kwargs, outcome)))
-            outcome[:] = map_leaves(outcome, _undressed)
-            if unlabelled.flock:
+            outcome[:] = map_leaves(outcome, _unwrapped)
+            if unlabelled.live_ducks:
                 # The function has kept some. Asking the collector where is slow, and seldom needed.
-                _unwrap(gc.get_referrers(*unlabelled.flock.values()))
+                _unwrap(gc.get_referrers(*unlabelled.live_ducks.values()))
     return outcome[0]
 
 
@@ -236,7 +236,7 @@ def _data(value: Any) -> Any:
     return arrays[0]
 
 
-def _undressed(value: Any) -> Any:
+def _unwrapped(value: Any) -> Any:
     return plain(value._array) if type(value) is Duck else value
 
 

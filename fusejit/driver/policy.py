@@ -4,9 +4,10 @@ A kernel may round otherwise than NumPy, so all that is decided here follows fro
 sizes and the calls so far, and nothing from a clock or a cache. Those may only bring kernels
 forward that are bit for bit NumPy's, which `adaptive` does without telling this module.
 
-Segments are *bought* at once if the call can afford them. Otherwise NumPy does the work, and the
-time that kernels would have spared is the *rent*. Once some is paid they are ordered from another
-process, and are bought at a call by which they should be ready.
+It is the problem of ski rental. To *buy* a segment is to run it in kernels from then on, and that
+happens at once if the call can afford to compile. Otherwise NumPy does the work, and the time that
+kernels would have spared is the *rent*. Once enough has been paid, the kernels are *ordered* from
+another process, and are bought at a later call by which they should be ready.
 """
 
 from __future__ import annotations
@@ -20,31 +21,38 @@ from fusejit.driver.size_classes import SizeClass, Sizer
 from fusejit.frontend.recorder import Key
 from fusejit.frontend.tape.estimates import Estimate, estimate
 
-# Seconds, as in `estimates`. A first call compiles what spares the first in each call, and may
-# take the second and a share longer than NumPy. Any other call has only its own share.
+# All times are estimated seconds, as in `estimates`.
+
+# A segment is compiled during a call only if it spares this much in each call.
 FAIR_SAVING = 2e-4
+# How much longer than NumPy a call may take: a first call this allowance, and each call a share.
 FIRST_ALLOWANCE = 0.5
 _FIRST_SHARE, _LATER_SHARE = 0.25, 0.1
 # Importing the recorder and the compiler, and compiling the launcher.
 _START = 0.28
 # The rent that is paid before ordering, for a fair saving and for a lesser one.
 RENT, _SMALL_RENT = 0.04, 0.2
-# Starting another process, and the margin that it is given for a wrong estimate.
-# Exact work has a shortcut meanwhile, so it can be given much longer.
-BACKGROUND_START, _MARGIN, _EXACT_MARGIN = 0.4, 1.5, 5.0
+# Starting another process.
+BACKGROUND_START = 0.4
+# That process gets this many times its estimate. Exact work can wait longer at no cost, since it
+# takes up its kernels as soon as they come.
+_MARGIN, _EXACT_MARGIN = 1.5, 5.0
 
 # Recording a call, each of its operations, and each of its segments and library calls.
 _RECORD, _RECORD_OPERATION, _RECORD_STEP = 3e-4, 2.5e-5, 2e-4
 _MAKE_REPLAY = 8e-4
-# The same for a replay, in which a segment that is left to NumPy costs more than it does plainly.
-_REPLAY, _REPLAY_STEP, _EVALUATE_STEP, _EVALUATE_OPERATION = 4e-6, 1e-6, 1e-5, 3e-6
+# Replaying a call, and each of its segments and library calls.
+_REPLAY, _REPLAY_STEP = 4e-6, 1e-6
+# What `Segment.evaluate` adds to NumPy's own time: for a segment, and for each operation.
+_EVALUATE_STEP, _EVALUATE_OPERATION = 1e-5, 3e-6
 # A gain counts if it is at least this share of NumPy's time.
 _LEAST_SHARE = 0.03
-# Replays may miss this often before they have spared anything, and gains are kept for so many.
+# The most debt that new replays may run up, and the most credit that is kept, both in recordings.
 _TRIAL_RECORDINGS, _MOST_CREDIT = 5, 20
 # After a recording that did not pay, the plain function runs for this many times as long.
 _PLAIN_SPELL = 100
-# Where the arguments and NumPy's time are below these and kernels gain nothing, that is final.
+# Calls with under 2**16 bytes of arrays and this little time are left to NumPy for good, unless
+# kernels would gain something.
 _TINY_BITS, _TINY_SECONDS = 17, 5e-5
 # After this many new sizes in a row, another has to be worth looking its plan up.
 _MOST_NEW_SIZES = 4
@@ -53,21 +61,22 @@ _MOST_REMEMBERED = 4096
 
 @dataclass
 class Purchase:
-    """Segments that are to be bought after so many more calls. The rest is for `adaptive`."""
+    """Segments that are to be bought after so many more calls."""
 
     keys: list[Key]
     calls_left: float
+    # For `adaptive`: the planner's `Order`, and whether its plans have been collected.
     order: Any = None
-    has_come: bool = False
+    is_collected: bool = False
 
 
 class History:
-    """What is done with the calls of one size class. Times are counted in calls."""
+    """What is done with the calls of one size class. If `is_plain`, they go straight to NumPy."""
 
     def __init__(self, is_tiny: bool) -> None:
         self.is_tiny, self.is_new, self.is_plain = is_tiny, True, False
         # The calls since the last recording, and after how many there is to be another.
-        self.calls, self.next_look = 0, math.inf
+        self.calls, self.next_recording = 0, math.inf
         self.purchase: Purchase | None = None
         # The segments of the last recording that would be better in kernels.
         self.wanted: list[Key] = []
@@ -75,13 +84,15 @@ class History:
         # has its kernels.
         self.exact_replay: Any = None
         self.shortcut: Any = None
+        # `balance` is what kernels and replays have spared, less what recording has cost.
         self.rent = self.balance = self.gain_of_replay = 0.0
+        # Multiplies the next rent or plain spell, so that a function that keeps losing tries less.
         self.patience = 1
         # Why the last recording could not be made into a replay.
         self.refusal: str | None = None
 
     def why_plain(self) -> str:
-        """With what to change."""
+        """For `explain` and the profile: why NumPy does the work, and what to change."""
         if self.wanted:
             return (
                 "compiling would not have been repaid yet. Pass backend='cpu' to compile at the "
@@ -105,9 +116,11 @@ class Tally:
 
     def __init__(self, history: History) -> None:
         self.history, self.is_first = history, history.is_new
+        # NumPy's time for its segments. `spent` has gone on compiling and on finding plans.
         self.numpy = self.saving = self.spent = 0.0
+        # The overhead of this call, and of a replay of it.
         self.recording, self.replaying = _RECORD, _REPLAY
-        # What buying each of the others would have spared.
+        # What buying each segment that was left to NumPy would have spared.
         self.forgone: dict[Key, float] = {}
         self.is_exact, self.operations = True, 0
         history.is_new = False
@@ -135,6 +148,7 @@ class Policy:
         self.histories: dict[SizeClass, History] = {}
         # Whether a call must look its history up before it tries the replays.
         self.is_counting = False
+        # The calls replayed since the last recording.
         self.replayed = 0
         self._bought: set[int] = set()
         # For each family that has been bought, how many of its last segments had new sizes.
@@ -153,7 +167,7 @@ class Policy:
 
         A loop is known to run it `repeats` more times in this call.
         """
-        found, operations = estimate(key), key.work[1]
+        found, (_, operations, _) = estimate(key), key.work
         tally.numpy += found.numpy
         tally.operations += operations
         tally.is_exact &= found.is_exact
@@ -199,7 +213,7 @@ class Policy:
         purchase, history.purchase = history.purchase, None
         for key in purchase.keys if purchase else ():
             self._buy(estimate(key))
-        history.rent = history.balance = history.next_look = 0.0
+        history.rent = history.balance = history.next_recording = 0.0
         history.patience *= 2
 
     def review(self, tally: Tally, has_replay: bool) -> None:
@@ -209,26 +223,31 @@ class Policy:
         least = _LEAST_SHARE * tally.numpy
         wanted = {key: gain for key, gain in tally.forgone.items() if gain > least / 4}
         gain_now = tally.saving - (tally.replaying if has_replay else cost)
-        gain_later = gain_now + sum(wanted.values())
+        gain_if_bought = gain_now + sum(wanted.values())
 
+        # Calls stay recorded or replayed while that is in credit, or new replays are on trial.
         kept = 0.0 if history.is_plain else history.balance + replayed * history.gain_of_replay
         history.balance = min(kept, _MOST_CREDIT * cost) + tally.saving - cost
         history.gain_of_replay = gain_now if has_replay else history.gain_of_replay
         is_on_trial = has_replay and gain_now > 0 and history.balance > -_TRIAL_RECORDINGS * cost
-        history.is_plain, history.next_look = history.balance <= 0 and not is_on_trial, math.inf
+        history.is_plain, history.next_recording = (
+            history.balance <= 0 and not is_on_trial,
+            math.inf,
+        )
 
+        # Pay towards the kernels that would help. If there are none, try again after a while.
         seconds = max(tally.numpy - max(gain_now, 0), _REPLAY)
-        history.wanted = list(wanted) if gain_later > max(least, gain_now) else []
+        history.wanted = list(wanted) if gain_if_bought > max(least, gain_now) else []
         if history.wanted and not history.purchase:
             margin = _EXACT_MARGIN if tally.is_exact and has_replay else _MARGIN
-            self._pay_rent(history, gain_later - max(gain_now, 0), calls, seconds / margin)
+            self._pay_rent(history, gain_if_bought - max(gain_now, 0), calls, seconds / margin)
         elif history.is_plain and not history.purchase:
             at_best = tally.saving + sum(wanted.values()) - tally.replaying
             if not (history.is_tiny and tally.numpy < _TINY_SECONDS and at_best <= least):
-                history.next_look = history.patience * _PLAIN_SPELL * cost / seconds + 1
+                history.next_recording = history.patience * _PLAIN_SPELL * cost / seconds + 1
                 history.patience *= 4
         self.is_counting = any(
-            each.is_plain or each.purchase or each.next_look < math.inf
+            each.is_plain or each.purchase or each.next_recording < math.inf
             for each in list(self.histories.values())
         )
 
@@ -240,7 +259,7 @@ class Policy:
         rent = (RENT if gain >= FAIR_SAVING else _SMALL_RENT) if new else price / _LEAST_SHARE
         history.rent += gain * calls
         if (left := history.patience * rent - history.rent) > 0:
-            history.next_look = math.ceil(left / gain)
+            history.next_recording = math.ceil(left / gain)
         else:
             window = (BACKGROUND_START + price) / seconds
             history.purchase = Purchase(history.wanted, max(window, price / gain) if new else 1)

@@ -60,7 +60,7 @@ def _family(pattern: Hashable, fastmath: bool) -> _Family:
 
 
 def plan_for(key: Key, fastmath: bool) -> CpuPlan:
-    """Callers take turns."""
+    """The caller holds the lock under which plans are built."""
     if (outline := outline_of(key.trace)) is None:
         return planner.plan_for(key.program, fastmath)
     family = _family(outline.pattern, fastmath)

@@ -73,13 +73,15 @@ class Guards:
 
     def enter(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
         """The function, and the values of its arguments."""
-        source, (first, second, third) = self._source, Source.PARAMETERS
-        source.require(f"len({second}) == {len(args)}")
-        source.require(f"[*{third}] == {source.constant([*kwargs])}" if kwargs else f"not {third}")
-        values = [self._test(function, first, first)]
-        values += [self._test(value, f"{second}[{at}]", at) for at, value in enumerate(args)]
+        source, (callee, positional, keywords) = self._source, Source.PARAMETERS
+        source.require(f"len({positional}) == {len(args)}")
+        source.require(
+            f"[*{keywords}] == {source.constant([*kwargs])}" if kwargs else f"not {keywords}"
+        )
+        values = [self._test(function, callee, callee)]
+        values += [self._test(value, f"{positional}[{at}]", at) for at, value in enumerate(args)]
         for name, value in kwargs.items():
-            values.append(self._test(value, f"{third}[{source.constant(name)}]", (name,)))
+            values.append(self._test(value, f"{keywords}[{source.constant(name)}]", (name,)))
         return values
 
     def admit(self, namespace: dict[str, Any]) -> None:

@@ -16,7 +16,8 @@ MOST_REPLAYS = 16
 # since a replay bears on whether NumPy or a kernel rounds a result.
 PATIENCE, _SELDOM = 8, 24
 # A replay that turns on arrays' values wastes its work when it misses. It gains a credit for each
-# hit and loses one for each such miss, and a function may run only so many out of credit.
+# hit, loses one for each such miss, and is dropped when in debt. After so many have been dropped,
+# the function gets no more of that kind.
 _FIRST_CREDIT, _MOST_CREDIT, _MOST_DROPPED = 2, 32, 8
 
 

@@ -48,24 +48,24 @@ class Script:
 
     def __init__(
         self,
-        memory: Memory = HOST,
-        count_library_call: Callable[[], object] = lambda: None,
-        earlier: Mapping[Path, object] | None = None,
-        varying: Collection[Path] = (),
+        memory: Memory,
+        count_library_call: Callable[[], object],
+        earlier: Mapping[Path, object],
+        varying: Collection[Path],
     ) -> None:
         self.source = source = Source()
         self.runners: dict[Key, Runner] = {}
         # For the segments that have none: functions that take the `Segment` itself.
         self.segment_runners: dict[Key, Callable[[Segment], object]] = {}
         self._ledger = Ledger(source)
-        self.guards = Guards(self._ledger, earlier or {}, varying)
+        self.guards = Guards(self._ledger, earlier, varying)
         self._memory, self._count_library_call = memory, count_library_call
         self._error_state = ERROR_STATE.get()
         is_usual = f"{source.call(ERROR_STATE.get)} is {source.constant(self._error_state)}"
         source.require(f"{is_usual} or not {source.call(errors_matter)}")
         if errors_matter():
             source.refuse("NumPy's error state calls for each operation to run by itself")
-        self._storage_count = self._launches = self._library_calls = self._items_taken_up = 0
+        self._storage_count = self._launches = self._library_calls = self._guarded_items = 0
         # By variable: each buffer from before the call, and the step that fetches its storage.
         self._given: dict[str, tuple[Buffer, int]] = {}
         # The steps that write to those.
@@ -73,6 +73,7 @@ class Script:
         self._made: dict[int, tuple[str, object]] = {}
         self._assumed: set[tuple[Buffer, Form, int]] = set()
         self._result = "None"
+        # Whether a store to an object came before a write to an array, and now comes after it.
         self._is_reordered = False
 
     @property
@@ -148,7 +149,9 @@ class Script:
         if result is None:
             self._note_writes([self._storage(args[0]._resolved().housed().buffer)])
         self._library_calls += 1
-        return self._take_up(result, source.fetch(source.call(function, *arguments), is_late=True))
+        return self._guard_result(
+            result, source.fetch(source.call(function, *arguments), is_late=True)
+        )
 
     def read(self, pending: Pending, view: View, value: Any) -> Any:
         """`value`, the one element of a view, as a number that a replay reads in its turn."""
@@ -216,16 +219,16 @@ class Script:
             return rebuilt(self.source, value, self._argument)
         return str(value.name) if kind is Followed else self.guards.name(value)
 
-    def _take_up(self, result: Any, name: str) -> Any:
+    def _guard_result(self, result: Any, name: str) -> Any:
         """Check that a library call gave what it did when it was recorded, but for the values."""
         source = self.source
         if isinstance(result, tuple | list):
-            self._items_taken_up += len(result)
-            if self._items_taken_up > _MOST_ITEMS:
+            self._guarded_items += len(result)
+            if self._guarded_items > _MOST_ITEMS:
                 source.refuse("a library call gives a long list")
                 return result
             source.require(f"len({name}) == {len(result)}", is_late=True)
-            items = [self._take_up(each, f"{name}[{at}]") for at, each in enumerate(result)]
+            items = [self._guard_result(each, f"{name}[{at}]") for at, each in enumerate(result)]
             return retupled(result, items) if isinstance(result, tuple) else items
         if is_value(result):
             return self._ledger.note(result, name, is_late=True)
@@ -317,6 +320,7 @@ class Script:
             self._writes[len(self.source.steps)] = given
 
     def _stage_early_writes(self) -> None:
+        """A miss must leave no trace, so writes before the last check go to copies until then."""
         source = self.source
         early = {
             name for at, names in self._writes.items() if at < source.checked for name in names

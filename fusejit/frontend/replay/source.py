@@ -14,7 +14,9 @@ MISS: Final = object()
 # A miss that turned on the arrays' values, and so came after some work.
 LATE_MISS: Final = object()
 # Longer replays take longer to compile than they are likely to save.
-_MOST_LINES, _MOST_KEPT_LINES = 100_000, 1000
+_MOST_LINES = 100_000
+# The code of a shorter one is cached.
+_MOST_KEPT_LINES = 1000
 
 # Takes the function, its arguments and its keyword arguments. Returns the result, or a miss.
 Replay = Callable[[Any, tuple[Any, ...], dict[str, Any]], Any]

@@ -91,6 +91,7 @@ def _read_stored(session: Session, view: View) -> Any:
     transcript, buffer = session.transcript, view.buffer
     array = session.observe(view)
     if transcript and buffer.given and not buffer.written and array.size <= MAX_DEDUCED:
+        # `observe` has dropped it, but a replay can guard on these contents.
         session.transcript = transcript
         transcript.assume(view, array)
     return array

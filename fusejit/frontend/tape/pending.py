@@ -57,7 +57,7 @@ class Pending:
         return self._segment(main.stop, entries, self._wanted_after(main.stop), ())
 
     def _start_of_last_cycle(self) -> int:
-        """The last time, but for a short while ago, that the earliest line still in use was met."""
+        """Where a loop that did not roll last began a trip, leaving out the newest few ops."""
         recent = len(self.ops) - len(self.ops) // 16
         keys = [(op.operation, id(op.line)) for op in self.ops]
         latest = {key: position for position, key in enumerate(keys[:recent])}

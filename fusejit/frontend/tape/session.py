@@ -30,8 +30,8 @@ from fusejit.ir.line import Line
 _BREAK_EVEN_ELEMENTS = 8192
 # How many unrolled operations and library calls are watched before that is judged.
 _TRIAL = 400
-# Even a call that could be replayed must not be slow the first time. It is judged after each so
-# many operations, trips and calls, and must have gone through so many elements for each.
+# Even a call that could be replayed must not be slow the first time. Its operations, trips and
+# calls are its steps. It is judged at intervals of so many steps, by the elements for each step.
 _LONG_TRIAL, _ELEMENTS_TO_HIDE_A_STEP = 4000, 20_000
 _STEPS_OF_A_LIBRARY_CALL = 15
 # After this many operations in a row on single elements, NumPy does the next ones directly.
@@ -62,6 +62,7 @@ class Session:
         self.pending = Pending(name, self.memory)
         self.registry = Registry(self.memory)
         self.dry_run = DryRun() if options.explain else None
+        # It is dropped as soon as the call does something that a replay could not repeat.
         self.transcript: Transcript | None = None
         # What the hooks know of Python's objects, if the function runs with hooks.
         self.heap: Any = None
@@ -205,8 +206,10 @@ class Session:
         return view
 
     def _private(self, array: Any) -> Any:
-        is_users = self.dry_run and not self.registry.overlapping(array)
-        return self.dry_run.stand_in(array) if self.dry_run and is_users else array
+        """Under `explain`, a copy stands in for each of the user's arrays."""
+        if self.dry_run and not self.registry.overlapping(array):
+            return self.dry_run.stand_in(array)
+        return array
 
     def flush(self, returned: Iterable[View] = ()) -> None:
         """Hand over all pending work."""
@@ -323,7 +326,7 @@ class Session:
             self.registry.register(buffer)
         loan = Loan(array, buffer.address + view.offset, view.form)
         for member in (buffer, *buffer.peers):
-            is_exposed(member)
+            is_exposed(member)  # Drops the loans that have ended.
             member.loans, member.ordinary = (*member.loans, weakref.ref(loan)), False
         return loan.array()
 

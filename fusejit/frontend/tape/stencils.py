@@ -121,7 +121,7 @@ class Rank(Stencil):
 
 
 def _comparisons_for(rank: int, count: int) -> list[tuple[int, int]]:
-    """Those of a sorting network that one of its outputs depends on."""
+    """The comparisons of a sorting network that one of its outputs depends on."""
     needed, kept = {rank}, []
     for pair in reversed(list(_sorting_network(count))):
         if not needed.isdisjoint(pair):
