@@ -5,13 +5,14 @@ import itertools
 from collections import defaultdict, namedtuple
 from dataclasses import dataclass
 from types import SimpleNamespace
+from typing import NamedTuple
 
 import numpy as np
 import pytest
 from tqdm import tqdm
 
 import fusejit
-from tests.loops.helpers import N, agrees, compiles_whole, numbers
+from tests.loops.helpers import N, agrees, compiles_whole, counting, numbers
 
 Pair = namedtuple("Pair", "low high", defaults=[1.0])
 
@@ -342,3 +343,95 @@ def test_an_iterator_has_no_items_by_index(first):
             out[i] = first(a)
 
     agrees(run, numbers(), np.zeros(N), raises=TypeError)
+
+
+@pytest.mark.parametrize("is_own", [False, True])
+def test_a_reversed_view_of_a_dict_sees_stores_ahead(is_own):
+    def run(a, given):
+        for i in range(N):
+            table = {"x": a[i], "y": a[0], "z": a[1]} if is_own else given
+            for name, value in reversed(table.items()):
+                table["x"] = (table["x"] + value) % 7
+                a[i] += value * len(name)
+
+    compiles_whole(run, numbers(), dict(zip("xyz", numbers(3), strict=True)))
+
+
+@pytest.mark.parametrize("last", ["x", "y"])
+def test_a_dict_may_not_grow_under_a_loop(last):
+    def forwards(a, table):
+        for i in range(N):
+            for name, value in table.items():
+                a[i] += value
+                if i == 30 and name == last:
+                    table["z"] = 1.0
+
+    def backwards(a, _):
+        for i in range(N):
+            table = {"x": a[i], "y": 2.0}
+            for name in reversed(table):
+                a[i] += table[name]
+                if i == 30 and name == last:
+                    table["z"] = 1.0
+
+    for run in (forwards, backwards):
+        want, got = numbers(), numbers()
+        for function, a in ((run, want), (fusejit.fuse(run, backend="cpu"), got)):
+            with counting() as counts, pytest.raises(RuntimeError, match="changed size"):
+                function(a, {"x": 1.0, "y": 2.0})
+        assert counts.entries
+        assert got.tolist() == want.tolist()
+
+
+class Declining:
+    def __init__(self, value):
+        self.value = value
+
+    def __mul__(self, other):
+        return NotImplemented
+
+    def __eq__(self, other):
+        return True
+
+    def __array__(self, dtype=None, copy=None):
+        return np.array(self.value)
+
+
+class Whole(int):
+    def __radd__(self, other):
+        return 7.0
+
+
+class Swapped(NamedTuple):
+    x: float
+    y: float
+
+    def __iter__(self):
+        return iter((self.y, self.x))
+
+
+class Unturned(tuple):
+    def __reversed__(self):
+        return iter(self)
+
+
+WHOLE, UNTURNED = Whole(3), Unturned((1.0, 2.0))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: isinstance(Declining(2.0) * x, float),
+        lambda x: Declining(x) == None,  # noqa: E711
+        lambda x: (2.0 + WHOLE) * (2 + WHOLE),
+        lambda x: Pair(*Swapped(x, 1.0)).low,
+        lambda x: Pair(*reversed(UNTURNED)).low,
+    ],
+)
+def test_special_methods_are_chosen_as_python_chooses(function):
+    def run(a):
+        for i in range(N):
+            a[i] += 1
+            a[i] += function(a[i])
+
+    agrees(run, numbers())

@@ -20,6 +20,7 @@ from fusejit.frontend.capture.integers import fixed
 from fusejit.frontend.capture.mathematics import extremum
 from fusejit.frontend.capture.values import (
     NUMPY_NUMBERS,
+    TABLES,
     Array,
     Backwards,
     Choice,
@@ -86,6 +87,10 @@ def _reversed(c: Capture, items: Value) -> Value:
         turned = arrays.get_item(c, items, slice(None, None, -1))
     elif type_of(items) is list:
         turned = Backwards("Turned({}, {})", (items, sequences.length(c, items)))
+    elif type_of(items) in TABLES or isinstance(items, Entries):
+        turned = Backwards("reversed({})", (items, sequences.length(c, items)))
+    elif hasattr(type_of(items), "__reversed__"):
+        raise Refusal(f"it reverses an object of type {type_of(items).__name__}")
     else:
         turned = sequences.items(c, items)[::-1]
     return Generated("{}", (turned,))

@@ -21,13 +21,16 @@ from fusejit.frontend.capture.integers import fixed, guess, hint, is_fixable
 from fusejit.frontend.capture.mathematics import extremum
 from fusejit.frontend.capture.paths import PathEnded, attempt, converge, either, jump, leave
 from fusejit.frontend.capture.values import (
+    TABLES,
     Computed,
     Drift,
+    Entries,
     Generated,
     Refusal,
     Value,
     Zip,
     forced,
+    type_of,
     zip_of,
 )
 from fusejit.frontend.python.script import LOOPS, Stage, Statement, bound_names
@@ -94,6 +97,9 @@ def _source(c: Capture, value: Value) -> Value:
         return zip_of(tuple(_source(c, part) for part in value.parts[0]), value.parts[1])
     if isinstance(value, Generated):
         return value.parts[0]
+    if type_of(value) in TABLES or isinstance(value, Entries):
+        # An exit makes the iterator at once, so that it notices if the rest of the trip adds a key.
+        return Generated("iter({})", (value,))
     return forced(value)
 
 

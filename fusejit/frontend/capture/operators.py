@@ -7,6 +7,7 @@ import math
 import operator
 from collections.abc import Sequence
 from functools import partial
+from types import NotImplementedType
 from typing import Any
 
 import numpy as np
@@ -48,7 +49,7 @@ def operate(c: Capture, function: Any, *values: Value) -> Value:
     if not all(map(is_number, values)):
         is_none_test = function in (operator.eq, operator.ne) and any(v is None for v in values)
         parts = inside(values, c.values)
-        if is_none_test and not any(is_array(v) or isinstance(v, Invariant) for v in parts):
+        if is_none_test and not any(_may_define_equality(c, part) for part in parts):
             same = is_identical(c, *values)
             return same if function is operator.eq else apply(c, operator.xor, same, True)
         values = tuple(value if value is None else resolved(c, value) for value in values)
@@ -84,19 +85,34 @@ def operate(c: Capture, function: Any, *values: Value) -> Value:
     raise Refusal(f"it applies {function.__name__} to an object of type {kinds[0].__name__}")
 
 
+def _may_define_equality(c: Capture, value: Value) -> bool:
+    has_own = (instances.special_method(c, value, name) for name in ("__eq__", "__ne__"))
+    return is_array(value) or isinstance(value, Invariant) or any(has_own)
+
+
 def _overloaded(c: Capture, function: Any, values: Sequence[Value]) -> Value:
     """By a method of one of the user's classes, where Python would surely try that one first."""
     name = function.__name__.strip("_")
     first, *others = values
     is_same_kind = all(type_of(v) is type_of(first) or is_number(v) or is_array(v) for v in others)
     if is_same_kind and (method := instances.special_method(c, first, f"__{name}__")):
-        return instances.repeatably(c, method, values, {})
+        return _by_method(c, method, values)
     is_reflected = (
         others and type_of(first) in (int, float, complex) and function not in COMPARISONS
     )
+    # A float's own method takes a subclass of int, and a complex's one of float too.
+    if is_reflected and issubclass(kind := type_of(others[0]), int | float):
+        is_reflected = type_of(first) is int or issubclass(kind, type_of(first))
     if is_reflected and (method := instances.special_method(c, others[0], f"__r{name}__")):
-        return instances.repeatably(c, method, values[::-1], {})
+        return _by_method(c, method, values[::-1])
     return NotImplemented
+
+
+def _by_method(c: Capture, method: Invariant, values: Sequence[Value]) -> Value:
+    found = instances.repeatably(c, method, values, {})
+    if any(type_of(part) is NotImplementedType for part in inside(found, c.values)):
+        raise Refusal("an operator's method may return NotImplemented")
+    return found
 
 
 def code_of(c: Capture, character: Value) -> Value:

@@ -29,7 +29,6 @@ from fusejit.frontend.capture.values import (
     Grid,
     Invariant,
     Key,
-    Lazy,
     Location,
     NeedsConstant,
     NewObject,
@@ -37,6 +36,7 @@ from fusejit.frontend.capture.values import (
     Refusal,
     Value,
     Zip,
+    forced,
     is_iterator,
     is_number,
     range_of,
@@ -60,15 +60,15 @@ def new_list(c: Capture, items: Sequence[Value]) -> NewObject:
 def contents(c: Capture, sequence: Value) -> Value:
     """A tuple for a sequence that the region has made, and else the sequence."""
     sequence = resolved(c, sequence)
-    if records.is_record(sequence) and issubclass(sequence.kind, tuple):
+    if isinstance(sequence, Generated):
+        return contents(c, sequence.parts[0])
+    if records.is_record(sequence) and _is_tuple(sequence.kind):
         return tuple(records.entries_of(c, sequence).values())
     if type_of(sequence) in TABLES:
         return records.keys_of(c, sequence)
     if type_of(sequence) is list and isinstance(sequence, NewObject):
         return resolved(c, c.values[Location(sequence, Key.CONTENTS)])
-    if isinstance(sequence, Lazy):
-        return sequence.force()
-    return sequence.parts[0] if isinstance(sequence, Generated) else sequence
+    return forced(sequence)
 
 
 def length(c: Capture, sequence: Value) -> Value:
@@ -94,17 +94,14 @@ def length(c: Capture, sequence: Value) -> Value:
         return reduce(partial(extremum, c, min), (length(c, part) for part in sequence.parts[0]))
     if isinstance(sequence, Invariant) and type(sequence.value) is list:
         return read(c, Location(sequence, Key.LENGTH))
-    if isinstance(sequence, Invariant) and _is_tuple(c, sequence):
+    if isinstance(sequence, Invariant) and _is_tuple(type(sequence.value)):
         return c.guards.load("len({})", sequence)
     raise Refusal(f"it goes through an object of type {type_of(sequence).__name__}")
 
 
-def _is_tuple(c: Capture, sequence: Invariant) -> bool:
-    """Named tuples count."""
-    if not isinstance(sequence.value, tuple):
-        return False
-    kind = type(sequence.value)
-    return all(
+def _is_tuple(kind: type) -> bool:
+    """Named tuples count, unless they have their own ways to give their items."""
+    return issubclass(kind, tuple) and all(
         getattr(kind, name) is getattr(tuple, name)
         for name in ("__getitem__", "__len__", "__iter__")
     )

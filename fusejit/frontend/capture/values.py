@@ -214,7 +214,7 @@ class Zip(Built):
 
 
 class Backwards(Built):
-    """Its parts are those of `cursors.Turned`."""
+    """Its parts are a list, a dict or a view of one, and the length that it had."""
 
 
 class Grid(Built):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections import deque
-from collections.abc import Iterator, MappingView
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -180,15 +180,15 @@ def _from(source: Any, position: int) -> Iterator[Any]:
     iterator: Any
     if type(source) is Product:
         iterator = _product_from(source, position)
-    elif position and issubclass(type(source), dict | MappingView):
-        iterator = itertools.islice(source, position, None)
     elif type(source) is Turned:
         iterator, place = reversed(source.items), source.length - 1 - position
         iterator.__setstate__(place if place < len(source.items) else -1)
     else:
         iterator = iter(source)
-        if position:
+        if position and hasattr(iterator, "__setstate__"):
             iterator.__setstate__(position)
+        elif position:
+            iterator = itertools.islice(iterator, position, None)
     found: Iterator[Any] = iterator
     return found
 
