@@ -21,7 +21,7 @@ import pytest
 import fusejit
 from fusejit.frontend.python import recording
 from fusejit.frontend.python.instrument import instrumented
-from tests.recording.oracle import assert_acts_like_numpy
+from tests.recording.oracle import assert_acts_like_numpy, assert_raises_like_numpy
 
 CASES = []
 Pair = collections.namedtuple("Pair", "u v")
@@ -349,6 +349,27 @@ def order_of_reflected_methods(a, state):
     return (Word("a") + Inheriting("b")).text, (Word("a") + Overriding("b")).text
 
 
+class Hashed:
+    def __init__(self, number):
+        self.number = number
+
+    def __hash__(self):
+        return self.number
+
+
+def hashes(a, state):
+    return [hash(Hashed(number)) for number in (5, -1, True, 2**62, 2**63, -(2**63), -(2**70))]
+
+
+def stores_that_keep_a_dicts_size(a, state):
+    state.table["d"] = a + 1
+    for name in state.table:
+        state.table[name] = state.table[name] * a
+    for name in state.table:
+        state.table[name * 2] = a
+        break
+
+
 def containers(rng):
     a, numbers = rng.integers(1, 9, 3).astype(float), set(range(100))
     for number in set(range(100)) - {3, 9, 40}:
@@ -375,10 +396,24 @@ def containers(rng):
         subclasses_of_containers,
         order_of_a_set,
         order_of_reflected_methods,
+        hashes,
+        stores_that_keep_a_dicts_size,
     ],
 )
 def test_pythons_finer_rules(function):
     assert_acts_like_numpy(function, containers, calls=3)
+
+
+@pytest.mark.parametrize("view", [lambda table: table, dict.keys, lambda table: table.items()])
+@pytest.mark.parametrize("last", [0, 2])
+def test_a_dict_may_not_grow_under_a_loop(view, last):
+    def grow(a, table):
+        for at, _ in enumerate(view(table)):
+            a += 1
+            if at == last:
+                table["new"] = a * 2
+
+    assert_raises_like_numpy(grow, lambda rng: (np.ones(2), dict.fromkeys("abc", 1.0)))
 
 
 def test_a_loop_over_a_dict_is_replayed(monkeypatch):

@@ -159,8 +159,27 @@ def live_items(heap: Heap, container: Any, name: str, is_reversed: bool = False)
     if is_reversed:
         pairs.reverse()
     if name == "keys":
-        return iter([key for key, _ in pairs])
-    return _kept_current(container, pairs, name == "items")
+        items = iter([key for key, _ in pairs])
+    else:
+        items = _kept_current(container, pairs, name == "items")
+    return _at_one_size(container, items, len(pairs)) if type(found) is dict else items
+
+
+def _at_one_size(table: Any, items: Iterator[Any], size: int) -> Iterator[Any]:
+    while _size_now(table) == size:
+        if (item := next(items, ABSENT)) is ABSENT:
+            return
+        yield item
+        del item
+    raise RuntimeError("dictionary changed size during iteration")
+
+
+def _size_now(table: Any) -> int:
+    """It needs no guard, where the keys have one."""
+    change = (heap := active()) and heap.overlay.changes.get(id(table))
+    if not change:
+        return dict.__len__(table)
+    return dict.__len__(table) + change.new_keys if change.copy is None else len(change.copy)
 
 
 def _kept_current(container: Any, pairs: list[tuple[Any, Any]], with_keys: bool) -> Iterator[Any]:
@@ -199,7 +218,10 @@ def set_entry(heap: Heap, container: Any, key: Any, value: Any) -> None:
         else:
             key %= size
     if own is None:
-        heap.overlay.change(container).items[key] = value
+        change = heap.overlay.change(container)
+        if isinstance(container, dict) and key not in change.items:
+            change.new_keys += not dict.__contains__(container, key)
+        change.items[key] = value
     else:
         _method(own, "__setitem__")(own, key, value)
 

@@ -62,8 +62,8 @@ def items_of_container(heap: Heap, container: Any) -> Any:
     base = container_base(type(container))
     if base is list:
         return containers.elements(container)
-    if base is deque and heap.is_outside(container):
-        return containers.live_items(heap, container, "values")
+    if base in (dict, deque) and heap.is_outside(container):
+        return containers.live_items(heap, container, "keys" if base is dict else "values")
     if base is set or base is frozenset:
         return containers.items_of_set(heap, container)
     return base.__iter__(contents(heap, container))

@@ -167,11 +167,20 @@ def _length(heap: Heap, function: Any, value: Any, /) -> Any:
     return operators.size_of(heap, value)
 
 
-@models(str, repr, format, hash)
+@models(str, repr, format)
 def _special(heap: Heap, function: Any, /, *args: Any, **kwargs: Any) -> Any:
     if kwargs or len(args) != 1 + (function is format) or type(args[0]) in SELF_SUFFICIENT:
         return call_pure(heap, function, *args, **kwargs)
     return by_special_method(heap, function, f"__{function.__name__}__", *args)
+
+
+@models(hash)
+def _hash(heap: Heap, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    found = fixed(_special(heap, hash, *args, **kwargs))
+    if not isinstance(found, int):
+        raise TypeError("__hash__ method should return an integer")
+    # Python keeps what `__hash__` gives if that fits a word, and -1 means an error.
+    return int(found) if found != -1 and -sys.maxsize - 1 <= found <= sys.maxsize else hash(found)
 
 
 models(range, chr, ord, bin, hex, oct, ascii)(call_pure)

@@ -57,13 +57,15 @@ class Change:
     """What is to become of one container. Only the last store under a key is kept.
 
     After anything but such stores and appends, a `copy` holds all of the new contents.
+    Until then, `new_keys` counts the stores that make a dict longer.
     """
 
-    __slots__ = ("appended", "copy", "items", "target")
+    __slots__ = ("appended", "copy", "items", "new_keys", "target")
 
     def __init__(self, target: Any) -> None:
         self.target = target
         self.items: dict[Any, Any] = {}
+        self.new_keys = 0
         self.appended: list[Any] = []
         self.copy: Any = None
 
