@@ -110,3 +110,25 @@ def test_a_warning_names_the_users_line(function, message):
     (warning,) = warned
     assert message in str(warning.message)
     assert (warning.filename, warning.lineno) == (__file__, function.__code__.co_firstlineno)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda a: np.sum(a[:0], initial=None),
+        lambda a: a.prod(1, initial=None, where=a > 0),
+        lambda a: np.add.reduce(a[:, :0], 1, initial=None),
+        lambda a: a[a > 1e9].sum(initial=None),
+    ],
+)
+def test_an_initial_of_none_takes_away_the_identity(function):
+    assert_raises_like_numpy(function, given(SINGLE), strict=False)
+
+
+def test_an_initial_of_none_fuses_where_it_is_not_needed():
+    assert_acts_like_numpy(lambda a: a.sum(1, initial=None), given(SMALL))
+
+
+def test_a_range_into_an_out_that_its_ends_overflow():
+    a, out = np.array([[249, 131, 66, 2]], np.uint8), np.zeros(1, np.int8)
+    assert_acts_like_numpy(lambda a, out: np.ptp(a, 1, out), given(a, out), strict=False)

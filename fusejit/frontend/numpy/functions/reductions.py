@@ -42,6 +42,8 @@ UFUNCS: dict[str, Any] = {
     "all": np.logical_and,
 }
 _IDENTITIES = {"sum": 0, "prod": 1, "any": False, "all": True}
+# To NumPy, `initial=None` means that the reduction has no identity.
+_NOT_GIVEN = object()
 
 
 def axes_of(session: Session, axis: Any, rank: int) -> tuple[int, ...]:
@@ -116,11 +118,14 @@ def reduce(
     dtype: Any = None,
     out: Any = None,
     keepdims: bool = False,
-    initial: Any = None,
+    initial: Any = _NOT_GIVEN,
     where: Any = True,
 ) -> Any:
     is_selection = is_unresolved(a) and where is True
     a, axis, where = unmasked(session, a, axis, keepdims, where)
+    if initial is None and kind in _IDENTITIES and (not a.size or where is not True):
+        raise Unrecordable(UNUSUAL_ARGUMENTS)
+    initial = None if initial is _NOT_GIVEN else initial
     if dtype is None and out is not None and out.dtype != a.dtype:
         raise Unrecordable(OUT_OF_ANOTHER_DTYPE)
     if kind in ("any", "all") and out is None and where is True:

@@ -10,7 +10,7 @@ import numpy as np
 
 from fusejit.frontend.numpy.array import Unrecordable
 from fusejit.frontend.numpy.dispatch import UNUSUAL_ARGUMENTS, records, warn_user
-from fusejit.frontend.numpy.functions.copies import deliver
+from fusejit.frontend.numpy.functions.copies import OUT_OF_ANOTHER_DTYPE, deliver
 from fusejit.frontend.numpy.functions.operands import as_array, kernel_dtype, python_value
 from fusejit.frontend.numpy.functions.reductions import axes_of, extreme, reduce, reduced, unmasked
 from fusejit.frontend.numpy.selection import is_unresolved
@@ -73,7 +73,7 @@ def mean(
     count = _count(session, a, axis, keepdims, where, working)
     if where is True and not count:
         _warn(session, "Mean of empty slice")
-    total = reduce("sum", session, a, axis, working, None, keepdims, None, where)
+    total = reduce("sum", session, a, axis, working, None, keepdims, where=where)
     # Totals of integers are whole, so it does not matter how often NumPy truncates them.
     is_whole = out is not None and a.dtype.kind in "biu" and out.dtype == INT64
     found = (_as_stored(total, out) / count).astype(result, copy=False)
@@ -116,12 +116,12 @@ def _variance(
         total = reduced(session, "moments", a, axes, working, keepdims)
     else:
         if centre is None:
-            total = reduce("sum", session, a, axis, working, None, True, None, where)
+            total = reduce("sum", session, a, axis, working, None, True, where=where)
             centre = total / _count(session, a, axis, True, where, working)
             centre = centre.astype(working, copy=False)
         d = a.astype(working, copy=False) - centre
         squares = d.real * d.real + d.imag * d.imag if working.kind == "c" else d * d
-        total = reduce("sum", session, squares, axis, None, None, keepdims, None, where)
+        total = reduce("sum", session, squares, axis, None, None, keepdims, where=where)
     found = (_as_stored(total, out) / freedom).astype(part_dtype(working), copy=False)
     found = np.sqrt(found) if is_root else found
     return deliver(session, found.astype(part_dtype(result), copy=False), out, "same_kind")
@@ -142,6 +142,9 @@ def ptp(session: Session, a: Any, axis: Any = None, out: Any = None, keepdims: b
     most, least = (reduce(kind, session, a, axis, keepdims=keepdims) for kind in ("max", "min"))
     if out is None:
         return most - least
+    if out.dtype.kind in "iu" and not np.can_cast(most.dtype, out.dtype):
+        # NumPy starts the maximum from the first element as `out` holds it, which may have wrapped.
+        raise Unrecordable(OUT_OF_ANOTHER_DTYPE)
     return deliver(session, most.astype(out.dtype, copy=False) - least, out, "same_kind")
 
 
