@@ -41,7 +41,7 @@ def parse(argv) -> tuple[argparse.Namespace, list[Program]]:
 
 def main(argv=None) -> int:
     arguments, programs = parse(argv)
-    runner = Runner(arguments.toy, arguments.limit)
+    runner = Runner(arguments.toy, arguments.limit, takes_turns=arguments.promise)
     machine = saving.describe_machine(["numpy", *arguments.peers])
     print(machine, end="\n\n", flush=True)
     tables = []

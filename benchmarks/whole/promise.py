@@ -14,8 +14,9 @@ MOST_ROUNDS = 3
 METHOD = (
     "With T the time in NumPy, a first call may take 1.25 T + 0.5 s with an empty cache (cold), "
     "and 1.1 T + 0.2 s in a later process (warm). Both count importing and decorating, and cold "
-    "counts the process's exit too. Later calls, on average, may take 1.1 T or T + 10 µs. A "
-    f"program that misses is run up to {MOST_ROUNDS} times, NumPy too, and the least times count."
+    "counts the process's exit too. Later calls take turns with NumPy's, and on average may take "
+    f"1.1 T or T + 10 µs. A program that misses is run up to {MOST_ROUNDS} times, NumPy too, and "
+    "the least times count."
 )
 
 
@@ -55,14 +56,15 @@ def table(title: str, programs: Sequence[Program], runner: Runner) -> Table:
 def _measure(program: Program, runner: Runner) -> tuple[Seconds, Seconds]:
     numpy = fused = Seconds(math.inf, math.inf, math.inf)
     for _ in range(MOST_ROUNDS):
-        plain = runner.plain(program, repeat_under=math.inf)
-        numpy = _least(numpy, plain, plain)
-        fused = _least(fused, *runner.cold_and_warm(program, "fusejit", plain))
+        plain = runner.plain(program, repeat_under=0)
+        cold, warm = runner.cold_and_warm(program, "fusejit", plain)
+        numpy = _least(numpy, plain, plain, warm.plain_turns)
+        fused = _least(fused, cold, warm, warm.repeats)
         if is_kept(numpy, fused):
             break
     return numpy, fused
 
 
-def _least(so_far: Seconds, cold: Run, warm: Run) -> Seconds:
-    latest = cold.first + cold.exiting, warm.first, fmean(warm.repeats)
+def _least(so_far: Seconds, cold: Run, warm: Run, repeats: Sequence[float]) -> Seconds:
+    latest = cold.first + cold.exiting, warm.first, fmean(repeats)
     return Seconds(*map(min, so_far, latest))

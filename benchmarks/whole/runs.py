@@ -28,6 +28,7 @@ class Run:
 
     first: float
     repeats: list[float]
+    plain_turns: list[float]
     exiting: float
     outcomes: list[Outcome]
 
@@ -44,6 +45,7 @@ class NoTime(Exception):
 class Runner:
     toy: bool = False
     limit: float = LIMIT_SECONDS  # for each call
+    takes_turns: bool = False  # whether NumPy is timed between the repeats
 
     def plain(self, program: Program, repeat_under: float) -> Run:
         with tempfile.TemporaryDirectory() as folder:
@@ -67,8 +69,8 @@ class Runner:
         return runs[0], runs[1]
 
     def _run(self, program: Program, contender: str, folder: Path, repeat_under: float) -> Run:
-        path, size = folder / "report", "toy" if self.toy else "full"
-        request = [path, program.source, program.name, contender, size, str(repeat_under)]
+        path, flags = folder / "report", ["toy"] * self.toy + ["turns"] * self.takes_turns
+        request = [path, program.source, program.name, contender, str(repeat_under), *flags]
         caches = {variable: str(folder / variable) for variable in CACHE_VARIABLES}
         try:
             process = subprocess.run(
@@ -88,8 +90,8 @@ class Runner:
         report = pickle.loads(path.read_bytes())
         if isinstance(report, str):
             raise NoTime(Absent.REFUSES, report)
-        first, repeats, outcomes = report
-        return Run(first, repeats, exited - path.stat().st_mtime, outcomes)
+        first, repeats, plain_turns, outcomes = report
+        return Run(first, repeats, plain_turns, exited - path.stat().st_mtime, outcomes)
 
 
 @functools.cache

@@ -35,10 +35,12 @@ Operands = Mapping[int, Any]
 _NO_OPERANDS: Operands = {}
 
 # A loop that nothing can be made of goes back to its own bytecode after it has started so often.
-_TRIAL_STARTS = 100
+# It gets fewer starts if a loop around it could be compiled whole.
+_TRIAL_STARTS, _TRIAL_STARTS_IN_WHOLE = 100, 10
 # Where blocks in a loop may be worth compiling, so many trips are run statement by statement.
 _TRIPS_TO_LOOK_WITHIN = 3
 # Python runs trips in chunks that grow by about this factor, between which the outlook is renewed.
+# An inner `for` with no blocks has nothing to renew.
 _CHUNK_GROWTH = 3
 
 
@@ -107,7 +109,10 @@ class Frame:
             is_hopeless = is_over_iterator(cursor) or body.loops[loop].is_hopeless
             is_idle = Progress.count == progress and is_hopeless
             body.idle_runs[loop] = body.idle_runs[loop] + 1 if is_idle else 0
-            if body.idle_runs[loop] >= _TRIAL_STARTS:
+            if body.idle_runs[loop] >= _TRIAL_STARTS_IN_WHOLE and (
+                body.idle_runs[loop] >= _TRIAL_STARTS
+                or any(body.loops[around].is_whole for around in loop.loops_around())
+            ):
                 body.plain_loops.add(loop)
 
     def _loop(self, loop: Statement, cursor: Cursor | None, outlook: Outlook | None) -> Signal:
@@ -143,7 +148,9 @@ class Frame:
             elif done <= _TRIPS_TO_LOOK_WITHIN and body.sites_in(loop):
                 signal = self._trip(loop, cursor)
             else:
-                signal, count = self._some_trips(loop, cursor, _CHUNK_GROWTH * done - 2, remaining)
+                is_all_at_once = cursor and not outlook and not body.sites_in(loop)
+                most = remaining if is_all_at_once and remaining else _CHUNK_GROWTH * done - 2
+                signal, count = self._some_trips(loop, cursor, most, remaining)
                 done += count - 1
             if signal is EXHAUSTED:
                 return self.block(loop.orelse)
@@ -180,11 +187,17 @@ class Frame:
         if cursor is None:
             if not self._piece(templates.test, loop, operands):
                 return EXHAUSTED
-        elif (item := cursor.next(EXHAUSTED)) is EXHAUSTED:
+        elif (item := self._next_item(loop, cursor)) is EXHAUSTED:
             return EXHAUSTED
         else:
             self._piece(templates.target, loop, _NO_OPERANDS, item)
         return self.block(loop.body)
+
+    def _next_item(self, loop: Statement, cursor: Cursor) -> Any:
+        if is_over_iterator(cursor):
+            # It may raise, or warn about its caller.
+            return self._piece(templates.call, loop, _NO_OPERANDS, partial(cursor.next, EXHAUSTED))
+        return cursor.next(EXHAUSTED)
 
     def _run_region(
         self, site: Site, cursor: Cursor | None, trips: int | None

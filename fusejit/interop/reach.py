@@ -17,6 +17,7 @@ from fusejit.frontend.code.bytecode import listing_of
 from fusejit.frontend.code.packages import is_installed, is_library, package_of
 from fusejit.frontend.code.sites import item_name
 from fusejit.frontend.numpy.nesting import retupled
+from fusejit.frontend.replay.values import namespace_of
 from fusejit.interop.containers import ENDS, entries, put, slots_of
 
 # A walk stops spreading after this many containers. What lies beyond is left to plain NumPy.
@@ -165,7 +166,7 @@ class Walk:
     def _enter_instance(self, instance: Any) -> None:
         kind: type = type(instance)
         if kind.__dictoffset__:
-            self.add(object.__getattribute__(instance, "__dict__"))
+            self.add(namespace_of(instance))
         if slots_of(kind):
             self.add(instance)
         self.value(kind)

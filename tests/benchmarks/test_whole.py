@@ -105,12 +105,20 @@ def test_a_faulty_run_gets_no_time(when_fused, verdict, tmp_path, monkeypatch):
 def test_each_bound_of_the_promise_is_checked(fused, exiting, kept):
     class Scripted:
         def plain(self, program, repeat_under):
-            return Run(2.0, [2.0], 0, [])
+            return Run(2.0, [], [], 0, [])
 
         def cold_and_warm(self, program, contender, plain):
-            return Run(fused.cold, [], exiting, []), Run(fused.warm, [fused.repeat], 0, [])
+            cold = Run(fused.cold, [], [], exiting, [])
+            return cold, Run(fused.warm, [fused.repeat], [2.0], 0, [])
 
     assert promise.table("", [PROGRAMS["cholesky"]], Scripted()).failed != kept
+
+
+def test_numpy_takes_turns_with_the_repeats():
+    runner, program = Runner(toy=True, takes_turns=True), PROGRAMS["cholesky"]
+    cold, warm = runner.cold_and_warm(program, "fusejit", runner.plain(program, repeat_under=0))
+    assert not cold.plain_turns
+    assert 0 < len(warm.plain_turns) <= len(warm.repeats)
 
 
 def test_unknown_name_lists_the_known_ones(capsys):

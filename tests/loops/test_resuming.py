@@ -147,6 +147,15 @@ def test_an_iterator_is_started_once():
     assert fusejit.fuse(total)([]) == 600
 
 
+def test_an_error_from_an_iterator_names_the_line_of_its_loop():
+    def parse(a, words):
+        for _ in range(1000):
+            for number in map(int, words):
+                a[0] += number
+
+    agrees(parse, numbers(), ["1", "two"], raises=ValueError, must_compile=False)
+
+
 def test_the_manager_of_a_with_is_found_once():
     def guarded(a, calls):
         def manager():

@@ -27,8 +27,7 @@ from fusejit.frontend.python.heap import Heap, active
 from fusejit.frontend.python.instrument import hook
 from fusejit.frontend.python.members import member
 from fusejit.frontend.python.overlay import DictView
-from fusejit.frontend.replay.guards import namespace_of
-from fusejit.frontend.replay.values import ABSENT, is_scalar_type
+from fusejit.frontend.replay.values import ABSENT, is_scalar_type, namespace_of
 from fusejit.frontend.replay.varying import Followed
 
 # These have a `__getattribute__` of their own that does just what `object`'s does.

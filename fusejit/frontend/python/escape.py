@@ -26,7 +26,7 @@ from fusejit.frontend.numpy.array import Carrier, Recorded
 from fusejit.frontend.numpy.attributes import BoundMethod, Flags
 from fusejit.frontend.numpy.nesting import is_numbers, retupled
 from fusejit.frontend.python.overlay import DictView, container_base, copy_of, field_of, refill
-from fusejit.frontend.replay.values import ABSENT, by_type, is_scalar_type
+from fusejit.frontend.replay.values import ABSENT, by_type, is_scalar_type, namespace_of
 from fusejit.frontend.replay.varying import Followed
 
 _LEAVES = (type, ModuleType, CodeType, np.ndarray)
@@ -117,7 +117,7 @@ class Escape:
             if old is not ABSENT and (new := self._value(old)) is not old:
                 descriptor.__set__(holder, new)
         if kind.__dictoffset__:
-            self._value(object.__getattribute__(holder, "__dict__"))
+            self._value(namespace_of(holder))
 
     def _mend_frame(self, frame: FrameType) -> None:
         if is_rewritten(frame.f_code):

@@ -1,6 +1,5 @@
 """Turns each load from outside the call into a test that a later call would load the same."""
 
-import ctypes
 import itertools
 import operator
 from collections import defaultdict
@@ -20,6 +19,7 @@ from fusejit.frontend.replay.values import (
     fingerprint,
     is_constant_type,
     is_value,
+    namespace_of,
 )
 from fusejit.frontend.replay.varying import Followed, Ledger
 from fusejit.frontend.tape.memory import HOST
@@ -36,15 +36,6 @@ def item_of(container: Any, key: Any) -> Any:
 def member_of(cls: type, name: str) -> Any:
     """A class's own member, or `ABSENT`."""
     return vars(cls).get(name, ABSENT)
-
-
-def namespace_of(instance: Any) -> Any:
-    try:
-        return object.__getattribute__(instance, "__dict__")
-    except AttributeError:
-        # Some classes written in C, such as `asyncio.Future`, have one and do not show it.
-        signature = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.py_object, ctypes.c_void_p)
-        return signature(("PyObject_GenericGetDict", ctypes.pythonapi))(instance, None)
 
 
 def globals_of(function: Any) -> Any:

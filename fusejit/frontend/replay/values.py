@@ -1,5 +1,6 @@
 """How a guard can recognise an object: by its value, or as the very same object."""
 
+import ctypes
 import enum
 import types
 from collections.abc import Callable
@@ -37,6 +38,15 @@ ABSENT = _Absent.ABSENT
 def by_type(question: Callable[[Any], T]) -> Callable[[Any], T]:
     """Remember the answers about each class."""
     return lru_cache(maxsize=4096)(question)
+
+
+def namespace_of(instance: Any) -> Any:
+    try:
+        return object.__getattribute__(instance, "__dict__")
+    except AttributeError:
+        # Some classes written in C, such as `asyncio.Future`, have one and do not show it.
+        signature = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.py_object, ctypes.c_void_p)
+        return signature(("PyObject_GenericGetDict", ctypes.pythonapi))(instance, None)
 
 
 def is_value(value: object) -> bool:
