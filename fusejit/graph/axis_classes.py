@@ -140,7 +140,10 @@ class AxisClasses:
         *windows, main = sorted(steps, key=lambda var: (extent(var), -var.serial))
         for window in windows:
             self[window].is_window = True
-        if steps[main] == 1 and not any(isinstance(atom, Div) for atom in index.atoms):
+        # A padded or rolled view with a step has the step outside the clamp or the remainder.
+        is_strided = all(abs(k) > 1 for _, k in index.terms)
+        is_divided = any(isinstance(atom, Div) for atom in index.atoms)
+        if steps[main] == 1 and not (is_strided or is_divided):
             self._join_if_near(main, dim)
 
     def _join_if_near(self, var: Var, dim: Dimension) -> None:

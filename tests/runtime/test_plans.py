@@ -67,6 +67,12 @@ def test_nearby_shapes_share_a_plan(derived, function):
     assert len(derived) == 1
 
 
+def test_a_padded_view_with_a_step_is_not_measured_against_its_base(derived):
+    for step in range(10):
+        check(lambda x: np.pad(x[::2], 5, "symmetric") * 2, (300 + 2 * step, 90))
+    assert len(derived) == 1
+
+
 @pytest.mark.parametrize("function", [blur, periodic, centred, relax])
 def test_three_shapes_spare_the_rest_their_translation(derived, function, monkeypatch):
     resizing._family.cache_clear()
