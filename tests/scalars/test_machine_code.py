@@ -31,6 +31,7 @@ def vector_bits(request, monkeypatch):
         pytest.skip("names x86 processors")
     name, bits = request.param
     monkeypatch.setattr(machine, "_processor", lambda: (name, ""))
+    monkeypatch.setattr(machine, "_THREAD", machine._Thread())
     return bits
 
 
