@@ -57,25 +57,28 @@ def gains(region: Region, saving: float, ahead: int) -> bool:
 
 
 class Balance:
-    """What the regions of one site have spared lately, over so many `trips`."""
+    """What the regions of one site have spared lately, over so many `trips`.
+
+    `saving` is that of one trip in the newest region.
+    """
 
     def __init__(self) -> None:
-        self._saving = self._seconds = 0.0
+        self.saving = self._seconds = 0.0
         self.trips = self._exits = self._earlier_trips = 0
 
     def start_region(self, saving: float) -> None:
-        self._saving, self._earlier_trips = saving, self.trips
+        self.saving, self._earlier_trips = saving, self.trips
 
     @property
     def latest_seconds(self) -> float:
         """What has been spared since the newest region started."""
-        return self._saving * (self.trips - self._earlier_trips)
+        return self.saving * (self.trips - self._earlier_trips)
 
     def add_trips(self, trips: int, has_exited: bool) -> None:
         """For an entry that has been counted as one trip."""
         self.trips += trips - 1
         self._exits += has_exited
-        gain = self._saving * trips - (_EXIT_SECONDS if has_exited else ENTRY_SECONDS)
+        gain = self.saving * trips - (_EXIT_SECONDS if has_exited else ENTRY_SECONDS)
         self._seconds = min(self._seconds + gain, _MOST_BALANCE)
 
     @property

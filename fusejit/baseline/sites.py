@@ -163,10 +163,7 @@ class Site:
 
     def _candidate(self, scope: Scope, ahead: int) -> Region | None:
         """A region that fits and is not yet running. It is captured now if that seems worth it."""
-        insists = self._settings.insists
-        may_wait = (
-            self._is_loop and ahead >= _TRIPS_TO_SPARE_ONE and not (self._has_waited or insists)
-        )
+        may_wait = self._may_wait(ahead)
         unused = (r for r in self._captures if not r.loaded and (may_wait or not r.summary.waits))
         region = next((r for r in unused if r.saving(scope) is not None), None)
         if region is None:
@@ -180,13 +177,20 @@ class Site:
         self.verdict = region
         return region
 
+    def _may_wait(self, ahead: int) -> bool:
+        """Whether Python may take a first trip. Those add up in a loop that starts often."""
+        if not self._is_loop or self._has_waited or self._settings.insists:
+            return False
+        forgone = self._balance.saving * self.visits.count
+        return ahead >= _TRIPS_TO_SPARE_ONE and forgone < costs.RECAPTURE_SECONDS
+
     def _is_worth_capturing(self, scope: Scope, ahead: int) -> bool:
         """Each capture that has not been repaid makes the next need four times as much."""
         insists = self._settings.insists
         unrepaid = sum(not r.summary.waits and r.work < costs.REPAYING_WORK for r in self._captures)
         seconds = self._seconds(scope)
         least = costs.least_effort(self.visits.is_first_call) * 4**unrepaid
-        is_hot = seconds * self.visits.expected(ahead) >= least
+        is_hot = seconds * self._expected_visits(ahead, least) >= least
         is_fickle = not (insists or self._is_while) and self._balance.is_thin(len(self.running))
         is_spent = is_fickle or len(self._captures) >= _MOST_REGIONS
         if (is_hot or insists) and not is_spent:
@@ -212,9 +216,11 @@ class Site:
         if self._is_while and region.may_start_early and region.is_compiled:
             # It has gone on for long enough in some earlier run.
             return True
+        least = self._least_saving(region)
+        total = saving * self._expected_visits(ahead, least)
         # Each visit that asks and is turned down costs something too.
-        total = saving * self.visits.expected(ahead) + costs.ENTRY_SECONDS * self.visits.offered / 2
-        if total >= (least := self._least_saving(region)):
+        total += costs.ENTRY_SECONDS * self.visits.offered / 2
+        if total >= least:
             return True
         if saving > 0:
             trips_short = int(min((least - total) / saving, _NEVER))
@@ -232,6 +238,11 @@ class Site:
             if self._ordered.order() and region.may_start_early:
                 self._next_inquiry = self.visits.count
         return False
+
+    def _expected_visits(self, ahead: int, price: float) -> float:
+        """Earlier calls count in full if the running region has already spared the `price`."""
+        is_paid_for = self._balance.latest_seconds >= price
+        return self.visits.expected(ahead, 1 if is_paid_for else costs.SHARE_OF_EARLIER_CALLS)
 
     def _least_saving(self, region: Region) -> float:
         price = costs.price(region, self.running)
@@ -255,8 +266,8 @@ class Site:
         if self._may_loosen and self.has_run_since_start and self._is_churning():
             # Shapes that change in the middle of a loop are likely to change again.
             loose = self._captures.add(scope, may_wait, loosens=True)
-            saving = (loose.saving(scope) or 0.0) * self.visits.expected(ahead)
-            is_repaid = saving >= self._least_saving(loose)
+            least = self._least_saving(loose)
+            is_repaid = (loose.saving(scope) or 0.0) * self._expected_visits(ahead, least) >= least
             is_best = is_repaid or self._balance.latest_seconds < costs.LEAST_RECAPTURE_SECONDS
             self._may_loosen = is_best and _stops(loose) <= _stops(self.running[0])
             if self._may_loosen:

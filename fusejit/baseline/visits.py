@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import threading
 
-from fusejit.baseline import costs
 from fusejit.baseline.progress import Progress
 
 # What the first trips did is taken to go on for at most so many times as long.
@@ -60,9 +59,9 @@ class Visits:
         self.count += count
         self.offered += count
 
-    def expected(self, ahead: int) -> float:
+    def expected(self, ahead: int, share_of_earlier_calls: float) -> float:
         """Those so far, those `ahead` in this loop, and those that the outermost will bring."""
         outlook = self._outlook
         growth = outlook.growth if outlook and outlook.own_visits is not self else 0
-        done = self.count - (1 - costs.SHARE_OF_EARLIER_CALLS) * self._before_call
+        done = self.count - (1 - share_of_earlier_calls) * self._before_call
         return done + ahead + growth * (self.count - self._before_outermost_loop + ahead - 1)

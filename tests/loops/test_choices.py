@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import fusejit
+from fusejit.baseline import costs
 from fusejit.baseline.regions import Region
 from tests.loops.helpers import agrees, counting, numbers
 
@@ -81,6 +82,25 @@ def test_later_calls_compile_only_what_they_have_paid_for():
             break
     assert launched[-1]
     assert len(launched) > 30
+
+
+def test_a_first_trip_that_differs_is_compiled_once_the_loop_has_started_often(monkeypatch):
+    def advance(u):
+        elapsed = 0.0
+        for _ in range(300):
+            smoothed(u)
+            elapsed += u[7]
+        return elapsed
+
+    monkeypatch.setattr(costs, "RECAPTURE_SECONDS", 0.005)
+    u, fused = numbers(400_000), fusejit.fuse(advance)
+    python_trips = []
+    for _ in range(12):
+        with counting() as counts:
+            fused(u)
+        python_trips.append(counts.python_trips)
+    assert 1 in python_trips
+    assert python_trips[-1] == 0
 
 
 def test_a_while_loop_with_a_near_end_is_not_compiled():
