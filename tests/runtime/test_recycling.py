@@ -41,6 +41,20 @@ def test_a_freed_result_gives_its_memory_to_the_next(state):
     assert get_handler_name() == "default_allocator"
 
 
+def test_large_and_small_results_in_turn_both_keep_their_blocks(state):
+    for megabytes in (40, 4, 40, 4):
+        large_array(megabytes * MEGABYTE, np.uint8)
+    assert state[layout.BYTES_KEPT] == 44 * MEGABYTE
+
+
+def test_small_results_that_add_up_free_a_large_block(state):
+    large_array(40 * MEGABYTE, np.uint8)
+    held = []
+    for kept in (40, 40, 0):
+        held.append(large_array(4 * MEGABYTE, np.uint8))
+        assert state[layout.BYTES_KEPT] == kept * MEGABYTE
+
+
 def test_nearly_equal_sizes_share_a_block_that_holds_the_largest(state):
     array = large_array(8 * MEGABYTE + 1, np.uint8)
     array.resize(16 * MEGABYTE + 1, refcheck=False)

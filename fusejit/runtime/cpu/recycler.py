@@ -13,6 +13,7 @@ from fusejit.runtime.cpu.recycler_layout import (
     CALLOC,
     CONTEXT,
     COUNT,
+    DEBT,
     DEFAULT,
     FREE,
     IN_USE,
@@ -28,6 +29,8 @@ _SIZES_IN_AN_OCTAVE, _LEAST_ROUNDED, _MOST_ROUNDED = 8, 1 << 20, 1 << 60
 
 # The advice slows the next use of small pages, and `malloc` itself keeps smaller blocks.
 _LEAST_ADVISED = 32 << 20
+# A block so many times larger is spared, or large and small results would evict each other in turn.
+_LARGER_THAN_DEBT = 4
 
 
 def default(state: int, field: int) -> int:
@@ -51,12 +54,25 @@ def take(state: int, place: int) -> int:
     return block
 
 
+def free_oldest(state: int) -> int:
+    size = read(state, SIZES)
+    call(default(state, FREE), default(state, CONTEXT), take(state, 0), size)
+    return size
+
+
 def shrink(state: int, most_bytes: int) -> int:
     """Frees the oldest blocks, and leaves a place for one more."""
     while read(state, BYTES_KEPT) > max(most_bytes, 0) or read(state, COUNT) == MOST_BLOCKS:
-        size = read(state, SIZES)
-        call(default(state, FREE), default(state, CONTEXT), take(state, 0), size)
+        free_oldest(state)
     return 0
+
+
+def make_room(state: int, size: int) -> int:
+    """Gives back about as much as is newly taken, so that kept blocks hardly raise the peak."""
+    debt = read(state, DEBT) + size
+    while read(state, COUNT) > 0 and debt * _LARGER_THAN_DEBT >= read(state, SIZES):
+        debt -= free_oldest(state)
+    return write(state, DEBT, max(debt, 0) if read(state, COUNT) else 0)
 
 
 def allocate(state: int, wanted: int) -> int:
@@ -67,8 +83,7 @@ def allocate(state: int, wanted: int) -> int:
             if not block and read(state, SIZES + place) == size:
                 block = take(state, place)
         if not block:
-            # As much is given back as is taken, so that kept blocks never raise the peak.
-            shrink(state, read(state, BYTES_KEPT) - size)
+            make_room(state, size)
         write(state, IN_USE, 0)
     return block if block else call(default(state, MALLOC), default(state, CONTEXT), size)
 

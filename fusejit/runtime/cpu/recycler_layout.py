@@ -6,6 +6,8 @@ MOST_BLOCKS = 32
 CONTEXT, MALLOC, CALLOC, REALLOC, FREE = range(16, 21)
 
 # `DEFAULT` is the address of NumPy's own handler. Blocks and their sizes are kept oldest first.
-DEFAULT, ADVISE_FUNCTION, ADVICE, IN_USE, COUNT, MOST_BYTES, BYTES_KEPT, BLOCKS = range(21, 29)
+DEFAULT, ADVISE_FUNCTION, ADVICE, IN_USE, COUNT, MOST_BYTES, BYTES_KEPT = range(21, 28)
+# `DEBT` is the bytes newly taken for which no kept block has been freed yet.
+DEBT, BLOCKS = 28, 29
 SIZES = BLOCKS + MOST_BLOCKS
 WORDS = SIZES + MOST_BLOCKS
