@@ -12,7 +12,7 @@ from fusejit.backends import Backend, choose_backend, gpu_obstacle, may_choose_g
 from fusejit.baseline.regions import Settings
 from fusejit.driver import autotune, foreign, plans
 from fusejit.driver.either_device import reaches_device_arrays
-from fusejit.driver.forecast import Forecast, around_loops, forecast
+from fusejit.driver.forecast import Forecast, Step, around_loops, forecast
 from fusejit.driver.options import Options
 from fusejit.driver.surveyor import Surveyor
 from fusejit.errors import FusejitError
@@ -64,9 +64,9 @@ class _Explanation:
             else Settings(options.fastmath, options.insists_on_kernels, options.strict)
         )
         self._planned: dict[recorder.Key, PlannedProgram] = {}
-        # The segments outside long loops, in order.
-        self._outside: list[recorder.Key] = []
-        # Those within a loop that does not compile whole, and whether each gets kernels.
+        # The segments and library calls outside long loops, in order.
+        self._steps: list[Step] = []
+        # The segments within a loop that does not compile whole, and whether each gets kernels.
         self._within: dict[recorder.Key, bool] = {}
         self._offloaded: set[recorder.Key] = set()
         self._library_calls: dict[recorder.LibraryCall, None] = {}
@@ -89,15 +89,16 @@ class _Explanation:
             call = recorder.Call(None, (), False)
             raised = type(error).__name__
             trouble = f" The rest is not shown: with its loops cut short, it raises {raised}."
+        outside = [step for step in self._steps if not isinstance(step, recorder.LibraryCall)]
         if not self._is_adaptive:
-            found = Forecast(dict.fromkeys(self._outside, 1), "")
+            found = Forecast(dict.fromkeys(outside, 1), "")
         elif self._within or surveyor.loops:
-            found = around_loops(self._outside)
+            found = around_loops(outside)
         else:
-            found = forecast(fn, args, kwargs, self._outside, call, options.fastmath)
+            found = forecast(fn, args, kwargs, self._steps, call, options.fastmath)
         segments = [
             self._segment(key, runs, found.first_calls.get(key), False)
-            for key, runs in Counter(self._outside).items()
+            for key, runs in Counter(outside).items()
         ]
         segments += [self._segment(key, runs, 1, True) for key, runs in surveyor.launches.items()]
         segments += [
@@ -123,11 +124,12 @@ class _Explanation:
         if around := self._surveyor.around:
             self._within[segment.key] = around[-1].is_compiled
         else:
-            self._outside.append(segment.key)
+            self._steps.append(segment.key)
 
     def _add_library_call(self, call: recorder.LibraryCall) -> None:
         if not self._surveyor.is_in_whole_loop:
             self._library_calls[call] = None
+            self._steps.append(call)
 
     def _plan(self, key: recorder.Key) -> PlannedProgram:
         options, backend = self._options, "cuda" if key in self._offloaded else self._backend

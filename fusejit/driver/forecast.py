@@ -12,6 +12,8 @@ from fusejit.frontend.tape.estimates import estimate
 
 _MOST_RECORDINGS = 4
 
+Step = recorder.Key | recorder.LibraryCall
+
 
 class Forecast(NamedTuple):
     """For each segment that comes to run in kernels, the number of the call from which it does."""
@@ -24,21 +26,22 @@ def forecast(
     fn: Callable[..., Any],
     args: tuple[Any, ...],
     kwargs: dict[str, Any],
-    keys: Sequence[recorder.Key],
+    steps: Sequence[Step],
     call: recorder.Call,
     fastmath: bool,
 ) -> Forecast:
-    """`keys` are those of the segments as they ran."""
+    """`steps` are its segments and library calls, as they ran."""
     policy = Policy()
     history, number, first_calls = policy.history(fn, args, kwargs), 1, dict[recorder.Key, int]()
     history.refusal = call.refusal
     for _ in range(_MOST_RECORDINGS):
         tally = Tally(history)
-        bought = (key for key, repeats in _with_repeats(keys) if policy.buys(key, tally, repeats))
-        first_calls = dict.fromkeys(bought, number) | first_calls
+        for step, repeats in _with_repeats(steps):
+            if isinstance(step, recorder.LibraryCall):
+                tally.add_library_call(step.elements)
+            elif policy.buys(step, tally, repeats):
+                first_calls.setdefault(step, number)
         tally.add_steps(call.steps)
-        for _ in call.library_calls:
-            tally.add_library_call()
         tally.is_exact &= call.follows_numpy and not fastmath
         policy.review(tally, has_replay=call.refusal is None)
         if history.purchase:
@@ -60,12 +63,12 @@ def forecast(
     return Forecast(first_calls, verdict)
 
 
-def _with_repeats(keys: Sequence[recorder.Key]) -> Iterator[tuple[recorder.Key, int]]:
+def _with_repeats(steps: Sequence[Step]) -> Iterator[tuple[Step, int]]:
     """A call knows that a loop repeats a segment only once that has run before."""
-    total, done = Counter(keys), Counter[recorder.Key]()
-    for key in keys:
-        done[key] += 1
-        yield key, (total[key] - done[key]) * (done[key] > 1)
+    total, done = Counter(steps), Counter[Step]()
+    for step in steps:
+        done[step] += 1
+        yield step, (total[step] - done[step]) * (done[step] > 1)
 
 
 def around_loops(keys: Sequence[recorder.Key]) -> Forecast:

@@ -25,6 +25,8 @@ from fusejit.frontend.tape.estimates import Estimate, estimate
 
 # A segment is compiled during a call only if it spares this much in each call.
 FAIR_SAVING = 2e-4
+# It must also spare a share of the library calls so far, which take at least this for an element.
+_SHARE_OF_LIBRARY, _LIBRARY_ELEMENT = 0.1, 1e-9
 # How much longer than NumPy a call may take: a first call this allowance, and each call a share.
 FIRST_ALLOWANCE = 0.5
 _FIRST_SHARE, _LATER_SHARE = 0.25, 0.1
@@ -118,6 +120,8 @@ class Tally:
         self.history, self.is_first = history, history.is_new
         # NumPy's time for its segments. `spent` has gone on compiling and on finding plans.
         self.numpy = self.saving = self.spent = 0.0
+        # The least time that its library calls have taken.
+        self._library = 0.0
         # The overhead of this call, and of a replay of it.
         self.recording, self.replaying = _RECORD, _REPLAY
         # What buying each segment that was left to NumPy would have spared.
@@ -131,7 +135,12 @@ class Tally:
         allowance = FIRST_ALLOWANCE * self.is_first + self.saving - self.spent - self.recording
         return allowance + (_FIRST_SHARE if self.is_first else _LATER_SHARE) * self.numpy
 
-    def add_library_call(self) -> None:
+    @property
+    def fair_saving(self) -> float:
+        return max(FAIR_SAVING, _SHARE_OF_LIBRARY * self._library)
+
+    def add_library_call(self, elements: int) -> None:
+        self._library += _LIBRARY_ELEMENT * elements
         self.recording += _RECORD_STEP
         self.replaying += _REPLAY_STEP
 
@@ -193,7 +202,7 @@ class Policy:
         if found.family in self._families:
             is_settled = self._families[found.family] < _MOST_NEW_SIZES or tally.is_first
             return found.saving > (_LEAST_SHARE * found.lookup if is_settled else found.lookup)
-        is_fair = found.saving > 0 and found.saving + forgone >= FAIR_SAVING
+        is_fair = found.saving > 0 and found.saving + forgone >= tally.fair_saving
         gain = (found.saving + found.detour) * (1 + repeats)
         return is_fair and self._price(found) <= tally.slack + gain
 

@@ -278,3 +278,19 @@ def test_a_function_with_no_source_and_a_new_shape_at_each_step_is_not_planned(p
     for _ in range(3):
         assert_array_equal(fused(np.arange(3000.0)), names["shrink"](np.arange(3000.0)))
     assert (process.plans, process.recordings) == (0, 1)
+
+
+def test_a_first_call_compiles_nothing_that_is_small_beside_its_products(process):
+    def train(x, weights):
+        for _ in range(12):
+            hidden = x @ weights
+            error = hidden @ weights.T
+            weights = weights - 1e-6 * (x.T @ ((error @ weights) * (hidden > 0)))
+            weights = weights - 1e-6 * (error.T @ hidden)
+        return weights
+
+    arrays = RNG.random((2000, 400), np.float32), np.eye(400, 300, dtype=np.float32)
+    fused = fusejit.fuse(train)
+    assert launches_in(fused, *arrays) == 0
+    assert process.plans == 0
+    assert "from the first call" not in str(fused.explain(*arrays))

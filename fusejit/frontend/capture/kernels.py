@@ -92,7 +92,7 @@ class _Recorder(Session):
     def expose(self, view: View) -> Any:
         raise NoKernel("there is no kernel for a part of it")
 
-    def note_library_call(self, name: str, reason: str) -> None:
+    def note_library_call(self, name: str, reason: str, elements: int = 0) -> None:
         raise NoKernel(reason)
 
 

@@ -86,7 +86,7 @@ def call_library(
     if work:
         if session.is_strict and (stateless or function in (bool, int, float, complex)):
             _raise_numpys_error(session, function, args, kwargs)
-        session.note_library_call(qualified_name(function), reason)
+        session.note_library_call(qualified_name(function), reason, work)
     lent: dict[int, tuple[Any, Recorded]] = {}
     timed = profiling.timed(function, "library", lambda: {session.line: 1.0})
     if counterpart := _counterpart(session, function, args, kwargs):

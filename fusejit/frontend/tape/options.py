@@ -1,7 +1,7 @@
 """What the recorder is told about a call, and what it reports."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from fusejit.frontend.tape.memory import HOST, Memory
@@ -16,6 +16,8 @@ class LibraryCall:
     name: str
     line: Line | None
     reason: str
+    # Internal: the size of its largest operand, where that is known.
+    elements: int = field(default=0, compare=False, repr=False)
 
     def __str__(self) -> str:
         where = f" ({self.line})" if self.line else ""

@@ -330,8 +330,8 @@ class Session:
             member.loans, member.ordinary = (*member.loans, weakref.ref(loan)), False
         return loan.array()
 
-    def note_library_call(self, name: str, reason: str) -> None:
-        call = LibraryCall(name, self.line, reason)
+    def note_library_call(self, name: str, reason: str, elements: int = 0) -> None:
+        call = LibraryCall(name, self.line, reason, elements)
         if self.is_strict:
             raise NotFusible(
                 f"{call}. Move it out of the fused function, or drop strict=True to run it "
