@@ -40,7 +40,7 @@ _TRIAL_STARTS, _TRIAL_STARTS_IN_WHOLE = 100, 10
 # Where blocks in a loop may be worth compiling, so many trips are run statement by statement.
 _TRIPS_TO_LOOK_WITHIN = 3
 # Python runs trips in chunks that grow by about this factor, between which the outlook is renewed.
-# An inner `for` with no blocks and no regions needs no chunks.
+# A `for` with no blocks and no regions needs none if it is an inner one, or has run as far before.
 _CHUNK_GROWTH = 3
 
 
@@ -148,8 +148,10 @@ class Frame:
             elif done <= _TRIPS_TO_LOOK_WITHIN and body.sites_in(loop):
                 signal = self._trip(loop, cursor)
             else:
-                is_all_at_once = cursor and not (outlook or site.running or body.sites_in(loop))
-                most = remaining if is_all_at_once and remaining else _CHUNK_GROWTH * done - 2
+                most = _CHUNK_GROWTH * done - 2
+                if cursor and remaining and not (site.running or body.sites_in(loop)):
+                    has_run_as_far = site.visits.count - done >= remaining
+                    most = remaining if has_run_as_far or not outlook else most
                 signal, count = self._some_trips(loop, cursor, most, remaining)
                 done += count - 1
             if signal is EXHAUSTED:
