@@ -140,7 +140,7 @@ class AdaptiveCaller(Caller):
         if purchase and purchase.order is None:
             purchase.order = _order(purchase.keys, options)
             purchase.order.start()
-        elif tally.is_first and history.wanted and sum(tally.forgone.values()) >= tally.fair_saving:
+        elif tally.is_first and history.wanted and tally.has_forgone_fair_saving:
             # A later call will order kernels, and has no time to spare for these imports.
             import_module("fusejit.runtime.cpu.background")
             import_module("fusejit.runtime.cpu.planner")
@@ -172,7 +172,7 @@ class _DiskSearch:
 
     def search(self, key: recorder.Key) -> None:
         found, tally, options = estimate(key), self._tally, self._options
-        is_fair = found.saving > 0 and sum(tally.forgone.values()) >= tally.fair_saving
+        is_fair = found.saving > 0 and tally.has_forgone_fair_saving
         has_time = self._seconds + found.lookup <= _LOOKUP_SECONDS + _LOOKUP_SHARE * tally.numpy
         is_wanted = tally.is_first and found.is_exact and not options.fastmath and is_fair
         if is_wanted and has_time and key not in self._searched:

@@ -139,6 +139,10 @@ class Tally:
     def fair_saving(self) -> float:
         return max(FAIR_SAVING, _SHARE_OF_LIBRARY * self._library)
 
+    @property
+    def has_forgone_fair_saving(self) -> bool:
+        return sum(self.forgone.values()) >= self.fair_saving
+
     def add_library_call(self, elements: int) -> None:
         self._library += _LIBRARY_ELEMENT * elements
         self.recording += _RECORD_STEP

@@ -5,7 +5,6 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -31,31 +30,19 @@ _REDUCTION_SECONDS = 1.5e-6
 _IDENTITIES = {"logical_or": np.False_, "logical_and": np.True_}
 
 
-def _reduction(
-    along: Callable[[Capture, Indices, inline.Reader, DType], Operand],
-    result_of: Callable[[Any], Any],
-    c: Capture,
-    a: Value,
-    axis: Value = None,
-) -> Value:
-    """`along` reduces the elements of a shape, and `result_of` is the function in NumPy."""
+def _reduction(name: str, c: Capture, a: Value, axis: Value = None) -> Value:
     if (
         type(axis) is tuple
         or not applies_to_arrays(c, a)
-        or (a.dtype.kind == "c" and result_of not in (np.sum, np.mean))
+        or (a.dtype.kind == "c" and name not in ("sum", "mean"))
     ):
         return None
-    return _reduced(along, result_of, c, a, axis)
+    return _reduced(name, c, a, axis)
 
 
-def _reduced(
-    along: Callable[[Capture, Indices, inline.Reader, DType], Operand],
-    result_of: Callable[[Any], Any],
-    c: Capture,
-    a: Value,
-    axis: Value = None,
-) -> Value:
-    shape, dtype = shape_of(c, a), result_of(np.zeros(1, a.dtype)).dtype
+def _reduced(name: str, c: Capture, a: Value, axis: Value = None) -> Value:
+    along, shape = _ALONG[name], shape_of(c, a)
+    dtype = getattr(np, name)(np.zeros(1, a.dtype)).dtype
     read = reader(c, a, a.dtype)
     inline.spend(c, shape)
     c.spend(_REDUCTION_SECONDS)
@@ -63,7 +50,7 @@ def _reduced(
     if axis is not None and not -len(shape) <= axis < len(shape):
         return None
     reduced = shape if axis is None else (shape[axis],)
-    if result_of not in (np.sum, np.any, np.all):
+    if name not in ("sum", "any", "all"):
         for extent in reduced:
             require(c, apply(c, operator.gt, extent, 0))
     if len(reduced) == len(shape):
@@ -152,7 +139,7 @@ def _vector_product(c: Capture, a: Value, b: Value) -> Value:
 def _norm(c: Capture, a: Value) -> Value:
     if not applies_to_arrays(c, a) or a.dtype.kind != "f":
         return None
-    squares = _reduced(_sum, np.sum, c, inline.elementwise(c, np.square, [a]))
+    squares = _reduced("sum", c, inline.elementwise(c, np.square, [a]))
     return Computed(squares.type, c.compute("sqrt", a.dtype, squares.variable))
 
 
@@ -160,12 +147,13 @@ def _deviation(root: bool, c: Capture, a: Value) -> Value:
     if not applies_to_arrays(c, a) or a.dtype not in (np.float32, np.float64):
         return None
     array = kept(a)
-    apart = inline.elementwise(c, np.subtract, [array, _reduced(_mean, np.mean, c, array)])
-    found = _reduced(_mean, np.mean, c, inline.elementwise(c, np.square, [apart]))
+    apart = inline.elementwise(c, np.subtract, [array, _reduced("mean", c, array)])
+    found = _reduced("mean", c, inline.elementwise(c, np.square, [apart]))
     return Computed(found.type, c.compute("sqrt", a.dtype, found.variable)) if root else found
 
 
-_ALONG: dict[str, Any] = {
+# By the name of NumPy's function: what reduces the elements of a shape.
+_ALONG: dict[str, Callable[[Capture, Indices, inline.Reader, DType], Operand]] = {
     "sum": _sum,
     "mean": _mean,
     "min": partial(_combined, "minimum"),
@@ -178,8 +166,8 @@ _ALONG: dict[str, Any] = {
 
 REDUCTIONS: inline.Functions = {
     **{
-        function: (partial(_reduction, along, getattr(np, name)), 1, "axis")
-        for name, along in _ALONG.items()
+        function: (partial(_reduction, name), 1, "axis")
+        for name in _ALONG
         for function in function_and_method(name)
     },
     **dict.fromkeys((*function_and_method("dot"), operator.matmul, np.matmul), (_product, 2, None)),

@@ -89,7 +89,7 @@ def _sample(c: Capture, value: Value, integers: Iterator[int], made: list[Any]) 
             raise Refusal("it passes a list of mixed types to a library")
         return found
     if type(value) in (tuple, slice):
-        return with_parts(value, (map(sample, parts_of(value))))
+        return with_parts(value, map(sample, parts_of(value)))
     if _is_changing_integer(value):
         return type_of(value)(next(integers))
     return type_of(value)(0.5) if isinstance(value, Computed | Reduced) else hint(value)
