@@ -1,11 +1,11 @@
 """From a recorded program to its kernels and launches: every step, in order."""
 
-import gc
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 
 from fusejit.autoschedule import SCHEDULERS, complete_schedule
 from fusejit.autoschedule.time_steps import best_factor
+from fusejit.collector import without_collections
 from fusejit.emit.code import KernelCode, Launches
 from fusejit.errors import ScheduleError
 from fusejit.graph.pipeline import build_graph
@@ -36,18 +36,6 @@ class PlannedProgram:
     script: str
     stages: tuple[StageInfo, ...]
     variants: int
-
-
-@contextmanager
-def without_collections() -> Iterator[None]:
-    """Planning makes many small objects and few cycles, so the collector would only slow it."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 @without_collections()

@@ -2,53 +2,78 @@
 
 from collections.abc import Sequence
 
+from fusejit.baseline.budget import Budget, Setup
 from fusejit.baseline.regions import Region
+from fusejit.baseline.visits import Prospect
 from fusejit.frontend.capture import support
 
-# A site is captured only if it seems to take this long.
-CAPTURE_SECONDS = 0.03
-# A region is compiled only if it would spare this much.
+# A site is captured only if it seems to take this long, in a first call and in a later one.
+_FIRST_EFFORT, _LATER_EFFORT = 0.03, 0.1
+# If the call has less slack than a long capture takes, it must seem to take this many times more.
+_LONG_CAPTURE, _TIMES_SHORTFALL = 0.1, 10
+# Machine code from the disk is loaded if it would spare this much.
 LEAST_SAVING = 0.05
-# A first call may spend so much on a region for nothing, and must win back a share of the rest.
-_FREE_SECONDS, _SHARE_OF_PRICE = 0.2, 0.8
-# Capturing, and importing the compiler.
-_START_SECONDS = 0.1
+# Prices are as often too low as too high, and the promise is a bound.
+_MARGIN = 1.15
+# How much of the price is paid by a second that was not spared, and by one that will be. A first
+# call may lose a quarter of NumPy's time, which is taken to be twice what a region spares.
+_FIRST_WEIGHTS, _LATER_WEIGHTS = (0.5, 1.15), (0.25, 1.0)
+# Trips of earlier calls count for this share, since no one call should be much slower than NumPy.
+_SHARE_OF_EARLIER_CALLS = 0.1
 # When shapes change, a loop is compiled again for the new ones if its last region spared this much.
 RECAPTURE_SECONDS = 0.3
-# This much is enough, if a region for any length would not be repaid.
-LEAST_RECAPTURE_SECONDS = 0.05
-# Trips of earlier calls count for this share, since no one call should be much slower than NumPy.
-SHARE_OF_EARLIER_CALLS = 0.1
-# Another process starts on a region's kernels at this share of the saving that compiling needs.
-SHARE_TO_ORDER = 0.25
-_SHARE_OF_A_KNOWN_PLAN = 0.1
+# Another process starts on a region's kernels at this share of the saving that compiling needs:
+# if the region can start as soon as they come, and if it cannot.
+EARLY_SHARE_TO_ORDER, SHARE_TO_ORDER = 0.25, 0.6
+_SHARE_OF_A_KNOWN_PLAN, _SHARE_AT_ANOTHER_SIZE = 0.1, 0.6
 # A region that has done so many nanoseconds of work has repaid its capture.
 REPAYING_WORK = 5e6
+# Each of them has spared at least this.
+_SPARED_BY_WORK = 1e-9
 ENTRY_SECONDS, _EXIT_SECONDS = support.ENTRY_SECONDS, support.EXIT_SECONDS
 # A site keeps at most this much credit, and gives up at this much debt.
 _MOST_BALANCE = 0.005
 _LEAST_TRIPS_OF_A_REGION, _LEAST_EXITS = 3, 2
 
 
-def least_effort(is_first_call: bool) -> float:
-    """How long a site must seem to take, or to spare, before anything is spent on it."""
-    return CAPTURE_SECONDS if is_first_call else _START_SECONDS
+def least_effort(budget: Budget, unrepaid: int) -> float:
+    """How long a site must seem to take, to be captured after some that have not been repaid."""
+    if not budget.is_first_call:
+        return float(_LATER_EFFORT * 4**unrepaid)
+    shortfall = max(_LONG_CAPTURE - budget.certain.slack, 0)
+    return float(_FIRST_EFFORT * 4**unrepaid + _TIMES_SHORTFALL * shortfall)
 
 
-def least_saving(price: float, is_first_call: bool = True, is_first_region: bool = True) -> float:
-    """What a region must spare to be compiled, given about how long that takes."""
-    if is_first_region:
-        price += -_FREE_SECONDS if is_first_call else _START_SECONDS
-    return max(LEAST_SAVING, price * (_SHARE_OF_PRICE if is_first_call else 1))
+def least_saving(budget: Budget, price: float, needs: Sequence[Setup], is_free: bool) -> float:
+    """What must still be to spare, for compiling. A region that `is_free` may start at any trip."""
+    ledger = budget.whole if is_free else budget.certain
+    return ledger.saving_for(price + ledger.setting_up(needs), weight_of_saving(budget))
+
+
+def weight_of_saving(budget: Budget) -> float:
+    return (_FIRST_WEIGHTS if budget.is_first_call else _LATER_WEIGHTS)[1]
+
+
+def counted_visits(budget: Budget, prospect: Prospect, has_paid: bool = False) -> float:
+    """As so many to come. Earlier calls count in full if the site's last region `has_paid`."""
+    done, coming = _FIRST_WEIGHTS if budget.is_first_call else _LATER_WEIGHTS
+    earlier = prospect.earlier * (1 if has_paid else _SHARE_OF_EARLIER_CALLS)
+    return (earlier + done * prospect.done) / coming + prospect.coming
 
 
 def price(region: Region, earlier: Sequence[Region]) -> float:
-    """Segments like those of earlier regions find their plans in the cache."""
-    known = {lines for each in earlier for lines in each.summary.prices if lines}
-    return sum(
-        seconds * (_SHARE_OF_A_KNOWN_PLAN if lines in known else 1)
-        for lines, seconds in region.summary.prices.items()
-    )
+    """Segments like those of earlier regions may find their plans in the cache."""
+    shares: dict[object, float] = {}
+    for each in earlier:
+        is_alike = region.summary.largest // 2 <= each.summary.largest <= 2 * region.summary.largest
+        share = _SHARE_OF_A_KNOWN_PLAN if is_alike else _SHARE_AT_ANOTHER_SIZE
+        shares |= {k: min(share, shares.get(k, 1)) for k in each.summary.prices if k}
+    prices = region.summary.prices.items()
+    return _MARGIN * sum(seconds * shares.get(lines, 1) for lines, seconds in prices)
+
+
+def needs(region: Region) -> list[Setup]:
+    return [Setup.HOST, Setup.KERNELS] if region.summary.has_kernels else [Setup.HOST]
 
 
 def gains(region: Region, saving: float, ahead: int) -> bool:
@@ -65,14 +90,16 @@ class Balance:
     def __init__(self) -> None:
         self.saving = self._seconds = 0.0
         self.trips = self._exits = self._earlier_trips = 0
+        self._region: Region | None = None
 
-    def start_region(self, saving: float) -> None:
-        self.saving, self._earlier_trips = saving, self.trips
+    def start_region(self, region: Region, saving: float) -> None:
+        self._region, self.saving, self._earlier_trips = region, saving, self.trips
 
     @property
     def latest_seconds(self) -> float:
-        """What has been spared since the newest region started."""
-        return self.saving * (self.trips - self._earlier_trips)
+        """What has been spared since the newest region started. No `while` counts its trips."""
+        by_work = _SPARED_BY_WORK * self._region.work if self._region else 0
+        return max(self.saving * (self.trips - self._earlier_trips), by_work)
 
     def add_trips(self, trips: int, has_exited: bool) -> None:
         """For an entry that has been counted as one trip."""

@@ -16,6 +16,8 @@ from fusejit.frontend.python.script import Statement
 
 # How many trips a loop is taken to have left, where there is no telling.
 TRIPS_OF_A_WHILE = 60
+# So long a `for` loop that can break is likely to. So many trips show how soon.
+_LEAST_CAP, _TRIPS_TO_TELL = 500, 3
 
 _ARITHMETIC = {ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul}
 _ORDERINGS = (ast.Lt, ast.LtE, ast.Gt, ast.GtE)
@@ -26,7 +28,7 @@ Lookup = Callable[[str], Any]
 
 
 class Horizon:
-    """Follows the two sides of each comparison that can end a `while` loop.
+    """Follows the two sides of each comparison that can end a loop.
 
     In `while t < end`, the gap closes by about as much on each trip. In `while error > tolerance`,
     it closes by about the same factor, or more slowly.
@@ -36,8 +38,20 @@ class Horizon:
         self._comparisons, self._lookup = _ending(loop), lookup
         self._done, self._sides = 0, [(math.nan, math.nan)] * len(self._comparisons)
 
-    def trips_left(self, done: int) -> int | None:
-        """None if there is no telling."""
+    @staticmethod
+    def of(loop: Statement, trips: int | None, lookup: Lookup) -> Horizon | None:
+        """None if a `for` loop's own count of `trips` is all that is to be known."""
+        is_cap = trips is not None and trips >= _LEAST_CAP and _ending(loop)
+        return Horizon(loop, lookup) if is_cap or isinstance(loop.node, ast.While) else None
+
+    def trips_left(self, done: int, most: int | None) -> int | None:
+        """None if there is no telling. A `for` loop has at `most` so many."""
+        found = self._extrapolated(done)
+        if most is None:
+            return found
+        return min(most, found or (TRIPS_OF_A_WHILE if done < _TRIPS_TO_TELL else most))
+
+    def _extrapolated(self, done: int) -> int | None:
         sides = [(_value(a, self._lookup), _value(b, self._lookup)) for a, b in self._comparisons]
         found = [
             (done - self._done) * _strides_left(before, now)
@@ -55,14 +69,20 @@ def _strides_left(before: tuple[float, float], now: tuple[float, float]) -> floa
     closed = before[1] - before[0] - gap
     if not (closed > 0 and gap >= 0):
         return math.nan
-    if 0 < low == before[0] and (rate := math.log(before[1] / high)) > 0:
+    # A length or a count falls by equal steps.
+    if (
+        0 < low == before[0]
+        and not closed.is_integer()
+        and (rate := math.log(before[1] / high)) > 0
+    ):
         return max(math.log(high / low) / rate, TRIPS_OF_A_WHILE)
     return gap / closed
 
 
 @lru_cache(maxsize=1024)
 def _ending(loop: Statement) -> list[tuple[ast.expr, ast.expr]]:
-    found = list(_ordered(loop.node.test, goes_on=True))
+    is_while = isinstance(loop.node, ast.While)
+    found = list(_ordered(loop.node.test, goes_on=True)) if is_while else []
     for statement in loop.body:
         match statement.node:
             case ast.If(test, [*_, ast.Break() | ast.Return()]):

@@ -10,6 +10,7 @@ from types import CellType, CodeType, FunctionType, MethodType
 from typing import Any
 
 from fusejit.baseline.bodies import Bodies, Body
+from fusejit.baseline.budget import Budget
 from fusejit.baseline.costs import ENTRY_SECONDS
 from fusejit.baseline.effort import Effort
 from fusejit.baseline.generators import hand_over_runs, script_of_generator
@@ -17,6 +18,7 @@ from fusejit.baseline.interpreter import Frame, Signal
 from fusejit.baseline.progress import Progress, Trial
 from fusejit.baseline.regions import Settings, release_memory
 from fusejit.baseline.templates import ancestors
+from fusejit.baseline.visits import RUNNING
 from fusejit.frontend.code.packages import is_library_object
 from fusejit.frontend.python.pieces import Builder, name, returning
 from fusejit.frontend.python.script import Statement, script_of
@@ -150,11 +152,15 @@ class Watcher:
         # Keyed by identity, since hashing a code object is slow. Each entry keeps its code alive.
         self._twins: dict[int, tuple[CodeType, Twin | None]] = {}
 
-    def call(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def call(
+        self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], budget: Budget
+    ) -> Any:
         Progress.calls += 1
+        outer, RUNNING.budget = RUNNING.budget, budget
         try:
             return self.callee(function)(*args, **kwargs)
         finally:
+            RUNNING.budget = outer
             release_memory()
 
     def callee(self, function: Any) -> Any:

@@ -122,22 +122,21 @@ class Frame:
         if has_iterator:
             body.enter_at(loop.body, 0)
         lookup = partial(Scope(self.cells, self.function, None).value_of, loop.script)
-        done, horizon = 0, None if cursor else Horizon(loop, lookup)
-        site.has_run_since_start = False
+        done, horizon = 0, Horizon.of(loop, cursor.remaining() if cursor else None, lookup)
+        site.tenure.has_fitted_since_start = False
         while True:
-            remaining = cursor.remaining() if cursor else None
+            ahead = remaining = cursor.remaining() if cursor else None
             if remaining is not None and remaining <= 0:
                 return self.block(loop.orelse)
             if not done and (remaining is None or remaining > most_recorded_trips(loop)):
                 Progress.long_loops += 1
             if horizon and not site.is_hopeless:
-                remaining = horizon.trips_left(done)
-            outcome = None if has_iterator else self._run_region(site, cursor, remaining)
+                ahead = horizon.trips_left(done, remaining)
+            outcome = None if has_iterator else self._run_region(site, cursor, ahead)
             done += 1
             if outlook:
-                outlook.update(done, remaining, site.is_whole)
+                outlook.update(done, ahead, site.is_whole)
             if outcome is not None:
-                site.has_run_since_start = True
                 signal = self._resume_trip(loop, cursor, *outcome)
                 if cursor and remaining:
                     trips = max(remaining - (left := cursor.remaining() or 0), 1)
@@ -149,10 +148,10 @@ class Frame:
                 signal = self._trip(loop, cursor)
             else:
                 most = _CHUNK_GROWTH * done - 2
-                if cursor and remaining and not (site.running or body.sites_in(loop)):
+                if remaining and not (horizon or site.running or body.sites_in(loop)):
                     has_run_as_far = site.visits.count - done >= remaining
                     most = remaining if has_run_as_far or not outlook else most
-                signal, count = self._some_trips(loop, cursor, most, remaining)
+                signal, count = self._some_trips(loop, cursor, most, ahead)
                 done += count - 1
             if signal is EXHAUSTED:
                 return self.block(loop.orelse)

@@ -6,9 +6,11 @@ from collections.abc import Callable
 from types import FunctionType
 from typing import Any
 
+from fusejit.baseline.budget import Budget
 from fusejit.baseline.instrument import watcher
 from fusejit.baseline.interpreter import Frame
 from fusejit.baseline.regions import Scope, Settings, release_memory
+from fusejit.baseline.visits import RUNNING
 from fusejit.frontend.python.cursors import Cursor
 from fusejit.frontend.python.script import Statement
 
@@ -16,7 +18,10 @@ from fusejit.frontend.python.script import Statement
 class Offers:
     """Under `strict`, it takes only a loop that compiles whole, and the recorder keeps the rest."""
 
-    def __init__(self, settings: Settings, package: str, on_taken: Callable[[], object]) -> None:
+    def __init__(
+        self, settings: Settings, package: str, budget: Budget, on_taken: Callable[[], object]
+    ) -> None:
+        self._budget = budget
         self._bodies, self._on_taken = watcher(settings, package).bodies, on_taken
 
     def wants(self, loop: Statement) -> bool:
@@ -29,7 +34,9 @@ class Offers:
         if self._bodies.settings.is_strict and not body.is_ready_else_refuse(loop, scope):
             return None
         self._on_taken()
+        outer, RUNNING.budget = RUNNING.budget, self._budget
         try:
             return Frame(body, function, cells).loop(loop, cursor) or ()
         finally:
+            RUNNING.budget = outer
             release_memory()

@@ -69,9 +69,9 @@ class Region:
         self, summary: Summary, settings: Settings, program: Any = None, stored: bytes | None = None
     ) -> None:
         self.summary, self.program, self.stored = summary, program, stored
+        self.has_stops = any(n.is_exit and n.reason != support.SELDOM for n in summary.notes)
         # What follows an exit may be inexact, and its own start must not turn on this one's.
-        has_stops = any(note.is_exit and note.reason != support.SELDOM for note in summary.notes)
-        self.may_start_early = summary.is_exact and not (settings.fastmath or has_stops)
+        self.may_start_early = summary.is_exact and not (settings.fastmath or self.has_stops)
         self._settings = settings
         self._compilation: Compilation | None = None
         self.loaded: Loaded | None = None

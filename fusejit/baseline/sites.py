@@ -18,12 +18,15 @@ from typing import Any
 
 from fusejit import profiling
 from fusejit.baseline import costs
+from fusejit.baseline.budget import Budget, Setup
 from fusejit.baseline.captures import Captures, RegionCache
 from fusejit.baseline.effort import Effort
 from fusejit.baseline.horizon import TRIPS_OF_A_WHILE
 from fusejit.baseline.progress import Progress
 from fusejit.baseline.regions import Region, Scope, Settings
-from fusejit.baseline.visits import RUNNING, Visits
+from fusejit.baseline.tenure import Tenure
+from fusejit.baseline.visits import RUNNING, Prospect, Visits
+from fusejit.collector import without_collections
 from fusejit.frontend.capture.support import is_only_thread
 from fusejit.frontend.interrupts import has_signal_handlers
 from fusejit.frontend.python.script import Statement
@@ -49,12 +52,12 @@ class Site:
         self.verdict: Region | None = None
         self.is_hopeless = False
         self.visits = Visits()
-        # Whether a region has run since the loop last started.
-        self.has_run_since_start = False
+        self.tenure = Tenure(self.visits)
         self._captures = Captures(statement, is_loop, settings)
         self._balance = costs.Balance()
-        # A check is due when the visits and the trips ahead add up to more than this.
-        self._next_check = 0
+        # A check is due when the visits and the trips ahead add up to more than the first, or the
+        # visits alone reach the second.
+        self._next_check, self._recheck = 0, _NEVER
         # Whether the last check left a first trip to Python, because it differs from the rest.
         self._has_waited = False
         self._may_loosen = not settings.insists
@@ -80,7 +83,7 @@ class Site:
         """How many more times a block may be reached before it has anything to do."""
         # How trips are grouped bears on other sites' choices, so it must not turn on the cache.
         may_run = self.running or (self.verdict and self.verdict.may_start_early)
-        return 0 if may_run else self._next_check - 1 - self.visits.count
+        return 0 if may_run else min(self._next_check, self._recheck) - 1 - self.visits.count
 
     def run(self, scope: Scope, trips: int | None = 1) -> tuple[Any, BaseException | None] | None:
         """Runs a region for the `trips` that remain, if one fits or is now worth compiling."""
@@ -88,7 +91,7 @@ class Site:
             if (outcome := region.run(scope, self._polls_exit(scope))) is not None:
                 if region.is_idle and not self._settings.is_strict:
                     self._give_up()
-                self._has_waited = False
+                self._has_waited, self.tenure.has_fitted_since_start = False, True
                 self._balance.trips += 1
                 Progress.count += 1
                 return outcome
@@ -97,9 +100,11 @@ class Site:
             return None
         self.visits.add(1)
         ahead = TRIPS_OF_A_WHILE if trips is None else trips
-        if self.visits.count + ahead <= self._next_check and not self._is_order_ready(scope):
+        count = self.visits.count
+        is_due = count + ahead > self._next_check or count >= self._recheck
+        if not (is_due or self._is_order_ready(scope)):
             return None
-        self._next_check = 2 * self.visits.count + ahead + ahead // 2
+        self._next_check, self._recheck = 2 * count + ahead + ahead // 2, _NEVER
         found = self._start(scope, ahead)
         return found.run(scope, self._polls_exit(scope)) if found else None
 
@@ -110,7 +115,8 @@ class Site:
             self._give_up()
 
     def _give_up(self) -> None:
-        self.running, self._next_check, self.is_hopeless = [], _NEVER, True
+        self.running, self.is_hopeless = [], True
+        self._next_check = self._recheck = _NEVER
 
     def pass_over(self, most: int, trips: int | None) -> int:
         """How many trips Python is to run without asking, out of the `trips` that remain."""
@@ -119,7 +125,7 @@ class Site:
         if trips is not None and until_check >= 0:
             # Each of these trips is one more visit and one fewer ahead, so no check falls due.
             until_check = trips
-        count = min(until_check, self._next_inquiry - self.visits.count, most)
+        count = min(until_check, min(self._next_inquiry, self._recheck) - self.visits.count, most)
         self.visits.count += max(count, 1) - 1
         return max(count, 1)
 
@@ -139,11 +145,13 @@ class Site:
         saving = region.saving(scope) or 0.0
         if not costs.gains(region, saving, trips or TRIPS_OF_A_WHILE):
             return math.inf
-        return self._least_saving(region) / saving
+        budget = Budget()
+        budget.charge(region.summary.capture_seconds, [Setup.CAPTURE], False)
+        return self._least_saving(region, budget) / saving
 
     def _start(self, scope: Scope, ahead: int) -> Region | None:
         """Makes a check. Gives the region that it has added to those `running`, if any."""
-        with profiling.span("compiling", lambda: {self.line: 1.0}):
+        with profiling.span("compiling", lambda: {self.line: 1.0}), without_collections():
             region = self._candidate(scope, ahead)
             if region is None or not self._is_worth_compiling(region, scope, ahead):
                 return None
@@ -155,10 +163,10 @@ class Site:
         if profiling.IS_ON:
             region.time_runs(scope, self.line)
         Progress.count += 1
-        self._balance.start_region(region.saving(scope) or 0.0)
+        self._balance.start_region(region, region.saving(scope) or 0.0)
         self.running, self._ordered, self._next_inquiry = [region, *self.running], None, _NEVER
         self.visits.restart()
-        self._next_check = 0
+        self._next_check, self._recheck = 0, _NEVER
         return region
 
     def _candidate(self, scope: Scope, ahead: int) -> Region | None:
@@ -175,6 +183,7 @@ class Site:
             self._next_check = 0
             return None
         self.verdict = region
+        self.tenure.note(region, self._balance.latest_seconds)
         return region
 
     def _may_wait(self, ahead: int) -> bool:
@@ -189,8 +198,8 @@ class Site:
         insists = self._settings.insists
         unrepaid = sum(not r.summary.waits and r.work < costs.REPAYING_WORK for r in self._captures)
         seconds = self._seconds(scope)
-        least = costs.least_effort(self.visits.is_first_call) * 4**unrepaid
-        is_hot = seconds * self._expected_visits(ahead, least) >= least
+        least = costs.least_effort(RUNNING.budget, unrepaid)
+        is_hot = seconds * self._counted(self.visits.prospect(ahead), least) >= least
         is_fickle = not (insists or self._is_while) and self._balance.is_thin(len(self.running))
         is_spent = is_fickle or len(self._captures) >= _MOST_REGIONS
         if (is_hot or insists) and not is_spent:
@@ -213,40 +222,45 @@ class Site:
         if self.is_hopeless:
             return False
         Progress.count += 1
-        if self._is_while and region.may_start_early and region.is_compiled:
-            # It has gone on for long enough in some earlier run.
-            return True
-        least = self._least_saving(region)
-        total = saving * self._expected_visits(ahead, least)
+        budget, prospect = RUNNING.budget, self.visits.prospect(ahead)
+        least = self._least_saving(region, budget)
+        trusted = self.tenure.trusted(prospect, ahead, saving)
+        total, at_best = (saving * self._counted(each, least) for each in (trusted, prospect))
         # Each visit that asks and is turned down costs something too.
         total += costs.ENTRY_SECONDS * self.visits.offered / 2
         if total >= least:
+            price = costs.price(region, self.running) - total * costs.weight_of_saving(budget)
+            budget.charge(price, costs.needs(region), region.summary.is_exact)
             return True
+        if at_best >= least:
+            self._recheck = self.tenure.next_look
         if saving > 0:
-            trips_short = int(min((least - total) / saving, _NEVER))
+            trips_short = max(int(min((least - total) / saving, _NEVER)), self.visits.count // 8)
             self._next_check = min(self._next_check, self.visits.count + ahead + trips_short)
-        if total < max(costs.LEAST_SAVING, costs.least_effort(self.visits.is_first_call)):
-            return False
-        if region.may_start_early and (region.is_compiled or region.is_order_ready()):
-            return True
-        is_near = (
-            saving * self.visits.count >= costs.LEAST_SAVING
-            and total >= costs.SHARE_TO_ORDER * least
-        )
-        if is_near and region.summary.has_kernels and self._ordered is not region:
-            self._ordered = self._with_program(region, scope)
-            if self._ordered.order() and region.may_start_early:
-                self._next_inquiry = self.visits.count
+        if region.may_start_early and (self._is_while or at_best >= costs.LEAST_SAVING):
+            # A `while` loop whose code is on disk has gone on for long enough in an earlier run.
+            budget.may_differ = True
+            if region.is_compiled or region.is_order_ready():
+                return True
+        self._order_if_near(region, scope, saving, total / least)
         return False
 
-    def _expected_visits(self, ahead: int, price: float) -> float:
-        """Earlier calls count in full if the running region has already spared the `price`."""
-        is_paid_for = self._balance.latest_seconds >= price
-        return self.visits.expected(ahead, 1 if is_paid_for else costs.SHARE_OF_EARLIER_CALLS)
+    def _order_if_near(self, region: Region, scope: Scope, saving: float, share: float) -> None:
+        """Only a site that keeps being visited comes any nearer to repaying its region."""
+        is_early = region.may_start_early
+        is_near = share >= (costs.EARLY_SHARE_TO_ORDER if is_early else costs.SHARE_TO_ORDER)
+        has_lasted = saving * self.tenure.age >= costs.LEAST_SAVING
+        if is_near and has_lasted and region.summary.has_kernels and self._ordered is not region:
+            self._ordered = self._with_program(region, scope)
+            if self._ordered.order() and is_early:
+                self._next_inquiry = self.visits.count
 
-    def _least_saving(self, region: Region) -> float:
+    def _counted(self, prospect: Prospect, least: float) -> float:
+        return costs.counted_visits(RUNNING.budget, prospect, self._balance.latest_seconds >= least)
+
+    def _least_saving(self, region: Region, budget: Budget) -> float:
         price = costs.price(region, self.running)
-        return costs.least_saving(price, self.visits.is_first_call, not self.running)
+        return costs.least_saving(budget, price, costs.needs(region), region.may_start_early)
 
     def _is_wanted(self, region: Region) -> bool:
         """Under `strict` nothing may be left to NumPy, and otherwise something must be compiled."""
@@ -263,22 +277,25 @@ class Site:
 
     def _new_region(self, scope: Scope, may_wait: bool, ahead: int) -> Region:
         """For these very shapes, or a `loose` one for any length of the axes that have changed."""
-        if self._may_loosen and self.has_run_since_start and self._is_churning():
+        if self._may_loosen and self.tenure.has_fitted_since_start and self._is_churning():
             # Shapes that change in the middle of a loop are likely to change again.
-            loose = self._captures.add(scope, may_wait, loosens=True)
-            least = self._least_saving(loose)
-            is_repaid = (loose.saving(scope) or 0.0) * self._expected_visits(ahead, least) >= least
-            is_best = is_repaid or self._balance.latest_seconds < costs.LEAST_RECAPTURE_SECONDS
-            self._may_loosen = is_best and _stops(loose) <= _stops(self.running[0])
+            loose = self._captured(scope, may_wait, loosens=True)
+            self._may_loosen = _stops(loose) <= _stops(self.verdict or loose)
             if self._may_loosen:
                 return loose
             self._captures.remove(loose)
-        return self._captures.add(scope, may_wait)
+        return self._captured(scope, may_wait)
+
+    def _captured(self, scope: Scope, may_wait: bool, loosens: bool = False) -> Region:
+        """It is paid for even if it is on disk, so that the budget is alike in every run."""
+        summary = (region := self._captures.add(scope, may_wait, loosens)).summary
+        RUNNING.budget.charge(summary.capture_seconds, [Setup.CAPTURE], summary.is_exact)
+        return region
 
     def _is_churning(self) -> bool:
         """Whether the last region did not repay reading the loop again, or few more are allowed."""
         is_short = self._balance.latest_seconds < costs.RECAPTURE_SECONDS
-        return bool(self.running) and (is_short or len(self._captures) >= _MOST_REGIONS // 2)
+        return self._is_loop and (is_short or len(self._captures) >= _MOST_REGIONS // 2)
 
     def _with_program(self, region: Region, scope: Scope) -> Region:
         """One from the disk has only its summary, unless it was compiled."""

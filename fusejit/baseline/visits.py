@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import threading
+from typing import NamedTuple
 
+from fusejit.baseline.budget import Budget
 from fusejit.baseline.progress import Progress
 
 # What the first trips did is taken to go on for at most so many times as long.
-_MOST_GROWTH, _LEAST_TRIPS_SEEN = 64, 3
+MOST_GROWTH, _LEAST_TRIPS_SEEN = 64, 3
 
 
 class Outlook:
@@ -22,15 +24,27 @@ class Outlook:
     def update(self, done: int, trips: int | None, is_whole: bool) -> None:
         """`growth` is how many times as often as so far its sites are still to be reached."""
         is_known = trips is not None and done >= _LEAST_TRIPS_SEEN
-        self.growth = min((trips or 0) / done, _MOST_GROWTH) if is_known else 0
+        self.growth = min((trips or 0) / done, MOST_GROWTH) if is_known else 0
         self.is_whole = is_whole
 
 
 class _Running(threading.local):
     outlook: Outlook | None = None
 
+    def __init__(self) -> None:
+        # A generator runs after its call has returned, and draws on this one.
+        self.budget = Budget()
+
 
 RUNNING = _Running()
+
+
+class Prospect(NamedTuple):
+    """Visits in earlier calls, in this call so far, and to come."""
+
+    earlier: float
+    done: float
+    coming: float
 
 
 class Visits:
@@ -47,10 +61,6 @@ class Visits:
         # The count when the outermost loop began, and when the fused function was called.
         self._before_outermost_loop = self._before_call = 0
 
-    @property
-    def is_first_call(self) -> bool:
-        return not self._before_call
-
     def add(self, count: int) -> None:
         if RUNNING.outlook is not self._outlook:
             self._outlook, self._before_outermost_loop = RUNNING.outlook, self.count
@@ -59,9 +69,9 @@ class Visits:
         self.count += count
         self.offered += count
 
-    def expected(self, ahead: int, share_of_earlier_calls: float) -> float:
-        """Those so far, those `ahead` in this loop, and those that the outermost will bring."""
+    def prospect(self, ahead: int) -> Prospect:
+        """To come are those `ahead` in this loop, and those that the outermost will bring."""
         outlook = self._outlook
         growth = outlook.growth if outlook and outlook.own_visits is not self else 0
-        done = self.count - (1 - share_of_earlier_calls) * self._before_call
-        return done + ahead + growth * (self.count - self._before_outermost_loop + ahead - 1)
+        brought = growth * (self.count - self._before_outermost_loop + ahead - 1)
+        return Prospect(self._before_call, self.count - self._before_call, ahead + brought)

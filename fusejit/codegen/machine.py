@@ -5,6 +5,7 @@ llvmlite would make them take turns, so the two long calls go past its lock.
 """
 
 import ctypes
+import enum
 import os
 import re
 import threading
@@ -20,6 +21,16 @@ from fusejit.immutable import immutable
 
 _CHOICE = re.compile(r"= select [a-z ]*<|@llvm\.m(ax|in)imum\.v")
 _VECTOR_STORE = re.compile(r"^  store (<\d+ x \w+>) (%[^,]+),", re.MULTILINE)
+
+
+class Effort(enum.Enum):
+    """How hard the optimiser and then the code generator try, as in a C compiler's `-O`."""
+
+    # A tenth of the time to compile, for code that is ten times slower.
+    QUICK = 0, 0
+    AS_WRITTEN = 0, 2
+    # Level 3 makes kernels no faster, since lowering has already unswitched their loops.
+    FULL = 2, 2
 
 
 @cache
@@ -43,7 +54,7 @@ def _target() -> Any:
     return llvm.Target.from_triple(llvm.get_process_triple())
 
 
-def _new_machine(level: int = 2) -> Any:
+def _new_machine(level: int) -> Any:
     target, (name, features) = _target(), _processor()
     if llvm.get_process_triple().startswith("x86"):
         # On AMD and on patched Intel cores these are slower than an access for each lane.
@@ -62,7 +73,7 @@ _THREAD = _Thread()
 
 @cache
 def _data_model() -> tuple[str, str]:
-    return llvm.get_process_triple(), str(_THREAD.machine().target_data)
+    return llvm.get_process_triple(), str(_THREAD.machine(2).target_data)
 
 
 def new_module() -> Any:
@@ -80,12 +91,11 @@ def has_fast_wide_vectors() -> bool:
 
 
 def optimise(assembly: str, level: int = 2) -> Any:
-    """Level 3 makes kernels no faster, since lowering has already unswitched their loops."""
     module = llvm.parse_assembly(assembly, llvm.create_context())
     module.verify()
     options = llvm.create_pipeline_tuning_options(speed_level=level)
     options.loop_vectorization = options.slp_vectorization = True
-    builder = llvm.create_pass_builder(_THREAD.machine(), options)
+    builder = llvm.create_pass_builder(_THREAD.machine(2), options)
     passes = builder.getModulePassManager()
     if level == 0:
         passes.add_sroa_pass()  # Otherwise every variable stays on the stack.
@@ -109,21 +119,15 @@ def _with_whole_stores(module: Any) -> Any:
     return llvm.parse_assembly(_VECTOR_STORE.sub(frozen, text), llvm.create_context())
 
 
-def object_code(assembly: str, level: int = 2) -> bytes:
-    """`level` is as in a C compiler's `-O`."""
+def object_code(assembly: str, effort: Effort = Effort.FULL) -> bytes:
     with compiler_lock:
-        return object_code_unlocked(assembly, level)
+        return object_code_unlocked(assembly, effort)
 
 
-def quick_object_code(assembly: str) -> bytes:
-    """Slow code, from the simplest instruction selector and register allocator."""
-    with compiler_lock:
-        return _emitted(optimise(assembly, 0), _THREAD.machine(0))
-
-
-def object_code_unlocked(assembly: str, level: int) -> bytes:
+def object_code_unlocked(assembly: str, effort: Effort) -> bytes:
     """For a thread that works on behalf of the one that holds the compiler's lock."""
-    return _emitted(optimise(assembly, level), _THREAD.machine())
+    optimising, generating = effort.value
+    return _emitted(optimise(assembly, optimising), _THREAD.machine(generating))
 
 
 def _emitted(module: Any, machine: Any) -> bytes:
@@ -156,7 +160,7 @@ def load(code: bytes) -> NativeCode:
     with compiler_lock:
         # An engine starts from a module, and would take a millisecond to compile an empty one.
         empty = llvm.parse_assembly("")
-        engine = llvm.create_mcjit_compiler(empty, _new_machine())
+        engine = llvm.create_mcjit_compiler(empty, _new_machine(2))
         engine.remove_module(empty)
         engine.add_object_file(llvm.ObjectFileRef.from_data(code))
         engine.finalize_object()

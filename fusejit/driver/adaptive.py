@@ -12,6 +12,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from fusejit import profiling
+from fusejit.baseline.budget import Budget
 from fusejit.driver import foreign, plans
 from fusejit.driver.caller import Caller, note_library_call, note_recording
 from fusejit.driver.options import Options
@@ -31,9 +32,9 @@ _MANY_OPERATIONS = 1000
 
 
 class AdaptiveCaller(Caller):
-    def __init__(self, options: Options) -> None:
+    def __init__(self, options: Options, budget: Budget) -> None:
         super().__init__("cpu", options)
-        self.policy = Policy()
+        self.policy, self.budget = Policy(), budget
 
     def call(self, fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         policy, is_due = self.policy, False
@@ -65,6 +66,7 @@ class AdaptiveCaller(Caller):
         self, fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> Any:
         policy, options = self.policy, self._options
+        self.budget.start_call()
         history = policy.history(fn, args, kwargs)
         tally, script = Tally(history), self._replays.script(count_library_call)
         disk, handover = _DiskSearch(options, tally), self._handover(fn, self._memory)

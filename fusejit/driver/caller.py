@@ -6,6 +6,7 @@ from typing import Any
 
 from fusejit import profiling
 from fusejit.backends import Backend, Executable
+from fusejit.baseline.budget import Budget
 from fusejit.driver import foreign, plans
 from fusejit.driver.options import Options
 from fusejit.frontend import recorder
@@ -28,6 +29,8 @@ class Caller:
         self._replays = Replays(memory)
         # Told when a loop is too long to record, so that `Tiers` can change course.
         self.on_long_loop: Callable[[], object] = lambda: None
+        # What a bare `@fuse` may spend on such a loop.
+        self.budget = Budget()
 
     def call(self, fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         result = self._replays.run(fn, args, kwargs)
@@ -52,7 +55,7 @@ class Caller:
             from fusejit.baseline.regions import Settings
 
             settings = Settings(options.fastmath, options.insists_on_kernels, options.strict)
-            return Offers(settings, home_package(fn), self.on_long_loop)
+            return Offers(settings, home_package(fn), self.budget, self.on_long_loop)
 
         return recorder.Handover(runner)
 

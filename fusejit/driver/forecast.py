@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+from fusejit.baseline.budget import Budget, Setup
 from fusejit.baseline.costs import least_saving
 from fusejit.driver.policy import Policy, Tally
 from fusejit.frontend import recorder
@@ -75,7 +76,7 @@ def around_loops(keys: Sequence[recorder.Key]) -> Forecast:
     """Outside the loops of a function that runs as plain Python, only heavy work is compiled."""
     found = list(map(estimate, keys))
     price = sum({each.family: each.price for each in found}.values())
-    if sum(each.saving for each in found) >= least_saving(price):
+    if sum(each.saving for each in found) >= least_saving(Budget(), price, [*Setup], False):
         return Forecast(dict.fromkeys(keys, 1), "")
     return Forecast({}, "NumPy does the work outside its loops, which is little." * bool(keys))
 

@@ -8,6 +8,8 @@ from functools import cached_property
 from types import GeneratorType
 from typing import TYPE_CHECKING, Any
 
+from fusejit.baseline.budget import Budget
+from fusejit.collector import without_collections
 from fusejit.driver.options import Options
 from fusejit.frontend.code.packages import home_package
 from fusejit.frontend.python.lengths import reaches_long_loops
@@ -24,7 +26,7 @@ class Tiers:
     """
 
     def __init__(self, options: Options) -> None:
-        self._options = options
+        self._options, self._budget = options, Budget()
         self._watcher: Watcher | None = None
         self._host_types: set[tuple[type, ...]] = set()
         self.call: Callable[..., Any] = self._call_first
@@ -59,7 +61,8 @@ class Tiers:
         may_be_foreign = "dask.array" in sys.modules or "xarray" in sys.modules
         if may_be_foreign and self._is_foreign(fn, args, kwargs):
             return self._recorder.call(fn, args, kwargs)
-        return self._watcher.call(fn, args, kwargs)
+        self._budget.start_call()
+        return self._watcher.call(fn, args, kwargs, self._budget)
 
     def _is_foreign(self, fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
         """Python gives Dask's and xarray's own results, so a wrong answer costs only speed."""
@@ -74,6 +77,7 @@ class Tiers:
 
     @cached_property
     def _recorder(self) -> AdaptiveCaller:
-        from fusejit.driver.adaptive import AdaptiveCaller
+        with without_collections():
+            from fusejit.driver.adaptive import AdaptiveCaller
 
-        return AdaptiveCaller(self._options)
+        return AdaptiveCaller(self._options, self._budget)

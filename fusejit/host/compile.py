@@ -51,7 +51,7 @@ def compiled_main(program: Program, forms: LinearForms, plans: Mapping[Any, CpuP
     body = with_checks_hoisted(program.body, forms)
     numbers = {source: number for number, source in enumerate(sources)}
     main = Main(Program(program.parameters, body), plans, numbers)
-    build = machine.object_code if is_worth_optimising(program.body) else machine.quick_object_code
-    code = build(str(main.function.module))
+    effort = machine.Effort.FULL if is_worth_optimising(program.body) else machine.Effort.QUICK
+    code = machine.object_code(str(main.function.module), effort)
     counters.compiles.add()
     return Compiled(code, tuple(plans.values()), tuple(sources), main.shares_loops)

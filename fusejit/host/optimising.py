@@ -10,7 +10,7 @@ _MOST_OPTIMISED_STEPS = 1800
 # Where kernels take this many times as long as the code between them, that is not optimised.
 _KERNELS_TO_HOST = 20
 # Rough seconds: for any program, for each step, and to vectorise each innermost loop.
-_PROGRAM_SECONDS, _STEP_SECONDS, _LOOP_SECONDS = 0.04, 1.5e-4, 0.025
+_QUICK_SECONDS, _OPTIMISED_SECONDS = (0.01, 1.5e-4, 0), (0.04, 4e-4, 0.018)
 
 
 def is_worth_optimising(body: Sequence[Step]) -> bool:
@@ -27,5 +27,5 @@ def is_worth_optimising(body: Sequence[Step]) -> bool:
 def seconds_to_compile(body: Sequence[Step]) -> float:
     steps = list(walk(body))
     loops = sum(isinstance(step, Loop) and is_leaf(step.body) for step in steps)
-    vectorising = _LOOP_SECONDS * loops * is_worth_optimising(body)
-    return _PROGRAM_SECONDS + _STEP_SECONDS * len(steps) + vectorising
+    any_program, step, loop = _OPTIMISED_SECONDS if is_worth_optimising(body) else _QUICK_SECONDS
+    return any_program + step * len(steps) + loop * loops

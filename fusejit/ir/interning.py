@@ -12,7 +12,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 # Passes ask again and again about short-lived indices, whose bounds would die with them. So new
 # instances are kept alive, until there are this many.
-_MOST_RECENT = 1 << 14
+_MOST_RECENT = 1 << 16
 
 Key = tuple[Any, ...]
 _recent: dict[Key, Any] = {}

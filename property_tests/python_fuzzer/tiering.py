@@ -76,7 +76,7 @@ def _settings(rng, moments):
     least_shared = rng.choice((0, 0, sharing.LEAST_SHARED_WORK))
     return {
         costs: {
-            "least_effort": lambda is_first_call: 0,
+            "least_effort": lambda *args: 0,
             "LEAST_SAVING": -1e30,
             "ENTRY_SECONDS": -1e9,
             "_EXIT_SECONDS": -1e9,
@@ -146,9 +146,8 @@ def compiling_loops(seed, on_gpu=False):
         if realism < _OPTIMISED:
             labels.append("scripts optimised by LLVM")
         else:
-            settings[machine] = {
-                "object_code": lambda text, level=0: machine.quick_object_code(text)
-            }
+            build = machine.object_code
+            settings[machine] = {"object_code": lambda text, _: build(text, machine.Effort.QUICK)}
         for owner, values in settings.items():
             stack.enter_context(mock.patch.multiple(owner, **values))
         instrument.watcher.cache_clear()

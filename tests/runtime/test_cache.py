@@ -11,6 +11,7 @@ import weakref
 import llvmlite
 import pytest
 
+from fusejit.allocation import large_array
 from fusejit.backends import prepare
 from fusejit.codegen import machine
 from fusejit.runtime import cache, compiled, installation
@@ -21,7 +22,9 @@ from tests.runtime.workers import add, adding, outcome, start
 
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
+    # The pool's and the recycler's own code is not to be counted.
     shared_pool()
+    large_array(1 << 20, "u1")
     monkeypatch.setenv("FUSEJIT_CACHE_DIR", str(tmp_path / "cache"))
     monkeypatch.setattr(compiled, "_in_memory", {})
     return tmp_path / "cache"

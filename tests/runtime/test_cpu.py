@@ -217,5 +217,9 @@ def test_threads_compile_at_once_to_the_same_code():
     plans = [fused.explain(np.ones((50, 70), dtype)) for dtype in dtypes]
     modules = [kernel_assembly(kernel._code) for plan in plans for kernel in plan.kernels]
     with ThreadPoolExecutor(4) as threads:
-        together = list(threads.map(machine.object_code_unlocked, modules * 2, itertools.repeat(2)))
+        together = list(
+            threads.map(
+                machine.object_code_unlocked, modules * 2, itertools.repeat(machine.Effort.FULL)
+            )
+        )
     assert together == [machine.object_code(module) for module in modules] * 2

@@ -138,4 +138,4 @@ def test_an_update_in_place_has_no_masked_store(statement):
     exec(f"def update(a, b): {statement}", names := {"np": np})
     plan = fusejit.fuse(names["update"], backend="cpu").explain(np.ones(9999), np.ones(9999))
     module = machine.optimise(kernel_assembly(plan.kernels[0]._code))
-    assert "maskmov" not in machine._THREAD.machine().emit_assembly(module)
+    assert "maskmov" not in machine._THREAD.machine(2).emit_assembly(module)

@@ -81,8 +81,8 @@ def _gains_from_interleaving(loop: ast.For, kernel: KernelCode) -> bool:
     reads = sum(isinstance(n, ast.Subscript) and dotted_name(n.value) in arrays for n in nodes)
     is_small = sum(costs) + len(nodes) // 4 <= _MOST_INTERLEAVED_COST
     has_chain = max(costs, default=0) >= _LEAST_CHAIN
-    has_rows = _MANY_READS <= reads <= _MOST_INTERLEAVED_READS and not _is_strided(loop)
-    return is_small and (has_chain or has_rows)
+    has_rows = _MANY_READS <= reads <= _MOST_INTERLEAVED_READS
+    return is_small and (has_chain or has_rows) and not _is_strided(loop)
 
 
 def _is_strided(loop: ast.For) -> bool:

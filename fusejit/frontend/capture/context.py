@@ -147,6 +147,8 @@ class Capture:
         self._exit: tuple[Exit, set[Memory]] | None = None
         self._holding: list[list[Value]] = []
         self._operations = 0
+        # How many expressions have been evaluated, in all passes.
+        self.expressions = 0
 
     @property
     def frame(self) -> Frame:

@@ -46,7 +46,7 @@ Functions = dict[object, tuple[Callable[..., Value], int, str | None]]
 # With no more elements than this, a launch and a kernel's compiling cost more than they gain.
 MOST_ELEMENTS = 128
 _CALL_SECONDS = 6e-7
-_ELEMENT_SECONDS = 6e-10
+_ELEMENT_SECONDS, _ROW_SECONDS = 6e-10, 6e-9
 # A sum of fewer terms is taken in order, as NumPy does.
 _FEWEST_REORDERED = 8
 
@@ -177,6 +177,12 @@ def spend(c: Capture, shape: Indices, times: int = 1) -> None:
     c.spend(times * _ELEMENT_SECONDS, "*".join(map(guess, shape)) or None)
 
 
+def spend_on_rows(c: Capture, shape: Indices, times: int = 1) -> None:
+    """NumPy starts its innermost loop anew for each row that it reduces, picks or broadcasts."""
+    if len(shape) > 1:
+        c.spend(times * _ROW_SECONDS, "*".join(map(guess, shape[:-1])))
+
+
 def _stored(c: Capture, value: Lazy) -> Array:
     with c.holding(value):
         array = allocation.new_array(c, value.dtype, value.shape)
@@ -195,7 +201,9 @@ def elementwise(c: Capture, ufunc: np.ufunc, values: Sequence[Value]) -> Lazy:
         if result == kinds[0] and exponent in _POWERS:
             return elementwise(c, _POWERS[exponent], values[:1])
     c.findings.is_exact &= is_exact_scalar(op, dtypes[0])
-    shape = broadcast(c, [shape_of(c, value) for value in values])
+    shape = broadcast(c, shapes := [shape_of(c, value) for value in values])
+    if any(0 < len(own) < len(shape) or any(map(_is_one, own)) for own in shapes):
+        spend_on_rows(c, shape)
     readers = [reader(c, *pair) for pair in zip(values, dtypes, strict=True)]
     return lazy(
         c, result, shape, lambda at: c.compute(op, result, *(read(at) for read in readers)), values

@@ -27,6 +27,7 @@ from fusejit.host.program import BOOL, INT64, DType, Operand, Variable
 
 # NumPy takes this much longer to start a reduction than any other ufunc.
 _REDUCTION_SECONDS = 1.5e-6
+_ROWS_OF_A_REDUCTION = 2
 _IDENTITIES = {"logical_or": np.False_, "logical_and": np.True_}
 
 
@@ -56,6 +57,7 @@ def _reduced(name: str, c: Capture, a: Value, axis: Value = None) -> Value:
     if len(reduced) == len(shape):
         return Computed(dtype.type, c.compute("cast", dtype, along(c, shape, read, dtype)))
     axis %= len(shape)
+    inline.spend_on_rows(c, shape, _ROWS_OF_A_REDUCTION)
 
     def element(at: Indices) -> Operand:
         return along(c, reduced, lambda own: read((*at[:axis], *own, *at[axis:])), dtype)

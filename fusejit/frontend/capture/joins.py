@@ -9,6 +9,7 @@ import numpy as np
 
 from fusejit.frontend.capture.context import Capture, TooLarge
 from fusejit.frontend.capture.frames import Edge, Frame
+from fusejit.frontend.capture.integers import guess
 from fusejit.frontend.capture.values import (
     GREATEST_INT,
     LEAST_INT,
@@ -47,6 +48,8 @@ RESULT = Location(None, Key.RESULT)
 Column = Sequence[Value]
 # Stands in a column for an edge that has a value of another type.
 _ABSENT = object()
+# A smaller constant is more likely the start of a count.
+_LEAST_TELLING = 16
 
 
 class Join:
@@ -154,7 +157,8 @@ class Join:
         given = [dtype.type(0) if v is _ABSENT else self._c.operand(v) for v in column]
         variable = self._phi(given, dtype, force=True)
         assert isinstance(variable, Variable)
-        return self._joined.setdefault((variable, kind), Computed(kind, variable))
+        number = Computed(kind, variable, guess=_guess(column) if kind is int else None)
+        return self._joined.setdefault((variable, kind), number)
 
     def _phi(self, given: list[Operand], dtype: DType, force: bool) -> Operand:
         key = tuple(g if isinstance(g, Variable) else (g.dtype, g.tobytes()) for g in given)
@@ -302,6 +306,13 @@ def _tag_of(c: Capture, value: Value) -> int:
     else:
         kind = type_of(value) if _is_native_number(value) else identity(value)
     return c.tags.setdefault(kind, len(c.tags))
+
+
+def _guess(column: Column) -> str | None:
+    """A length that a loop changes is likely to stay of the order that it starts with."""
+    first = next(value for value in column if value is not _ABSENT)
+    is_telling = isinstance(first, Invariant) or getattr(first, "guess", None)
+    return guess(first) if is_telling or (type(first) is int and first > _LEAST_TELLING) else None
 
 
 def _plain(value: Value) -> Value:

@@ -65,6 +65,7 @@ def selected_rows(c: Capture, values: Array, mask: Array) -> Array:
         rest = shape_of(c, values)[len(mask.shape) :]
         result = allocation.new_array(c, values.dtype, (_count(c, mask), *rest))
     read = reader(c, values, values.dtype)
+    inline.spend_on_rows(c, shape_of(c, values))
 
     def copy(at: Indices, place: Computed) -> None:
         each(c, rest, lambda own: _store(c, result, (place, *own), read(at + own)))

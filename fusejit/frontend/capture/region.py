@@ -23,6 +23,9 @@ from fusejit.frontend.python.script import Stage, bound_names
 from fusejit.host.optimising import seconds_to_compile
 from fusejit.host.program import Call, Launch, Loop, Program, callbacks, walk
 
+# About how long any capture takes, and each expression that it reads.
+_CAPTURE_SECONDS, _EXPRESSION_SECONDS = 0.005, 7e-5
+
 
 def capture(
     request: Request, scope: dict[str, Any], is_library: Callable[[Any], bool]
@@ -32,6 +35,7 @@ def capture(
     If nothing can be captured, the program only exits, and the summary's note says why.
     """
     changing: set[str] = set()
+    expressions = 0
     while True:
         guards = Guards(scope, request.hints, is_library, request.loosens)
         c, waits = _start(request, guards, changing), False
@@ -40,14 +44,18 @@ def capture(
                 attempt(c, partial(_run, c, request))
         except WritesFrozen as written:
             changing.add(written.path)
+            expressions += c.expressions
             continue
         except Exception as error:
-            waits = isinstance(error, loops.FirstTripDiffers)
+            waits, expressions = (
+                isinstance(error, loops.FirstTripDiffers),
+                expressions + c.expressions,
+            )
             c = _start(request, guards, changing)
             c.note(_reason(error), True)
             attempt(c, partial(_leave, c, request))
         program = Program(tuple(guards.parameters.values()), guards.prologue + c.code)
-        return _summary(c, program, request.is_loop, waits), program
+        return _summary(c, program, request, waits, expressions + c.expressions), program
 
 
 def _reason(error: Exception) -> str:
@@ -86,7 +94,9 @@ def _leave(c: Capture, request: Request) -> None:
     raise leave(c)
 
 
-def _summary(c: Capture, program: Program, is_loop: bool, waits: bool) -> Summary:
+def _summary(
+    c: Capture, program: Program, request: Request, waits: bool, expressions: int
+) -> Summary:
     guards, steps, exits = c.guards, list(walk(program.body)), list(callbacks(program.body))
     savings: dict[Place | None, dict[str, float]] = defaultdict(lambda: defaultdict(float))
     for (place, times), seconds in c.findings.savings.items():
@@ -111,9 +121,12 @@ def _summary(c: Capture, program: Program, is_loop: bool, waits: bool) -> Summar
         len(c.pools),
         prices,
         c.findings.is_exact,
-        is_loop and c.findings.comes_round,
+        request.is_loop and c.findings.comes_round,
         any(isinstance(step, Launch | Loop) for step in steps),
         waits,
+        request.loosens,
+        _CAPTURE_SECONDS + _EXPRESSION_SECONDS * expressions,
+        max((step.size for step in steps if isinstance(step, Launch)), default=0),
         {place: source for place, source in sums.items() if place},
         c.findings.lines_of_steps,
     )

@@ -73,6 +73,8 @@ class Summary(NamedTuple):
     the program exchange at most so many `words`. `prices` has about how many seconds compiling
     takes: for its kernels by their lines, and under None for the program itself. If it is a loop,
     it `comes_round` if a trip can end with no exit, and `waits` if Python is to run a trip first.
+    It `is_loose` if the request `loosens`. `capture_seconds` is estimated from the work done.
+    `largest` is the most bytes that one launch is given.
     """
 
     guards: str
@@ -87,6 +89,9 @@ class Summary(NamedTuple):
     comes_round: bool
     has_work: bool
     waits: bool
+    is_loose: bool
+    capture_seconds: float
+    largest: int
     # For the profile, with each line as a file and a number. The strings are source.
     savings_of_lines: dict[tuple[str, int], str]
     lines_of_steps: dict[str, tuple[str, int]]

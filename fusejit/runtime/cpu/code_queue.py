@@ -33,14 +33,14 @@ class CodeQueue:
         self._waiting: deque[str] = deque()
         self._threads: list[threading.Thread] = []
 
-    def add(self, name: str, assembly: Callable[[], str], level: int = 2) -> bool:
+    def add(self, name: str, assembly: Callable[[], str], effort: machine.Effort) -> bool:
         """`name` stands for all that the assembly depends on. Returns whether it is new."""
         if name in self.code or name in self._missing:
             return False
         if (code := cached(machine.machine_key() + name, bytes)) is not None:
             self.code[name] = code
             return False
-        self._missing[name] = partial(machine.object_code_unlocked, assembly(), level)
+        self._missing[name] = partial(machine.object_code_unlocked, assembly(), effort)
         self._waiting.append(name)
         self._threads = [thread for thread in self._threads if thread.is_alive()]
         if len(self._threads) < min(thread_count() - 1, _MOST_THREADS):

@@ -4,6 +4,7 @@ from collections.abc import Hashable
 from hashlib import sha256
 
 from fusejit.codegen.cpu.kernels import kernel_assembly
+from fusejit.codegen.machine import Effort
 from fusejit.emit.code import KernelCode, Launches
 from fusejit.runtime import counters
 from fusejit.runtime.cpu.code_queue import CodeQueue, code_queue
@@ -11,6 +12,9 @@ from fusejit.runtime.cpu.plan import CpuPlan
 from fusejit.runtime.cpu.program import encode
 from fusejit.runtime.kernel_keys import parameter_key
 from fusejit.runtime.steps import kernels
+
+# A minor kernel does at most this much work in a launch, and under one such part of its plan's.
+_MOST_MINOR_WORK, _MINOR_PARTS = 100_000, 500
 
 
 def compile_plan(launches: Launches) -> CpuPlan:
@@ -27,19 +31,39 @@ class Drafter:
         self._queue = queue
         self._names: dict[Hashable, bytes] = {}
 
-    def add(self, kernel: KernelCode) -> bytes:
+    def start_on(self, kernel: KernelCode) -> None:
+        """Before the rest of its plan is known."""
+        if kernel.work > _MOST_MINOR_WORK:
+            self._add(kernel, Effort.FULL)
+
+    def draft(self, launches: Launches) -> CpuPlan:
+        """Kernels that do next to none of the work, such as a sum's last, are not optimised."""
+        found = list(kernels(launches.steps))
+        total = sum(kernel.work * times for kernel, times in found)
+        major = {
+            _code_key(kernel)
+            for kernel, times in found
+            if kernel.work > _MOST_MINOR_WORK or kernel.work * times * _MINOR_PARTS >= total
+        }
+        names = {
+            kernel: self._add(kernel, Effort.FULL if _code_key(kernel) in major else Effort.QUICK)
+            for kernel, _ in found
+        }
+        return encode(launches, names)
+
+    def _add(self, kernel: KernelCode, effort: Effort) -> bytes:
         """The assembly has no names, so kernels that differ only in those are compiled once."""
-        key = (kernel.tree, kernel.fastmath, *map(parameter_key, kernel.parameters))
+        key = _code_key(kernel), effort
         if key not in self._names:
             assembly = kernel_assembly(kernel)
-            name = sha256(assembly.encode()).hexdigest()
-            counters.compiles.add(self._queue.add(name, lambda: assembly))
+            name = f"{sha256(assembly.encode()).hexdigest()} {effort.name}"
+            counters.compiles.add(self._queue.add(name, lambda: assembly, effort))
             self._names[key] = name.encode()
         return self._names[key]
 
-    def draft(self, launches: Launches) -> CpuPlan:
-        names = {kernel: self.add(kernel) for kernel, _ in kernels(launches.steps)}
-        return encode(launches, names)
+
+def _code_key(kernel: KernelCode) -> Hashable:
+    return kernel.tree, kernel.fastmath, *map(parameter_key, kernel.parameters)
 
 
 def with_code(draft: CpuPlan, queue: CodeQueue) -> CpuPlan:

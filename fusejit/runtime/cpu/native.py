@@ -22,7 +22,7 @@ def load_module(name: str) -> machine.NativeCode:
     """One of `MODULES`. llvmlite unloads nothing once Python is exiting."""
 
     def build() -> bytes:
-        return machine.object_code(assembly_of(name), level=0)
+        return machine.object_code(assembly_of(name), machine.Effort.AS_WRITTEN)
 
     return machine.load(compiled(machine.machine_key() + name, build, bytes))
 

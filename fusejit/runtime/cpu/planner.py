@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from fusejit import processor
 from fusejit.codegen import machine
+from fusejit.collector import without_collections
 from fusejit.forking import compiler_lock
 from fusejit.graph.structure import Structure, unpack
 from fusejit.graph.symbols import with_symbols
@@ -152,11 +153,11 @@ def _make(items: Iterable[Item], fastmath: bool) -> dict[int, CpuPlan]:
 
     plans: dict[int, Any] = {}
     drafts: list[tuple[str, Template]] = []
-    with compiler_lock:
+    with compiler_lock, without_collections():
         with code_queue() as queue:
             # On an empty cache these come first, and compile while the planner is imported.
             for name in MODULES:
-                queue.add(name, partial(assembly_of, name), level=0)
+                queue.add(name, partial(assembly_of, name), machine.Effort.AS_WRITTEN)
             from fusejit.runtime.cpu.compiler import Drafter, with_code
 
             drafter, drafted = Drafter(queue), {}
@@ -206,12 +207,11 @@ def _templates(key: str) -> list[Template]:
 
 
 def _derive(program: Program, structure: Structure, fastmath: bool, drafter: Drafter) -> Template:
-    from fusejit.compile import plan_program, without_collections
+    from fusejit.compile import plan_program
 
     derivation = Derivation(structure.sizes)
     symbolic = structure.program_with(derivation.inputs)
-    with without_collections():
-        planned = plan_program(
-            program, "cpu", fastmath=fastmath, symbolic=symbolic, on_kernel=drafter.add
-        )
-        return derivation.close(drafter.draft(planned.launches))
+    planned = plan_program(
+        program, "cpu", fastmath=fastmath, symbolic=symbolic, on_kernel=drafter.start_on
+    )
+    return derivation.close(drafter.draft(planned.launches))
