@@ -3,8 +3,11 @@
 import importlib
 from typing import TYPE_CHECKING
 
-from fusejit.driver.decorator import fuse
+from fusejit.collector import without_collections as _without_collections
 from fusejit.errors import FusejitError, KernelError, NotFusible, ScheduleError
+
+with _without_collections():
+    from fusejit.driver.decorator import fuse
 
 if TYPE_CHECKING:
     from fusejit.explain.plan import Kernel, Plan

@@ -9,9 +9,9 @@ import enum
 from collections.abc import Iterable
 
 # Of the half second that a first call may lose, this is left once fusejit has read the function.
-FIRST_ALLOWANCE = 0.42
+FIRST_ALLOWANCE = 0.38
 # A region may take at most so many times what it spares from the allowance.
-_MOST_TIMES_SAVING = 3
+_MOST_TIMES_SAVING = 2.5
 # Other regions may spend this share of what one spares beyond its price.
 _SHARE_OF_SURPLUS = 0.5
 

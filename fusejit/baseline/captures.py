@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import math
 import pickle
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from hashlib import sha256
-from typing import Any
+from typing import Any, NamedTuple
 
 from fusejit.baseline.regions import Region, Scope, Settings
 from fusejit.frontend.capture.support import Request
@@ -16,6 +17,15 @@ from fusejit.frontend.python.script import Statement
 from fusejit.runtime import cache
 
 _MOST_STORED = 8
+
+
+class Terms(NamedTuple):
+    """The parts of a `Request` that a site chooses."""
+
+    may_wait: bool = False
+    loosens: bool = False
+    stops_at_loops: bool = False
+    most_expressions: float = math.inf
 
 
 class Captures:
@@ -31,9 +41,9 @@ class Captures:
     def __len__(self) -> int:
         return len(self._caches)
 
-    def add(self, scope: Scope, may_wait: bool, loosens: bool = False) -> Region:
+    def add(self, scope: Scope, terms: Terms) -> Region:
         """One that fits the scope: from the disk if it is there, and else newly captured."""
-        on_disk = RegionCache(*self._site, [*self._caches], may_wait, loosens)
+        on_disk = RegionCache(*self._site, [*self._caches], terms)
         if (found := on_disk.find(scope)) is None:
             on_disk.store(found := on_disk.capture(scope))
         self._caches[found] = on_disk
@@ -61,16 +71,15 @@ class RegionCache:
         is_loop: bool,
         settings: Settings,
         earlier: Sequence[Region],
-        may_wait: bool,
-        loosens: bool = False,
+        terms: Terms,
     ) -> None:
         hints: list[Mapping[str, Any]] = [region.summary.hints for region in earlier]
         self._request = Request(
-            statement, is_loop, hints, settings.insists, may_wait, settings.on_device, loosens
+            statement, is_loop, hints, settings.insists, settings.on_device, *terms
         )
         self._settings = settings
         history = sha256("".join(region.summary.guards for region in earlier).encode()).hexdigest()
-        place = statement.script.digest, statement.number, is_loop, may_wait, loosens
+        place = statement.script.digest, statement.number, is_loop, *terms
         self._key = f"region {place} {settings} {history} {sys.flags.optimize}"
 
     def find(self, scope: Scope) -> Region | None:

@@ -11,13 +11,15 @@ from fusejit.frontend.capture import support
 _FIRST_EFFORT, _LATER_EFFORT = 0.03, 0.1
 # If the call has less slack than a long capture takes, it must seem to take this many times more.
 _LONG_CAPTURE, _TIMES_SHORTFALL = 0.1, 10
+# A capture may take this long, half of the slack, and a share of what the site seems to take.
+_LEAST_CAPTURE, _SHARE_OF_EFFORT, _LONGEST_CAPTURE = 0.1, 0.2, 10.0
+# A site that is reached no more often than this leaves its long loops to sites of their own.
+FEW_VISITS = 16
 # Machine code from the disk is loaded if it would spare this much.
 LEAST_SAVING = 0.05
-# Prices are as often too low as too high, and the promise is a bound.
-_MARGIN = 1.15
 # How much of the price is paid by a second that was not spared, and by one that will be. A first
-# call may lose a quarter of NumPy's time, which is taken to be twice what a region spares.
-_FIRST_WEIGHTS, _LATER_WEIGHTS = (0.5, 1.15), (0.25, 1.0)
+# call may lose a quarter of NumPy's time, which is half as much again as the estimated saving.
+_FIRST_WEIGHTS, _LATER_WEIGHTS = (0.5, 1.4), (0.25, 1.0)
 # Trips of earlier calls count for this share, since no one call should be much slower than NumPy.
 _SHARE_OF_EARLIER_CALLS = 0.1
 # When shapes change, a loop is compiled again for the new ones if its last region spared this much.
@@ -27,7 +29,7 @@ RECAPTURE_SECONDS = 0.3
 EARLY_SHARE_TO_ORDER, SHARE_TO_ORDER = 0.25, 0.6
 _SHARE_OF_A_KNOWN_PLAN, _SHARE_AT_ANOTHER_SIZE = 0.1, 0.6
 # A region that has done so many nanoseconds of work has repaid its capture.
-REPAYING_WORK = 5e6
+_REPAYING_WORK = 5e6
 # Each of them has spared at least this.
 _SPARED_BY_WORK = 1e-9
 ENTRY_SECONDS, _EXIT_SECONDS = support.ENTRY_SECONDS, support.EXIT_SECONDS
@@ -42,6 +44,16 @@ def least_effort(budget: Budget, unrepaid: int) -> float:
         return float(_LATER_EFFORT * 4**unrepaid)
     shortfall = max(_LONG_CAPTURE - budget.certain.slack, 0)
     return float(_FIRST_EFFORT * 4**unrepaid + _TIMES_SHORTFALL * shortfall)
+
+
+def is_unrepaid(region: Region) -> bool:
+    return region.work < _REPAYING_WORK and not region.summary.waits
+
+
+def most_expressions(budget: Budget, effort: float) -> float:
+    """For a site that seems to take so long. It is a power of two, being part of a key."""
+    seconds = _LEAST_CAPTURE + max(budget.certain.slack, 0) / 2 + _SHARE_OF_EFFORT * effort
+    return 1 << int(min(seconds, _LONGEST_CAPTURE) / support.EXPRESSION_SECONDS).bit_length() - 1
 
 
 def least_saving(budget: Budget, price: float, needs: Sequence[Setup], is_free: bool) -> float:
@@ -69,7 +81,7 @@ def price(region: Region, earlier: Sequence[Region]) -> float:
         share = _SHARE_OF_A_KNOWN_PLAN if is_alike else _SHARE_AT_ANOTHER_SIZE
         shares |= {k: min(share, shares.get(k, 1)) for k in each.summary.prices if k}
     prices = region.summary.prices.items()
-    return _MARGIN * sum(seconds * shares.get(lines, 1) for lines, seconds in prices)
+    return sum(seconds * shares.get(lines, 1) for lines, seconds in prices)
 
 
 def needs(region: Region) -> list[Setup]:

@@ -14,10 +14,10 @@ import numpy as np
 from fusejit.baseline.effort import attributes_of
 from fusejit.frontend.python.script import Statement
 
-# How many trips a loop is taken to have left, where there is no telling.
-TRIPS_OF_A_WHILE = 60
-# So long a `for` loop that can break is likely to. So many trips show how soon.
-_LEAST_CAP, _TRIPS_TO_TELL = 500, 3
+# Where there is no telling, a loop is taken to go on for so many times as long as it has.
+_TIMES_AS_LONG = 4
+# So long a `for` loop that can break is likely to.
+_LEAST_CAP = 500
 
 _ARITHMETIC = {ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul}
 _ORDERINGS = (ast.Lt, ast.LtE, ast.Gt, ast.GtE)
@@ -41,15 +41,14 @@ class Horizon:
     @staticmethod
     def of(loop: Statement, trips: int | None, lookup: Lookup) -> Horizon | None:
         """None if a `for` loop's own count of `trips` is all that is to be known."""
-        is_cap = trips is not None and trips >= _LEAST_CAP and _ending(loop)
-        return Horizon(loop, lookup) if is_cap or isinstance(loop.node, ast.While) else None
+        if trips is not None and not (trips >= _LEAST_CAP and _is_capped(loop)):
+            return None
+        return Horizon(loop, lookup)
 
-    def trips_left(self, done: int, most: int | None) -> int | None:
-        """None if there is no telling. A `for` loop has at `most` so many."""
-        found = self._extrapolated(done)
-        if most is None:
-            return found
-        return min(most, found or (TRIPS_OF_A_WHILE if done < _TRIPS_TO_TELL else most))
+    def trips_left(self, done: int, most: int | None) -> int:
+        """A `for` loop has at `most` so many."""
+        found = self._extrapolated(done) or _TIMES_AS_LONG * (done + 1)
+        return found if most is None else min(most, found)
 
     def _extrapolated(self, done: int) -> int | None:
         sides = [(_value(a, self._lookup), _value(b, self._lookup)) for a, b in self._comparisons]
@@ -75,7 +74,7 @@ def _strides_left(before: tuple[float, float], now: tuple[float, float]) -> floa
         and not closed.is_integer()
         and (rate := math.log(before[1] / high)) > 0
     ):
-        return max(math.log(high / low) / rate, TRIPS_OF_A_WHILE)
+        return math.log(high / low) / rate
     return gap / closed
 
 
@@ -88,6 +87,11 @@ def _ending(loop: Statement) -> list[tuple[ast.expr, ast.expr]]:
             case ast.If(test, [*_, ast.Break() | ast.Return()]):
                 found += _ordered(test, goes_on=False)
     return found
+
+
+def _is_capped(loop: Statement) -> bool:
+    """`if abs(u).max() > limit: break` is only a precaution."""
+    return any(not isinstance(lesser, ast.Call) for lesser, _ in _ending(loop))
 
 
 def _ordered(test: ast.expr, goes_on: bool) -> Iterator[tuple[ast.expr, ast.expr]]:

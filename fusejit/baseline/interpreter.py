@@ -125,13 +125,12 @@ class Frame:
         done, horizon = 0, Horizon.of(loop, cursor.remaining() if cursor else None, lookup)
         site.tenure.has_fitted_since_start = False
         while True:
-            ahead = remaining = cursor.remaining() if cursor else None
+            remaining = cursor.remaining() if cursor else None
             if remaining is not None and remaining <= 0:
                 return self.block(loop.orelse)
             if not done and (remaining is None or remaining > most_recorded_trips(loop)):
                 Progress.long_loops += 1
-            if horizon and not site.is_hopeless:
-                ahead = horizon.trips_left(done, remaining)
+            ahead = horizon.trips_left(done, remaining) if horizon else remaining or 0
             outcome = None if has_iterator else self._run_region(site, cursor, ahead)
             done += 1
             if outlook:
@@ -159,7 +158,7 @@ class Frame:
                 return None if signal == BREAK else signal
 
     def _some_trips(
-        self, loop: Statement, cursor: Cursor | None, most: int, remaining: int | None
+        self, loop: Statement, cursor: Cursor | None, most: int, ahead: int
     ) -> tuple[Signal, int]:
         """Those until the loop or one of its blocks has something to do, and their count."""
         blocks = [site for site in self.body.sites_in(loop) if site.is_promising]
@@ -169,7 +168,7 @@ class Frame:
             return self._trip(loop, cursor), 1
         if has_iterator:
             return self._plain_trips(loop, cursor, None) or EXHAUSTED, 1
-        count = self.body.loops[loop].pass_over(most, remaining)
+        count = self.body.loops[loop].pass_over(most, ahead)
         for site in blocks:
             site.visits.add(count)
         return self._plain_trips(loop, cursor, count), count
@@ -200,9 +199,7 @@ class Frame:
             return self._piece(templates.call, loop, _NO_OPERANDS, partial(cursor.next, EXHAUSTED))
         return cursor.next(EXHAUSTED)
 
-    def _run_region(
-        self, site: Site, cursor: Cursor | None, trips: int | None
-    ) -> tuple[Any, Any] | None:
+    def _run_region(self, site: Site, cursor: Cursor | None, trips: int) -> tuple[Any, Any] | None:
         """A newly captured region shows where Python must step in. Sites are added around there."""
         verdict = site.verdict
         outcome = site.run(Scope(self.cells, self.function, cursor), trips)

@@ -70,6 +70,7 @@ class Region:
     ) -> None:
         self.summary, self.program, self.stored = summary, program, stored
         self.has_stops = any(n.is_exit and n.reason != support.SELDOM for n in summary.notes)
+        self.leaves_loops = any(note.reason == support.OWN_REGION for note in summary.notes)
         # What follows an exit may be inexact, and its own start must not turn on this one's.
         self.may_start_early = summary.is_exact and not (settings.fastmath or self.has_stops)
         self._settings = settings

@@ -19,9 +19,8 @@ from typing import Any
 from fusejit import profiling
 from fusejit.baseline import costs
 from fusejit.baseline.budget import Budget, Setup
-from fusejit.baseline.captures import Captures, RegionCache
+from fusejit.baseline.captures import Captures, RegionCache, Terms
 from fusejit.baseline.effort import Effort
-from fusejit.baseline.horizon import TRIPS_OF_A_WHILE
 from fusejit.baseline.progress import Progress
 from fusejit.baseline.regions import Region, Scope, Settings
 from fusejit.baseline.tenure import Tenure
@@ -85,8 +84,8 @@ class Site:
         may_run = self.running or (self.verdict and self.verdict.may_start_early)
         return 0 if may_run else min(self._next_check, self._recheck) - 1 - self.visits.count
 
-    def run(self, scope: Scope, trips: int | None = 1) -> tuple[Any, BaseException | None] | None:
-        """Runs a region for the `trips` that remain, if one fits or is now worth compiling."""
+    def run(self, scope: Scope, ahead: int = 1) -> tuple[Any, BaseException | None] | None:
+        """Runs a region for the trips `ahead`, if one fits or is now worth compiling."""
         for region in self.running:
             if (outcome := region.run(scope, self._polls_exit(scope))) is not None:
                 if region.is_idle and not self._settings.is_strict:
@@ -99,7 +98,6 @@ class Site:
         if outlook and outlook.is_whole and not self._is_loop:
             return None
         self.visits.add(1)
-        ahead = TRIPS_OF_A_WHILE if trips is None else trips
         count = self.visits.count
         is_due = count + ahead > self._next_check or count >= self._recheck
         if not (is_due or self._is_order_ready(scope)):
@@ -118,13 +116,10 @@ class Site:
         self.running, self.is_hopeless = [], True
         self._next_check = self._recheck = _NEVER
 
-    def pass_over(self, most: int, trips: int | None) -> int:
-        """How many trips Python is to run without asking, out of the `trips` that remain."""
-        ahead = TRIPS_OF_A_WHILE if trips is None else trips
-        until_check = self._next_check - self.visits.count - ahead
-        if trips is not None and until_check >= 0:
-            # Each of these trips is one more visit and one fewer ahead, so no check falls due.
-            until_check = trips
+    def pass_over(self, most: int, ahead: int) -> int:
+        """How many trips Python is to run without asking, out of those `ahead`."""
+        # Each of these trips is one more visit and one fewer ahead, so no check falls due.
+        until_check = ahead if self._next_check >= self.visits.count + ahead else 0
         count = min(until_check, min(self._next_inquiry, self._recheck) - self.visits.count, most)
         self.visits.count += max(count, 1) - 1
         return max(count, 1)
@@ -134,16 +129,17 @@ class Site:
         fits = any(region.saving(scope) is not None for region in self.running)
         return fits or self._start(scope, 1) is not None
 
-    def capture(self, scope: Scope) -> Region:
+    def capture(self, scope: Scope, trips: int) -> Region:
         """For `explain`, with no cache."""
-        return RegionCache(self.statement, self._is_loop, self._settings, [], False).capture(scope)
+        terms = Terms(stops_at_loops=trips <= costs.FEW_VISITS and not self._settings.insists)
+        return RegionCache(self.statement, self._is_loop, self._settings, [], terms).capture(scope)
 
-    def trips_to_repay(self, region: Region, scope: Scope, trips: int | None) -> float:
+    def trips_to_repay(self, region: Region, scope: Scope, trips: int) -> float:
         """For `explain`: how many must have run or be about to, for a region to be compiled."""
         if self._settings.insists:
             return 0 if self._is_wanted(region) else math.inf
         saving = region.saving(scope) or 0.0
-        if not costs.gains(region, saving, trips or TRIPS_OF_A_WHILE):
+        if not costs.gains(region, saving, trips):
             return math.inf
         budget = Budget()
         budget.charge(region.summary.capture_seconds, [Setup.CAPTURE], False)
@@ -171,13 +167,14 @@ class Site:
 
     def _candidate(self, scope: Scope, ahead: int) -> Region | None:
         """A region that fits and is not yet running. It is captured now if that seems worth it."""
-        may_wait = self._may_wait(ahead)
+        may_wait, is_seldom = self._may_wait(ahead), self._is_seldom(ahead)
         unused = (r for r in self._captures if not r.loaded and (may_wait or not r.summary.waits))
-        region = next((r for r in unused if r.saving(scope) is not None), None)
+        apt = (r for r in unused if is_seldom or not r.leaves_loops)
+        region = next((r for r in apt if r.saving(scope) is not None), None)
         if region is None:
-            if not self._is_worth_capturing(scope, ahead):
+            if (most := self._most_expressions(scope, ahead)) is None:
                 return None
-            region = self._new_region(scope, may_wait, ahead)
+            region = self._new_region(scope, Terms(may_wait, False, is_seldom, most))
         self._has_waited = region.summary.waits
         if self._has_waited:
             self._next_check = 0
@@ -186,29 +183,35 @@ class Site:
         self.tenure.note(region, self._balance.latest_seconds)
         return region
 
+    def _is_seldom(self, ahead: int) -> bool:
+        """Then its inner loops cost little to enter, and each is best judged and read alone."""
+        is_few = sum(self.visits.prospect(ahead)) <= costs.FEW_VISITS
+        return is_few and not (self._is_while or self._settings.insists)
+
     def _may_wait(self, ahead: int) -> bool:
         """Whether Python may take a first trip. Those add up in a loop that starts often."""
         if not self._is_loop or self._has_waited or self._settings.insists:
             return False
         forgone = self._balance.saving * self.visits.count
-        return ahead >= _TRIPS_TO_SPARE_ONE and forgone < costs.RECAPTURE_SECONDS
+        is_long = ahead >= _TRIPS_TO_SPARE_ONE or self._is_while
+        return is_long and forgone < costs.RECAPTURE_SECONDS
 
-    def _is_worth_capturing(self, scope: Scope, ahead: int) -> bool:
-        """Each capture that has not been repaid makes the next need four times as much."""
+    def _most_expressions(self, scope: Scope, ahead: int) -> float | None:
+        """How long a capture may be. None if the site is not worth one."""
         insists = self._settings.insists
-        unrepaid = sum(not r.summary.waits and r.work < costs.REPAYING_WORK for r in self._captures)
+        unrepaid = sum(map(costs.is_unrepaid, self._captures))
         seconds = self._seconds(scope)
         least = costs.least_effort(RUNNING.budget, unrepaid)
-        is_hot = seconds * self._counted(self.visits.prospect(ahead), least) >= least
+        effort = seconds * self._counted(self.visits.prospect(ahead), least)
         is_fickle = not (insists or self._is_while) and self._balance.is_thin(len(self.running))
         is_spent = is_fickle or len(self._captures) >= _MOST_REGIONS
-        if (is_hot or insists) and not is_spent:
-            return True
+        if (effort >= least or insists) and not is_spent:
+            return math.inf if insists else costs.most_expressions(RUNNING.budget, effort)
         self.is_hopeless = is_spent or unrepaid > 0 or seconds * ahead < 2 * costs.ENTRY_SECONDS
         if self._is_loop and self.visits.count == 1:
             # After one trip, the variables show how large its own arrays are.
             self._next_check = 0
-        return False
+        return None
 
     def _is_worth_compiling(self, region: Region, scope: Scope, ahead: int) -> bool:
         """If it is not yet, this sets the next check, and may order the region's kernels."""
@@ -275,20 +278,20 @@ class Site:
         self._next_inquiry = self.visits.count + wait
         return is_ready
 
-    def _new_region(self, scope: Scope, may_wait: bool, ahead: int) -> Region:
+    def _new_region(self, scope: Scope, terms: Terms) -> Region:
         """For these very shapes, or a `loose` one for any length of the axes that have changed."""
         if self._may_loosen and self.tenure.has_fitted_since_start and self._is_churning():
             # Shapes that change in the middle of a loop are likely to change again.
-            loose = self._captured(scope, may_wait, loosens=True)
+            loose = self._captured(scope, terms._replace(loosens=True))
             self._may_loosen = _stops(loose) <= _stops(self.verdict or loose)
             if self._may_loosen:
                 return loose
             self._captures.remove(loose)
-        return self._captured(scope, may_wait)
+        return self._captured(scope, terms)
 
-    def _captured(self, scope: Scope, may_wait: bool, loosens: bool = False) -> Region:
+    def _captured(self, scope: Scope, terms: Terms) -> Region:
         """It is paid for even if it is on disk, so that the budget is alike in every run."""
-        summary = (region := self._captures.add(scope, may_wait, loosens)).summary
+        summary = (region := self._captures.add(scope, terms)).summary
         RUNNING.budget.charge(summary.capture_seconds, [Setup.CAPTURE], summary.is_exact)
         return region
 

@@ -9,7 +9,9 @@ from fusejit.baseline.budget import Budget
 from fusejit.baseline.progress import Progress
 
 # What the first trips did is taken to go on for at most so many times as long.
-MOST_GROWTH, _LEAST_TRIPS_SEEN = 64, 3
+MOST_GROWTH = 64
+# Before so many trips have been seen, that is less.
+_LEAST_TRIPS_SEEN, _MOST_EARLY_GROWTH = 3, 4
 
 
 class Outlook:
@@ -21,10 +23,10 @@ class Outlook:
     def __init__(self, own_visits: Visits) -> None:
         self.own_visits, self.growth, self.is_whole = own_visits, 0.0, False
 
-    def update(self, done: int, trips: int | None, is_whole: bool) -> None:
+    def update(self, done: int, trips: int, is_whole: bool) -> None:
         """`growth` is how many times as often as so far its sites are still to be reached."""
-        is_known = trips is not None and done >= _LEAST_TRIPS_SEEN
-        self.growth = min((trips or 0) / done, MOST_GROWTH) if is_known else 0
+        most = MOST_GROWTH if done >= _LEAST_TRIPS_SEEN else _MOST_EARLY_GROWTH
+        self.growth = min((trips - 1) / done, most)
         self.is_whole = is_whole
 
 

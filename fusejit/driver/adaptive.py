@@ -6,13 +6,13 @@ them. The policy is not told, so it goes on alike in every run.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from fusejit import profiling
 from fusejit.baseline.budget import Budget
+from fusejit.collector import without_collections
 from fusejit.driver import foreign, plans
 from fusejit.driver.caller import Caller, note_library_call, note_recording
 from fusejit.driver.options import Options
@@ -21,6 +21,7 @@ from fusejit.frontend import recorder
 from fusejit.frontend.python.script import script_of
 from fusejit.frontend.replay.source import LATE_MISS, MISS
 from fusejit.frontend.tape.estimates import estimate
+from fusejit.runtime import cache
 from fusejit.runtime.counters import count_library_call
 
 if TYPE_CHECKING:
@@ -28,7 +29,7 @@ if TYPE_CHECKING:
 
 # A first call may spend this long, and this share of its time, on looking for plans on disk.
 _LOOKUP_SECONDS, _LOOKUP_SHARE = 0.03, 0.1
-_MANY_OPERATIONS = 1000
+_MANY_OPERATIONS = 500
 
 
 class AdaptiveCaller(Caller):
@@ -73,10 +74,10 @@ class AdaptiveCaller(Caller):
         # For each segment, how many loops had started when it first ran, and its runs.
         seen: dict[recorder.Key, tuple[int, int]] = {}
 
-        def repeats_of(key: recorder.Key) -> int:
+        def repeats_of(key: recorder.Key) -> int | None:
             """How many more times a loop will run the segment, as known from its second run on."""
-            if handover is None:
-                return 0
+            if handover is None or not handover.is_in_loop():
+                return None
             starts, runs = seen.get(key, (handover.starts, 0))
             seen[key] = starts, runs + 1
             return max(handover.trips_around(starts) - runs - 1, 0) if runs else 0
@@ -110,6 +111,7 @@ class AdaptiveCaller(Caller):
             run,
             may_give_up=True,
             picks_rare=True,
+            has_lost=lambda: tally.has_lost,
             on_library_call=on_library_call,
             handover=handover,
         )
@@ -129,10 +131,10 @@ class AdaptiveCaller(Caller):
         history.shortcut, history.exact_replay = None, replay if tally.is_exact else None
         history.refusal = call.refusal
         with plans.compiling(*history.wanted):
-            self._prepare(history, tally)
+            self._prepare(history)
         return call.result
 
-    def _prepare(self, history: History, tally: Tally) -> None:
+    def _prepare(self, history: History) -> None:
         """Acts on what the policy has chosen for the next calls."""
         options, purchase = self._options, history.purchase
         if history.is_plain:
@@ -142,10 +144,7 @@ class AdaptiveCaller(Caller):
         if purchase and purchase.order is None:
             purchase.order = _order(purchase.keys, options)
             purchase.order.start()
-        elif tally.is_first and history.wanted and tally.has_forgone_fair_saving:
-            # A later call will order kernels, and has no time to spare for these imports.
-            import_module("fusejit.runtime.cpu.background")
-            import_module("fusejit.runtime.cpu.planner")
+            _leave_marks(purchase.keys)
 
     def _follow_purchase(self, history: History) -> None:
         """Collects the ordered plans once they are ready, or waits for them if they are due."""
@@ -177,7 +176,7 @@ class _DiskSearch:
         is_fair = found.saving > 0 and tally.has_forgone_fair_saving
         has_time = self._seconds + found.lookup <= _LOOKUP_SECONDS + _LOOKUP_SHARE * tally.numpy
         is_wanted = tally.is_first and found.is_exact and not options.fastmath and is_fair
-        if is_wanted and has_time and key not in self._searched:
+        if is_wanted and has_time and key not in self._searched and cache.load(_mark(key)):
             self._searched.add(key)
             self._seconds += found.lookup
             with plans.compiling(key):
@@ -186,11 +185,22 @@ class _DiskSearch:
                     plans.keep(key, order.wait()[0], options)
 
 
+def _mark(key: recorder.Key) -> str:
+    """An entry that says that a function has had plans. Looking for one needs the planner."""
+    return f"planned {key.trace.name!r}"
+
+
+def _leave_marks(keys: Iterable[recorder.Key]) -> None:
+    for mark in {_mark(key) for key in keys if estimate(key).is_exact}:
+        cache.store(mark, b"yes")
+
+
 def _has_source(fn: Any) -> bool:
     code = getattr(getattr(fn, "func", fn), "__code__", None)
     return code is not None and script_of(code) is not None
 
 
+@without_collections()
 def _order(keys: list[recorder.Key], options: Options) -> Order:
     from fusejit.runtime.cpu.planner import Order
 

@@ -22,6 +22,7 @@ from typing import (
 
 from fusejit import environment, profiling
 from fusejit.backends import Backend, choose_backend, gpu_obstacle, may_choose_gpu
+from fusejit.collector import without_collections
 from fusejit.driver.options import Options, ScheduleFunction
 from fusejit.driver.reloading import teach_autoreload
 from fusejit.frontend.current import THREAD, Transparent
@@ -125,6 +126,7 @@ def _profiled(caller: Any) -> Any:
     return Profiled(caller)
 
 
+@without_collections()
 def _new_caller(backend: Backend, options: Options) -> Caller | Tiers | EitherDevice:
     caller = _caller_on(backend, options)
     if not may_choose_gpu(options.backend):

@@ -64,12 +64,12 @@ def forecast(
     return Forecast(first_calls, verdict)
 
 
-def _with_repeats(steps: Sequence[Step]) -> Iterator[tuple[Step, int]]:
+def _with_repeats(steps: Sequence[Step]) -> Iterator[tuple[Step, int | None]]:
     """A call knows that a loop repeats a segment only once that has run before."""
     total, done = Counter(steps), Counter[Step]()
     for step in steps:
         done[step] += 1
-        yield step, (total[step] - done[step]) * (done[step] > 1)
+        yield step, (total[step] - done[step]) * (done[step] > 1) if total[step] > 1 else None
 
 
 def around_loops(keys: Sequence[recorder.Key]) -> Forecast:

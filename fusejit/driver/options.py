@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from fusejit.backends import Backend, card_of, choose_backend, target_of
+from fusejit.immutable import immutable
 
 if TYPE_CHECKING:
     from fusejit.compile import PlannedProgram
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 ScheduleFunction = Callable[[Any], object]
 
 
-@dataclass(frozen=True, eq=False)
+@immutable(eq=False)
 class Options:
     backend: str | None = None
     schedule: ScheduleFunction | None = None

@@ -15,6 +15,7 @@ from fusejit.backends import (
     may_choose_gpu,
     prepare,
 )
+from fusejit.collector import without_collections
 from fusejit.driver import autotune
 from fusejit.driver.options import Options
 from fusejit.forking import on_fork
@@ -94,6 +95,7 @@ def executable_on_gpu(key: Key, options: Options) -> Executable:
     return executable
 
 
+@without_collections()
 def _build(segment: Segment, backend: Backend, options: Options) -> Executable:
     with _executables.building, compiling(segment.key):
         if (executable := find(segment.key, backend, options)) is not None:

@@ -25,10 +25,14 @@ from fusejit.frontend.tape.estimates import Estimate, estimate
 
 # A segment is compiled during a call only if it spares this much in each call.
 FAIR_SAVING = 2e-4
-# It must also spare a share of the library calls so far, which take at least this for an element.
-_SHARE_OF_LIBRARY, _LIBRARY_ELEMENT = 0.1, 1e-9
+# It must also spare a share of the call so far. A library takes at least this for an element.
+_SHARE_OF_CALL, _LIBRARY_ELEMENT = 0.1, 1e-9
 # How much longer than NumPy a call may take: a first call this allowance, and each call a share.
 FIRST_ALLOWANCE = 0.5
+# In the middle of a loop more work may follow, so a segment gets only so many times its saving.
+_TIMES_SAVING_IN_A_LOOP = 3
+# A first call is left to NumPy once recording has lost this much.
+_MOST_RECORDING_LOSS = 0.04
 _FIRST_SHARE, _LATER_SHARE = 0.25, 0.1
 # Importing the recorder and the compiler, and compiling the launcher.
 _START = 0.28
@@ -42,7 +46,7 @@ _MARGIN, _EXACT_MARGIN = 1.5, 5.0
 
 # Recording a call, each of its operations, and each of its segments and library calls.
 _RECORD, _RECORD_OPERATION, _RECORD_STEP = 3e-4, 2.5e-5, 2e-4
-_MAKE_REPLAY = 8e-4
+_MAKE_REPLAY, _ESTIMATE = 8e-4, 6e-4
 # Replaying a call, and each of its segments and library calls.
 _REPLAY, _REPLAY_STEP = 4e-6, 1e-6
 # What `Segment.evaluate` adds to NumPy's own time: for a segment, and for each operation.
@@ -127,6 +131,8 @@ class Tally:
         # What buying each segment that was left to NumPy would have spared.
         self.forgone: dict[Key, float] = {}
         self.is_exact, self.operations = True, 0
+        # A first call also has to estimate each segment.
+        self.estimating = 0.0
         history.is_new = False
 
     @property
@@ -137,7 +143,13 @@ class Tally:
 
     @property
     def fair_saving(self) -> float:
-        return max(FAIR_SAVING, _SHARE_OF_LIBRARY * self._library)
+        return max(FAIR_SAVING, _SHARE_OF_CALL * (self._library + self.numpy))
+
+    @property
+    def has_lost(self) -> bool:
+        """Whether a first call has been recorded for longer than it can bear, even from a cache."""
+        allowed = _MOST_RECORDING_LOSS + _LATER_SHARE * (self.numpy + self._library) / 2
+        return self.is_first and self.recording + self.estimating - self.saving > allowed
 
     @property
     def has_forgone_fair_saving(self) -> bool:
@@ -166,6 +178,8 @@ class Policy:
         self._bought: set[int] = set()
         # For each family that has been bought, how many of its last segments had new sizes.
         self._families: Counter[int] = Counter()
+        # The magnitudes at which each has been planned.
+        self._sizes: dict[int, set[int]] = {}
 
     def history(self, fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> History:
         if not 0 < len(self.histories) <= _MOST_REMEMBERED:
@@ -175,10 +189,10 @@ class Policy:
             found, History(found[0] < _TINY_BITS)
         )
 
-    def buys(self, key: Key, tally: Tally, repeats: int = 0) -> bool:
+    def buys(self, key: Key, tally: Tally, repeats: int | None = None) -> bool:
         """Whether a segment runs in kernels, even if they have to be compiled now.
 
-        A loop is known to run it `repeats` more times in this call.
+        If it is in a loop, that is known to run it `repeats` more times in this call.
         """
         found, (_, operations, _) = estimate(key), key.work
         tally.numpy += found.numpy
@@ -186,10 +200,11 @@ class Policy:
         tally.is_exact &= found.is_exact
         tally.recording += _RECORD_STEP + _RECORD_OPERATION * operations
         tally.replaying += _REPLAY_STEP
+        tally.estimating += _ESTIMATE * (key not in tally.forgone)
         if found.identity in self._bought:
             self._families[found.family] = 0
         elif self._is_worth_it_now(found, tally.forgone.get(key, 0.0), tally, repeats):
-            is_known = found.family in self._families
+            is_known = self._has_plan(found)
             tally.spent += self._price(found)
             tally.recording += found.lookup * is_known
             self._buy(found)
@@ -202,24 +217,34 @@ class Policy:
         tally.forgone.pop(key, None)
         return True
 
-    def _is_worth_it_now(self, found: Estimate, forgone: float, tally: Tally, repeats: int) -> bool:
-        if found.family in self._families:
+    def _is_worth_it_now(
+        self, found: Estimate, forgone: float, tally: Tally, repeats: int | None
+    ) -> bool:
+        if self._has_plan(found):
             is_settled = self._families[found.family] < _MOST_NEW_SIZES or tally.is_first
             return found.saving > (_LEAST_SHARE * found.lookup if is_settled else found.lookup)
         is_fair = found.saving > 0 and found.saving + forgone >= tally.fair_saving
-        gain = (found.saving + found.detour) * (1 + repeats)
-        return is_fair and self._price(found) <= tally.slack + gain
+        gain = (found.saving + found.detour) * (1 + (repeats or 0))
+        slack = tally.slack
+        if repeats is not None:
+            slack = min(slack, _TIMES_SAVING_IN_A_LOOP * (gain + forgone))
+        return is_fair and self._price(found) <= slack + gain
+
+    def _has_plan(self, found: Estimate) -> bool:
+        """Work of quite another size is likely to need a plan of its own."""
+        sizes = self._sizes.get(found.family, ())
+        return any(abs(found.magnitude - size) <= 1 for size in sizes)
 
     def _price(self, found: Estimate) -> float:
-        if found.family in self._families:
-            return found.lookup
-        return found.price + _START * (not self._families)
+        return found.lookup if self._has_plan(found) else found.price + _START * (not self._sizes)
 
     def _buy(self, found: Estimate) -> None:
         if len(self._bought) > _MOST_REMEMBERED:
             self._bought.clear()
         self._bought.add(found.identity)
         self._families[found.family] += 1
+        if not self._has_plan(found):
+            self._sizes.setdefault(found.family, set()).add(found.magnitude)
 
     def complete(self, history: History) -> None:
         """Buys what was ordered."""
@@ -267,7 +292,7 @@ class Policy:
     def _pay_rent(self, history: History, gain: float, calls: int, seconds: float) -> None:
         """`gain` is what the wanted segments would spare a call, which takes at least `seconds`."""
         found = list(map(estimate, history.wanted))
-        new = {each.family: each.price for each in found if each.family not in self._families}
+        new = {each.family: each.price for each in found if not self._has_plan(each)}
         price = sum(new.values()) + sum(each.lookup for each in found)
         rent = (RENT if gain >= FAIR_SAVING else _SMALL_RENT) if new else price / _LEAST_SHARE
         history.rent += gain * calls

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from itertools import filterfalse
 from types import FunctionType
@@ -9,7 +10,7 @@ from typing import Any
 
 from fusejit.baseline.regions import Scope, Settings
 from fusejit.baseline.sites import Site
-from fusejit.explain.loops import Loop, foreseen, over_an_iterator
+from fusejit.explain.loops import Loop, expected_trips, foreseen, over_an_iterator
 from fusejit.frontend.python.cursors import Cursor
 from fusejit.frontend.python.lengths import MOST_RECORDED_TRIPS, has_tests_or_elements
 from fusejit.frontend.python.script import Statement
@@ -25,6 +26,7 @@ class Surveyor:
     def __init__(self, settings: Settings) -> None:
         self._settings, self.survey = settings, Survey(lambda: self)
         self._judged: dict[Statement, Loop] = {}
+        self._trips: dict[Statement, int] = {}
         self._inner: set[Statement] = set()
         self.launches: Counter[Key] = Counter()
         self.steps: dict[LibraryCall, None] = {}
@@ -70,8 +72,10 @@ class Surveyor:
 
     def _judge(self, loop: Statement, scope: Scope) -> None:
         site = Site(loop, True, self._settings)
-        region = site.capture(scope)
-        self._judged[loop] = found = foreseen(site, region, scope)
+        starts = math.prod(self._trips.get(around, 1) for around in self.survey.cut_loops)
+        self._trips[loop] = expected_trips(scope)
+        region = site.capture(scope, starts * self._trips[loop])
+        self._judged[loop] = found = foreseen(site, region, scope, starts)
         if not found.is_whole:
             return
         steps = walk(region.program.body)

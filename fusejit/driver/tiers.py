@@ -32,7 +32,9 @@ class Tiers:
         self.call: Callable[..., Any] = self._call_first
 
     def _call_first(self, fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        if not reaches_long_loops(fn, args, kwargs):
+        with without_collections():
+            has_long_loops = reaches_long_loops(fn, args, kwargs)
+        if not has_long_loops:
             return self._start_recording(fn, args, kwargs)
         from fusejit.baseline.progress import Progress
 
@@ -49,6 +51,7 @@ class Tiers:
         self.call = self._recorder.call
         return self.call(fn, args, kwargs)
 
+    @without_collections()
     def _watch_loops(self, fn: Any) -> None:
         from fusejit.baseline.instrument import watcher
         from fusejit.baseline.regions import Settings

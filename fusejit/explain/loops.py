@@ -8,16 +8,15 @@ import textwrap
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from fusejit.baseline.horizon import TRIPS_OF_A_WHILE
 from fusejit.baseline.regions import Region, Scope
 from fusejit.baseline.sites import Site
-from fusejit.frontend.capture.support import SELDOM
+from fusejit.frontend.capture.support import OWN_REGION, SELDOM
 from fusejit.frontend.python.script import Statement
 from fusejit.ir.line import Line
 
 # For the first pattern that a reason matches.
 _ADVICE = (
-    (SELDOM, "Nothing need change"),
+    (f"{SELDOM}|{OWN_REGION}", "Nothing need change"),
     (r"is a library call|draws random", "Call it less often, or on all trips' data at once"),
     (
         r"generator|iterator|has no source",
@@ -40,6 +39,8 @@ _ADVICE = (
 )
 _NO_GAIN = "runs in Python, since native code would gain nothing"
 _WIDTH = 94
+# What is assumed of a loop whose count is not known.
+_TRIPS_OF_A_WHILE = 60
 _GENERAL_ADVICE = "Move it out of the loop, or put the array work in an inner loop of its own"
 
 
@@ -96,13 +97,17 @@ class Loop:
         return "\n".join(self.describe())
 
 
-def foreseen(site: Site, region: Region, scope: Scope) -> Loop:
-    """What a call would do with a loop that it has just come to."""
+def expected_trips(scope: Scope) -> int:
+    return (scope.cursor and scope.cursor.remaining()) or _TRIPS_OF_A_WHILE
+
+
+def foreseen(site: Site, region: Region, scope: Scope, starts: int) -> Loop:
+    """What a call would do with a loop that it has just come to, and will start so often."""
     trips = scope.cursor.remaining() if scope.cursor else None
-    needed = site.trips_to_repay(region, scope, trips)
+    needed = site.trips_to_repay(region, scope, expected_trips(scope))
     if needed == math.inf:
         return _loop(site.statement, region, False, _NO_GAIN)
-    if needed <= (trips or TRIPS_OF_A_WHILE):
+    if needed <= starts * expected_trips(scope):
         return _loop(site.statement, region, True, "compiled to native code")
     about = f"about {float(f'{needed:.2g}'):,.0f} trips"
     if trips is None:

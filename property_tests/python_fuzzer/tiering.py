@@ -9,7 +9,7 @@ from unittest import mock
 from fusejit.baseline import captures, costs, instrument, interpreter, offers, sites
 from fusejit.codegen import machine
 from fusejit.driver import plans, tiers
-from fusejit.frontend.capture import batches, context, inline
+from fusejit.frontend.capture import batches, context, inline, loops
 from fusejit.frontend.python import handover
 from fusejit.host import main, sharing, threads
 from fusejit.runtime import cache
@@ -77,6 +77,8 @@ def _settings(rng, moments):
     return {
         costs: {
             "least_effort": lambda *args: 0,
+            "most_expressions": lambda *args: rng.choice((40, *[1e9] * 20)),
+            "FEW_VISITS": rng.choice((0, 16)),
             "LEAST_SAVING": -1e30,
             "ENTRY_SECONDS": -1e9,
             "_EXIT_SECONDS": -1e9,
@@ -108,6 +110,7 @@ def _settings(rng, moments):
             "_LEAST_ALTERNATED_BYTES": 0,
             "_LEAST_SWEEP": rng.choice((2, 10)),
         },
+        loops: {"_LEAST_OF_ITS_OWN": rng.choice((3, 20, 20))},
         inline: {"MOST_ELEMENTS": rng.choice((0, 0, 6, 128, 128))},
         main: {"WORK_BETWEEN_POLLS": rng.choice((0, 100, 10**8, 10**8))},
         sharing: {"LEAST_SHARED_WORK": least_shared, "_LEAST_WORK_PER_STORE": 0},

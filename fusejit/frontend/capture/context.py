@@ -86,7 +86,7 @@ class Findings:
     written: set[object] = field(default_factory=set)
     is_exact: bool = True
     # Seconds to compile, for each family of segments that share a plan, with its lines.
-    prices: dict[int, tuple[frozenset[Place], float]] = field(default_factory=dict)
+    prices: dict[Hashable, tuple[frozenset[Place], float]] = field(default_factory=dict)
     # Whether the last loop that was read gets to its next trip without an exit.
     comes_round: bool = False
 
@@ -115,6 +115,7 @@ class Capture:
         request: Request,
     ) -> None:
         self.guards, self.inline_call = guards, inline_call
+        self.stops_at_loops = request.stops_at_loops
         self.insists, self.on_device = request.insists, request.on_device
         self.frames = [root]
         self.root_loop = request.statement if request.is_loop else None
@@ -147,8 +148,9 @@ class Capture:
         self._exit: tuple[Exit, set[Memory]] | None = None
         self._holding: list[list[Value]] = []
         self._operations = 0
-        # How many expressions have been evaluated, in all passes.
-        self.expressions = 0
+        # The work of all passes: expressions that were read, and elements given to libraries.
+        self.expressions = self.sampled_elements = 0
+        self._most_expressions = request.most_expressions
 
     @property
     def frame(self) -> Frame:
@@ -178,6 +180,11 @@ class Capture:
         self._operations += 1
         if self._operations > _MOST_OPERATIONS:
             raise TooLarge("it unrolls to too many operations")
+
+    def count_expression(self) -> None:
+        self.expressions += 1
+        if self.expressions > self._most_expressions:
+            raise TooLarge("reading it would take longer than it can spare")
 
     def note(self, reason: str, is_exit: bool, needs_constant: bool = False) -> None:
         self.findings.notes.append(

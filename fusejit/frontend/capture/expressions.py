@@ -68,7 +68,7 @@ def evaluate(c: Capture, node: ast.expr, as_test: bool = False) -> Value:
         c.literals.add(id(node.value))
         return node.value
     frame = c.frame
-    c.expressions += 1
+    c.count_expression()
     start = frame.starts[node] = len(frame.operands)
     value = _evaluate(c, node, as_test)
     if not is_transient(value):

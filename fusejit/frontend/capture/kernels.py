@@ -44,6 +44,8 @@ from fusejit.ir.line import Line
 # What a launch from native code costs, and what the estimates allow for one from Python.
 _LAUNCH_SECONDS, _PYTHONS_LAUNCH_SECONDS = 2e-7, 3e-6
 _MOST_PENDING = 2000
+# One plan serves arrays whose sizes differ by about so many powers of two.
+_MAGNITUDES_OF_A_PLAN = 4
 
 
 class _Recorder(Session):
@@ -292,7 +294,10 @@ class Tape:
         for line, share in shares.items():
             c.spend(saving * share, place=(line.file, line.number) if line else None)
         places = frozenset((line.file, line.number) for line in shares if line)
-        c.findings.prices[found.family] = places, found.price
+        c.findings.prices[found.family, found.magnitude // _MAGNITUDES_OF_A_PLAN] = (
+            places,
+            found.price,
+        )
 
     def _pointer(self, buffer: Buffer, offset: int) -> Operand:
         pointer = self._proxies.bases[buffer].pointer

@@ -20,6 +20,7 @@ from fusejit.frontend.capture.frames import Target
 from fusejit.frontend.capture.integers import fixed, guess, hint, is_fixable
 from fusejit.frontend.capture.mathematics import extremum
 from fusejit.frontend.capture.paths import PathEnded, attempt, converge, either, jump, leave
+from fusejit.frontend.capture.support import OWN_REGION
 from fusejit.frontend.capture.values import (
     TABLES,
     Computed,
@@ -44,6 +45,10 @@ _MOST_CHANNELS = 20
 # The most copies of a body that are made to turn its counter into a constant: if compiling has been
 # asked for, and if it must repay its time.
 _MOST_COPIES, _MOST_AFFORDABLE_COPIES = 400, 100
+# A loop of so many trips is worth a region of its own.
+_LEAST_OF_ITS_OWN = 20
+# An inner `for` loop that can break is taken to make its count to this power of trips.
+_POWER_OF_A_CAP = 0.75
 # The root goes back to Python after this many trips, so that even the shortest are interrupted.
 _LONGEST_RUN = 1 << 23
 
@@ -90,6 +95,11 @@ def run_root(c: Capture, loop: Statement, body: Body, may_wait: bool) -> None:
     raise leave(c)
 
 
+def _may_break(loop: Statement) -> bool:
+    within = (each for each in loop.script.statements if next(each.loops_around(), None) is loop)
+    return any(isinstance(each.node, ast.Break | ast.Return) for each in within)
+
+
 def _source(c: Capture, value: Value) -> Value:
     """What a cursor can go through."""
     value = resolved(c, value)
@@ -124,6 +134,9 @@ class _Trips:
         ):
             return self._unrolled()
         self.at_head(0)
+        if c.stops_at_loops and not c.barrier and self._is_long(count):
+            c.note(OWN_REGION, True)
+            raise leave(c)
         if is_fixable(count, Drift.VARYING) and count is not None:
             is_long = hint(count) > _LONGEST_RUN
             require(c, apply(c, operator.gt if is_long else operator.le, count, _LONGEST_RUN))
@@ -146,6 +159,9 @@ class _Trips:
             # Only a loop of no trips would get here, so what follows is not worth compiling.
             raise leave(c)
         return None
+
+    def _is_long(self, count: Value) -> bool:
+        return count is None or self._c.guards.evaluate(guess(count)) >= _LEAST_OF_ITS_OWN
 
     def _is_over_channels(self, count: Value) -> bool:
         c, loop = self._c, self._loop
@@ -188,6 +204,8 @@ class _Trips:
     def rolled(self, count: Value) -> None:
         c, first = self._c, self.first
         times = "1" if self._is_root else None
+        if times is None and count is not None and _may_break(self._loop):
+            times = f"max({guess(count)}, 1) ** {_POWER_OF_A_CAP}"
         start = Checkpoint.of(c)
         try:
             roll(c, count, self.at_head, self._trip, True, times, self.may_wait)

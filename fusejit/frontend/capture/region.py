@@ -16,15 +16,15 @@ from fusejit.frontend.capture.context import Capture, Place, TooLarge, WritesFro
 from fusejit.frontend.capture.frames import Frame
 from fusejit.frontend.capture.guards import Guards
 from fusejit.frontend.capture.paths import attempt, leave
-from fusejit.frontend.capture.support import Request, Summary
+from fusejit.frontend.capture.support import EXPRESSION_SECONDS, Request, Summary
 from fusejit.frontend.capture.user_functions import inline_call
 from fusejit.frontend.capture.values import Invariant, Refusal
 from fusejit.frontend.python.script import Stage, bound_names
 from fusejit.host.optimising import seconds_to_compile
 from fusejit.host.program import Call, Launch, Loop, Program, callbacks, walk
 
-# About how long any capture takes, and each expression that it reads.
-_CAPTURE_SECONDS, _EXPRESSION_SECONDS = 0.005, 7e-5
+# About how long any capture takes, and a library over an element of a sample.
+_CAPTURE_SECONDS, _SAMPLE_SECONDS = 0.007, 2e-8
 
 
 def capture(
@@ -35,7 +35,7 @@ def capture(
     If nothing can be captured, the program only exits, and the summary's note says why.
     """
     changing: set[str] = set()
-    expressions = 0
+    seconds = _CAPTURE_SECONDS
     while True:
         guards = Guards(scope, request.hints, is_library, request.loosens)
         c, waits = _start(request, guards, changing), False
@@ -44,18 +44,22 @@ def capture(
                 attempt(c, partial(_run, c, request))
         except WritesFrozen as written:
             changing.add(written.path)
-            expressions += c.expressions
+            seconds += _seconds_of(c)
             continue
         except Exception as error:
-            waits, expressions = (
+            waits, seconds = (
                 isinstance(error, loops.FirstTripDiffers),
-                expressions + c.expressions,
+                seconds + _seconds_of(c),
             )
             c = _start(request, guards, changing)
             c.note(_reason(error), True)
             attempt(c, partial(_leave, c, request))
         program = Program(tuple(guards.parameters.values()), guards.prologue + c.code)
-        return _summary(c, program, request, waits, expressions + c.expressions), program
+        return _summary(c, program, request, waits, seconds + _seconds_of(c)), program
+
+
+def _seconds_of(c: Capture) -> float:
+    return EXPRESSION_SECONDS * c.expressions + _SAMPLE_SECONDS * c.sampled_elements
 
 
 def _reason(error: Exception) -> str:
@@ -94,9 +98,7 @@ def _leave(c: Capture, request: Request) -> None:
     raise leave(c)
 
 
-def _summary(
-    c: Capture, program: Program, request: Request, waits: bool, expressions: int
-) -> Summary:
+def _summary(c: Capture, program: Program, request: Request, waits: bool, cost: float) -> Summary:
     guards, steps, exits = c.guards, list(walk(program.body)), list(callbacks(program.body))
     savings: dict[Place | None, dict[str, float]] = defaultdict(lambda: defaultdict(float))
     for (place, times), seconds in c.findings.savings.items():
@@ -125,7 +127,7 @@ def _summary(
         any(isinstance(step, Launch | Loop) for step in steps),
         waits,
         request.loosens,
-        _CAPTURE_SECONDS + _EXPRESSION_SECONDS * expressions,
+        cost,
         max((step.size for step in steps if isinstance(step, Launch)), default=0),
         {place: source for place, source in sums.items() if place},
         c.findings.lines_of_steps,

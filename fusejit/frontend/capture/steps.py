@@ -88,6 +88,9 @@ _WRITERS = {
     "putmask",
     "fill_diagonal",
 }
+# These take no array, so NumPy does not dispatch them.
+_MAKERS = {"triu_indices", "tril_indices", "diag_indices", "indices", "identity", "tri"}
+_MAKERS |= {"hanning", "hamming", "blackman", "bartlett", "kaiser"}
 _DISPATCHER = type(np.sum)
 
 
@@ -102,6 +105,7 @@ def is_pure(function: Any) -> bool:
         or getattr(function, "__objclass__", None) is np.ndarray
         or function
         in (operator.getitem, operator.setitem, operator.matmul, np.arange, np.eye, np.array)
+        or (module == "numpy" and name in _MAKERS)
         or module.startswith(_PURE_PACKAGES)
     )
 

@@ -32,6 +32,10 @@ ENTRY_SECONDS, EXIT_SECONDS = 2.5e-5, 5e-5
 
 # The reason for an exit that costs next to nothing.
 SELDOM = "it runs too seldom to repay compiling"
+# The reason for an exit that a request asks for.
+OWN_REGION = "that loop is compiled on its own"
+# About how long a capture takes for each expression that it reads.
+EXPRESSION_SECONDS = 7e-5
 
 
 class Note(NamedTuple):
@@ -55,15 +59,18 @@ class Request(NamedTuple):
     whose first trip differs in kind from the rest is left until Python has run that trip.
     With `on_device`, the values of arrays are on a GPU, where Python cannot look at them.
     If it `loosens`, each extent that differed in an earlier capture is taken to keep changing.
+    If it `stops_at_loops`, each long loop within it is left to a region of its own.
     """
 
     statement: Statement
     is_loop: bool
     hints: list[Mapping[str, Any]]
     insists: bool
-    may_wait: bool
     on_device: bool
-    loosens: bool = False
+    may_wait: bool
+    loosens: bool
+    stops_at_loops: bool
+    most_expressions: float
 
 
 class Summary(NamedTuple):

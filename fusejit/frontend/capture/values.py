@@ -17,6 +17,7 @@ import numpy as np
 
 from fusejit.frontend.python.script import UNBOUND
 from fusejit.host.program import DType, Family, Operand, Variable
+from fusejit.immutable import immutable
 
 Value = Any
 
@@ -51,7 +52,7 @@ class Drift(enum.IntEnum):
     VARYING = 2  # nowhere
 
 
-@dataclass(frozen=True, eq=False)
+@immutable(eq=False)
 class Invariant:
     """An object that the guards load or work out on entry. It has `value` at this entry.
 
@@ -68,7 +69,7 @@ class Invariant:
         return f"v{self.number}"
 
 
-@dataclass(frozen=True, eq=False)
+@immutable(eq=False)
 class Computed:
     """A Python or NumPy scalar of `type` in native code. An integer lies within `bounds`.
 
@@ -120,7 +121,7 @@ class Base:
     name: str = ""
 
 
-@dataclass(frozen=True, eq=False)
+@immutable(eq=False)
 class Array:
     """A view `offset` bytes into `base`, or, if it `is_owner`, the memory's own array object."""
 
@@ -189,7 +190,7 @@ class NewObject:
     serial: int = field(default_factory=next_serial)
 
 
-@dataclass(frozen=True, eq=False)
+@immutable(eq=False)
 class Built:
     """An immutable object, which Python makes by `template.format(*parts)` if it is ever needed."""
 
@@ -233,14 +234,14 @@ class Generated(Built):
     """An iterator over its one part, as from a generator expression. It is never kept."""
 
 
-@dataclass(frozen=True, eq=False)
+@immutable(eq=False)
 class Closure(Built):
     """A function that the region makes. Its parts are the arguments of `support.closure`."""
 
     code: CodeType
 
 
-@dataclass(frozen=True, eq=False)
+@immutable(eq=False)
 class Selected(Built):
     """`values[mask]`, and the recorder's own selection, until a join has parted them."""
 
@@ -249,7 +250,7 @@ class Selected(Built):
     source: tuple[Array, object, int] | None = None
 
 
-@dataclass(frozen=True, eq=False)
+@immutable(eq=False)
 class Choice:
     """It is `options[tag]`, where `tag` is known only at run time.
 

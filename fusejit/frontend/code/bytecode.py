@@ -8,10 +8,10 @@ import dis
 import weakref
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass
 from types import CodeType, FrameType
 from typing import TypeVar
 
+from fusejit.immutable import immutable
 from fusejit.ir.line import Line
 
 T = TypeVar("T")
@@ -29,7 +29,7 @@ _MAX_DISTANCE = 400
 _MOST_REMEMBERED = 4096
 
 
-@dataclass(frozen=True)
+@immutable
 class Step:
     """An instruction, and the change that it makes to the depth of the stack."""
 
@@ -39,7 +39,7 @@ class Step:
     effect: int
 
 
-@dataclass(frozen=True)
+@immutable
 class Fate:
     """Step number `step` takes a value, which is then `depth` from the top and at `path`."""
 

@@ -63,9 +63,9 @@ def is_library_object(value: Any, names: Mapping[str, Any]) -> bool:
     elif callable(value) and not isinstance(value, MethodType):
         owner = getattr(value, "__self__", None)
         is_named = hasattr(value, "__name__") and (owner is None or isinstance(owner, ModuleType))
-        return (
-            is_named and not hasattr(type(value), "explain") and is_library(type(value).__module__)
-        )
+        # The type of `scipy.fft`'s functions names a module that does not exist.
+        maker = type(value) if type(value).__module__ != "uarray" else value
+        return is_named and not hasattr(type(value), "explain") and is_library(maker.__module__)
     else:
         return False
     is_home = package_of(module) == package_of(names.get("__name__")) != "numpy"

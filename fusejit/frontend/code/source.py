@@ -18,6 +18,8 @@ from functools import lru_cache
 from types import CodeType
 from typing import Any
 
+from fusejit.collector import without_collections
+
 Definition = ast.FunctionDef | ast.Lambda
 
 _FUTURE_FLAGS = __future__.annotations.compiler_flag
@@ -86,6 +88,7 @@ def recompile(code: CodeType, definition: Definition, free: Sequence[str] = ()) 
 
 
 @lru_cache(maxsize=4096)
+@without_collections()
 def _definition(code: CodeType, file: str) -> Definition | None:
     lines = linecache.getlines(file)
     if found := _search(code, lines):

@@ -14,14 +14,14 @@ import itertools
 import math
 import sys
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache, partial
 from types import CellType, CodeType, FrameType, FunctionType
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from fusejit.frontend.code.bytecode import by_code
+from fusejit.frontend.code.bytecode import by_code, is_rewritten
 from fusejit.frontend.code.liveness import variables_of
 from fusejit.frontend.numpy.array import Recorded
 from fusejit.frontend.python.calls import call
@@ -73,6 +73,18 @@ class Handover:
         self.starts += 1
         self._last_starts[loop] = self.starts, trips
 
+    def is_in_loop(self) -> bool:
+        """Whether a frame that has led to this call is within a loop, or its function recurses."""
+        return any(
+            (code.co_name in code.co_names and code.co_name == code.co_qualname)
+            or any(
+                loop.node.lineno <= line <= loop.node.end_lineno
+                for loop in self._last_starts
+                if loop.script.code.co_filename == code.co_filename
+            )
+            for code, line in _callers()
+        )
+
     def trips_around(self, starts: int) -> int:
         """The trips of the loop that repeats some work, first done when `self.starts` was `starts`.
 
@@ -89,6 +101,14 @@ class Handover:
         self.trips[loop] += trips
         is_long = trips > most_recorded_trips(loop) or self.trips[loop] > MOST_RECORDED_TRIPS
         return is_long and self.runner().wants(loop)
+
+
+def _callers() -> Iterator[tuple[CodeType, int]]:
+    frame: FrameType | None = sys._getframe()
+    while frame is not None:
+        if is_rewritten(frame.f_code):
+            yield frame.f_code, frame.f_lineno or 0
+        frame = frame.f_back
 
 
 def _handover() -> Handover | None:

@@ -29,7 +29,11 @@ _BYTE = ((1 << 17, 1.2e-11), (1 << 20, 1.7e-11), (1 << 23, 2.5e-11), (math.inf, 
 # The arithmetic of one addition, and NumPy's cost for each run along the fastest axis.
 _NUMPY_ADD, _KERNEL_ADD, _NUMPY_ROW = 6e-11, 2.5e-11, 7e-9
 # NumPy's own loops for these are slower, in additions.
-_SLOW_IN_NUMPY = {"where": 20, "sin": 100, "cos": 100, "hypot": 150}
+_SLOW_IN_NUMPY = {"where": 20, "sin": 100, "cos": 100, "hypot": 250, "power": 50}
+_SLOW_IN_NUMPY |= {"remainder": 100, "floor_divide": 100}
+# So many times slower than their count of additions: long complex formulas, and a row of a
+# reduction that has no fast loop.
+_COMPLEX_FORMULA, _SLOW_ROW = 3, 3
 _TRANSPOSED_BYTE = 6
 _FAULT_BYTE, _LEAST_MAPPED = 4e-11, 1 << 17
 # A filter that NumPy evaluates pads and converts its whole input, as SciPy does not.
@@ -39,11 +43,14 @@ _FILTER_DETOUR = 0.7
 _SINGLE_SHARE, _LEAST_SHARED_BYTES = 0.9, 1 << 23
 _WELL_SERVED = (operations.Elementwise, operations.Reduction, operations.Copy, sums.Contraction)
 
-# Planning and compiling: any segment, and each further thing in it.
-_PLAN, _STATEMENT, _VIEW, _SHAPE, _FORMULA_ADD = 0.028, 5e-4, 2.5e-3, 0.01, 3e-4
-_PRICES = {operations.Reduction: 0.03, operations.Extension: 0.011, sums.Contraction: 0.03}
-_PRICES |= {sums.Histogram: 0.05, scans.Scan: 0.025}
-_PARTIAL_WRITE, _TRANSPOSE = 0.008, 0.05
+# Planning and compiling: any segment, and each further thing in it. These are a least-squares
+# fit to 200 segments of 66 programs, and two thirds of those programs lie within 45% of it.
+_PLAN, _STATEMENT, _VIEW, _SHAPE, _FORMULA_ADD = 0.02, 5.4e-4, 3e-3, 5e-3, 3.4e-4
+_PARTIAL_WRITE, _RESULT, _NARROW_STATEMENT, _TAP = 0.013, 8e-3, 2.5e-3, 5.5e-3
+_PRICES = {operations.Reduction: 0.012, operations.Extension: 9e-3, operations.Take: 6e-3}
+_PRICES |= {sums.Contraction: 0.026, sums.Histogram: 0.037, scans.Scan: 0.023}
+# An axis of at most this length is unrolled, and a formula of more additions is long.
+_MOST_UNROLLED, _SHORT_FORMULA = 16, 8
 # Finding the plan of other sizes: any segment, and each statement.
 _LOOKUP, _LOOKUP_STATEMENT = 7e-4, 1.5e-4
 
@@ -52,7 +59,8 @@ class Estimate(NamedTuple):
     """`price` is that of its plan, and `lookup` that of finding one that other sizes left.
 
     `detour` is how much longer `Segment.evaluate` takes than the libraries' own code.
-    Segments of one `family` are likely to share a plan. `identity` stands for the trace.
+    Segments of one `family` are likely to share a plan, if their arrays are about as large.
+    `magnitude` is the bit length of the most bytes in one. `identity` stands for the trace.
     """
 
     numpy: float
@@ -63,6 +71,7 @@ class Estimate(NamedTuple):
     family: int
     identity: int
     detour: float
+    magnitude: int
 
     @property
     def saving(self) -> float:
@@ -89,7 +98,9 @@ def estimate(key: Key) -> Estimate:
     pairs = zip(listed, times, strict=True)
     detour = _FILTER_DETOUR * sum(t for s, t in pairs if isinstance(s.operation, stencils.Stencil))
     all_exact = all(map(is_exact, {each.operation for each in listed}))
-    return Estimate(numpy, kernels, price, lookup, all_exact, family, hash(trace), detour)
+    return Estimate(
+        numpy, kernels, price, lookup, all_exact, family, hash(trace), detour, largest.bit_length()
+    )
 
 
 def shares_of_lines(*keys: Key) -> dict[Line | None, float]:
@@ -115,11 +126,15 @@ def _byte_seconds(largest: int) -> float:
 
 
 def _numpy_seconds(work: Workload, byte: float) -> float:
-    seconds, adds = _CALLS.get(type(work.operation), _SLOW_CALL), 1
+    seconds, adds, rows = _CALLS.get(type(work.operation), _SLOW_CALL), 1, work.rows
     traffic = sum(work.sizes) * (_TRANSPOSED_BYTE if work.transposes else 1)
     match work.operation:
+        case operations.Elementwise(_, (*_, dtype)) if dtype.kind == "c":
+            adds = work.adds * (_COMPLEX_FORMULA if work.adds > _SHORT_FORMULA else 1)
         case operations.Elementwise(op):
             adds = _SLOW_IN_NUMPY.get(op) or work.adds
+        case operations.Reduction(kind="min" | "max" | "any" | "all"):
+            rows *= _SLOW_ROW
         case operations.Unset():
             return seconds
         case operations.Reduction(kind="moments"):
@@ -128,7 +143,7 @@ def _numpy_seconds(work: Workload, byte: float) -> float:
             adds = (20 if isinstance(work.operation, stencils.Rank) else 4) * work.adds
         case scans.Scan() | sums.Histogram() | operations.Take():
             adds = 30
-    return seconds + byte * traffic + _NUMPY_ADD * adds * work.points + _NUMPY_ROW * work.rows
+    return seconds + byte * traffic + _NUMPY_ADD * adds * work.points + _NUMPY_ROW * rows
 
 
 def _is_well_served(statement: Statement, work: Workload) -> bool:
@@ -138,7 +153,7 @@ def _is_well_served(statement: Statement, work: Workload) -> bool:
         isinstance(operation, _WELL_SERVED) and getattr(operation, "kind", "") != "moments"
     )
     has_long_rows = work.rows * 4 * LEAST_SIZE <= work.points
-    is_slow = getattr(operation, "op", "") in _SLOW_IN_NUMPY or work.transposes
+    is_slow = getattr(operation, "op", "") in _SLOW_IN_NUMPY.keys() - {"power"} or work.transposes
     if isinstance(operation, sums.Contraction):
         is_short = statement.target.form.size * LEAST_SIZE >= work.points
         is_slow = is_short or operation.dtype.kind not in "fc" or len(statement.operands) != 2
@@ -169,20 +184,25 @@ def _price(trace: Trace, found: Sequence[Statement], workloads: Sequence[Workloa
 
     accesses = {access[:3] for each in found for access in each.accesses}
     writes = {each.target[:3] for each in found}
-    formulas = {
-        work.operation: work.adds
-        for work in workloads
-        if work.adds > LEAST_SIZE or isinstance(work.operation, stencils.Stencil)
-    }
+    # Statements that a helper repeats on like arrays are likely to share their kernels.
+    distinct = {
+        (each.operation, each.line, *[access.form for access in each.accesses]): work
+        for each, work in zip(found, workloads, strict=True)
+    }.values()
+    elementwise = (work for work in distinct if type(work.operation) is operations.Elementwise)
+    shapes = [each.target.form.shape for each in found]
+    kinds = {work.operation for work in distinct}
     return (
         _PLAN
-        + sum(_STATEMENT + _PRICES.get(type(each.operation), 0) for each in found)
+        + _STATEMENT * len(found)
+        + sum(_PRICES.get(type(work.operation), 0) for work in distinct)
         + _VIEW * sum(is_part(slot, form) for slot, form, _ in accesses)
         + _PARTIAL_WRITE * sum(is_part(slot, form) for slot, form, _ in writes)
-        + _SHAPE * (len({form.shape for _, form, _ in writes}) - 1)
-        + _FORMULA_ADD * sum(formulas.values())
-        + _VIEW * sum(len(each.taps) for each in formulas if isinstance(each, stencils.Stencil))
-        + _TRANSPOSE * any(work.transposes for work in workloads)
+        + _RESULT * sum(trace.slots[at].role is not Role.TEMPORARY for at in {w[0] for w in writes})
+        + _SHAPE * (len(set(shapes)) - 1)
+        + _NARROW_STATEMENT * sum(len(s) > 1 and 1 < min(s) <= _MOST_UNROLLED for s in shapes)
+        + _FORMULA_ADD * sum(work.adds for work in elementwise if work.adds > _SHORT_FORMULA)
+        + _TAP * sum(len(each.taps) for each in kinds if isinstance(each, stencils.Stencil))
     )
 
 

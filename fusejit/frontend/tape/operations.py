@@ -3,6 +3,7 @@
 Each has two meanings side by side: `define` gives its IR, and `evaluate` does it with NumPy.
 """
 
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -126,9 +127,15 @@ class Reduction(Operation):
         return Definition(body, reduced, Reducer((self.kind,)))
 
     def evaluate(self, out: Any, *operands: Any) -> None:
-        source = operands[0].astype(self.dtype, copy=False)
+        (source,) = operands
+        is_count = self.kind == "sum" and source.dtype.kind == "b" and self.dtype.kind == "i"
+        if is_count and out.size == 1:
+            out[...] = np.count_nonzero(source)
+            return
+        source = source.astype(self.dtype, copy=False)
         if self.kind == "moments":
-            result = np.square(source - source.mean(self.axes, keepdims=True)).sum(self.axes)
+            deviations = source - source.mean(self.axes, keepdims=True)
+            result = np.square(deviations, out=deviations if source.ndim else None).sum(self.axes)
         elif self.kind.startswith("arg"):
             result = getattr(source, self.kind)(self.axes[0] if len(self.axes) == 1 else None)
         else:
@@ -172,13 +179,23 @@ class Extension(Operation):
     def evaluate(self, out: Any, *operands: Any) -> None:
         source = operands[0]
         if self.mode == "wrap" and source.shape == out.shape:
-            out[...] = np.roll(source, self.shifts, tuple(range(source.ndim)))
+            _roll(source.copy() if np.may_share_memory(out, source) else source, self.shifts, out)
             return
         axes = list(zip(self.shifts, source.shape, out.shape, strict=True))
         widths = [(max(by, 0), max(total - by - n, 0)) for by, n, total in axes]
         options = {"constant_values": operands[1]} if self.mode == "constant" else {}
         padded = np.pad(source, widths, self.mode, **options)  # type: ignore[call-overload]
         out[...] = padded[tuple(slice(max(-by, 0), max(-by, 0) + total) for by, _, total in axes)]
+
+
+def _roll(source: Any, shifts: Sequence[int], out: Any) -> None:
+    cuts = [(by % n, n - by % n) for by, n in zip(shifts, source.shape, strict=True)]
+    moves = [
+        [(slice(by, None), slice(kept)), *[(slice(by), slice(kept, None))] * (by > 0)]
+        for by, kept in cuts
+    ]
+    for move in itertools.product(*moves):
+        out[tuple(to for to, _ in move)] = source[tuple(start for _, start in move)]
 
 
 @immutable(eq=False)

@@ -6,6 +6,7 @@ from typing import Any
 
 from fusejit.frontend.tape.memory import HOST, Memory
 from fusejit.frontend.tape.segment import Segment
+from fusejit.immutable import immutable
 from fusejit.ir.line import Line
 
 
@@ -24,7 +25,7 @@ class LibraryCall:
         return f"{self.name}{where}: {self.reason}"
 
 
-@dataclass(frozen=True)
+@immutable
 class Options:
     """`run` must leave a segment's results in its arrays, or under `explain` only plan it.
 
@@ -37,13 +38,15 @@ class Options:
     explain: bool = False
     may_give_up: bool = False
     picks_rare: bool = False
+    # Asked now and then: whether to give up in any case.
+    has_lost: Callable[[], bool] = bool
     on_library_call: Callable[[LibraryCall], object] | None = None
     memory: Memory = HOST
     # A `python.handover.Handover`, if long loops are to be compiled whole.
     handover: Any = None
 
 
-@dataclass(frozen=True)
+@immutable
 class Call:
     """A finished run. `refusal` says why it cannot be replayed, if that is known.
 

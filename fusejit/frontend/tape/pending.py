@@ -27,6 +27,11 @@ class Pending:
     def elements(self) -> int:
         return sum(op.target.form.size for op in self.ops)
 
+    @property
+    def kinds(self) -> int:
+        """How many of the ops differ in what they do, their line or their form."""
+        return len({(op.operation, id(op.line), op.target.form) for op in self.ops})
+
     def is_waiting(self, buffer: Buffer) -> bool:
         """Whether a write to `buffer` is pending."""
         return buffer.written > self.flushed

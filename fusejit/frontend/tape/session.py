@@ -34,6 +34,8 @@ _TRIAL = 400
 # calls are its steps. It is judged at intervals of so many steps, by the elements for each step.
 _LONG_TRIAL, _ELEMENTS_TO_HIDE_A_STEP = 4000, 20_000
 _STEPS_OF_A_LIBRARY_CALL = 15
+# It is judged sooner if so many of its operations differ, since those will not be rolled.
+_SHORT_TRIAL, _MOST_ROLLED_KINDS = 1000, 150
 # After this many operations in a row on single elements, NumPy does the next ones directly.
 MAX_STREAK = 100
 
@@ -86,7 +88,7 @@ class Session:
         self.rare_lines: set[Line | None] = set()
         self._copies = Copies()
         self._calls = self._elements = self._library_steps = 0
-        self._next_judgement = _LONG_TRIAL
+        self._next_judgement = _SHORT_TRIAL
 
     def add(self, operation: Operation, target: View, operands: Sequence[Operand]) -> None:
         """Record an operation. Recording arrays must hold its buffers, in case it flushes."""
@@ -277,14 +279,18 @@ class Session:
         is_small = self._calls > _TRIAL and self._elements < self._calls * _BREAK_EVEN_ELEMENTS
         if is_small and self.options.may_give_up and self.transcript is None:
             self.gave_up = True
+        self.gave_up |= self.options.has_lost()
 
     def count_step(self) -> None:
         """Note a trip or a call, and give up if hooks and recording take long beside the work."""
         self.steps += 1
         pending = self.pending
         recorded = self.steps + self._library_steps + pending.flushed + len(pending.ops)
-        if recorded >= self._next_judgement and self.options.may_give_up:
-            self._next_judgement = recorded + _LONG_TRIAL
+        if recorded < self._next_judgement or not self.options.may_give_up:
+            return
+        is_early = recorded < _LONG_TRIAL
+        self._next_judgement = _LONG_TRIAL + recorded * (not is_early)
+        if not is_early or pending.kinds > _MOST_ROLLED_KINDS:
             self.gave_up |= self._elements + pending.elements < recorded * _ELEMENTS_TO_HIDE_A_STEP
 
     def observe(self, view: View) -> Any:

@@ -73,4 +73,8 @@ class Polynomial(Operation):
         return Definition((total,))
 
     def evaluate(self, out: Any, *operands: Any) -> None:
-        out[...] = np.polyval(np.array(self.coefficients[::-1], out.dtype), operands[0])
+        x = operands[0].copy() if np.may_share_memory(out, operands[0]) else operands[0]
+        *others, out[...] = np.array(self.coefficients, out.dtype)
+        for coefficient in reversed(others):
+            out *= x
+            out += coefficient
