@@ -53,15 +53,22 @@ class Budget:
 
     def __init__(self) -> None:
         self.certain, self.whole = Ledger(), Ledger()
-        self.may_differ = False
+        self.may_differ = self.has_run_natively = False
+        # How many calls like this one have just gone unwatched.
+        self.unwatched = 0
         self._calls = 0
 
     @property
     def is_first_call(self) -> bool:
         return self._calls <= 1
 
-    def start_call(self) -> None:
-        self._calls += 1
+    @property
+    def is_idle(self) -> bool:
+        """Whether it is certain, in every run, that no call has run a region."""
+        return not (self.has_run_natively or self.may_differ)
+
+    def start_call(self, unwatched: int = 0) -> None:
+        self._calls, self.unwatched = self._calls + 1, unwatched
         if self._calls > 1:
             self.certain.slack = self.whole.slack = 0.0
 

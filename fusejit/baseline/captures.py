@@ -11,7 +11,7 @@ from hashlib import sha256
 from typing import Any, NamedTuple
 
 from fusejit.baseline.regions import Region, Scope, Settings
-from fusejit.frontend.capture.support import Request
+from fusejit.frontend.capture.support import Request, Summary
 from fusejit.frontend.code.packages import is_library_object
 from fusejit.frontend.python.script import Statement
 from fusejit.runtime import cache
@@ -79,13 +79,27 @@ class RegionCache:
         )
         self._settings = settings
         history = sha256("".join(region.summary.guards for region in earlier).encode()).hexdigest()
-        place = statement.script.digest, statement.number, is_loop, *terms
+        place = (
+            statement.script.digest,
+            statement.number,
+            is_loop,
+            terms.may_wait,
+            terms.loosens,
+            terms.stops_at_loops,
+        )
         self._key = f"region {place} {settings} {history} {sys.flags.optimize}"
 
     def find(self, scope: Scope) -> Region | None:
         stored = (pickle.loads(entry) for entry in self._entries().values())
-        regions = (Region(summary, self._settings, stored=code) for summary, code in stored)
+        alike = (entry for entry in stored if self._is_what_capture_gives(entry[0]))
+        regions = (Region(summary, self._settings, stored=code) for summary, code in alike)
         return next((region for region in regions if region.saving(scope) is not None), None)
+
+    def _is_what_capture_gives(self, summary: Summary) -> bool:
+        """It may have been read under another limit, which it stayed within or was cut off at."""
+        most = self._request.most_expressions
+        was_cut_off = summary.expressions > summary.most_expressions
+        return summary.most_expressions == most if was_cut_off else summary.expressions <= most
 
     def capture(self, scope: Scope) -> Region:
         from fusejit.frontend.capture.region import capture
@@ -99,7 +113,8 @@ class RegionCache:
     def store(self, region: Region) -> None:
         summary = region.summary
         with suppress(pickle.PicklingError, TypeError, AttributeError):
-            name = sha256(pickle.dumps((summary.guards, summary.pins, summary.constants))).digest()
+            facts = summary.guards, summary.pins, summary.constants, summary.expressions
+            name = sha256(pickle.dumps(facts)).digest()
             entries = {name: pickle.dumps((summary, region.stored))}
             entries |= {key: entry for key, entry in self._entries().items() if key != name}
             cache.store(self._key, pickle.dumps(dict(list(entries.items())[:_MOST_STORED])))

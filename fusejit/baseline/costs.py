@@ -9,6 +9,7 @@ from fusejit.frontend.capture import support
 
 # A site is captured only if it seems to take this long, in a first call and in a later one.
 _FIRST_EFFORT, _LATER_EFFORT = 0.03, 0.1
+_LEAST_CORRECTION = 0.01
 # If the call has less slack than a long capture takes, it must seem to take this many times more.
 _LONG_CAPTURE, _TIMES_SHORTFALL = 0.1, 10
 # A capture may take this long, half of the slack, and a share of what the site seems to take.
@@ -26,11 +27,11 @@ _SHARE_OF_EARLIER_CALLS = 0.1
 RECAPTURE_SECONDS = 0.3
 # Another process starts on a region's kernels at this share of the saving that compiling needs:
 # if the region can start as soon as they come, and if it cannot.
-EARLY_SHARE_TO_ORDER, SHARE_TO_ORDER = 0.25, 0.6
+_EARLY_SHARE_TO_ORDER, _SHARE_TO_ORDER = 0.25, 0.6
+# Python must by then have forgone this share of it.
+_SHARE_FORGONE = 0.2
 _SHARE_OF_A_KNOWN_PLAN, _SHARE_AT_ANOTHER_SIZE = 0.1, 0.6
-# A region that has done so many nanoseconds of work has repaid its capture.
-_REPAYING_WORK = 5e6
-# Each of them has spared at least this.
+# Each nanosecond that a region's native code has worked has spared at least this.
 _SPARED_BY_WORK = 1e-9
 ENTRY_SECONDS, _EXIT_SECONDS = support.ENTRY_SECONDS, support.EXIT_SECONDS
 # A site keeps at most this much credit, and gives up at this much debt.
@@ -46,12 +47,21 @@ def least_effort(budget: Budget, unrepaid: int) -> float:
     return float(_FIRST_EFFORT * 4**unrepaid + _TIMES_SHORTFALL * shortfall)
 
 
+def correction(saving: float, guessed: float) -> float:
+    """For later guesses at a site's time, from what a capture has found that it would spare."""
+    if saving < ENTRY_SECONDS:
+        # It may have stopped early, for want of what a first trip sets up.
+        return 1
+    return min(max(2 * saving / (guessed or 1), _LEAST_CORRECTION), 1)
+
+
 def is_unrepaid(region: Region) -> bool:
-    return region.work < _REPAYING_WORK and not region.summary.waits
+    is_repaid = _SPARED_BY_WORK * region.work >= region.summary.capture_seconds / 2
+    return not (is_repaid or region.summary.waits)
 
 
 def most_expressions(budget: Budget, effort: float) -> float:
-    """For a site that seems to take so long. It is a power of two, being part of a key."""
+    """For a site that seems to take so long. It is a power of two, so that runs can share it."""
     seconds = _LEAST_CAPTURE + max(budget.certain.slack, 0) / 2 + _SHARE_OF_EFFORT * effort
     return 1 << int(min(seconds, _LONGEST_CAPTURE) / support.EXPRESSION_SECONDS).bit_length() - 1
 
@@ -60,6 +70,12 @@ def least_saving(budget: Budget, price: float, needs: Sequence[Setup], is_free: 
     """What must still be to spare, for compiling. A region that `is_free` may start at any trip."""
     ledger = budget.whole if is_free else budget.certain
     return ledger.saving_for(price + ledger.setting_up(needs), weight_of_saving(budget))
+
+
+def is_near(share: float, forgone: float, least: float, is_early: bool) -> bool:
+    """Whether to order the kernels of a region that would repay this share of the `least`."""
+    has_lasted = forgone >= max(LEAST_SAVING, _SHARE_FORGONE * least)
+    return has_lasted and share >= (_EARLY_SHARE_TO_ORDER if is_early else _SHARE_TO_ORDER)
 
 
 def weight_of_saving(budget: Budget) -> float:

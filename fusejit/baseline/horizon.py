@@ -16,8 +16,9 @@ from fusejit.frontend.python.script import Statement
 
 # Where there is no telling, a loop is taken to go on for so many times as long as it has.
 _TIMES_AS_LONG = 4
-# So long a `for` loop that can break is likely to.
-_LEAST_CAP = 500
+# A `for` loop with so many trips and a `break` is likely to take it. A shorter one is watched for a
+# few trips, if its test can be read.
+_LEAST_CAP, _LEAST_WATCHED, _TRIPS_TO_TELL = 500, 16, 2
 
 _ARITHMETIC = {ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul}
 _ORDERINGS = (ast.Lt, ast.LtE, ast.Gt, ast.GtE)
@@ -41,13 +42,17 @@ class Horizon:
     @staticmethod
     def of(loop: Statement, trips: int | None, lookup: Lookup) -> Horizon | None:
         """None if a `for` loop's own count of `trips` is all that is to be known."""
-        if trips is not None and not (trips >= _LEAST_CAP and _is_capped(loop)):
-            return None
-        return Horizon(loop, lookup)
+        if trips is None:
+            return Horizon(loop, lookup)
+        least = _LEAST_WATCHED if _is_readable(loop) else _LEAST_CAP
+        return Horizon(loop, lookup) if trips >= least and _is_capped(loop) else None
 
     def trips_left(self, done: int, most: int | None) -> int:
         """A `for` loop has at `most` so many."""
-        found = self._extrapolated(done) or _TIMES_AS_LONG * (done + 1)
+        found = self._extrapolated(done)
+        if found is None and most is not None and done >= _TRIPS_TO_TELL and most < _LEAST_CAP:
+            return most
+        found = found or _TIMES_AS_LONG * (done + 1)
         return found if most is None else min(most, found)
 
     def _extrapolated(self, done: int) -> int | None:
@@ -87,6 +92,11 @@ def _ending(loop: Statement) -> list[tuple[ast.expr, ast.expr]]:
             case ast.If(test, [*_, ast.Break() | ast.Return()]):
                 found += _ordered(test, goes_on=False)
     return found
+
+
+@lru_cache(maxsize=1024)
+def _is_readable(loop: Statement) -> bool:
+    return not any(isinstance(side, ast.Call) for sides in _ending(loop) for side in sides)
 
 
 def _is_capped(loop: Statement) -> bool:

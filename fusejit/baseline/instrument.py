@@ -125,7 +125,7 @@ class Twin:
 
     def _is_heavy(self, *arguments: Any) -> bool:
         """Whether to offer the whole body for compiling, and not only its loops."""
-        self._calls += 1
+        self._calls += 1 + RUNNING.budget.unwatched
         if self._calls >= self._next_weighing:
             self._next_weighing, code = 2 * self._calls, self._body.script.code
             values = {name: self._globals.get(name) for name in self._effort.names}

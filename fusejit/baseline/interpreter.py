@@ -150,7 +150,7 @@ class Frame:
                 if remaining and not (horizon or site.running or body.sites_in(loop)):
                     has_run_as_far = site.visits.count - done >= remaining
                     most = remaining if has_run_as_far or not outlook else most
-                signal, count = self._some_trips(loop, cursor, most, ahead)
+                signal, count = self._some_trips(loop, cursor, most, ahead, outlook)
                 done += count - 1
             if signal is EXHAUSTED:
                 return self.block(loop.orelse)
@@ -158,7 +158,7 @@ class Frame:
                 return None if signal == BREAK else signal
 
     def _some_trips(
-        self, loop: Statement, cursor: Cursor | None, most: int, ahead: int
+        self, loop: Statement, cursor: Cursor | None, most: int, ahead: int, outlook: Outlook | None
     ) -> tuple[Signal, int]:
         """Those until the loop or one of its blocks has something to do, and their count."""
         blocks = [site for site in self.body.sites_in(loop) if site.is_promising]
@@ -171,6 +171,8 @@ class Frame:
         count = self.body.loops[loop].pass_over(most, ahead)
         for site in blocks:
             site.visits.add(count)
+        if outlook:
+            outlook.pass_over(count - 1)
         return self._plain_trips(loop, cursor, count), count
 
     def _plain_trips(self, loop: Statement, cursor: Cursor | None, count: int | None) -> Signal:

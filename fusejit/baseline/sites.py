@@ -1,8 +1,8 @@
 """When a place in the user's code is captured, and when that is compiled.
 
 Each time Python reaches a site is a *visit*. At ever longer intervals the site makes a *check*:
-it captures a region if the code seems hot, and compiles that if it would be repaid. Shortly before
-then, it *orders* the region's kernels from another process.
+its scout captures a region if the code seems hot, and it compiles that if the budget allows.
+Shortly before then, it *orders* the region's kernels from another process.
 
 A kernel may round a sum otherwise than NumPy, so a region that has one starts at a trip that
 follows from the program and its sizes. Only an exact region may start sooner, because its code is
@@ -13,18 +13,15 @@ from __future__ import annotations
 
 import ast
 import math
-from functools import cached_property
 from typing import Any
 
 from fusejit import profiling
 from fusejit.baseline import costs
 from fusejit.baseline.budget import Budget, Setup
-from fusejit.baseline.captures import Captures, RegionCache, Terms
-from fusejit.baseline.effort import Effort
 from fusejit.baseline.progress import Progress
 from fusejit.baseline.regions import Region, Scope, Settings
-from fusejit.baseline.tenure import Tenure
-from fusejit.baseline.visits import RUNNING, Prospect, Visits
+from fusejit.baseline.scouts import Scout
+from fusejit.baseline.visits import RUNNING
 from fusejit.collector import without_collections
 from fusejit.frontend.capture.support import is_only_thread
 from fusejit.frontend.interrupts import has_signal_handlers
@@ -33,9 +30,6 @@ from fusejit.ir.line import Line
 
 # How long Python goes on before it asks again whether an order is ready.
 _SECONDS_BETWEEN_INQUIRIES = 0.02
-# With this many trips ahead, Python may take the first if that differs from the rest.
-_TRIPS_TO_SPARE_ONE = 16
-_MOST_REGIONS = 12
 _NEVER = 1 << 62
 
 
@@ -50,19 +44,16 @@ class Site:
         # The region that the last check found, and whether it showed that nothing is to be gained.
         self.verdict: Region | None = None
         self.is_hopeless = False
-        self.visits = Visits()
-        self.tenure = Tenure(self.visits)
-        self._captures = Captures(statement, is_loop, settings)
-        self._balance = costs.Balance()
+        self.scout = scout = Scout(statement, is_loop, settings)
+        self.visits, self.tenure, self._balance = scout.visits, scout.tenure, scout.balance
         # A check is due when the visits and the trips ahead add up to more than the first, or the
         # visits alone reach the second.
         self._next_check, self._recheck = 0, _NEVER
-        # Whether the last check left a first trip to Python, because it differs from the rest.
-        self._has_waited = False
-        self._may_loosen = not settings.insists
+        # Whether what it has compiled may turn on the cache. Other functions may reach it too.
+        self._may_differ = False
         # The region that another process is compiling, and the visit at which to ask after it.
         self._ordered: Region | None = None
-        self._next_inquiry = _NEVER
+        self._next_inquiry, self._share_repaid = _NEVER, 0.0
         self.line = Line(statement.script.code.co_filename, statement.node.lineno)
         if is_loop:
             profiling.watch(self)
@@ -86,12 +77,15 @@ class Site:
 
     def run(self, scope: Scope, ahead: int = 1) -> tuple[Any, BaseException | None] | None:
         """Runs a region for the trips `ahead`, if one fits or is now worth compiling."""
+        if self._may_differ:
+            RUNNING.budget.may_differ = True
         for region in self.running:
             if (outcome := region.run(scope, self._polls_exit(scope))) is not None:
                 if region.is_idle and not self._settings.is_strict:
                     self._give_up()
-                self._has_waited, self.tenure.has_fitted_since_start = False, True
+                self.scout.has_waited, self.tenure.has_fitted_since_start = False, True
                 self._balance.trips += 1
+                RUNNING.budget.has_run_natively = True
                 Progress.count += 1
                 return outcome
         outlook = RUNNING.outlook
@@ -129,11 +123,6 @@ class Site:
         fits = any(region.saving(scope) is not None for region in self.running)
         return fits or self._start(scope, 1) is not None
 
-    def capture(self, scope: Scope, trips: int) -> Region:
-        """For `explain`, with no cache."""
-        terms = Terms(stops_at_loops=trips <= costs.FEW_VISITS and not self._settings.insists)
-        return RegionCache(self.statement, self._is_loop, self._settings, [], terms).capture(scope)
-
     def trips_to_repay(self, region: Region, scope: Scope, trips: int) -> float:
         """For `explain`: how many must have run or be about to, for a region to be compiled."""
         if self._settings.insists:
@@ -155,10 +144,11 @@ class Site:
             region = self._with_program(region, scope) if is_new else region
             region.load()
             if is_new:
-                self._captures.store(region)
+                self.scout.captures.store(region)
         if profiling.IS_ON:
             region.time_runs(scope, self.line)
         Progress.count += 1
+        RUNNING.budget.has_run_natively = True
         self._balance.start_region(region, region.saving(scope) or 0.0)
         self.running, self._ordered, self._next_inquiry = [region, *self.running], None, _NEVER
         self.visits.restart()
@@ -166,52 +156,17 @@ class Site:
         return region
 
     def _candidate(self, scope: Scope, ahead: int) -> Region | None:
-        """A region that fits and is not yet running. It is captured now if that seems worth it."""
-        may_wait, is_seldom = self._may_wait(ahead), self._is_seldom(ahead)
-        unused = (r for r in self._captures if not r.loaded and (may_wait or not r.summary.waits))
-        apt = (r for r in unused if is_seldom or not r.leaves_loops)
-        region = next((r for r in apt if r.saving(scope) is not None), None)
-        if region is None:
-            if (most := self._most_expressions(scope, ahead)) is None:
-                return None
-            region = self._new_region(scope, Terms(may_wait, False, is_seldom, most))
-        self._has_waited = region.summary.waits
-        if self._has_waited:
+        region = self.scout.find(scope, ahead, len(self.running))
+        if region is not None:
+            self.verdict = region
+        elif self.scout.has_waited:
             self._next_check = 0
-            return None
-        self.verdict = region
-        self.tenure.note(region, self._balance.latest_seconds)
+        else:
+            self.is_hopeless = self.scout.is_hopeless
+            if self._is_loop and self.visits.count == 1:
+                # After one trip, the variables show how large its own arrays are.
+                self._next_check = 0
         return region
-
-    def _is_seldom(self, ahead: int) -> bool:
-        """Then its inner loops cost little to enter, and each is best judged and read alone."""
-        is_few = sum(self.visits.prospect(ahead)) <= costs.FEW_VISITS
-        return is_few and not (self._is_while or self._settings.insists)
-
-    def _may_wait(self, ahead: int) -> bool:
-        """Whether Python may take a first trip. Those add up in a loop that starts often."""
-        if not self._is_loop or self._has_waited or self._settings.insists:
-            return False
-        forgone = self._balance.saving * self.visits.count
-        is_long = ahead >= _TRIPS_TO_SPARE_ONE or self._is_while
-        return is_long and forgone < costs.RECAPTURE_SECONDS
-
-    def _most_expressions(self, scope: Scope, ahead: int) -> float | None:
-        """How long a capture may be. None if the site is not worth one."""
-        insists = self._settings.insists
-        unrepaid = sum(map(costs.is_unrepaid, self._captures))
-        seconds = self._seconds(scope)
-        least = costs.least_effort(RUNNING.budget, unrepaid)
-        effort = seconds * self._counted(self.visits.prospect(ahead), least)
-        is_fickle = not (insists or self._is_while) and self._balance.is_thin(len(self.running))
-        is_spent = is_fickle or len(self._captures) >= _MOST_REGIONS
-        if (effort >= least or insists) and not is_spent:
-            return math.inf if insists else costs.most_expressions(RUNNING.budget, effort)
-        self.is_hopeless = is_spent or unrepaid > 0 or seconds * ahead < 2 * costs.ENTRY_SECONDS
-        if self._is_loop and self.visits.count == 1:
-            # After one trip, the variables show how large its own arrays are.
-            self._next_check = 0
-        return None
 
     def _is_worth_compiling(self, region: Region, scope: Scope, ahead: int) -> bool:
         """If it is not yet, this sets the next check, and may order the region's kernels."""
@@ -226,9 +181,13 @@ class Site:
             return False
         Progress.count += 1
         budget, prospect = RUNNING.budget, self.visits.prospect(ahead)
+        self._may_differ |= region.may_start_early and budget.may_differ
         least = self._least_saving(region, budget)
         trusted = self.tenure.trusted(prospect, ahead, saving)
-        total, at_best = (saving * self._counted(each, least) for each in (trusted, prospect))
+        has_paid = self._balance.latest_seconds >= least
+        total, at_best = (
+            saving * costs.counted_visits(budget, each, has_paid) for each in (trusted, prospect)
+        )
         # Each visit that asks and is turned down costs something too.
         total += costs.ENTRY_SECONDS * self.visits.offered / 2
         if total >= least:
@@ -242,24 +201,24 @@ class Site:
             self._next_check = min(self._next_check, self.visits.count + ahead + trips_short)
         if region.may_start_early and (self._is_while or at_best >= costs.LEAST_SAVING):
             # A `while` loop whose code is on disk has gone on for long enough in an earlier run.
-            budget.may_differ = True
+            budget.may_differ = self._may_differ = True
             if region.is_compiled or region.is_order_ready():
                 return True
-        self._order_if_near(region, scope, saving, total / least)
+        self._order_if_near(region, scope, saving, least, total / least)
         return False
 
-    def _order_if_near(self, region: Region, scope: Scope, saving: float, share: float) -> None:
-        """Only a site that keeps being visited comes any nearer to repaying its region."""
-        is_early = region.may_start_early
-        is_near = share >= (costs.EARLY_SHARE_TO_ORDER if is_early else costs.SHARE_TO_ORDER)
-        has_lasted = saving * self.tenure.age >= costs.LEAST_SAVING
-        if is_near and has_lasted and region.summary.has_kernels and self._ordered is not region:
+    def _order_if_near(
+        self, region: Region, scope: Scope, saving: float, least: float, share: float
+    ) -> None:
+        """Kernels that cannot start early are of use only if the `share` repaid is on the rise."""
+        is_early, is_rising = region.may_start_early, share > self._share_repaid
+        self._share_repaid = share
+        is_near = costs.is_near(share, saving * self.tenure.age, least, is_early)
+        is_useful = (is_early or is_rising) and region.summary.has_kernels
+        if is_near and is_useful and self._ordered is not region:
             self._ordered = self._with_program(region, scope)
             if self._ordered.order() and is_early:
                 self._next_inquiry = self.visits.count
-
-    def _counted(self, prospect: Prospect, least: float) -> float:
-        return costs.counted_visits(RUNNING.budget, prospect, self._balance.latest_seconds >= least)
 
     def _least_saving(self, region: Region, budget: Budget) -> float:
         price = costs.price(region, self.running)
@@ -278,55 +237,16 @@ class Site:
         self._next_inquiry = self.visits.count + wait
         return is_ready
 
-    def _new_region(self, scope: Scope, terms: Terms) -> Region:
-        """For these very shapes, or a `loose` one for any length of the axes that have changed."""
-        if self._may_loosen and self.tenure.has_fitted_since_start and self._is_churning():
-            # Shapes that change in the middle of a loop are likely to change again.
-            loose = self._captured(scope, terms._replace(loosens=True))
-            self._may_loosen = _stops(loose) <= _stops(self.verdict or loose)
-            if self._may_loosen:
-                return loose
-            self._captures.remove(loose)
-        return self._captured(scope, terms)
-
-    def _captured(self, scope: Scope, terms: Terms) -> Region:
-        """It is paid for even if it is on disk, so that the budget is alike in every run."""
-        summary = (region := self._captures.add(scope, terms)).summary
-        RUNNING.budget.charge(summary.capture_seconds, [Setup.CAPTURE], summary.is_exact)
-        return region
-
-    def _is_churning(self) -> bool:
-        """Whether the last region did not repay reading the loop again, or few more are allowed."""
-        is_short = self._balance.latest_seconds < costs.RECAPTURE_SECONDS
-        return self._is_loop and (is_short or len(self._captures) >= _MOST_REGIONS // 2)
-
     def _with_program(self, region: Region, scope: Scope) -> Region:
         """One from the disk has only its summary, unless it was compiled."""
         if region.program is not None or region.is_compiled:
             return region
-        self.verdict = captured = self._captures.recapture(region, scope)
+        self.verdict = captured = self.scout.captures.recapture(region, scope)
         return captured
-
-    def _seconds(self, scope: Scope) -> float:
-        """A rough figure for one trip."""
-        values = {name: scope.value_of(self.statement.script, name) for name in self._effort.names}
-        return self._effort.seconds(scope.function, values)
-
-    @cached_property
-    def _effort(self) -> Effort:
-        statement = self.statement
-        if self._is_loop:
-            return Effort(list(ast.iter_child_nodes(statement.node)), with_loops=True)
-        # The loops within a block have sites of their own.
-        return Effort([each.node for each in statement.block[statement.index :]], with_loops=False)
 
     def _polls_exit(self, scope: Scope) -> bool:
         """Whether a loop must put the variables back a few times a second, for others to see."""
         return self._is_loop and (_is_watched() or bool(scope.cursor and scope.cursor.bar))
-
-
-def _stops(region: Region) -> set[tuple[str, int]]:
-    return {note[:2] for note in region.summary.notes}
 
 
 def _is_watched() -> bool:

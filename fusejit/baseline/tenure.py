@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from fusejit.baseline.regions import Region
 from fusejit.baseline.visits import MOST_GROWTH, Prospect, Visits
+from fusejit.frontend.capture.support import CHANGING_SHAPE
 
-# Once shapes have changed, a region is trusted for so many times as long as it or the last lasted.
+# Once shapes have changed, a region is trusted for so many times as long as it has lasted, or for
+# as long as the last did.
 _GROWTH_AFTER_A_CHANGE = 2
 
 
@@ -28,6 +30,11 @@ class Tenure:
         return self._visits.count - self._since
 
     @property
+    def is_fleeting(self) -> bool:
+        """Whether shapes have already changed in mid-loop."""
+        return self._is_midway
+
+    @property
     def next_look(self) -> int:
         """The visit at which it will be trusted for twice as long."""
         return self._visits.count + max(self.age, 1)
@@ -44,8 +51,8 @@ class Tenure:
         """Of the visits to come, those `ahead` in the loop are safe unless Python has a part."""
         assert self._region is not None
         most: float = MOST_GROWTH * self.age
-        if self._is_reshaped:
-            most = _GROWTH_AFTER_A_CHANGE * max(self.age, self._spared / (saving or 1))
+        if self._is_reshaped or any(n.reason == CHANGING_SHAPE for n in self._region.summary.notes):
+            most = max(_GROWTH_AFTER_A_CHANGE * self.age, self._spared / (saving or 1))
         is_safe = not (self._region.has_stops or self._is_midway)
         return prospect._replace(coming=min(prospect.coming, most + (ahead if is_safe else 1)))
 

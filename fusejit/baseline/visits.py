@@ -21,13 +21,22 @@ class Outlook:
     """
 
     def __init__(self, own_visits: Visits) -> None:
-        self.own_visits, self.growth, self.is_whole = own_visits, 0.0, False
+        self.own_visits, self.is_whole = own_visits, False
+        self._done = self._left = 0
 
     def update(self, done: int, trips: int, is_whole: bool) -> None:
-        """`growth` is how many times as often as so far its sites are still to be reached."""
-        most = MOST_GROWTH if done >= _LEAST_TRIPS_SEEN else _MOST_EARLY_GROWTH
-        self.growth = min((trips - 1) / done, most)
-        self.is_whole = is_whole
+        """The trip that is starting is the last of those `done`, and the first of the `trips`."""
+        self._done, self._left, self.is_whole = done, trips - 1, is_whole
+
+    def pass_over(self, trips: int) -> None:
+        """So many more will run with no update."""
+        self._done, self._left = self._done + trips, self._left - trips
+
+    @property
+    def growth(self) -> float:
+        """How many times as often as so far its sites are still to be reached."""
+        most = MOST_GROWTH if self._done >= _LEAST_TRIPS_SEEN else _MOST_EARLY_GROWTH
+        return min(max(self._left, 0) / max(self._done, 1), most)
 
 
 class _Running(threading.local):
@@ -64,10 +73,12 @@ class Visits:
         self._before_outermost_loop = self._before_call = 0
 
     def add(self, count: int) -> None:
+        if self._call != Progress.calls:
+            # Each unwatched call is taken to have been like the last.
+            self.count += RUNNING.budget.unwatched * (self.count - self._before_call)
+            self._call, self._before_call = Progress.calls, self.count
         if RUNNING.outlook is not self._outlook:
             self._outlook, self._before_outermost_loop = RUNNING.outlook, self.count
-        if self._call != Progress.calls:
-            self._call, self._before_call = Progress.calls, self.count
         self.count += count
         self.offered += count
 

@@ -25,8 +25,9 @@ from fusejit.frontend.tape.estimates import Estimate, estimate
 
 # A segment is compiled during a call only if it spares this much in each call.
 FAIR_SAVING = 2e-4
-# It must also spare a share of the call so far. A library takes at least this for an element.
-_SHARE_OF_CALL, _LIBRARY_ELEMENT = 0.1, 1e-9
+# It must also spare a share of what NumPy has done in the call so far. A library takes at least
+# this for an element.
+_SHARE_OF_CALL, _LIBRARY_ELEMENT = 0.25, 1e-9
 # How much longer than NumPy a call may take: a first call this allowance, and each call a share.
 FIRST_ALLOWANCE = 0.5
 # In the middle of a loop more work may follow, so a segment gets only so many times its saving.
@@ -124,6 +125,8 @@ class Tally:
         self.history, self.is_first = history, history.is_new
         # NumPy's time for its segments. `spent` has gone on compiling and on finding plans.
         self.numpy = self.saving = self.spent = 0.0
+        # Its time for those that were `left` to it.
+        self.left = 0.0
         # The least time that its library calls have taken.
         self._library = 0.0
         # The overhead of this call, and of a replay of it.
@@ -143,7 +146,7 @@ class Tally:
 
     @property
     def fair_saving(self) -> float:
-        return max(FAIR_SAVING, _SHARE_OF_CALL * (self._library + self.numpy))
+        return max(FAIR_SAVING, _SHARE_OF_CALL * (self._library + self.left))
 
     @property
     def has_lost(self) -> bool:
@@ -211,6 +214,7 @@ class Policy:
         else:
             overhead = _EVALUATE_STEP + _EVALUATE_OPERATION * operations + found.detour
             tally.saving -= overhead
+            tally.left += found.numpy
             tally.forgone[key] = tally.forgone.get(key, 0.0) + found.saving + overhead
             return False
         tally.saving += found.saving

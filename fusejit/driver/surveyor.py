@@ -74,7 +74,7 @@ class Surveyor:
         site = Site(loop, True, self._settings)
         starts = math.prod(self._trips.get(around, 1) for around in self.survey.cut_loops)
         self._trips[loop] = expected_trips(scope)
-        region = site.capture(scope, starts * self._trips[loop])
+        region = site.scout.survey(scope, starts * self._trips[loop])
         self._judged[loop] = found = foreseen(site, region, scope, starts)
         if not found.is_whole:
             return

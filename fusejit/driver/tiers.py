@@ -17,6 +17,7 @@ from fusejit.frontend.python.lengths import reaches_long_loops
 if TYPE_CHECKING:
     from fusejit.baseline.instrument import Watcher
     from fusejit.driver.adaptive import AdaptiveCaller
+    from fusejit.driver.spells import Spells
 
 
 class Tiers:
@@ -28,6 +29,7 @@ class Tiers:
     def __init__(self, options: Options) -> None:
         self._options, self._budget = options, Budget()
         self._watcher: Watcher | None = None
+        self._spells: Spells | None = None
         self._host_types: set[tuple[type, ...]] = set()
         self.call: Callable[..., Any] = self._call_first
 
@@ -55,17 +57,25 @@ class Tiers:
     def _watch_loops(self, fn: Any) -> None:
         from fusejit.baseline.instrument import watcher
         from fusejit.baseline.regions import Settings
+        from fusejit.driver.spells import Spells
 
         self._watcher = watcher(Settings(self._options.fastmath), home_package(fn))
-        self.call = self._call_watched
+        self._spells, self.call = Spells(fn), self._call_watched
 
     def _call_watched(self, fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        assert self._watcher is not None
+        assert self._watcher is not None and self._spells is not None
+        budget = self._budget
+        spell = self._spells.of(args, kwargs) if budget.is_idle else None
+        if spell and spell.left > 0:
+            spell.left -= 1
+            return fn(*args, **kwargs)
         may_be_foreign = "dask.array" in sys.modules or "xarray" in sys.modules
         if may_be_foreign and self._is_foreign(fn, args, kwargs):
             return self._recorder.call(fn, args, kwargs)
-        self._budget.start_call()
-        return self._watcher.call(fn, args, kwargs, self._budget)
+        budget.start_call(spell.length if spell else 0)
+        if spell and not budget.is_first_call:
+            spell.renew()
+        return self._watcher.call(fn, args, kwargs, budget)
 
     def _is_foreign(self, fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
         """Python gives Dask's and xarray's own results, so a wrong answer costs only speed."""

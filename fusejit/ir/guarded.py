@@ -109,6 +109,11 @@ def _replaced(value: Any, kind: type, replace: Callable[[Any], Any]) -> Any:
     return tuple.__new__(type(value), items)
 
 
+def hint(number: Any) -> Any:
+    """Its value with no guard, for a choice that has no bearing on the result."""
+    return number.value if type(number) is Guarded else number
+
+
 def _pinned(number: Any) -> Any:
     """A plain number, which later inputs will have to give too."""
     if type(number) is not Guarded:

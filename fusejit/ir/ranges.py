@@ -16,7 +16,7 @@ UNBOUNDED = 1 << 200
 # Each minimum or maximum doubles the cases of a proof.
 _MOST_CASE_SPLITS = 6
 
-_OPERATORS: dict[type[Binary], Callable[[int, int], int]] = {
+OPERATORS: dict[type[Binary], Callable[[int, int], int]] = {
     Div: operator.floordiv,
     Mod: operator.mod,
     Min: min,
@@ -53,7 +53,7 @@ def _atom_value(atom: Atom, point: Mapping[Var, int]) -> int:
         case Var():
             return point[atom]
         case Binary(left, right):
-            return _OPERATORS[type(atom)](evaluate(left, point), evaluate(right, point))
+            return OPERATORS[type(atom)](evaluate(left, point), evaluate(right, point))
     raise ValueError(f"{atom} depends on data")
 
 
@@ -94,7 +94,7 @@ def _atom_span(atom: Atom, exact: bool) -> tuple[int, int]:
             return 0, max(0, min(b, d - 1) if a >= 0 else d - 1)
         case Xor():
             return 0, (1 << max(b, d).bit_length()) - 1
-    pick = _OPERATORS[type(atom)]
+    pick = OPERATORS[type(atom)]
     return pick(a, c), pick(b, d)
 
 

@@ -153,4 +153,11 @@ def _has_thin_borders(loop: For) -> bool:
                 tests.append(atom.left - atom.right)
         elif isinstance(atom, Mod) and not atom.right.is_constant:
             tests += within(atom.left, 0, atom.right)
-    return all(min(-lower(t, exact=True), upper(t, exact=True)) <= THIN_BORDER for t in tests)
+    # What holds for any size is asked first, since it leaves no guard on the plan.
+    return all(
+        any(
+            -lower(t, exact) <= THIN_BORDER or upper(t, exact) <= THIN_BORDER
+            for exact in (False, True)
+        )
+        for t in tests
+    )

@@ -6,7 +6,7 @@ import random
 from collections import Counter
 from unittest import mock
 
-from fusejit.baseline import captures, costs, instrument, interpreter, offers, sites
+from fusejit.baseline import captures, costs, instrument, interpreter, offers, scouts, sites
 from fusejit.codegen import machine
 from fusejit.driver import plans, tiers
 from fusejit.frontend.capture import batches, context, inline, loops
@@ -46,7 +46,7 @@ class _Moments:
         """A loop over an iterator has a region for its body."""
         return self.regions.get((loop, True)) or self.regions.get((loop.body[0], False))
 
-    def run(self, site, scope, trips=1):
+    def run(self, site, scope, ahead=1):
         statement, is_loop = site.statement, site._is_loop
         if not is_loop and statement.index and not self._starts_anywhere:
             return None
@@ -54,7 +54,7 @@ class _Moments:
             return None
         if site.running and self._rng.random() < self._odds_of_forgetting:
             site.__init__(statement, is_loop, site._settings)
-        outcome = self._run(site, scope, trips)
+        outcome = self._run(site, scope, ahead)
         if outcome is not None and site.running:
             self.regions[statement, is_loop] = site.running[0]
         return outcome
@@ -85,10 +85,8 @@ def _settings(rng, moments):
             "_LEAST_TRIPS_OF_A_REGION": 0,
             "least_saving": lambda *args: -1e30,
         },
-        sites: {
-            "_TRIPS_TO_SPARE_ONE": rng.choice((1, 16, 16)),
-            "_is_watched": lambda: rng.random() < 0.3,
-        },
+        scouts: {"_TRIPS_TO_SPARE_ONE": rng.choice((1, 16, 16))},
+        sites: {"_is_watched": lambda: rng.random() < 0.3},
         sites.Site: {"run": lambda *args: moments.run(*args)},
         interpreter.Frame: {"loop": lambda *args: moments.loop(*args)},
         captures.RegionCache: {"capture": lambda *args: moments.capture(*args)},

@@ -52,10 +52,13 @@ def _tile(fusion: Fusion, variant: int) -> tuple[int, ...]:
     )
     strips = math.prod(tiles) * math.prod(fusion.extents[axis] for axis in outer)
 
-    def finish_time(rows: int) -> int:
-        """Each task computes its halo again, and the last ones may leave cores idle."""
-        tasks = strips * math.ceil(fusion.extents[along] / rows)
-        return math.ceil(tasks / (os.cpu_count() or 1)) * (rows + fusion.halo(along))
+    def finish_time(rows: int) -> float:
+        """Each task computes its halo again, and the last leaves cores idle for half its time.
+
+        Nothing is rounded, so that the best choice changes only once as arrays grow.
+        """
+        tasks = strips * fusion.extents[along] / rows
+        return (tasks / (os.cpu_count() or 1) + 0.5) * (rows + fusion.halo(along))
 
     return (min(_ROWS, key=finish_time), *across)
 

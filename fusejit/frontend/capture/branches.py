@@ -4,19 +4,20 @@ from __future__ import annotations
 
 import ast
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from typing import Any
 
-from fusejit.frontend.capture import operators
+from fusejit.frontend.capture import operators, picking
 from fusejit.frontend.capture.context import Capture
 from fusejit.frontend.capture.fixpoint import Checkpoint
 from fusejit.frontend.capture.frames import Target
 from fusejit.frontend.capture.integers import hint, is_fixable
 from fusejit.frontend.capture.paths import PathEnded, attempt, converge, fork, jump, leave
 from fusejit.frontend.capture.support import SELDOM
-from fusejit.frontend.capture.values import Invariant, Value, type_of
+from fusejit.frontend.capture.values import Invariant, Selected, Value, type_of
 from fusejit.frontend.python.script import Stage, Statement
-from fusejit.host.program import Launch, walk
+from fusejit.host.program import Launch, Step, walk
 
 RunBlock = Callable[[Capture, Sequence[Statement]], None]
 
@@ -36,7 +37,13 @@ def run(c: Capture, statement: Statement, test: Value, run_block: RunBlock) -> N
 
     def arm(block: Sequence[Statement], share: float, target: Target) -> None:
         with c.weighing(f"{share:.3g}"):
-            _run_arm(c, block, share <= _RARE, run_block)
+            before, steps = dict(c.findings.savings), len(c.code)
+            try:
+                _run_arm(c, block, share <= _RARE, partial(_then_compress, run_block))
+                c.settle()
+            finally:
+                if chance == _EVEN and not statement.orelse:
+                    _discount(c, before, c.code[steps:])
         c.frame.move_to(statement, Stage.END)
         raise jump(c, target)
 
@@ -46,6 +53,22 @@ def run(c: Capture, statement: Statement, test: Value, run_block: RunBlock) -> N
 
     converge(c, both, partial(c.frame.move_to, statement, Stage.END))
     return None
+
+
+def _then_compress(run_block: RunBlock, c: Capture, block: Sequence[Statement]) -> None:
+    """A selection that an arm stores in an object is to stand for the array of the other arm."""
+    run_block(c, block)
+    for at in [] if c.insists else list(c.values):
+        if isinstance(value := c.values[at], Selected) and isinstance(at.owner, Invariant):
+            picking.compressed(c, value)
+
+
+def _discount(c: Capture, before: Mapping[Any, float], code: Sequence[Step]) -> None:
+    """Array work under a lone `if`, such as a rebuild, is seldom done on half of the trips."""
+    if any(isinstance(step, Launch) for step in walk(code)):
+        for key, seconds in c.findings.savings.items():
+            earlier = before.get(key, 0.0)
+            c.findings.savings[key] = earlier + (seconds - earlier) * _RARE / _EVEN
 
 
 def _run_arm(c: Capture, block: Sequence[Statement], is_rare: bool, run_block: RunBlock) -> None:

@@ -148,8 +148,8 @@ class Capture:
         self._exit: tuple[Exit, set[Memory]] | None = None
         self._holding: list[list[Value]] = []
         self._operations = 0
-        # The work of all passes: expressions that were read, and elements given to libraries.
-        self.expressions = self.sampled_elements = 0
+        # The work of all passes: expressions read, launches made, and elements of samples.
+        self.expressions = self.launches = self.sampled_elements = 0
         self._most_expressions = request.most_expressions
 
     @property

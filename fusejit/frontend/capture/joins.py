@@ -157,7 +157,7 @@ class Join:
         given = [dtype.type(0) if v is _ABSENT else self._c.operand(v) for v in column]
         variable = self._phi(given, dtype, force=True)
         assert isinstance(variable, Variable)
-        number = Computed(kind, variable, guess=_guess(column) if kind is int else None)
+        number = Computed(kind, variable, guess=_guess(self._c, column) if kind is int else None)
         return self._joined.setdefault((variable, kind), number)
 
     def _phi(self, given: list[Operand], dtype: DType, force: bool) -> Operand:
@@ -308,11 +308,16 @@ def _tag_of(c: Capture, value: Value) -> int:
     return c.tags.setdefault(kind, len(c.tags))
 
 
-def _guess(column: Column) -> str | None:
-    """A length that a loop changes is likely to stay of the order that it starts with."""
-    first = next(value for value in column if value is not _ABSENT)
-    is_telling = isinstance(first, Invariant) or getattr(first, "guess", None)
-    return guess(first) if is_telling or (type(first) is int and first > _LEAST_TELLING) else None
+def _guess(c: Capture, column: Column) -> str | None:
+    """A length that only some paths shorten is likely to stay of the order of the longest."""
+    guesses = [guess(value) for value in column if _is_telling(value)]
+    return max(guesses, key=c.guards.evaluate, default=None)
+
+
+def _is_telling(number: Value) -> bool:
+    if isinstance(number, Computed):
+        return number.guess is not None
+    return isinstance(number, Invariant) or (type(number) is int and number > _LEAST_TELLING)
 
 
 def _plain(value: Value) -> Value:

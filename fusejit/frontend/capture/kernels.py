@@ -43,6 +43,8 @@ from fusejit.ir.line import Line
 
 # What a launch from native code costs, and what the estimates allow for one from Python.
 _LAUNCH_SECONDS, _PYTHONS_LAUNCH_SECONDS = 2e-7, 3e-6
+# What the estimates count for the operations of a check, which NumPy does not do apart.
+_CHECK_SECONDS = 6e-6
 _MOST_PENDING = 2000
 # One plan serves arrays whose sizes differ by about so many powers of two.
 _MAGNITUDES_OF_A_PLAN = 4
@@ -204,6 +206,7 @@ class Tape:
         if self._has_effects:
             self.flush(within_handler=True)
         self._c.exit()
+        self._c.spend(-_CHECK_SECONDS)
         found = failures()
         is_recorded = issubclass(type(found), Recorded)
         if not is_recorded or deduction.is_constant(self._session, found._resolved()):
@@ -286,6 +289,7 @@ class Tape:
         pointers = tuple(self._pointer(segment.buffers[r.slot], r.offset) for r in regions)
         size = sum(_bytes(segment.buffers[slot].form) for slot in {r.slot for r in regions})
         found = estimate(segment.key)
+        c.launches += 1
         work = int(1e9 * (found.kernels - _PYTHONS_LAUNCH_SECONDS + _LAUNCH_SECONDS))
         exit = c.exit() if c.on_device else None
         c.emit(Launch(segment.key, scalars, pointers, size, work, exit))

@@ -13,6 +13,7 @@ from fusejit.frontend.capture.arithmetic import apply, sample
 from fusejit.frontend.capture.context import Capture
 from fusejit.frontend.capture.conversions import beside_arrays
 from fusejit.frontend.capture.integers import fixed, hint, is_fixable
+from fusejit.frontend.capture.support import CHANGING_SHAPE
 from fusejit.frontend.capture.values import (
     NUMBERS,
     Array,
@@ -128,7 +129,7 @@ class Proxies:
 
     def _form(self, array: Array | Base) -> Form:
         if not all(map(is_fixable, array.shape + array.strides)):
-            raise NeedsConstant("there is no kernel for it on an array whose shape changes")
+            raise NeedsConstant(CHANGING_SHAPE)
         return Form(fixed(self._c, array.shape), fixed(self._c, array.strides), array.dtype)
 
     def proxy_of(self, value: Value, fixes: bool) -> Any:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import os
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -23,8 +23,8 @@ from fusejit.frontend.python.script import Stage, bound_names
 from fusejit.host.optimising import seconds_to_compile
 from fusejit.host.program import Call, Launch, Loop, Program, callbacks, walk
 
-# About how long any capture takes, and a library over an element of a sample.
-_CAPTURE_SECONDS, _SAMPLE_SECONDS = 0.007, 2e-8
+# About how long any capture takes, each launch that it makes, and each element of a sample.
+_CAPTURE_SECONDS, _LAUNCH_SECONDS, _SAMPLE_SECONDS = 0.007, 1.5e-3, 1.5e-8
 
 
 def capture(
@@ -35,31 +35,29 @@ def capture(
     If nothing can be captured, the program only exits, and the summary's note says why.
     """
     changing: set[str] = set()
-    seconds = _CAPTURE_SECONDS
+    attempts: list[Capture] = []
     while True:
         guards = Guards(scope, request.hints, is_library, request.loosens)
         c, waits = _start(request, guards, changing), False
+        attempts.append(c)
         try:
             with np.errstate(all="ignore"):
                 attempt(c, partial(_run, c, request))
         except WritesFrozen as written:
             changing.add(written.path)
-            seconds += _seconds_of(c)
             continue
         except Exception as error:
-            waits, seconds = (
-                isinstance(error, loops.FirstTripDiffers),
-                seconds + _seconds_of(c),
-            )
+            waits = isinstance(error, loops.FirstTripDiffers)
             c = _start(request, guards, changing)
             c.note(_reason(error), True)
             attempt(c, partial(_leave, c, request))
         program = Program(tuple(guards.parameters.values()), guards.prologue + c.code)
-        return _summary(c, program, request, waits, seconds + _seconds_of(c)), program
+        return _summary(c, program, request, waits, attempts), program
 
 
 def _seconds_of(c: Capture) -> float:
-    return EXPRESSION_SECONDS * c.expressions + _SAMPLE_SECONDS * c.sampled_elements
+    steps = EXPRESSION_SECONDS * c.expressions + _LAUNCH_SECONDS * c.launches
+    return steps + _SAMPLE_SECONDS * c.sampled_elements
 
 
 def _reason(error: Exception) -> str:
@@ -98,7 +96,9 @@ def _leave(c: Capture, request: Request) -> None:
     raise leave(c)
 
 
-def _summary(c: Capture, program: Program, request: Request, waits: bool, cost: float) -> Summary:
+def _summary(
+    c: Capture, program: Program, request: Request, waits: bool, attempts: Sequence[Capture]
+) -> Summary:
     guards, steps, exits = c.guards, list(walk(program.body)), list(callbacks(program.body))
     savings: dict[Place | None, dict[str, float]] = defaultdict(lambda: defaultdict(float))
     for (place, times), seconds in c.findings.savings.items():
@@ -127,8 +127,10 @@ def _summary(c: Capture, program: Program, request: Request, waits: bool, cost: 
         any(isinstance(step, Launch | Loop) for step in steps),
         waits,
         request.loosens,
-        cost,
+        _CAPTURE_SECONDS + sum(map(_seconds_of, attempts)),
         max((step.size for step in steps if isinstance(step, Launch)), default=0),
+        max(each.expressions for each in attempts),
+        request.most_expressions,
         {place: source for place, source in sums.items() if place},
         c.findings.lines_of_steps,
     )

@@ -95,6 +95,7 @@ def _trial(
         options = dict(zip(samples[count::2], samples[count + 1 :: 2], strict=True))
         found = function(*samples[:count], **options)
         leaves = found if isinstance(found, tuple) else (found,)
+        c.sampled_elements += sum(leaf.size for leaf in leaves if isinstance(leaf, np.ndarray))
         if not any(np.may_share_memory(a, b) for a in leaves for b in made):
             return [found]
     return []

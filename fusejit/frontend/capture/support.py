@@ -32,6 +32,8 @@ ENTRY_SECONDS, EXIT_SECONDS = 2.5e-5, 5e-5
 
 # The reason for an exit that costs next to nothing.
 SELDOM = "it runs too seldom to repay compiling"
+# The reason for an exit after which shapes are likely to be others.
+CHANGING_SHAPE = "there is no kernel for it on an array whose shape changes"
 # The reason for an exit that a request asks for.
 OWN_REGION = "that loop is compiled on its own"
 # About how long a capture takes for each expression that it reads.
@@ -81,7 +83,8 @@ class Summary(NamedTuple):
     takes: for its kernels by their lines, and under None for the program itself. If it is a loop,
     it `comes_round` if a trip can end with no exit, and `waits` if Python is to run a trip first.
     It `is_loose` if the request `loosens`. `capture_seconds` is estimated from the work done.
-    `largest` is the most bytes that one launch is given.
+    `largest` is the most bytes that one launch is given. It was cut off if it read more
+    `expressions` than the request allowed.
     """
 
     guards: str
@@ -99,6 +102,8 @@ class Summary(NamedTuple):
     is_loose: bool
     capture_seconds: float
     largest: int
+    expressions: int
+    most_expressions: float
     # For the profile, with each line as a file and a number. The strings are source.
     savings_of_lines: dict[tuple[str, int], str]
     lines_of_steps: dict[str, tuple[str, int]]

@@ -35,7 +35,7 @@ _SLOW_IN_NUMPY |= {"remainder": 100, "floor_divide": 100}
 # reduction that has no fast loop.
 _COMPLEX_FORMULA, _SLOW_ROW = 3, 3
 _TRANSPOSED_BYTE = 6
-_FAULT_BYTE, _LEAST_MAPPED = 4e-11, 1 << 17
+_FAULT_BYTE, _LEAST_MAPPED = 7e-11, 1 << 17
 # A filter that NumPy evaluates pads and converts its whole input, as SciPy does not.
 _FILTER_DETOUR = 0.7
 # With this share of the time in one of these, there is nothing to fuse. On a large array a kernel

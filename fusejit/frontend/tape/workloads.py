@@ -11,6 +11,8 @@ from fusejit.frontend.tape.trace import Access, Statement
 from fusejit.ir.expr import Const
 from fusejit.scalars import cost
 
+_COPIES_IN_A_LOOKUP = 8
+
 
 class Workload(NamedTuple):
     """A kernel makes `adds` additions at each of the `points`. NumPy starts its innermost loop
@@ -35,6 +37,9 @@ def workload_of(statement: Statement) -> Workload:
 @lru_cache(maxsize=1024)
 def _workload(operation: Operation, ends_in_literal: bool, *forms: Form) -> Workload:
     points, adds = _points(operation, forms), _adds(operation, ends_in_literal)
+    if type(operation) is operations.Take and forms[1].size > forms[0].size:
+        # No more of the source is read than is taken.
+        forms = (forms[0], forms[0], *forms[2:])
     rows = 0 if isinstance(operation, sums.Contraction) else _rows(forms)
     return Workload(operation, points, adds, rows, tuple(map(bytes_of, forms)), _transposes(*forms))
 
@@ -46,7 +51,11 @@ def bytes_of(form: Form) -> int:
 def _points(operation: Operation, forms: tuple[Form, ...]) -> int:
     if isinstance(operation, sums.Contraction):
         return math.prod(common_shape(form.shape for form in forms[1:]))
-    return forms[0].size if type(operation) is operations.Take else max(f.size for f in forms)
+    if type(operation) is operations.Take:
+        # The rest of a row is only copied.
+        lookups = math.prod(common_shape(form.shape for form in forms[2:]))
+        return max(lookups, forms[0].size // _COPIES_IN_A_LOOKUP)
+    return max(form.size for form in forms)
 
 
 def _adds(operation: Operation, ends_in_literal: bool) -> int:

@@ -6,6 +6,7 @@ from hashlib import sha256
 from fusejit.codegen.cpu.kernels import kernel_assembly
 from fusejit.codegen.machine import Effort
 from fusejit.emit.code import KernelCode, Launches
+from fusejit.ir.guarded import hint
 from fusejit.runtime import counters
 from fusejit.runtime.cpu.code_queue import CodeQueue, code_queue
 from fusejit.runtime.cpu.plan import CpuPlan
@@ -13,8 +14,8 @@ from fusejit.runtime.cpu.program import encode
 from fusejit.runtime.kernel_keys import parameter_key
 from fusejit.runtime.steps import kernels
 
-# A minor kernel does at most this much work in a launch, and under one such part of its plan's.
-_MOST_MINOR_WORK, _MINOR_PARTS = 100_000, 500
+# A minor kernel seldom does more work than this, and does under one such part of its plan's.
+_SELDOM_MINOR_WORK, _MINOR_PARTS = 100_000, 500
 
 
 def compile_plan(launches: Launches) -> CpuPlan:
@@ -33,17 +34,17 @@ class Drafter:
 
     def start_on(self, kernel: KernelCode) -> None:
         """Before the rest of its plan is known."""
-        if kernel.work > _MOST_MINOR_WORK:
+        if hint(kernel.work) > _SELDOM_MINOR_WORK:
             self._add(kernel, Effort.FULL)
 
     def draft(self, launches: Launches) -> CpuPlan:
-        """Kernels that do next to none of the work, such as a sum's last, are not optimised."""
+        """Kernels that do next to none of the work, such as a border's, are not optimised."""
         found = list(kernels(launches.steps))
         total = sum(kernel.work * times for kernel, times in found)
         major = {
             _code_key(kernel)
             for kernel, times in found
-            if kernel.work > _MOST_MINOR_WORK or kernel.work * times * _MINOR_PARTS >= total
+            if kernel.work * times * _MINOR_PARTS >= total
         }
         names = {
             kernel: self._add(kernel, Effort.FULL if _code_key(kernel) in major else Effort.QUICK)
@@ -56,6 +57,9 @@ class Drafter:
         key = _code_key(kernel), effort
         if key not in self._names:
             assembly = kernel_assembly(kernel)
+            if "reassoc" in assembly:
+                # A long sum owes its accuracy to the lanes of its vectors.
+                effort = Effort.FULL
             name = f"{sha256(assembly.encode()).hexdigest()} {effort.name}"
             counters.compiles.add(self._queue.add(name, lambda: assembly, effort))
             self._names[key] = name.encode()
