@@ -7,7 +7,7 @@ is known when its turn comes. Inlining wastes its cost at all of them but one. A
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from fusejit.autoschedule.footprints import Footprint, Span, spans_read, union
@@ -18,6 +18,7 @@ from fusejit.autoschedule.rules import (
     can_share_loops,
     fits_row,
     fits_tile,
+    is_flattened,
     periodic_axes,
     repeats,
     rows_of,
@@ -117,6 +118,9 @@ class _Placer:
             return
         if self._is_later_pass(profile) and not all(map(_can_stage_lines, demands)):
             # In a kernel of its own, it has the pass before it staged.
+            self._store(stage)
+            return
+        if self._costs.cuts_flattened and _is_flattened_stencil(profile, demands):
             self._store(stage)
             return
         if profile.is_reflection and not (can_stage or profile.is_private):
@@ -346,6 +350,16 @@ class _Placer:
     def _part(self, stage: StageState, footprint: Footprint) -> Part:
         handle = StageHandle(self._state, stage)
         return Part(handle, self._profiles[stage.stage], footprint, stage.loops.axes)
+
+
+def _is_flattened_stencil(profile: Profile, demands: Mapping[_Kernel, _Demand]) -> bool:
+    """Lowering finds the rows of one flattened array, but not their borders or those of several."""
+    return any(
+        (profile.has_borders or (profile.is_shifted and kernel.fusion.tests))
+        and not kernel.is_manual
+        and any(is_flattened(at) for _, at in demand.places)
+        for kernel, demand in demands.items()
+    )
 
 
 def _can_stage_lines(kernel: _Kernel) -> bool:

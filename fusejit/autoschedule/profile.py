@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from fusejit.autoschedule.footprints import is_short, trend
 from fusejit.ir.bins import binned_term
 from fusejit.ir.expr import Apply, Expr, Position, Select
-from fusejit.ir.index import ONE, Binary, Index, Min, Var, indices
+from fusejit.ir.index import ONE, Binary, Index, Max, Min, Mod, Var, indices
 from fusejit.ir.program import Array, Load, Stage, Write
 from fusejit.ir.ranges import evaluate, fails, holds
 from fusejit.ir.rewrite import post_order, walk
@@ -26,6 +26,8 @@ class Profile:
     *private*, and go wherever it goes. `tests` are the indices used as conditions or as data.
     `strides` say how far each variable moves in the memory that lies behind the stage.
     A stage that `is_histogram` takes each term straight to its bin, with no loop over bins.
+    It `is_shifted` if it or a stage before it reads at other points than its own, and
+    `has_borders` if that is by a wrap, a clamp or a test.
     """
 
     stage: Stage
@@ -37,6 +39,8 @@ class Profile:
     weight: float = 0
     is_private: bool = False
     is_histogram: bool = False
+    is_shifted: bool = False
+    has_borders: bool = False
     strides: dict[Var, float] = field(default_factory=dict)
 
     @property
@@ -137,6 +141,7 @@ def profiles(stages: Sequence[StageState], has_direct_bins: bool) -> dict[Stage,
         profile.is_histogram = has_direct_bins and _is_histogram(profile)
         _measure(profile)
         profile.strides = _strides(profile, found)
+        _trace_shifts(profile, [found[source] for source in profile.stage.producers])
     _weigh(found)
     return found
 
@@ -160,6 +165,14 @@ def _measure(profile: Profile) -> None:
     if not profile.has_long_reduction:
         profile.cost *= profile.terms
         profile.nodes *= profile.terms
+
+
+def _trace_shifts(profile: Profile, producers: Sequence[Profile]) -> None:
+    own = {*indices(profile.loops)}
+    moved = [i for node in profile.loads for i in node.at if i.variables and i not in own]
+    is_bent = any(isinstance(atom, Mod | Min | Max) for index in moved for atom in index.atoms)
+    profile.has_borders = is_bent or bool(profile.tests) or any(p.has_borders for p in producers)
+    profile.is_shifted = bool(moved) or any(p.is_shifted for p in producers)
 
 
 def _own_cost(node: Expr) -> float:

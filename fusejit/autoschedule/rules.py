@@ -7,7 +7,7 @@ from fusejit.autoschedule.footprints import Footprint, is_short, trend
 from fusejit.autoschedule.fusion import Fusion, Place
 from fusejit.autoschedule.profile import Profile
 from fusejit.autoschedule.scheduler import Costs
-from fusejit.ir.index import ONE, Index, Mod, Var
+from fusejit.ir.index import ONE, Div, Index, Mod, Var
 from fusejit.ir.ranges import volume
 
 # Stands for every symbolic extent, so that choices are the same for all shapes.
@@ -43,6 +43,12 @@ def repeats(
 
 def _nominal(extent: Index) -> int:
     return extent.constant if extent.is_constant else _NOMINAL_EXTENT
+
+
+def is_flattened(at: tuple[Index, ...]) -> bool:
+    """Whether a position is found by dividing a flat one into long rows."""
+    atoms = (atom for index in at if not index.lookups for atom in index.atoms)
+    return any(isinstance(atom, Div) and not atom.right.is_constant for atom in atoms)
 
 
 def fits_tile(fusion: Fusion, footprint: Footprint, costs: Costs) -> bool:

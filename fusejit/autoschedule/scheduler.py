@@ -26,6 +26,8 @@ class Costs:
     has_direct_bins: bool = False  # whether a histogram needs no loop over its bins
     # Whether a reduction over interleaved channels gets its own kernel, to take them side by side.
     cuts_channel_reductions: bool = False
+    # Whether a stencil gets its own kernel, if a reader that flattens it could not vectorise it.
+    cuts_flattened: bool = False
 
 
 @immutable

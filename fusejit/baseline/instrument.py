@@ -18,8 +18,9 @@ from fusejit.baseline.interpreter import Frame, Signal
 from fusejit.baseline.progress import Progress, Trial
 from fusejit.baseline.regions import Settings, release_memory
 from fusejit.baseline.templates import ancestors
-from fusejit.baseline.visits import RUNNING
+from fusejit.baseline.visits import RUNNING, Outlook
 from fusejit.frontend.code.packages import is_library_object
+from fusejit.frontend.code.solvers import is_solver, solve
 from fusejit.frontend.python.pieces import Builder, name, returning
 from fusejit.frontend.python.script import Statement, script_of
 
@@ -170,12 +171,23 @@ class Watcher:
             return function if twin is function.__func__ else MethodType(twin, function.__self__)
         if kind is FunctionType:
             found = self._twins.get(id(function.__code__)) or self._add(function)
-            return function if found[1] is None else found[1].of(function)
+            if found[1] is None:
+                return partial(self._solve, function) if is_solver(function) else function
+            return found[1].of(function)
         if kind is partial:
             return partial(self.callee(function.func), *function.args, **function.keywords)
         if kind is type and _is_made_plainly(function):
             return partial(_made, function, self.callee(function.__init__))
         return function
+
+    def _solve(self, solver: Any, /, *args: Any, **kwargs: Any) -> Any:
+        """Its calls of the user's function are the trips of a loop whose end is not known."""
+        Progress.long_loops += 1
+        outer, RUNNING.outlook = RUNNING.outlook, RUNNING.outlook or Outlook.without_end()
+        try:
+            return solve(solver, self.callee, *args, **kwargs)
+        finally:
+            RUNNING.outlook = outer
 
     def _add(self, function: FunctionType) -> tuple[CodeType, Twin | None]:
         if len(self._twins) > _MOST_TWINS:

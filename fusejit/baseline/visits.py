@@ -20,9 +20,16 @@ class Outlook:
     While it `is_whole`, one region could run all of it, so its blocks need none of their own.
     """
 
-    def __init__(self, own_visits: Visits) -> None:
+    def __init__(self, own_visits: Visits | None) -> None:
         self.own_visits, self.is_whole = own_visits, False
         self._done = self._left = 0
+
+    @staticmethod
+    def without_end() -> Outlook:
+        """For a library's loop, which is taken to go on for twice as long as it has."""
+        outlook = Outlook(None)
+        outlook.update(1, 3, is_whole=False)
+        return outlook
 
     def update(self, done: int, trips: int, is_whole: bool) -> None:
         """The trip that is starting is the last of those `done`, and the first of the `trips`."""

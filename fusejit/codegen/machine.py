@@ -9,6 +9,8 @@ import enum
 import os
 import re
 import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache, lru_cache
 from typing import Any
 
@@ -90,33 +92,43 @@ def has_fast_wide_vectors() -> bool:
     return "+avx512vbmi2" in _processor()[1]
 
 
-def optimise(assembly: str, level: int = 2) -> Any:
-    module = llvm.parse_assembly(assembly, llvm.create_context())
-    module.verify()
-    options = llvm.create_pipeline_tuning_options(speed_level=level)
-    options.loop_vectorization = options.slp_vectorization = True
-    builder = llvm.create_pass_builder(_THREAD.machine(2), options)
-    passes = builder.getModulePassManager()
-    if level == 0:
-        passes.add_sroa_pass()  # Otherwise every variable stays on the stack.
-    ffi.lib.LLVMPY_RunNewModulePassManager._cfn(passes, module, builder)
-    return _with_whole_stores(module) if level and _data_model()[0].startswith("x86") else module
+@contextmanager
+def _parsed(assembly: str) -> Iterator[Any]:
+    """A module must go before its context. The garbage collector would take them in any order."""
+    with llvm.create_context() as context, llvm.parse_assembly(assembly, context) as module:
+        yield module
 
 
-def _with_whole_stores(module: Any) -> Any:
+@contextmanager
+def optimised(assembly: str, level: int = 2) -> Iterator[Any]:
+    with _parsed(assembly) as module:
+        module.verify()
+        options = llvm.create_pipeline_tuning_options(speed_level=level)
+        options.loop_vectorization = options.slp_vectorization = True
+        builder = llvm.create_pass_builder(_THREAD.machine(2), options)
+        passes = builder.getModulePassManager()
+        if level == 0:
+            passes.add_sroa_pass()  # Otherwise every variable stays on the stack.
+        ffi.lib.LLVMPY_RunNewModulePassManager._cfn(passes, module, builder)
+        text = str(module) if level and _data_model()[0].startswith("x86") else ""
+        if not _CHOICE.search(text):
+            yield module
+            return
+    with _parsed(_with_whole_stores(text)) as module:
+        yield module
+
+
+def _with_whole_stores(assembly: str) -> str:
     """x86's instruction selector makes a masked store of `a[i] = where(m, x, a[i])`.
 
     That is several times slower on AMD's cores, and no option turns it off. A `freeze` hides it.
     """
-    text = str(module)
-    if not _CHOICE.search(text):
-        return module
 
     def frozen(store: re.Match[str]) -> str:
         name = f"%whole.{store.start()}"
         return f"  {name} = freeze {store[1]} {store[2]}\n  store {store[1]} {name},"
 
-    return llvm.parse_assembly(_VECTOR_STORE.sub(frozen, text), llvm.create_context())
+    return _VECTOR_STORE.sub(frozen, assembly)
 
 
 def object_code(assembly: str, effort: Effort = Effort.FULL) -> bytes:
@@ -127,7 +139,8 @@ def object_code(assembly: str, effort: Effort = Effort.FULL) -> bytes:
 def object_code_unlocked(assembly: str, effort: Effort) -> bytes:
     """For a thread that works on behalf of the one that holds the compiler's lock."""
     optimising, generating = effort.value
-    return _emitted(optimise(assembly, optimising), _THREAD.machine(generating))
+    with optimised(assembly, optimising) as module:
+        return _emitted(module, _THREAD.machine(generating))
 
 
 def _emitted(module: Any, machine: Any) -> bytes:
@@ -148,10 +161,7 @@ class NativeCode:
     """Executable memory, which is freed with this object."""
 
     engine: Any
-
-    def address(self, function: str) -> int:
-        address: int = self.engine.get_function_address(function)
-        return address
+    address: Callable[[str], int]
 
 
 # Plans for other sizes load the same code. What they still use outlives its place here.
@@ -164,4 +174,4 @@ def load(code: bytes) -> NativeCode:
         engine.remove_module(empty)
         engine.add_object_file(llvm.ObjectFileRef.from_data(code))
         engine.finalize_object()
-    return NativeCode(engine)
+    return NativeCode(engine, cache(engine.get_function_address))

@@ -62,6 +62,7 @@ class _Symbols:
         self._indices: dict[tuple[Index, Dimension | None], Index] = {}
         # The shapes of the stage and of the source whose index is being converted.
         self._shapes: Sequence[tuple[Index, ...]] = ()
+        self._own_axis: tuple[Index, ...] = ()
         in_order = sorted(classes.arrays, key=lambda array: (array.temporary, array.slot))
         self.arrays = {array: self._array(array) for array in in_order}
 
@@ -144,10 +145,11 @@ class _Symbols:
     def _at(self, source: Array | Stage, at: tuple[Index, ...]) -> tuple[Index, ...]:
         outer = self._shapes
         shape, converted = self._source(source).shape, []
+        self._shapes = (shape, *outer)
         for axis, index in enumerate(at):
-            self._shapes = ((shape[axis],), shape, *outer)
+            self._own_axis = (shape[axis],)
             converted.append(self._index(index, dimension(source, axis)))
-        self._shapes = outer
+        self._shapes, self._own_axis = outer, ()
         return tuple(converted)
 
     def _index(self, index: Index, dim: Dimension | None) -> Index:
@@ -192,16 +194,19 @@ class _Symbols:
             case Lookup(value, stop):
                 return Lookup(value, self._polynomial(stop, scale)).index
             case Div(left, right) | Mod(left, right) if right.is_constant:
-                divisor = self._product_of_extents(right.constant)
+                divisor = self._product_of_extents(right.constant, isinstance(atom, Div))
                 if divisor is None and isinstance(atom, Mod) and right.constant > LARGEST_STEP:
                     divisor = self._offset(right.constant, scale)
                 return BUILDERS[type(atom)](self._polynomial(left, scale), divisor or right)
         assert isinstance(atom, Binary)
         return BUILDERS[type(atom)](*(self._polynomial(part, scale) for part in atom.operands))
 
-    def _product_of_extents(self, value: int) -> Index | None:
-        """`value` as a product of consecutive extents in `_shapes`, such as a reshape uses."""
-        for shape in self._shapes:
+    def _product_of_extents(self, value: int, divides: bool = False) -> Index | None:
+        """`value` as a product of consecutive extents in `_shapes`, such as a reshape uses.
+
+        What `divides` a flat position is the length of later axes, though its own may be as long.
+        """
+        for shape in self._shapes if divides else (self._own_axis, *self._shapes):
             for stop in range(len(shape), 0, -1):
                 run = ONE
                 for length in reversed(shape[:stop]):

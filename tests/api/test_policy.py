@@ -280,6 +280,18 @@ def test_a_function_with_no_source_and_a_new_shape_at_each_step_is_not_planned(p
     assert (process.plans, process.recordings) == (0, 1)
 
 
+def test_a_recursion_on_ever_smaller_arrays_is_soon_left_to_numpy(process):
+    def split(a):
+        if len(a) < 8:
+            return a.max()
+        scaled = (a - a.min()) * 0.5 + 1
+        return max(split(scaled[: len(a) // 3]), split(scaled[len(a) // 3 :]))
+
+    a = RNG.random(20_000)
+    assert fusejit.fuse(split)(a) == split(a)
+    assert process.plans == 0
+
+
 def test_a_first_call_compiles_nothing_that_is_small_beside_its_products(process):
     def train(x, weights):
         for _ in range(12):

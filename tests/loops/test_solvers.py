@@ -213,6 +213,17 @@ def test_library_calls_do_not_leave_the_loop():
     assert fusejit.stats().library_calls - before == 3 * N
 
 
+def test_scipys_transforms_do_not_leave_the_loop():
+    fft = pytest.importorskip("scipy.fft")
+
+    def run(u):
+        for t in range(N):
+            u[:] = fft.idct(fft.dct(u)) + t
+
+    counts = agrees(run, numbers(8))
+    assert (counts.entries, counts.python_trips) == (1, 0)
+
+
 def test_a_callback_sees_the_state_and_may_change_it():
     def run(level):
         seen = []

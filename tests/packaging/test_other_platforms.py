@@ -56,7 +56,8 @@ def calls_of(triple, monkeypatch):
     monkeypatch.setattr(machine, "_data_model", lambda: (triple, str(target.target_data)))
 
     def calls(assembly, level=2):
-        text = target.emit_assembly(machine.optimise(assembly, level))
+        with machine.optimised(assembly, level) as module:
+            text = target.emit_assembly(module)
         found = re.findall(r'(?m)^\t(?:bl?\t|callq\t|jmp\t|movabsq\t\$)"?([A-Za-z_][\w.@]*)', text)
         found += re.findall(r":(?:got|abs_g0_nc):([A-Za-z_][\w.@]*)", text)
         found += re.findall(r"([\w.]+)@GOTPAGE", text)

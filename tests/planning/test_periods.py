@@ -32,3 +32,23 @@ def test_pieces_with_other_periods():
         return np.concatenate([x[0, :, 1:].ravel(), x[1, :, :-9].ravel()]) + np.roll(x, 5).sum()
 
     check(joined, field(2, 29, 75).round(), backend="cpu")
+
+
+def laplacian(u):
+    return np.roll(u, 1, 0) + np.roll(u, -1, 0) + np.roll(u, 1, 1) + np.roll(u, -1, 1) - 4 * u
+
+
+FLATTENED_STENCILS = {
+    "added": lambda y, n: y + laplacian(y.reshape(2 * n, n)).ravel(),
+    "joined": lambda y, n: np.concatenate([laplacian(u).ravel() for u in y.reshape(2, n, n)]),
+}
+
+
+@pytest.mark.parametrize("name", FLATTENED_STENCILS)
+def test_a_flattened_stencil_keeps_its_rows_and_borders(name):
+    function = FLATTENED_STENCILS[name]
+    for n in (90, 101):
+        check(function, field(2 * n * n), n, backend="cpu")
+    *stencils, reader = plan_of(function, field(2 * 90 * 90), 90).kernels
+    assert any("wrap(" in kernel.source for kernel in stencils)
+    assert not any(word in reader.source for word in ("wrap(", "floor_"))

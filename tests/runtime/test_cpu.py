@@ -171,7 +171,8 @@ def test_a_loop_over_many_pointers_is_vectorised_without_checks():
     source = f"def many({', '.join(names)}, first_task, last_task):\n"
     source += "    for i in range(first_task, last_task):\n" + body
     code = kernel(source, *arrays(*np.zeros((24, 8), np.float32)))
-    assembly = str(machine.optimise(kernel_assembly(code)))
+    with machine.optimised(kernel_assembly(code)) as module:
+        assembly = str(module)
     assert re.search(r"fmul <\d+ x float>", assembly)
     assert "memcheck" not in assembly
     assert not re.search("fmuladd|contract", assembly)
@@ -206,6 +207,30 @@ def test_a_variable_of_two_types_is_refused_rather_than_widened():
     source += "\n x[0] = float64(v)"
     with pytest.raises(Exception, match=r"float32.*float64|float64.*float32"):
         run("cpu", kernel(source, array(np.zeros(1), 0)), [np.zeros(1)])
+
+
+def test_an_optimised_module_is_freed_before_the_collector_can_take_its_context():
+    with machine.optimised("define void @nothing() { ret void }") as module:
+        assert not module.closed
+    assert module.closed
+
+
+def test_a_kernel_with_next_to_none_of_the_work_is_not_optimised(monkeypatch, tmp_path):
+    monkeypatch.setenv("FUSEJIT_CACHE_DIR", str(tmp_path))
+    efforts, compile_now = [], machine.object_code_unlocked
+
+    def noted(assembly, effort):
+        efforts.append(effort)
+        return compile_now(assembly, effort)
+
+    def both(large, small):
+        return large * 3 - np.sqrt(large), small[::-1] * 5 - np.sqrt(small)
+
+    monkeypatch.setattr(machine, "object_code_unlocked", noted)
+    args = np.arange(1e6).reshape(1000, -1), np.arange(300.0)
+    results = fusejit.fuse(both, backend="cpu", strict=True)(*args)
+    assert all(map(np.array_equal, results, both(*args)))
+    assert efforts.count(machine.Effort.FULL) == efforts.count(machine.Effort.QUICK) == 1
 
 
 def test_threads_compile_at_once_to_the_same_code():

@@ -36,7 +36,8 @@ def vector_bits(request, monkeypatch):
 
 
 def optimised_loop(code):
-    return str(machine.optimise(kernel_assembly(code)).get_function("body"))
+    with machine.optimised(kernel_assembly(code)) as module:
+        return str(module.get_function("body"))
 
 
 @floats
@@ -137,5 +138,5 @@ def test_float32_stays_float32_on_the_gpu(dtypes):
 def test_an_update_in_place_has_no_masked_store(statement):
     exec(f"def update(a, b): {statement}", names := {"np": np})
     plan = fusejit.fuse(names["update"], backend="cpu").explain(np.ones(9999), np.ones(9999))
-    module = machine.optimise(kernel_assembly(plan.kernels[0]._code))
-    assert "maskmov" not in machine._THREAD.machine(2).emit_assembly(module)
+    with machine.optimised(kernel_assembly(plan.kernels[0]._code)) as module:
+        assert "maskmov" not in machine._THREAD.machine(2).emit_assembly(module)

@@ -25,6 +25,7 @@ COSTS = Costs(
     widest_coarse_halo=1,
     has_direct_bins=True,
     cuts_channel_reductions=True,
+    cuts_flattened=True,
 )
 
 _TIME_STEPS = (5, 8, 3)

@@ -76,7 +76,8 @@ class Handover:
     def is_in_loop(self) -> bool:
         """Whether a frame that has led to this call is within a loop, or its function recurses."""
         return any(
-            (code.co_name in code.co_names and code.co_name == code.co_qualname)
+            code.co_name
+            in (code.co_names if code.co_name == code.co_qualname else code.co_freevars)
             or any(
                 loop.node.lineno <= line <= loop.node.end_lineno
                 for loop in self._last_starts

@@ -10,6 +10,7 @@ import builtins
 import dis
 import functools
 import operator
+import sys
 from collections.abc import Iterator, Mapping
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -17,6 +18,7 @@ from typing import Any
 import numpy as np
 
 from fusejit.frontend.code.packages import is_library_object
+from fusejit.frontend.code.solvers import SOLVER_NAMES
 from fusejit.frontend.code.source import definition_of
 from fusejit.frontend.current import Transparent
 from fusejit.frontend.python.script import LOOPS, Statement, bound_names, contents
@@ -107,6 +109,8 @@ def reaches_long_loops(function: Any, args: tuple[Any, ...], kwargs: Mapping[str
     given = {**dict(zip(function.__code__.co_varnames, args, strict=False)), **kwargs}
     named = functions_named(function, [*words_of(function.__code__)], [*given.values()])
     for found in (function, *named):
+        if "scipy" in sys.modules and not SOLVER_NAMES.isdisjoint(words_of(found.__code__)):
+            return True
         if definition := _has_loops_within(found.__code__) and definition_of(found.__code__):
             own = {*found.__code__.co_varnames, *found.__code__.co_cellvars}
             names = {k: v for k, v in found.__globals__.items() if k not in own} | _defaults(found)

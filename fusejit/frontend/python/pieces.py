@@ -10,6 +10,7 @@ from types import CodeType, ModuleType
 from typing import Any
 
 from fusejit.frontend.code.packages import is_library_object
+from fusejit.frontend.code.solvers import SOLVER_NAMES, is_solver
 from fusejit.frontend.code.source import recompile
 from fusejit.frontend.python.script import SCOPES, Script
 
@@ -94,6 +95,8 @@ class Builder:
         if not isinstance(root, ast.Name) or root.id in self._script.variables:
             return True
         found = self._names.get(root.id, getattr(builtins, root.id, None))
+        if is_solver(found) or getattr(function, "attr", "") in SOLVER_NAMES:
+            return True
         is_called = root is function or isinstance(found, ModuleType)
         return not (is_called and is_library_object(found, self._names))
 

@@ -1,0 +1,122 @@
+"""What a bare call spends on reading and compiling its loops."""
+
+from unittest import mock
+
+import numpy as np
+import pytest
+
+import fusejit
+from fusejit.baseline import costs
+from fusejit.baseline.budget import FIRST_ALLOWANCE, Budget, Setup
+from fusejit.baseline.captures import RegionCache
+from fusejit.baseline.instrument import Watcher
+from fusejit.baseline.regions import Region
+from tests.loops.helpers import agrees, counting, numbers
+
+
+@pytest.fixture(autouse=True)
+def _empty_cache(monkeypatch, tmp_path):
+    monkeypatch.setenv("FUSEJIT_CACHE_DIR", str(tmp_path))
+
+
+def spy_on(owner, name):
+    return mock.patch.object(owner, name, autospec=True, side_effect=getattr(owner, name))
+
+
+def bare(function, *args, must_compile=True):
+    return agrees(function, *args, fused=fusejit.fuse(function), must_compile=must_compile)
+
+
+def function_from(path, source):
+    path.write_text(source)
+    names = {"__name__": path.stem}
+    exec(compile(source, str(path), "exec"), names)
+    return names["run"]
+
+
+def smoothed(u):
+    u[1:-1] = 0.25 * (u[2:] + u[:-2]) + 0.5 * u[1:-1]
+
+
+def test_each_setup_is_paid_for_once():
+    budget = Budget()
+    for _ in range(3):
+        budget.charge(0.01, [Setup.HOST], is_exact=False)
+    assert budget.certain.slack == pytest.approx(FIRST_ALLOWANCE - 0.03 - Setup.HOST.value)
+
+
+def test_what_turns_on_the_cache_is_kept_from_work_that_rounds_otherwise():
+    budget = Budget()
+    budget.may_differ = True
+    budget.charge(0.2, [Setup.KERNELS], is_exact=True)
+    assert budget.certain.slack == FIRST_ALLOWANCE > budget.whole.slack
+    assert budget.certain.setting_up([Setup.KERNELS]) > 0
+
+
+def test_loops_that_do_not_repay_their_price_share_one_allowance(tmp_path, monkeypatch):
+    monkeypatch.setattr(costs, "price", lambda *_: 0.2)
+    loop = "    for _ in range(8000):\n        u[1:] = 0.25 * (u[:-1] + u[1:]) + u[1:] / 2\n"
+    run = function_from(tmp_path / "loops.py", "def run(u):\n" + loop * 6)
+    with spy_on(Region, "load") as load:
+        bare(run, numbers(8000))
+    assert load.call_count == 1
+
+
+def test_a_cap_on_the_trips_is_not_taken_for_their_number():
+    def run(u):
+        for trips in range(1_000_000):  # noqa: B007
+            u *= 0.5
+            if np.abs(u).max() < 1e-9:
+                break
+        return trips
+
+    assert not bare(run, numbers(20_000), must_compile=False).entries
+
+
+def test_a_capped_loop_that_converges_slowly_is_compiled():
+    def run(u):
+        for trips in range(1_000_000):  # noqa: B007
+            smoothed(u)
+            u *= 0.999
+            if np.abs(u).max() < 1e-9:
+                break
+        return trips
+
+    assert bare(run, numbers(20_000)).python_trips < 6000
+
+
+def test_a_loop_of_a_few_trips_leaves_its_inner_loops_to_be_judged_alone():
+    def run(u):
+        for stage in range(4):
+            for _ in range(3000):
+                smoothed(u)
+            for k in range(40):
+                u[k] += stage
+
+    with spy_on(RegionCache, "capture") as capture:
+        assert bare(run, numbers(20_000)).entries == 4
+    assert capture.call_count <= 2
+
+
+def test_a_body_that_is_dearer_to_read_than_to_run_is_left_unread(tmp_path, monkeypatch):
+    line = "        a[i % 7] = a[i % 5] * 0.5 + a[i % 3] * 0.25\n"
+    source = "def run(a):\n    for i in range(20_000):\n" + line * 20
+    monkeypatch.setattr(costs, "most_expressions", lambda *_: 32)
+    counts = bare(function_from(tmp_path / "long.py", source), numbers(), must_compile=False)
+    assert counts.python_trips > 10_000
+
+
+def test_like_calls_that_compile_nothing_are_seldom_watched():
+    def run(u, trips):
+        for _ in range(trips):
+            u[0] += u[1]
+
+    fused, u = fusejit.fuse(run), numbers()
+    with spy_on(Watcher, "call") as watched:
+        for _ in range(200):
+            fused(u, 300)
+    assert 3 <= watched.call_count <= 15
+    with counting() as counts:
+        fused(u, 20_000_000)
+    assert counts.python_trips == 0
+    assert u[0] == numbers()[0] + numbers()[1] * 20_060_000
