@@ -17,6 +17,7 @@ from fusejit.driver import foreign, plans
 from fusejit.driver.caller import Caller, note_library_call, note_recording
 from fusejit.driver.options import Options
 from fusejit.driver.policy import History, Policy, Tally
+from fusejit.driver.temporaries import keep_pages
 from fusejit.frontend import recorder
 from fusejit.frontend.python.script import script_of
 from fusejit.frontend.replay.source import LATE_MISS, MISS
@@ -92,6 +93,7 @@ class AdaptiveCaller(Caller):
                     script.runners[key] = launch
                 launch(segment.arrays(), segment.scalars)
             else:
+                keep_pages()
                 disk.search(key)
                 found = estimate(key)
                 may_switch = found.is_exact and found.saving > 0 and not options.fastmath
@@ -104,6 +106,7 @@ class AdaptiveCaller(Caller):
                 runner(segment)
 
         def on_library_call(call: recorder.LibraryCall) -> None:
+            keep_pages()
             note_library_call(call)
             tally.add_library_call(call.elements)
 

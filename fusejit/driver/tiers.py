@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from fusejit.baseline.budget import Budget
 from fusejit.collector import without_collections
 from fusejit.driver.options import Options
+from fusejit.driver.temporaries import keep_pages
 from fusejit.frontend.code.packages import home_package
 from fusejit.frontend.python.lengths import reaches_long_loops
 
@@ -59,6 +60,7 @@ class Tiers:
         from fusejit.baseline.regions import Settings
         from fusejit.driver.spells import Spells
 
+        keep_pages()
         self._watcher = watcher(Settings(self._options.fastmath), home_package(fn))
         self._spells, self.call = Spells(fn), self._call_watched
 

@@ -1,6 +1,7 @@
 """What shows only in a fresh process."""
 
 import os
+import platform
 import subprocess
 import sys
 from pathlib import Path
@@ -69,6 +70,26 @@ print(pickle.load(open({str(path)!r}, "rb"))(numpy.arange(3)), fusejit.stats().l
 """
     python("-c", sender)
     assert python("-c", receiver) == "[ 0  9 18] 1\n"
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="it is glibc that hands pages back")
+def test_work_that_is_left_to_numpy_reuses_its_pages(python):
+    script = """
+import resource, numpy as np, fusejit
+def transforms(a):
+    return [np.sort(a) for _ in range(6)][0][0]
+def faults(call):
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+    for _ in range(30):
+        call(a)
+    return resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before
+a, fused = np.ones(100_000), fusejit.fuse(transforms)
+plain = faults(transforms)
+fused(a)
+print(plain, faults(fused))
+"""
+    plain, fused = map(int, python("-c", script, FUSEJIT_BACKEND="cpu").split())
+    assert fused * 5 < plain
 
 
 def test_numbas_simulator_switch(python):
