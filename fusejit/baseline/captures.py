@@ -93,7 +93,7 @@ class RegionCache:
         stored = (pickle.loads(entry) for entry in self._entries().values())
         alike = (entry for entry in stored if self._is_what_capture_gives(entry[0]))
         regions = (Region(summary, self._settings, stored=code) for summary, code in alike)
-        return next((region for region in regions if region.saving(scope) is not None), None)
+        return next((region for region in regions if region.is_made_for(scope)), None)
 
     def _is_what_capture_gives(self, summary: Summary) -> bool:
         """It may have been read under another limit, which it stayed within or was cut off at."""
@@ -114,7 +114,7 @@ class RegionCache:
         summary = region.summary
         with suppress(pickle.PicklingError, TypeError, AttributeError):
             facts = summary.guards, summary.pins, summary.constants, summary.expressions
-            name = sha256(pickle.dumps(facts)).digest()
+            name = sha256(pickle.dumps((*facts, summary.consulted))).digest()
             entries = {name: pickle.dumps((summary, region.stored))}
             entries |= {key: entry for key, entry in self._entries().items() if key != name}
             cache.store(self._key, pickle.dumps(dict(list(entries.items())[:_MOST_STORED])))

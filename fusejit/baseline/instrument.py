@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import inspect
+import sys
 from collections.abc import Callable
 from functools import cache, partial
 from types import CellType, CodeType, FunctionType, MethodType
@@ -20,7 +21,7 @@ from fusejit.baseline.regions import Settings, release_memory
 from fusejit.baseline.templates import ancestors
 from fusejit.baseline.visits import RUNNING, Outlook
 from fusejit.frontend.code.packages import is_library_object
-from fusejit.frontend.code.solvers import is_solver, solve
+from fusejit.frontend.code.solvers import call_from, is_solver, with_callback_changed
 from fusejit.frontend.python.pieces import Builder, name, returning
 from fusejit.frontend.python.script import Statement, script_of
 
@@ -185,9 +186,19 @@ class Watcher:
         Progress.long_loops += 1
         outer, RUNNING.outlook = RUNNING.outlook, RUNNING.outlook or Outlook.without_end()
         try:
-            return solve(solver, self.callee, *args, **kwargs)
+            changed = with_callback_changed(self._callback, args, kwargs)
+            return call_from(sys._getframe(1), solver, *changed)
         finally:
             RUNNING.outlook = outer
+
+    def _callback(self, function: Any) -> Any:
+        """A solver may read its attributes, as `curve_fit` reads `__wrapped__`."""
+        plain = function.__func__ if type(function) is MethodType else function
+        if type(plain) not in (FunctionType, partial):
+            return function
+        twin = self.callee(plain)
+        twin.__dict__ = plain.__dict__
+        return twin if plain is function else MethodType(twin, function.__self__)
 
     def _add(self, function: FunctionType) -> tuple[CodeType, Twin | None]:
         if len(self._twins) > _MOST_TWINS:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import pickle
 import textwrap
 from collections.abc import Callable
@@ -25,6 +26,8 @@ _LEAST_WORK, _MOST_IDLE_RUNS = 200, 200
 
 # Between calls of a fused function, a region keeps no more memory than this.
 _MOST_KEPT_BYTES = 1 << 20
+# Beyond this, a count bears only on how a loop is batched and shared.
+_LONG_COUNT = 256
 
 # The regions that hold more for their next run.
 _holding_memory: set[Region] = set()
@@ -72,7 +75,8 @@ class Region:
         self.has_stops = any(n.is_exit and n.reason != support.SELDOM for n in summary.notes)
         self.leaves_loops = any(note.reason == support.OWN_REGION for note in summary.notes)
         # What follows an exit may be inexact, and its own start must not turn on this one's.
-        self.may_start_early = summary.is_exact and not (settings.fastmath or self.has_stops)
+        has_exits = any(note.is_exit for note in summary.notes)
+        self.may_start_early = summary.is_exact and not (settings.fastmath or has_exits)
         self._settings = settings
         self._compilation: Compilation | None = None
         self.loaded: Loaded | None = None
@@ -105,6 +109,17 @@ class Region:
             return None if loads is None else float(self._names["estimate"](loads))
         except Exception:
             return None
+
+    def is_made_for(self, scope: Scope) -> bool:
+        """Whether it fits, and a capture would give the same, so that a cache changes no bits."""
+        if self.saving(scope) is None:
+            return False
+        loads = self._enter(*scope, bytearray(self.summary.words * frame.WORD))
+        most = _LONG_COUNT if self.summary.is_exact else math.inf
+        return all(
+            loads[number] is None or min(loads[number], most) == min(count, most)
+            for number, count in self.summary.consulted.items()
+        )
 
     @cached_property
     def compiled(self) -> Compiled | None:

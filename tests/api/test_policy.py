@@ -292,6 +292,15 @@ def test_a_recursion_on_ever_smaller_arrays_is_soon_left_to_numpy(process):
     assert process.plans == 0
 
 
+@pytest.mark.parametrize("dtype", [np.int8, np.int16, np.uint8])
+def test_a_narrow_sum_that_is_left_to_numpy_wraps(too_dear, dtype):
+    def totals(a):
+        return (a > 0).sum(dtype=dtype), (a * 3).sum(dtype=dtype)
+
+    a = np.ones(100_000, np.int32)
+    assert fusejit.fuse(totals)(a) == totals(a)
+
+
 def test_a_first_call_compiles_nothing_that_is_small_beside_its_products(process):
     def train(x, weights):
         for _ in range(12):

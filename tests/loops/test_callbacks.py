@@ -1,10 +1,12 @@
 """The function that SciPy's solvers call is compiled like the body of a loop."""
 
+import functools
+
 import numpy as np
 import pytest
 
 import fusejit
-from fusejit.frontend.code.solvers import solve
+from fusejit.frontend.code.solvers import with_callback_changed
 from tests.loops.helpers import agrees, numbers
 
 integrate = pytest.importorskip("scipy.integrate")
@@ -33,11 +35,30 @@ def test_a_right_hand_side_runs_in_kernels(function):
     assert counts.entries > 1000
 
 
-def test_a_solver_sees_the_signature_of_the_users_function():
+def line(x, slope, lift):
+    return slope * x + lift
+
+
+@functools.wraps(line)
+def wrapped_line(*args):
+    return line(*args)
+
+
+@pytest.mark.parametrize("model", [line, wrapped_line, functools.partial(line)])
+def test_a_solver_sees_the_signature_of_the_users_function(model):
     def fit(x, y):
-        return optimize.curve_fit(lambda x, slope, lift: slope * x + lift, x, y)[0]
+        return optimize.curve_fit(model, x, y)[0]
 
     agrees(fit, numbers(), numbers(seed=1), fused=fusejit.fuse(fit), must_compile=False)
+
+
+def test_a_solvers_warning_has_the_users_line():
+    def run(x):
+        return optimize.minimize(lambda x: x @ x, x, options={"unknown": 1})
+
+    with pytest.warns(optimize.OptimizeWarning) as caught:
+        fusejit.fuse(run)(numbers(3))
+    assert (caught[0].filename, caught[0].lineno) == (__file__, run.__code__.co_firstlineno + 1)
 
 
 def test_an_error_in_the_users_function_has_its_line():
@@ -49,4 +70,4 @@ def test_an_error_in_the_users_function_has_its_line():
 
 @pytest.mark.parametrize("keywords", [{"workers": 2}, {"options": {"workers": 2}}])
 def test_a_function_that_may_be_pickled_is_passed_as_it_is(keywords):
-    assert solve(lambda fun, **_: fun, str, rates, **keywords) is rates
+    assert with_callback_changed(str, (rates,), keywords) == ((rates,), keywords)

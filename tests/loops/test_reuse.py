@@ -181,3 +181,48 @@ def test_a_later_process_compiles_nothing_and_gives_the_same_bits(tmp_path):
     )
     assert cold[0] == warm[0]
     assert int(cold[1]) > int(warm[1]) == 0
+
+
+MIXED = """\
+import sys
+import numpy as np
+import fusejit
+
+def relax(v, trips, sums):
+    for _ in range(trips):
+        v *= 1.000001
+        sums.append(np.exp(v).sum())
+
+def seldom(trips):
+    u, v, sums = np.linspace(0, 1, 500), np.linspace(0, 1, 500), []
+    for step in range(20_000):
+        u[1:-1] = 0.5 * (u[2:] + u[:-2])
+        if step % 1000 == 0:
+            relax(v, trips, sums)
+    return sums
+
+def nested(trips):
+    v, sums = np.linspace(0, 1, 20_000), []
+    for _ in range(12):
+        relax(v, trips, sums)
+    return sums
+
+name, trips, calls = sys.argv[1:]
+fused = fusejit.fuse(globals()[name])
+print(hash(tuple(total for _ in range(int(calls)) for total in fused(int(trips)))))
+"""
+
+
+@pytest.mark.parametrize(
+    ("run", "earlier"), [("seldom 1000 3", "seldom 1000 6"), ("nested 200 2", "nested 19 150")]
+)
+def test_what_an_earlier_run_left_in_the_cache_changes_no_bits(run, earlier, tmp_path):
+    (path := tmp_path / "mixed.py").write_text(MIXED)
+
+    def output(arguments, cache):
+        variables = {"FUSEJIT_CACHE_DIR": str(tmp_path / cache), "FUSEJIT_BACKEND": "cpu"}
+        command = [sys.executable, path, *arguments.split()]
+        return subprocess.check_output(command, env=os.environ | variables)
+
+    output(earlier, "used")
+    assert output(run, "used") == output(run, "empty")

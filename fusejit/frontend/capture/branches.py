@@ -122,6 +122,7 @@ def _once_in(c: Capture, period: Value) -> float:
     """A compiled arm may round sums otherwise, so a guard holds whether the period is long."""
     if type_of(period) is not int or not is_fixable(period):
         return _EVEN
+    c.guards.consult(period)
     is_long = hint(period) >= _LEAST_RARE_PERIOD
     if isinstance(period, Invariant):
         c.guards.assume(f"{{}} {'>=' if is_long else '<'} {_LEAST_RARE_PERIOD}", period)

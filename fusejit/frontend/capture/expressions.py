@@ -290,6 +290,7 @@ def _generate(
         del frame.operands[start:]
 
     count = sequences.length(c, source)
+    c.guards.consult(count)
     if may_roll and not (is_fixable(count) and hint(count) <= _LONGEST_UNROLLED_SUM):
         c.settle()
         scope, place = dict(frame.scope), (frame.statement, frame.stage)

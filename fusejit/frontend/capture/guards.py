@@ -60,6 +60,7 @@ class Guards:
         self.constants: list[Any] = []
         self.pins: list[str] = []
         self.hints: dict[str, Any] = {}
+        self.consulted: dict[int, int] = {}
         self.prologue: list[Step] = []
         self.parameters: dict[Invariant, Variable] = {}
         self.assumed: dict[tuple[int, str], None] = {}
@@ -165,7 +166,18 @@ class Guards:
 
     def evaluate(self, source: str) -> Any:
         """An estimate's value at this entry."""
+        for number in map(int, support.INVARIANT.findall(source)):
+            self._note_consulted(number, self._scope[f"v{number}"])
         return eval(source, self._scope)
+
+    def consult(self, count: Value) -> None:
+        """Its value at this entry guides a choice, though the region is right for any."""
+        if isinstance(count, Invariant):
+            self._note_consulted(count.number, count.value)
+
+    def _note_consulted(self, number: int, value: Any) -> None:
+        if isinstance(value, int | np.integer):
+            self.consulted[number] = int(value)
 
     def source(self, used: Iterable[str], estimate: str) -> str:
         """A module whose `enter` gives the invariants, or None if a guard fails."""

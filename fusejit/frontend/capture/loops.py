@@ -127,6 +127,7 @@ class _Trips:
 
     def run(self, count: Value, done: Target) -> None:
         c, self._done = self._c, done
+        c.guards.consult(count)
         is_known = count is not None and is_fixable(count)
         is_constant = type(count) is int
         if (is_constant and count <= _ALWAYS_UNROLLED) or (

@@ -118,6 +118,7 @@ def _summary(
         tuple(guards.constants),
         tuple(guards.pins),
         guards.hints,
+        guards.consulted,
         tuple(dict.fromkeys(c.findings.notes)),
         2 * max(map(len, exchanged)) + 1,
         len(c.pools),

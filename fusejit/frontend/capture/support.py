@@ -84,13 +84,15 @@ class Summary(NamedTuple):
     it `comes_round` if a trip can end with no exit, and `waits` if Python is to run a trip first.
     It `is_loose` if the request `loosens`. `capture_seconds` is estimated from the work done.
     `largest` is the most bytes that one launch is given. It was cut off if it read more
-    `expressions` than the request allowed.
+    `expressions` than the request allowed. `consulted` has the counts that guided its form and
+    have no guard, by the number of each invariant.
     """
 
     guards: str
     constants: tuple[Any, ...]
     pins: tuple[str, ...]
     hints: dict[str, Any]
+    consulted: dict[int, int]
     notes: tuple[Note, ...]
     words: int
     pools: int

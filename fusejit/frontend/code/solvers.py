@@ -1,7 +1,7 @@
 """SciPy's solvers that call the user's function over and over on arrays, as a long loop would."""
 
 from collections.abc import Callable
-from types import FunctionType
+from types import FrameType, FunctionType
 from typing import Any
 
 SOLVER_NAMES = frozenset(
@@ -12,6 +12,7 @@ SOLVER_NAMES = frozenset(
 )
 _PACKAGES = ("scipy.integrate", "scipy.optimize")
 _CALLBACK_NAMES = frozenset({"fun", "func", "f", "F"})
+_CALL = (lambda solver, args, kwargs: solver(*args, **kwargs)).__code__
 
 
 def is_solver(function: Any) -> bool:
@@ -22,10 +23,19 @@ def is_solver(function: Any) -> bool:
     )
 
 
-def solve(solver: Any, change: Callable[[Any], Any], /, *args: Any, **kwargs: Any) -> Any:
-    """Calls it with `change` made to the user's function, unless `workers` would pickle that."""
+def with_callback_changed(change: Callable[[Any], Any], args: Any, kwargs: Any) -> tuple[Any, Any]:
+    """A solver's arguments. The user's function is left as it is if `workers` would pickle it."""
     options = kwargs.get("options")
     if "workers" in kwargs or (isinstance(options, dict) and "workers" in options):
-        return solver(*args, **kwargs)
+        return args, kwargs
     changed = {name: change(kwargs[name]) for name in _CALLBACK_NAMES & kwargs.keys()}
-    return solver(*map(change, args[:1]), *args[1:], **kwargs | changed)
+    return (*map(change, args[:1]), *args[1:]), kwargs | changed
+
+
+def call_from(caller: FrameType, solver: Any, args: Any, kwargs: Any) -> Any:
+    """As if on the caller's line, to which SciPy's warnings then point."""
+    code = caller.f_code
+    moved = _CALL.replace(
+        co_filename=code.co_filename, co_name=code.co_name, co_firstlineno=caller.f_lineno
+    )
+    return FunctionType(moved, caller.f_globals)(solver, args, kwargs)

@@ -130,7 +130,7 @@ class Reduction(Operation):
         (source,) = operands
         is_count = self.kind == "sum" and source.dtype.kind == "b" and self.dtype.kind == "i"
         if is_count and out.size == 1:
-            out[...] = np.count_nonzero(source)
+            out[...] = np.array(np.count_nonzero(source))
             return
         source = source.astype(self.dtype, copy=False)
         if self.kind == "moments":
@@ -140,7 +140,8 @@ class Reduction(Operation):
             result = getattr(source, self.kind)(self.axes[0] if len(self.axes) == 1 else None)
         else:
             result = getattr(source, self.kind)(self.axes)
-        out[...] = result.reshape(out.shape)
+        # An array wraps into a narrower integer, where a scalar would raise.
+        out[...] = np.asarray(result).reshape(out.shape)
 
 
 @immutable(eq=False)
