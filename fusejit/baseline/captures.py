@@ -98,8 +98,9 @@ class RegionCache:
     def _is_what_capture_gives(self, summary: Summary) -> bool:
         """It may have been read under another limit, which it stayed within or was cut off at."""
         most = self._request.most_expressions
-        was_cut_off = summary.expressions > summary.most_expressions
-        return summary.most_expressions == most if was_cut_off else summary.expressions <= most
+        if summary.was_cut_off:
+            return summary.most_expressions == most
+        return summary.expressions <= most
 
     def capture(self, scope: Scope) -> Region:
         from fusejit.frontend.capture.region import capture

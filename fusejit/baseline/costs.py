@@ -41,10 +41,8 @@ _LEAST_TRIPS_OF_A_REGION, _LEAST_EXITS = 3, 2
 
 def least_effort(budget: Budget, unrepaid: int) -> float:
     """How long a site must seem to take, to be captured after some that have not been repaid."""
-    if not budget.is_first_call:
-        return float(_LATER_EFFORT * 4**unrepaid)
-    shortfall = max(_LONG_CAPTURE - budget.certain.slack, 0)
-    return float(_FIRST_EFFORT * 4**unrepaid + _TIMES_SHORTFALL * shortfall)
+    least, reserve = (_FIRST_EFFORT, _LONG_CAPTURE) if budget.is_first_call else (_LATER_EFFORT, 0)
+    return float(least * 4**unrepaid + _TIMES_SHORTFALL * max(reserve - budget.certain.slack, 0))
 
 
 def correction(saving: float, guessed: float) -> float:

@@ -14,7 +14,13 @@ from typing import Any
 
 import numpy as np
 
-from fusejit.frontend.python.lengths import functions_named, words_of
+from fusejit.frontend.python.lengths import (
+    functions_named,
+    has_loops,
+    is_long_code,
+    operations_in_code,
+    words_of,
+)
 from fusejit.frontend.python.script import LOOPS, contents, own_nodes, script_of
 
 _SCALAR_SECONDS, _ARRAY_SECONDS, _ELEMENT_SECONDS = 8e-8, 5e-7, 6e-10
@@ -46,9 +52,12 @@ class Effort:
         """`values` has what the names stand for."""
         if self._callees is None:
             self._callees = list(functions_named(function, self._words, [*values.values()]))
-            for script in filter(None, (script_of(each.__code__) for each in self._callees)):
-                self._operations += _operations_in(script.nodes, self._inner_trips)
-                self._widens |= any(map(_may_widen, own_nodes(script.nodes)))
+            for code in (each.__code__ for each in self._callees):
+                if is_long_code(code) and not has_loops(code):
+                    self._operations += operations_in_code(code)
+                elif script := script_of(code):
+                    self._operations += _operations_in(script.nodes, self._inner_trips)
+                    self._widens |= any(map(_may_widen, own_nodes(script.nodes)))
         arrays = [values[name] for name in self._whole if name in values]
         for callee in self._callees:
             arrays += map(callee.__globals__.get, words_of(callee.__code__))
@@ -56,9 +65,15 @@ class Effort:
         size = _largest(arrays)
         if self._widens:
             size = max(size, min(size * size or _WIDENED, _WIDENED))
-        return self._operations * (
-            _ARRAY_SECONDS + _ELEMENT_SECONDS * size if size else _SCALAR_SECONDS
-        )
+        return self._operations * _seconds_at(size)
+
+
+def seconds_of_an_operation(values: Iterable[Any]) -> float:
+    return _seconds_at(_largest(values))
+
+
+def _seconds_at(size: int) -> float:
+    return _ARRAY_SECONDS + _ELEMENT_SECONDS * size if size else _SCALAR_SECONDS
 
 
 def _may_widen(node: ast.AST) -> bool:

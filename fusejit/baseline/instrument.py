@@ -6,10 +6,11 @@ import ast
 import inspect
 import sys
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache, partial, update_wrapper
 from types import CellType, CodeType, FunctionType, MethodType
 from typing import Any
 
+from fusejit.baseline.admission import Admission
 from fusejit.baseline.bodies import Bodies, Body
 from fusejit.baseline.budget import Budget
 from fusejit.baseline.costs import ENTRY_SECONDS
@@ -22,6 +23,7 @@ from fusejit.baseline.templates import ancestors
 from fusejit.baseline.visits import RUNNING, Outlook
 from fusejit.frontend.code.packages import is_library_object
 from fusejit.frontend.code.solvers import call_from, is_solver, with_callback_changed
+from fusejit.frontend.python.lengths import has_loops, is_long_code
 from fusejit.frontend.python.pieces import Builder, name, returning
 from fusejit.frontend.python.script import Statement, script_of
 
@@ -150,7 +152,7 @@ class Watcher:
 
     def __init__(self, settings: Settings, package: str) -> None:
         self.bodies = Bodies(settings, self.callee)
-        self._home = {"__name__": package}
+        self._home, self._admission = {"__name__": package}, Admission()
         # Keyed by identity, since hashing a code object is slow. Each entry keeps its code alive.
         self._twins: dict[int, tuple[CodeType, Twin | None]] = {}
 
@@ -171,7 +173,13 @@ class Watcher:
             twin = self.callee(function.__func__)
             return function if twin is function.__func__ else MethodType(twin, function.__self__)
         if kind is FunctionType:
-            found = self._twins.get(id(function.__code__)) or self._add(function)
+            if (found := self._twins.get(id(code := function.__code__))) is None:
+                if not is_library_object(function, self._home):
+                    if is_long_code(code) and not has_loops(code):
+                        return partial(self._call_long, function)
+                    if not self._admission.admits_new(code):
+                        return function
+                found = self._add(function)
             if found[1] is None:
                 return partial(self._solve, function) if is_solver(function) else function
             return found[1].of(function)
@@ -180,6 +188,14 @@ class Watcher:
         if kind is type and _is_made_plainly(function):
             return partial(_made, function, self.callee(function.__init__))
         return function
+
+    def _call_long(self, function: FunctionType, /, *args: Any, **kwargs: Any) -> Any:
+        Progress.long_loops += 1
+        if not self._admission.admits_long(function.__code__, [*args, *kwargs.values()]):
+            return function(*args, **kwargs)
+        if id(function.__code__) not in self._twins:
+            self._add(function)
+        return self.callee(function)(*args, **kwargs)
 
     def _solve(self, solver: Any, /, *args: Any, **kwargs: Any) -> Any:
         """Its calls of the user's function are the trips of a loop whose end is not known."""
@@ -197,7 +213,10 @@ class Watcher:
         if type(plain) not in (FunctionType, partial):
             return function
         twin = self.callee(plain)
-        twin.__dict__ = plain.__dict__
+        if type(twin) is not type(plain):
+            update_wrapper(twin, plain)
+        else:
+            twin.__dict__ = plain.__dict__
         return twin if plain is function else MethodType(twin, function.__self__)
 
     def _add(self, function: FunctionType) -> tuple[CodeType, Twin | None]:

@@ -4,8 +4,8 @@
 class Progress:
     """Counters for the whole process. Only whether one has changed is ever asked."""
 
-    # The times that a region ran or was worth waiting for.
-    count = 0
+    # The times that a region ran or was worth waiting for, and those that one ran.
+    count = runs = 0
     # The loops that started and were long, and the calls of fused functions.
     long_loops = calls = 0
 

@@ -18,6 +18,8 @@ from fusejit.frontend.python.script import Statement
 # With this many trips ahead, Python may take the first if that differs from the rest.
 _TRIPS_TO_SPARE_ONE = 16
 _MOST_REGIONS = 12
+# A capture that was cut off is made again once it may be so many times as long.
+_GROWTH_TO_READ_AGAIN = 4
 
 
 class Scout:
@@ -44,10 +46,15 @@ class Scout:
         unused = (r for r in self.captures if not r.loaded and (may_wait or not r.summary.waits))
         apt = (r for r in unused if is_seldom or not r.leaves_loops)
         region = next((r for r in apt if r.saving(scope) is not None), None)
-        if region is None:
-            if (most := self._most_expressions(scope, ahead, running)) is None:
-                return None
-            region = self._new_region(scope, Terms(may_wait, False, is_seldom, most))
+        if region is None or region.summary.was_cut_off:
+            most = self._most_expressions(scope, ahead, running)
+            if region and most and most >= _GROWTH_TO_READ_AGAIN * region.summary.most_expressions:
+                self.captures.remove(region)
+                region = None
+            if region is None:
+                if most is None:
+                    return None
+                region = self._new_region(scope, Terms(may_wait, False, is_seldom, most))
         if region.summary.waits:
             self.has_waited = True
             return None

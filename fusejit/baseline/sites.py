@@ -87,6 +87,7 @@ class Site:
                 self._balance.trips += 1
                 RUNNING.budget.has_run_natively = True
                 Progress.count += 1
+                Progress.runs += 1
                 return outcome
         outlook = RUNNING.outlook
         if outlook and outlook.is_whole and not self._is_loop:
@@ -148,6 +149,7 @@ class Site:
         if profiling.IS_ON:
             region.time_runs(scope, self.line)
         Progress.count += 1
+        Progress.runs += 1
         RUNNING.budget.has_run_natively = True
         self._balance.start_region(region, region.saving(scope) or 0.0)
         self.running, self._ordered, self._next_inquiry = [region, *self.running], None, _NEVER

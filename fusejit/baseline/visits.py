@@ -22,7 +22,7 @@ class Outlook:
 
     def __init__(self, own_visits: Visits | None) -> None:
         self.own_visits, self.is_whole = own_visits, False
-        self._done = self._left = 0
+        self.done = self._left = 0
 
     @staticmethod
     def without_end() -> Outlook:
@@ -33,17 +33,21 @@ class Outlook:
 
     def update(self, done: int, trips: int, is_whole: bool) -> None:
         """The trip that is starting is the last of those `done`, and the first of the `trips`."""
-        self._done, self._left, self.is_whole = done, trips - 1, is_whole
+        self.done, self._left, self.is_whole = done, trips - 1, is_whole
 
     def pass_over(self, trips: int) -> None:
         """So many more will run with no update."""
-        self._done, self._left = self._done + trips, self._left - trips
+        self.done, self._left = self.done + trips, self._left - trips
 
-    @property
-    def growth(self) -> float:
-        """How many times as often as so far its sites are still to be reached."""
-        most = MOST_GROWTH if self._done >= _LEAST_TRIPS_SEEN else _MOST_EARLY_GROWTH
-        return min(max(self._left, 0) / max(self._done, 1), most)
+    def growth(self, first_trip: int) -> float:
+        """How many times as often as so far a site is still to be reached, given when it first was.
+
+        One that no earlier trip reached, such as the next of a list of functions, may not recur.
+        """
+        if first_trip == self.done > 1:
+            return 0
+        most = MOST_GROWTH if self.done >= _LEAST_TRIPS_SEEN else _MOST_EARLY_GROWTH
+        return min(max(self._left, 0) / max(self.done, 1), most)
 
 
 class _Running(threading.local):
@@ -70,7 +74,8 @@ class Visits:
 
     def __init__(self) -> None:
         self._outlook: Outlook | None = None
-        self._call = 0
+        # The call that last reached it, and the first trip of the outermost loop to do so.
+        self._call = self._first_trip = 0
         self.restart()
 
     def restart(self) -> None:
@@ -86,12 +91,14 @@ class Visits:
             self._call, self._before_call = Progress.calls, self.count
         if RUNNING.outlook is not self._outlook:
             self._outlook, self._before_outermost_loop = RUNNING.outlook, self.count
+            self._first_trip = self._outlook.done if self._outlook and not self.count else 0
         self.count += count
         self.offered += count
 
     def prospect(self, ahead: int) -> Prospect:
         """To come are those `ahead` in this loop, and those that the outermost will bring."""
         outlook = self._outlook
-        growth = outlook.growth if outlook and outlook.own_visits is not self else 0
+        is_inner = outlook and outlook.own_visits is not self
+        growth = outlook.growth(self._first_trip) if outlook and is_inner else 0
         brought = growth * (self.count - self._before_outermost_loop + ahead - 1)
         return Prospect(self._before_call, self.count - self._before_call, ahead + brought)

@@ -9,8 +9,9 @@ import fusejit
 from fusejit.baseline import costs
 from fusejit.baseline.budget import FIRST_ALLOWANCE, Budget, Setup
 from fusejit.baseline.captures import RegionCache
-from fusejit.baseline.instrument import Watcher
+from fusejit.baseline.instrument import Twin, Watcher
 from fusejit.baseline.regions import Region
+from fusejit.frontend import recorder
 from tests.loops.helpers import agrees, counting, numbers
 
 
@@ -98,12 +99,57 @@ def test_a_loop_of_a_few_trips_leaves_its_inner_loops_to_be_judged_alone():
     assert capture.call_count <= 2
 
 
-def test_a_body_that_is_dearer_to_read_than_to_run_is_left_unread(tmp_path, monkeypatch):
+def test_a_body_that_is_dearer_to_read_than_to_run_is_tried_once(tmp_path, monkeypatch):
     line = "        a[i % 7] = a[i % 5] * 0.5 + a[i % 3] * 0.25\n"
     source = "def run(a):\n    for i in range(20_000):\n" + line * 20
     monkeypatch.setattr(costs, "most_expressions", lambda *_: 32)
-    counts = bare(function_from(tmp_path / "long.py", source), numbers(), must_compile=False)
-    assert counts.python_trips > 10_000
+    with spy_on(RegionCache, "capture") as capture:
+        counts = bare(function_from(tmp_path / "long.py", source), numbers(), must_compile=False)
+    assert (counts.entries, capture.call_count) == (0, 1)
+
+
+def test_a_body_that_was_too_dear_is_read_again_once_more_can_be_afforded(monkeypatch):
+    def run(u):
+        while u[0] < 30_000:
+            smoothed(u)
+            u[0] += 1
+
+    limits = iter([4])
+    monkeypatch.setattr(costs, "most_expressions", lambda *_: next(limits, 4096))
+    assert bare(run, numbers(4000)).python_trips < 20_000
+
+
+LONG_HELPER = "def helper(a, b):\n" + "    a, b = a * 0.5 + b, np.minimum(a, b)\n" * 250
+LONG_HELPER += """    return a, b
+import numpy as np
+def run(a, b):
+    for _ in range(40):
+        a, b = helper(a, b)
+    return a, b
+"""
+
+
+def test_generated_code_on_small_arrays_is_not_read(tmp_path):
+    run = function_from(tmp_path / "generated.py", LONG_HELPER)
+    fused = fusejit.fuse(run)
+    with spy_on(Twin, "__init__") as twins, spy_on(recorder, "record") as record:
+        for _ in range(3):
+            agrees(run, numbers(3000), numbers(3000, seed=1), fused=fused, must_compile=False)
+    assert (twins.call_count, record.call_count) == (1, 0)
+
+
+def test_functions_that_a_loop_calls_once_each_are_not_compiled_and_few_are_read(tmp_path):
+    helper = (
+        "def f{0}(u):\n    for _ in range(25):\n        u = abs(u * 0.5 - u[::-1]) / 4 + {0}\n"
+        "    return u\n"
+    )
+    source = "".join(map(helper.format, range(150)))
+    source += "STEPS = [globals()[f'f{k}'] for k in range(150)]\n"
+    source += "def run(u):\n    for step in STEPS:\n        u = step(u)\n    return u\n"
+    run = function_from(tmp_path / "many.py", source)
+    with spy_on(Twin, "__init__") as twins:
+        assert not bare(run, numbers(40_000), must_compile=False).entries
+    assert twins.call_count < 30
 
 
 def test_like_calls_that_compile_nothing_are_seldom_watched():

@@ -181,9 +181,11 @@ class Capture:
         if self._operations > _MOST_OPERATIONS:
             raise TooLarge("it unrolls to too many operations")
 
-    def count_expression(self) -> None:
+    def count_expression(self, expected: int = 1) -> None:
+        """It gives up at once if the `expected` ones cannot be afforded."""
         self.expressions += 1
-        if self.expressions > self._most_expressions:
+        if self.expressions + expected - 1 > self._most_expressions:
+            self.expressions = int(self._most_expressions) + 1
             raise TooLarge("reading it would take longer than it can spare")
 
     def note(self, reason: str, is_exit: bool, needs_constant: bool = False) -> None:

@@ -83,7 +83,7 @@ class Summary(NamedTuple):
     takes: for its kernels by their lines, and under None for the program itself. If it is a loop,
     it `comes_round` if a trip can end with no exit, and `waits` if Python is to run a trip first.
     It `is_loose` if the request `loosens`. `capture_seconds` is estimated from the work done.
-    `largest` is the most bytes that one launch is given. It was cut off if it read more
+    `largest` is the most bytes that one launch is given. It `was_cut_off` if it read more
     `expressions` than the request allowed. `consulted` has the counts that guided its form and
     have no guard, by the number of each invariant.
     """
@@ -115,8 +115,13 @@ class Summary(NamedTuple):
         return len(self.prices) > 1
 
     @property
+    def was_cut_off(self) -> bool:
+        return self.expressions > self.most_expressions
+
+    @property
     def stops(self) -> list[int]:
-        return [note.root for note in self.notes if note.is_exit]
+        """The statements that Python must run, if that is known."""
+        return [note.root for note in self.notes if note.is_exit and not self.was_cut_off]
 
 
 INVARIANT = re.compile(r"\bv(\d+)\b")

@@ -14,6 +14,7 @@ from fusejit.frontend.capture.paths import converge
 from fusejit.frontend.capture.statements import run_block
 from fusejit.frontend.capture.values import Array, Closure, Invariant, Location, Refusal, Value
 from fusejit.frontend.capture.variables import kept
+from fusejit.frontend.python.lengths import is_long_code, operations_in_code
 from fusejit.frontend.python.script import script_of
 
 _MOST_FRAMES = 32
@@ -32,6 +33,8 @@ def inline_call(
         closure = dict(zip(code.co_freevars, free, strict=True))
     else:
         owner, code, closure = function, function.value.__code__, None
+    if is_long_code(code):
+        c.count_expression(operations_in_code(code))
     script = script_of(code)
     if script is None:
         raise Refusal(f"it calls {code.co_name}, which is a generator or has no source")

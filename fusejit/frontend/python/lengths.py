@@ -28,6 +28,11 @@ MOST_RECORDED_TRIPS, _MOST_DIFFERENT, _MOST_NESTED = 256, 32, 9
 # Recording so many takes about 50 ms. A helper or a library's function counts for several.
 _MOST_RECORDED_OPERATIONS, _OPERATIONS_OF_A_CALL = 2500, 30
 _MOST_FUNCTIONS = 200
+# A function with more operations than this takes some 0.2 s to read. Recording it is repaid by
+# one call only if its arrays have so many elements.
+_LONG_CODE, _ELEMENTS_FOR_LONG_CODE = 600, 1 << 18
+_OPERATORS = {code for name, code in dis.opmap.items() if name.startswith("BINARY_")}
+_OPERATORS |= {dis.opmap["CALL"], dis.opmap["COMPARE_OP"]}
 _BACKWARD = {code for name, code in dis.opmap.items() if "BACKWARD" in name}
 _ARITHMETIC = {ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul}
 _ENDLESS = 1 << 62
@@ -35,6 +40,15 @@ _ENDLESS = 1 << 62
 
 def has_loops(code: CodeType) -> bool:
     return not _BACKWARD.isdisjoint(code.co_code[::2])
+
+
+def operations_in_code(code: CodeType) -> int:
+    return sum(map(code.co_code[::2].count, _OPERATORS))
+
+
+def is_long_code(code: CodeType) -> bool:
+    """Generated code, for instance. This is known without reading its source."""
+    return len(code.co_code) > _LONG_CODE and operations_in_code(code) > _LONG_CODE
 
 
 def most_recorded_trips(loop: Statement) -> int:
@@ -98,7 +112,7 @@ def has_tests_or_elements(loop: Statement) -> bool:
 
 
 def reaches_long_loops(function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> bool:
-    """Whether the source of a call, or of a function that it names, seems to have a long loop."""
+    """Whether a call, or a function that it names, seems to have a long loop or long code."""
     while type(function) is functools.partial:
         args, kwargs = (*function.args, *args), {**function.keywords, **kwargs}
         function = function.func
@@ -108,7 +122,13 @@ def reaches_long_loops(function: Any, args: tuple[Any, ...], kwargs: Mapping[str
         return False
     given = {**dict(zip(function.__code__.co_varnames, args, strict=False)), **kwargs}
     named = functions_named(function, [*words_of(function.__code__)], [*given.values()])
+    sizes = (value.size for value in given.values() if type(value) is np.ndarray)
+    largest = max(sizes, default=0)
     for found in (function, *named):
+        # A function that is given no array may make large ones.
+        is_small = largest < _ELEMENTS_FOR_LONG_CODE and (largest > 0 or found is not function)
+        if is_small and is_long_code(found.__code__):
+            return True
         if "scipy" in sys.modules and not SOLVER_NAMES.isdisjoint(words_of(found.__code__)):
             return True
         if definition := _has_loops_within(found.__code__) and definition_of(found.__code__):
