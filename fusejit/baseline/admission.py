@@ -1,41 +1,78 @@
-"""Which functions are worth a twin yet. Making one takes 2 ms, and far longer for long code."""
+"""Which functions are worth a twin yet. Making one takes 2 ms, and 0.1 ms for each operation."""
 
-from collections import defaultdict
-from collections.abc import Iterable
-from types import CodeType
+from collections.abc import Sequence
+from types import CodeType, FunctionType
 from typing import Any
 
 from fusejit.baseline.effort import seconds_of_an_operation
 from fusejit.baseline.progress import Progress
 from fusejit.baseline.visits import RUNNING
+from fusejit.frontend.python.lengths import (
+    functions_named,
+    has_loops,
+    is_long_code,
+    operations_in_code,
+    words_of,
+)
 
 # A running loop may bring so many new functions in a row to no avail: in a first call, and later.
 _FIRST_STRANGERS, _LATER_STRANGERS = 24, 4
-# Long code is read once each of its operations seems to have taken this long in all.
+# Once so many operations have been read to no avail, a formula of so many counts as long.
+_MOST_READ, _LEAST_FORMULA = 600, 24
+# A long formula is read once each of its operations seems to have taken this long in all.
 _SECONDS_TO_READ_AN_OPERATION = 5e-4
+_MOST_REMEMBERED = 4096
 
 
 class Admission:
-    def __init__(self) -> None:
-        self._strangers, self._runs = 0, Progress.runs
-        # These are keyed by the identity of code. A stale key only lets a function in sooner.
-        self._turned_away_in_call: dict[int, int] = {}
-        self._seconds: dict[int, float] = defaultdict(float)
+    """Its counts start anew whenever a region has run.
 
-    def admits_new(self, code: CodeType) -> bool:
+    Where that may be sooner in one run than in another, they are ignored.
+    """
+
+    def __init__(self) -> None:
+        self._strangers = self._operations = 0
+        self._runs = Progress.runs
+        # Keyed by the identity of code, which is kept alive beside each call or count of seconds.
+        self._turned_away: dict[int, tuple[CodeType, int]] = {}
+        self._weighed: dict[int, tuple[CodeType, float]] = {}
+
+    def is_weighing(self, code: CodeType) -> bool:
+        return id(code) in self._weighed
+
+    def is_long_formula(self, code: CodeType) -> bool:
+        """Whether it has no loop and is dear to read, so that its arguments must be weighed."""
+        if self._runs != Progress.runs:
+            self._strangers, self._operations, self._runs = 0, 0, Progress.runs
+        is_spent = self._operations > _MOST_READ and not RUNNING.budget.may_differ
+        is_long = is_long_code(code) or (is_spent and operations_in_code(code) >= _LEAST_FORMULA)
+        return is_long and not has_loops(code)
+
+    def admits_formula(self, function: FunctionType, arguments: Sequence[Any]) -> bool:
+        """One that calls others of the user's functions may lead to a loop."""
+        code = function.__code__
+        _, seconds = self._weighed.pop(id(code), (code, 0.0))
+        if not seconds and any(functions_named(function, [*words_of(code)], [*arguments])):
+            return True
+        seconds += seconds_of_an_operation(arguments)
+        if seconds < _SECONDS_TO_READ_AN_OPERATION:
+            _remember(self._weighed, code, seconds)
+        return seconds >= _SECONDS_TO_READ_AN_OPERATION
+
+    def admits(self, code: CodeType) -> bool:
         """If a loop calls another function on each trip, each waits until it comes again."""
         outlook, budget = RUNNING.outlook, RUNNING.budget
         most = _FIRST_STRANGERS if budget.is_first_call else _LATER_STRANGERS
-        if self._runs != Progress.runs or outlook is None or outlook.done <= 1:
-            self._strangers, self._runs = 0, Progress.runs
-        self._strangers += 1
-        # Where native code may start sooner in one run, the count could differ between runs.
+        self._strangers = self._strangers + 1 if outlook and outlook.done > 1 else 0
         is_welcome = self._strangers <= most or budget.may_differ
-        if is_welcome or self._turned_away_in_call.get(id(code)) == Progress.calls:
+        if is_welcome or self._turned_away.get(id(code), (code, 0))[1] == Progress.calls:
+            self._operations += operations_in_code(code)
             return True
-        self._turned_away_in_call[id(code)] = Progress.calls
+        _remember(self._turned_away, code, Progress.calls)
         return False
 
-    def admits_long(self, code: CodeType, arguments: Iterable[Any]) -> bool:
-        self._seconds[id(code)] += seconds_of_an_operation(arguments)
-        return self._seconds[id(code)] >= _SECONDS_TO_READ_AN_OPERATION
+
+def _remember(table: dict[int, Any], code: CodeType, value: float) -> None:
+    if len(table) >= _MOST_REMEMBERED:
+        table.clear()
+    table[id(code)] = code, value

@@ -17,7 +17,6 @@ import numpy as np
 from fusejit.frontend.python.lengths import (
     functions_named,
     has_loops,
-    is_long_code,
     operations_in_code,
     words_of,
 )
@@ -26,6 +25,8 @@ from fusejit.frontend.python.script import LOOPS, contents, own_nodes, script_of
 _SCALAR_SECONDS, _ARRAY_SECONDS, _ELEMENT_SECONDS = 8e-8, 5e-7, 6e-10
 _OPERATIONS_IN_A_CALL, _TRIPS_OF_INNER_LOOPS = 3, 100
 _OPERATIONS = (ast.BinOp, ast.UnaryOp, ast.Compare, ast.Subscript, ast.AugAssign)
+# Beyond so many operations, those of functions are counted in their bytecode.
+_MOST_PARSED = 600
 _FIRST_ITEMS, _MOST_ITEMS = 4, 200
 # These make arrays that are larger than any that they are given, taken to be at most so large.
 _WIDENING = {"newaxis", "outer", "meshgrid", "mgrid", "ogrid", "indices", "kron", "einsum", "tile"}
@@ -52,9 +53,12 @@ class Effort:
         """`values` has what the names stand for."""
         if self._callees is None:
             self._callees = list(functions_named(function, self._words, [*values.values()]))
+            met = 0
             for code in (each.__code__ for each in self._callees):
-                if is_long_code(code) and not has_loops(code):
-                    self._operations += operations_in_code(code)
+                met += (operations := operations_in_code(code))
+                if met > _MOST_PARSED and not has_loops(code):
+                    self._operations += operations
+                    self._widens |= not _WIDENING.isdisjoint(code.co_names)
                 elif script := script_of(code):
                     self._operations += _operations_in(script.nodes, self._inner_trips)
                     self._widens |= any(map(_may_widen, own_nodes(script.nodes)))

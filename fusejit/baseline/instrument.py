@@ -21,9 +21,9 @@ from fusejit.baseline.progress import Progress, Trial
 from fusejit.baseline.regions import Settings, release_memory
 from fusejit.baseline.templates import ancestors
 from fusejit.baseline.visits import RUNNING, Outlook
+from fusejit.collector import without_collections
 from fusejit.frontend.code.packages import is_library_object
 from fusejit.frontend.code.solvers import call_from, is_solver, with_callback_changed
-from fusejit.frontend.python.lengths import has_loops, is_long_code
 from fusejit.frontend.python.pieces import Builder, name, returning
 from fusejit.frontend.python.script import Statement, script_of
 
@@ -174,10 +174,12 @@ class Watcher:
             return function if twin is function.__func__ else MethodType(twin, function.__self__)
         if kind is FunctionType:
             if (found := self._twins.get(id(code := function.__code__))) is None:
+                if self._admission.is_weighing(code):
+                    return partial(self._call_formula, function)
                 if not is_library_object(function, self._home):
-                    if is_long_code(code) and not has_loops(code):
-                        return partial(self._call_long, function)
-                    if not self._admission.admits_new(code):
+                    if self._admission.is_long_formula(code):
+                        return partial(self._call_formula, function)
+                    if not self._admission.admits(code):
                         return function
                 found = self._add(function)
             if found[1] is None:
@@ -189,9 +191,10 @@ class Watcher:
             return partial(_made, function, self.callee(function.__init__))
         return function
 
-    def _call_long(self, function: FunctionType, /, *args: Any, **kwargs: Any) -> Any:
+    def _call_formula(self, function: FunctionType, /, *args: Any, **kwargs: Any) -> Any:
+        # It is no better for the recorder than a long loop.
         Progress.long_loops += 1
-        if not self._admission.admits_long(function.__code__, [*args, *kwargs.values()]):
+        if not self._admission.admits_formula(function, [*args, *kwargs.values()]):
             return function(*args, **kwargs)
         if id(function.__code__) not in self._twins:
             self._add(function)
@@ -219,6 +222,7 @@ class Watcher:
             twin.__dict__ = plain.__dict__
         return twin if plain is function else MethodType(twin, function.__self__)
 
+    @without_collections()
     def _add(self, function: FunctionType) -> tuple[CodeType, Twin | None]:
         if len(self._twins) > _MOST_TWINS:
             self._twins.clear()

@@ -22,6 +22,7 @@ from fusejit.baseline.regions import Scope, is_over_iterator
 from fusejit.baseline.sites import Site
 from fusejit.baseline.templates import EXHAUSTED
 from fusejit.baseline.visits import RUNNING, Outlook
+from fusejit.collector import without_collections
 from fusejit.frontend.python.cursors import Cursor
 from fusejit.frontend.python.lengths import most_recorded_trips
 from fusejit.frontend.python.pieces import BREAK, CONTINUE, Builder, name
@@ -227,8 +228,9 @@ class Frame:
             builder = Builder(self.body.script, self.function.__globals__, self.body.bodies.callee)
             names = [f".{at}" for at in operands] + [f".given{at}" for at in range(len(given))]
             builder.replacements = {statement.nodes[at]: name(f".{at}") for at in operands}
-            body = build(builder, statement, *([stores] if stores else []))
-            code = self.body.pieces[key] = builder.piece(body, statement.node, names)
+            with without_collections():
+                body = build(builder, statement, *([stores] if stores else []))
+                code = self.body.pieces[key] = builder.piece(body, statement.node, names)
         try:
             return FunctionType(code, self.function.__globals__, None, None, self.cells or None)(
                 *operands.values(), *given

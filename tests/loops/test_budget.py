@@ -138,6 +138,12 @@ def test_generated_code_on_small_arrays_is_not_read(tmp_path):
     assert (twins.call_count, record.call_count) == (1, 0)
 
 
+def test_a_long_script_still_has_the_loops_of_its_helpers_compiled(tmp_path):
+    source = "def sweep(u):\n    for i in range(600_000):\n        u[i % 7] = u[i % 5] / 2\n"
+    source += "def run(u):\n" + "    u = abs(u - 1) * 0.5\n" * 250 + "    sweep(u)\n    return u\n"
+    bare(function_from(tmp_path / "script.py", source), numbers())
+
+
 def test_functions_that_a_loop_calls_once_each_are_not_compiled_and_few_are_read(tmp_path):
     helper = (
         "def f{0}(u):\n    for _ in range(25):\n        u = abs(u * 0.5 - u[::-1]) / 4 + {0}\n"

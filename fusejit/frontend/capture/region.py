@@ -19,6 +19,7 @@ from fusejit.frontend.capture.paths import attempt, leave
 from fusejit.frontend.capture.support import EXPRESSION_SECONDS, Request, Summary
 from fusejit.frontend.capture.user_functions import inline_call
 from fusejit.frontend.capture.values import Invariant, Refusal
+from fusejit.frontend.python.lengths import is_long_code
 from fusejit.frontend.python.script import Stage, bound_names
 from fusejit.host.optimising import seconds_to_compile
 from fusejit.host.program import Call, Launch, Loop, Program, callbacks, walk
@@ -84,6 +85,8 @@ def _start(request: Request, guards: Guards, changing_arrays: set[str]) -> Captu
 def _run(c: Capture, request: Request) -> None:
     statement = request.statement
     if request.is_loop:
+        if is_long_code(statement.script.code):
+            c.count_expression(sum(isinstance(node, ast.expr) for node in ast.walk(statement.node)))
         loops.run_root(c, statement, statements.Body(statement), request.may_wait)
     statements.run_block(c, statement.block[statement.index :])
     raise leave(c)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 import builtins
-import copy
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import CodeType, ModuleType
 from typing import Any
@@ -60,13 +59,16 @@ class Builder:
             return node
         if node in self.replacements:
             return ast.copy_location(self.replacements[node], node)
-        if isinstance(node, SCOPES):
+        if isinstance(node, SCOPES) or (not node._attributes and not node._fields):
             return node
-        made: Any = copy.copy(node)
-        for field, value in ast.iter_fields(node):
-            is_body = field == "body" and isinstance(node, ast.For | ast.While)
-            setattr(made, field, self.copied(value, signals, in_loop or is_body))
-        return ast.copy_location(self._changed(made, signals, in_loop), node)
+        made: Any = ast.AST.__new__(type(node))
+        parts, is_loop = vars(made), isinstance(node, ast.For | ast.While)
+        for field, value in vars(node).items():
+            if type(value) is list or isinstance(value, ast.AST):
+                value = self.copied(value, signals, in_loop or (is_loop and field == "body"))
+            parts[field] = value
+        changed = self._changed(made, signals, in_loop)
+        return made if changed is made else ast.copy_location(changed, node)
 
     def _changed(self, node: ast.AST, signals: bool, in_loop: bool) -> ast.AST:
         script = self._script
