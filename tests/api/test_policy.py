@@ -1,6 +1,7 @@
 """A bare `@fuse` on the CPU compiles what pays, at calls that no clock or cache can move."""
 
 import time
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -241,6 +242,20 @@ def test_costly_work_under_a_rare_mask_is_done_on_its_elements_alone(share, is_p
     masked(want, stored)
     assert bool(calls) == is_picked
     assert_allclose(got, want, rtol=1e-14)
+
+
+def test_a_large_array_is_not_copied_for_a_rare_selection(too_dear):
+    def rarest(a):
+        return np.sort(a[a > 0.9999])
+
+    a = RNG.random(1 << 22)
+    expected, fused = rarest(a), fusejit.fuse(rarest)
+    tracemalloc.start()
+    result = fused(a)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert_array_equal(result, expected)
+    assert peak < a.nbytes / 2
 
 
 def test_ever_new_small_shapes_go_back_to_numpy(process):

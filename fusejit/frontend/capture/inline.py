@@ -46,7 +46,7 @@ Functions = dict[object, tuple[Callable[..., Value], int, str | None]]
 # With no more elements than this, a launch and a kernel's compiling cost more than they gain.
 MOST_ELEMENTS = 128
 _CALL_SECONDS = 6e-7
-_ELEMENT_SECONDS, _ROW_SECONDS = 6e-10, 6e-9
+_ELEMENT_SECONDS, _ROW_SECONDS = 4e-10, 6e-9
 # A sum of fewer terms is taken in order, as NumPy does.
 _FEWEST_REORDERED = 8
 

@@ -28,6 +28,7 @@ _MAX_DEPTH = 8
 _COSTLY_ADDS = 35
 _LEAST_SAMPLED = 1 << 16
 _RARE = 0.02
+_DEAR_TO_COPY = 1 << 22
 
 
 class Mask:
@@ -75,9 +76,14 @@ class Mask:
         return _same(session, self.array._resolved(), other.array._resolved(), 0, 0, 0)
 
 
-def is_rare_again(session: Session, mask: Recorded) -> bool:
-    """Whether a line that has had a rare mask has another, so that its array need not be copied."""
+def is_best_picked(session: Session, array: Recorded, mask: Recorded) -> bool:
+    """Whether the mask is rare, so that the array need not be copied.
+
+    It is sampled only if the line has had a rare one, or if the array is large and in memory.
+    """
     is_likely = session.line in session.rare_lines and mask.size >= _LEAST_SAMPLED
+    if not is_likely and session.options.picks_rare and array.size >= _DEAR_TO_COPY:
+        is_likely = session.pending.maker(view_of(session, array).buffer) is None
     return is_likely and density(session, view_of(session, mask)) < _RARE
 
 

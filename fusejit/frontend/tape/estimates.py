@@ -39,7 +39,7 @@ _FAULT_BYTE, _LEAST_MAPPED = 7e-11, 1 << 17
 # A filter that NumPy evaluates pads and converts its whole input, as SciPy does not.
 _FILTER_DETOUR = 0.7
 # With this share of the time in one of these, there is nothing to fuse. On a large array a kernel
-# still gains by its threads, and by memory that is used again.
+# still gains a quarter by its threads, and another if a large result's memory is used again.
 _SINGLE_SHARE, _LEAST_SHARED_BYTES = 0.9, 1 << 23
 _WELL_SERVED = (operations.Elementwise, operations.Reduction, operations.Copy, sums.Contraction)
 
@@ -91,7 +91,8 @@ def estimate(key: Key) -> Estimate:
     longest, work, runs = found[times.index(max(times))]
     if runs == 1 and max(times) > _SINGLE_SHARE * numpy and _is_well_served(longest, work):
         is_shared = largest >= _LEAST_SHARED_BYTES and not _is_numpys_best(work.operation)
-        kernels = _LAUNCH + (numpy / 2 if is_shared else numpy)
+        gains = is_shared * (1 + (work.sizes[0] >= _LEAST_SHARED_BYTES))
+        kernels = _LAUNCH + numpy * (1 - gains / 4)
     listed, workloads, _ = zip(*found, strict=True)
     lookup = _LOOKUP + _LOOKUP_STATEMENT * len(listed)
     price, family = _price(trace, listed, workloads), _family(trace, listed)

@@ -38,7 +38,7 @@ from fusejit.frontend.numpy.functions.views import broadcast_to, ravel
 from fusejit.frontend.numpy.selection import (
     Mask,
     Selection,
-    is_rare_again,
+    is_best_picked,
     is_unresolved,
     spread_out,
 )
@@ -117,7 +117,7 @@ def _field(session: Session, array: Recorded, name: str) -> Recorded:
 def _get_fancy(session: Session, array: Recorded, key: Any) -> Recorded:
     fancy = split_key(session, array, key)
     if fancy.is_mask:
-        if is_rare_again(session, fancy.indices[0]):
+        if is_best_picked(session, fancy.array, fancy.indices[0]):
             raise Unrecordable("its mask is seldom true")
         return Selection(session, copy_of(session, fancy.array), _mask(session, fancy))
     source = readable(session, fancy.array)
