@@ -7,7 +7,7 @@ import inspect
 import sys
 from collections.abc import Callable
 from functools import cache, partial, update_wrapper
-from types import CellType, CodeType, FunctionType, MethodType
+from types import CellType, CodeType, FunctionType, GeneratorType, MethodType
 from typing import Any
 
 from fusejit.baseline.admission import Admission
@@ -162,7 +162,10 @@ class Watcher:
         Progress.calls += 1
         outer, RUNNING.budget = RUNNING.budget, budget
         try:
-            return self.callee(function)(*args, **kwargs)
+            result = self.callee(function)(*args, **kwargs)
+            if type(result) is GeneratorType and outer is RUNNING.between_calls:
+                outer = RUNNING.between_calls = budget
+            return result
         finally:
             RUNNING.budget = outer
             release_memory()

@@ -54,8 +54,8 @@ class _Running(threading.local):
     outlook: Outlook | None = None
 
     def __init__(self) -> None:
-        # A generator runs after its call has returned, and draws on this one.
-        self.budget = Budget()
+        # A generator runs after its call has returned, so the last one's budget stays in force.
+        self.budget = self.between_calls = Budget()
 
 
 RUNNING = _Running()

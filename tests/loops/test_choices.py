@@ -10,6 +10,7 @@ import pytest
 import fusejit
 from fusejit.baseline import costs
 from fusejit.baseline.regions import Region
+from fusejit.baseline.visits import RUNNING
 from tests.loops.helpers import agrees, counting, numbers
 
 
@@ -181,6 +182,7 @@ def test_the_work_between_the_yields_of_a_generator(last):
 
 
 def test_a_generator_that_is_itself_decorated():
+    RUNNING.budget.charge(100, [], is_exact=False)  # What others have spent is not its concern.
     expected, found = numbers(60_000), numbers(60_000)
     with counting() as counts:
         assert sum(1 for _ in fusejit.fuse(states)(found, 3000, [])) == sum(
