@@ -81,8 +81,8 @@ class Region:
         self._compilation: Compilation | None = None
         self.loaded: Loaded | None = None
         self.is_idle = False
-        # About how many nanoseconds its native code has run for.
-        self.work = self._idle_runs = 0
+        # About how many nanoseconds its native code has run for, at the least.
+        self.work = self._polled_work = self._idle_runs = 0
         self._runs: list[Run] = []
         self._go: Callable[[Run, bool], tuple[Any, BaseException | None]] = _go
         # Objects that the guards know by name, as last found in this process.
@@ -158,6 +158,16 @@ class Region:
             self.loaded = Loaded(self.compiled, self._function)
         self.program = self._compilation = None
 
+    def _add_work(self, work: int, polls_exit: bool) -> None:
+        """An entry counts only its last whole stretch between polls, and the rest after that.
+
+        So must entries that polls cut short, or choices would turn on whether a thread is alive.
+        """
+        if polls_exit and work and work % frame.WORK_BETWEEN_POLLS == 0:
+            self._polled_work = work
+        else:
+            self.work, self._polled_work = self.work + self._polled_work + work, 0
+
     def _function(self, source: str) -> Callable[..., Any]:
         found: dict[str, Any] = {}
         exec(
@@ -206,7 +216,7 @@ class Region:
         if loads is not None:
             run.V, run.cells = loads, scope.cells
             outcome = self._go(run, polls_exit)
-            self.work += (work := run.words[frame.WORK])
+            self._add_work(work := run.words[frame.WORK], polls_exit)
             self._idle_runs = self._idle_runs + 1 if work < _LEAST_WORK else 0
             self.is_idle = self._idle_runs > _MOST_IDLE_RUNS
         self._runs.append(run)

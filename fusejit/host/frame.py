@@ -24,6 +24,9 @@ ARRAY_SHAPE = ARRAY_DATA + 2 * WORD
 
 _CODES = {"F": "ff", "D": "dd"}
 
+# Work is counted in about nanoseconds.
+WORK_BETWEEN_POLLS = 100_000_000
+
 
 def exchange_bytes(dtype: Any) -> int:
     return int(max(dtype.itemsize, WORD))

@@ -40,9 +40,6 @@ from fusejit.scalars.llvm import llvm_type
 WORD, BYTE = ir.IntType(64), ir.IntType(8)
 _ONE = WORD(1)
 
-# Work is counted in about nanoseconds.
-WORK_BETWEEN_POLLS = 100_000_000
-
 
 class Function:
     """Emits scalar steps and control flow into one LLVM function."""

@@ -9,7 +9,8 @@ from llvmlite import ir
 
 from fusejit.codegen import machine
 from fusejit.host import frame
-from fusejit.host.llvm import WORD, WORK_BETWEEN_POLLS, Function
+from fusejit.host.frame import WORK_BETWEEN_POLLS
+from fusejit.host.llvm import WORD, Function
 from fusejit.host.program import (
     FRAME,
     INT64,

@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 
+from fusejit.host.frame import WORK_BETWEEN_POLLS
 from fusejit.host.independence import covered
-from fusejit.host.llvm import BYTE, WORD, WORK_BETWEEN_POLLS, Function
+from fusejit.host.llvm import BYTE, WORD, Function
 from fusejit.host.prelude import Prelude
 from fusejit.host.program import (
     INT64,

@@ -13,7 +13,7 @@ from unittest import mock
 
 import numpy as np
 
-from fusejit.driver import resizing
+from fusejit.driver import plans, resizing
 from fusejit.graph.pipeline import build_graph
 from fusejit.host import compiled
 from fusejit.ir.expr import Scalar
@@ -144,6 +144,7 @@ def interpreted_launches():
                 compiled, "_pool_of_all_threads", lambda: (ctypes.addressof(_POOL), 2)
             ),
             mock.patch.object(planner, "Order", _Order),
+            mock.patch.object(plans, "_executables", plans._RecentlyUsed()),
             mock.patch.object(resizing, "outline_of", lambda trace: None),
             mock.patch.object(executable, "CpuExecutable", _Executable),
         ):

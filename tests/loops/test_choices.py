@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import fusejit
-from fusejit.baseline import costs
+from fusejit.baseline import costs, sites
 from fusejit.baseline.regions import Region
 from fusejit.baseline.visits import RUNNING
 from tests.loops.helpers import agrees, counting, numbers
@@ -192,7 +192,10 @@ def test_a_generator_that_is_itself_decorated():
     assert counts.entries > 1000
 
 
-def test_a_loop_whose_shapes_keep_changing_is_compiled_for_any_length():
+@pytest.mark.parametrize("is_watched", [False, True])
+def test_a_loop_whose_shapes_keep_changing_is_compiled_for_any_length(is_watched, monkeypatch):
+    monkeypatch.setattr(sites, "_is_watched", lambda: is_watched)
+
     def attract(x, steps):
         first = second = None
         for step in range(steps):
