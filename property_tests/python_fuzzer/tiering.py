@@ -8,7 +8,7 @@ from unittest import mock
 
 from fusejit.baseline import captures, costs, instrument, interpreter, offers, scouts, sites
 from fusejit.codegen import machine
-from fusejit.driver import plans, tiers
+from fusejit.driver import tiers
 from fusejit.frontend.capture import batches, context, inline, loops
 from fusejit.frontend.python import handover
 from fusejit.host import main, sharing, threads
@@ -143,7 +143,6 @@ def compiling_loops(seed, on_gpu=False):
             labels.append("scripts with real kernels")
         else:
             stack.enter_context(interpreted_launches())
-            settings[plans] = {"_executables": plans._RecentlyUsed()}
         if realism < _OPTIMISED:
             labels.append("scripts optimised by LLVM")
         else:
