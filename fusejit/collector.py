@@ -4,17 +4,50 @@ import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+# So many new objects take the collector a millisecond or more.
+_MANY_OBJECTS = 4000
+# Python 3.12 starts with a few hundred frozen objects. More than this are the user's.
+_MOST_FROZEN = 1000
+
+
+class _Collector:
+    is_paused = False
+    # About a tenth of what is promoted is garbage, which waits for a full collection.
+    promotions_left = 1_500_000
+
 
 @contextmanager
 def without_collections() -> Iterator[None]:
     """Importing and compiling make many small objects and few cycles.
 
     They would set off a collection of the whole heap, which takes 0.1 s once SciPy is loaded.
+    Even one of the young objects takes a tenth as long as making them, so they are promoted.
     """
-    was_enabled = gc.isenabled()
-    gc.disable()
+    if not gc.isenabled():
+        yield
+        return
     try:
+        gc.disable()
+        _Collector.is_paused = True
         yield
     finally:
-        if was_enabled:
+        try:
+            _promote_if_many()
+        finally:
+            _Collector.is_paused = False
             gc.enable()
+
+
+def collect_young() -> None:
+    """For garbage that holds the user's arrays, which must not be promoted."""
+    if _Collector.is_paused:
+        gc.collect(0)
+
+
+def _promote_if_many() -> None:
+    count = gc.get_count()[0]
+    if _MANY_OBJECTS < count < _Collector.promotions_left and gc.get_freeze_count() < _MOST_FROZEN:
+        _Collector.promotions_left -= count
+        # Frozen objects come back into the oldest generation, and neither call visits any.
+        gc.freeze()
+        gc.unfreeze()

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 
-from fusejit.autoschedule import SCHEDULERS, complete_schedule
+from fusejit.autoschedule import complete_schedule, scheduler_for
 from fusejit.autoschedule.time_steps import best_factor
 from fusejit.collector import without_collections
 from fusejit.emit.code import KernelCode, Launches
@@ -93,5 +93,5 @@ def _finish(
         tuple(writer.distinct),
         state.script(),
         tuple(summarise(state, writer.names.items())),
-        SCHEDULERS[target].variants,
+        scheduler_for(target).variants,
     )

@@ -37,10 +37,10 @@ def immutable(cls: Any = None, /, *, eq: bool = True) -> Any:
 
 
 def _only_stores(cls: Any) -> bool:
-    """Whether `__init__` has nothing to do but store its arguments."""
+    """Whether `__init__` has nothing to do but store its arguments, and call `__post_init__`."""
     inherited = getattr(cls, "__dataclass_fields__", {}).values()
     own = (value for value in vars(cls).values() if isinstance(value, dataclasses.Field))
-    return not (hasattr(cls, "__post_init__") or "__init__" in vars(cls)) and all(
+    return "__init__" not in vars(cls) and all(
         field.init and field.kw_only is not True and field.default_factory is dataclasses.MISSING
         for field in (*inherited, *own)
     )
@@ -50,17 +50,21 @@ def _initialiser(cls: Any) -> FunctionType:
     """The code for so many fields, under the names of these."""
     fields = dataclasses.fields(cls)
     names = tuple(field.name for field in fields)
-    code = _storing_code(len(names)).replace(
-        co_varnames=("self", *names), co_names=names, co_qualname=f"{cls.__qualname__}.__init__"
+    hooks = ("__post_init__",) if hasattr(cls, "__post_init__") else ()
+    code = _storing_code(len(names), *hooks).replace(
+        co_varnames=("self", *names),
+        co_names=names + hooks,
+        co_qualname=f"{cls.__qualname__}.__init__",
     )
     defaults = tuple(field.default for field in fields if field.default is not dataclasses.MISSING)
     return FunctionType(code, globals(), None, defaults)
 
 
 @cache
-def _storing_code(count: int) -> CodeType:
+def _storing_code(count: int, *hooks: str) -> CodeType:
     names = [f"field{number}" for number in range(count)]
     stores = "".join(f"self.{name} = {name}; " for name in names)
+    stores += "".join(f"self.{hook}(); " for hook in hooks)
     module = compile(f"def __init__(self, {', '.join(names)}): {stores}pass", "<string>", "exec")
     return next(constant for constant in module.co_consts if isinstance(constant, CodeType))
 

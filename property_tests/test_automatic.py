@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fusejit.autoschedule import SCHEDULERS
+from fusejit.autoschedule import scheduler_for
 from fusejit.testing import assert_matches_numpy, programs
 from fusejit.testing.choices import independent
 from property_tests.planning import planned_for, streaming_everything
@@ -15,7 +15,9 @@ SEVERAL_CPU_TASKS = [(515, 530), (70, 4200), (70_001, 3), (300_007,), (40, 70, 1
 
 
 def cases(shapes, target):
-    return independent(st.tuples(programs(shapes), st.integers(0, SCHEDULERS[target].variants - 1)))
+    return independent(
+        st.tuples(programs(shapes), st.integers(0, scheduler_for(target).variants - 1))
+    )
 
 
 def check(program, backend, target, variant):

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from importlib import import_module
 
-from fusejit.autoschedule import cpu, cuda
 from fusejit.autoschedule.placement import place
 from fusejit.autoschedule.scheduler import Scheduler
 from fusejit.ir.program import Block
@@ -12,7 +12,11 @@ from fusejit.schedule.language import Schedule
 from fusejit.schedule.nest import Target
 from fusejit.schedule.state import ScheduleState, StageState
 
-SCHEDULERS: dict[Target, Scheduler] = {"cpu": cpu.SCHEDULER, "cuda": cuda.SCHEDULER}
+
+def scheduler_for(target: Target) -> Scheduler:
+    """Only the one that is wanted is imported."""
+    scheduler: Scheduler = import_module(f"{__name__}.{target}").SCHEDULER
+    return scheduler
 
 
 def complete_schedule(
@@ -23,7 +27,7 @@ def complete_schedule(
     card: Card = H100,
 ) -> None:
     """`sweeps` gives the trips of the loops that will run inside the kernels of some blocks."""
-    scheduler = SCHEDULERS[state.target]
+    scheduler = scheduler_for(state.target)
     costs = scheduler.costs if may_stage else replace(scheduler.costs, most_staged=0)
     blocks: dict[Block, list[StageState]] = {}
     for stage in state.stages:

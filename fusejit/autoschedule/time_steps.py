@@ -2,7 +2,7 @@
 
 import math
 
-from fusejit.autoschedule import SCHEDULERS
+from fusejit.autoschedule import scheduler_for
 from fusejit.autoschedule.placement import place
 from fusejit.autoschedule.rules import fits_tile
 from fusejit.autoschedule.scheduler import TimeLoop
@@ -46,7 +46,7 @@ def _may_fuse(loop: Loop) -> bool:
 
 def _steps_per_pass(body: Block, trips: int, target: Target, variant: int) -> int:
     """How many trips of a loop over `body` one kernel should take."""
-    scheduler, trial = SCHEDULERS[target], ScheduleState(Graph.of(body), target)
+    scheduler, trial = scheduler_for(target), ScheduleState(Graph.of(body), target)
     fusion, *others = place(trial, trial.stages, scheduler.costs)
     written = {write.array for write in body.writes}
     updated = [footprint for array, footprint in fusion.inputs.items() if array in written]

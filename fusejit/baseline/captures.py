@@ -11,6 +11,7 @@ from hashlib import sha256
 from typing import Any, NamedTuple
 
 from fusejit.baseline.regions import Region, Scope, Settings
+from fusejit.collector import collect_young
 from fusejit.frontend.capture.support import Request, Summary
 from fusejit.frontend.code.packages import is_library_object
 from fusejit.frontend.python.script import Statement
@@ -109,6 +110,7 @@ class RegionCache:
             return is_library_object(value, scope.function.__globals__)
 
         summary, program = capture(self._request, scope._asdict(), is_library)
+        collect_young()
         return Region(summary, self._settings, program)
 
     def store(self, region: Region) -> None:

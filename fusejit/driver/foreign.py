@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import sys
-import uuid
 from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -67,6 +66,8 @@ def explain(
 
 
 def _settings(options: Options) -> Any:
+    import uuid
+
     from fusejit.interop.chunked.tasks import Settings
 
     token = uuid.uuid4() if options.schedule else None

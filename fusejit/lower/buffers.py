@@ -1,11 +1,10 @@
 """The public description of a stage's storage."""
 
-from dataclasses import dataclass
-
+from fusejit.immutable import immutable
 from fusejit.schedule.nest import Memory
 
 
-@dataclass(frozen=True)
+@immutable
 class Buffer:
     """Where a stage is kept.
 

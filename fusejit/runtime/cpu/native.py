@@ -1,15 +1,24 @@
 """Compiles and loads the launcher, workers and recycler, and finds the C functions they need."""
 
 import ctypes
+from collections.abc import Iterable
 from ctypes import c_int64, c_size_t, c_void_p
 from importlib import import_module
 from typing import Any
 
 from fusejit.codegen import machine
 from fusejit.runtime.compiled import compiled
+from fusejit.runtime.cpu.plan import CpuPlan
+from fusejit.runtime.cpu.sharing import threads_for_launch
 
 # The modules of this package that are compiled, and whether each is worth optimising.
 MODULES = {"launcher": True, "workers": False, "recycler": False}
+
+
+def modules_for(plans: Iterable[CpuPlan]) -> list[str]:
+    """Those that running them is likely to need. Any other is compiled when it is loaded."""
+    is_shared = any(threads_for_launch(job, 2) > 1 for plan in plans for job in plan.jobs)
+    return [*MODULES] if is_shared else ["launcher"]
 
 
 def assembly_of(name: str) -> str:

@@ -148,18 +148,14 @@ def _make(items: Iterable[Item], fastmath: bool) -> dict[int, CpuPlan]:
     items = iter(items)
     if (first := next(items, None)) is None:
         return {}
-    from fusejit.runtime.cpu.code_queue import code_queue
-    from fusejit.runtime.cpu.native import MODULES, assembly_of
-
     plans: dict[int, Any] = {}
     drafts: list[tuple[str, Template]] = []
     with compiler_lock, without_collections():
-        with code_queue() as queue:
-            # On an empty cache these come first, and compile while the planner is imported.
-            for name in MODULES:
-                queue.add(name, partial(assembly_of, name), machine.Effort.AS_WRITTEN)
-            from fusejit.runtime.cpu.compiler import Drafter, with_code
+        from fusejit.runtime.cpu.code_queue import code_queue
+        from fusejit.runtime.cpu.compiler import Drafter, with_code
+        from fusejit.runtime.cpu.native import assembly_of, modules_for
 
+        with code_queue() as queue:
             drafter, drafted = Drafter(queue), {}
             for item in chain([first], items):
                 if plan := item.find():
@@ -171,6 +167,9 @@ def _make(items: Iterable[Item], fastmath: bool) -> dict[int, CpuPlan]:
                     drafts.append((item.key, template))
                     draft = template.result_for(sizes)
                 drafted[id(item)] = draft
+            # On an empty cache, these fill the wait for the last kernel.
+            for name in modules_for(drafted.values()):
+                queue.add(name, partial(assembly_of, name), machine.Effort.AS_WRITTEN)
         for key, template in drafts:
             _keep(key, template._replace(result=with_code(template.result, queue)))
     return plans | {number: with_code(draft, queue) for number, draft in drafted.items()}
