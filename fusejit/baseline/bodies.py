@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
+from functools import partial
 from types import CodeType
 from typing import Any
 
+from fusejit.baseline import templates
+from fusejit.baseline.hooks import CallHook
 from fusejit.baseline.regions import Scope, Settings, is_over_iterator
 from fusejit.baseline.sites import Site
 from fusejit.frontend.python.script import Script, Statement
@@ -20,8 +23,8 @@ class Body:
         # The statements at which a region may start.
         self.entries: dict[Statement, Site] = {}
         self._sites_in: dict[Statement | None, list[Site]] = {}
-        # Loops that have gone back to their own bytecode, and those left to the recorder.
-        self.plain_loops: set[Statement] = set()
+        self.trips_template = partial(templates.trips, sites=self.loops)
+        # Loops that are left to the recorder.
         self.refused_loops: set[Statement] = set()
         # How often in a row each loop has run with no prospect of compiling.
         self.idle_runs = dict.fromkeys(self.loops, 0)
@@ -66,7 +69,7 @@ class Bodies:
     """
 
     def __init__(self, settings: Settings, callee: Callable[[Any], Any]) -> None:
-        self.settings, self.callee = settings, callee
+        self.settings, self.new_hook = settings, partial(CallHook, callee)
         self.known: dict[Script, Body] = {}
 
     def of(self, script: Script) -> Body:

@@ -6,7 +6,7 @@ import ast
 import copy
 import inspect
 import itertools
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from types import CodeType
 from typing import Any
@@ -56,9 +56,9 @@ def hand_over_runs(
     builder: Builder,
     script: Script,
     run: Callable[[Statement, Any], Any],
-    plain: Container[Statement],
+    site_of: Callable[[Statement], object],
 ) -> None:
-    """`run` is given a run and a closure, and gives a signal. The twin itself runs `plain` ones."""
+    """`run` is given a run and a closure, and gives a signal, until the run's site `is_plain`."""
     for statement in script.statements:
         is_outermost = statement.parent is None or _yields(statement.parent.node)
         if _yields(statement.node) or not is_outermost:
@@ -67,7 +67,7 @@ def hand_over_runs(
         handed: list[ast.stmt] = [ast.Assign([ast.Name(_SIGNAL, ast.Store())], call)]
         if any(statement.loops_around()):
             handed += [_jump(BREAK, ast.Break()), _jump(CONTINUE, ast.Continue())]
-        is_plain = ast.Compare(builder.constant(statement), [ast.In()], [builder.constant(plain)])
+        is_plain = builder.attribute(site_of(statement), "is_plain")
         builder.replacements[statement.node] = ast.If(
             is_plain, builder.copied(statement.node.body), [*handed, returning(name(_SIGNAL))]
         )

@@ -16,9 +16,11 @@ from fusejit.baseline.budget import Budget
 from fusejit.baseline.costs import ENTRY_SECONDS
 from fusejit.baseline.effort import Effort
 from fusejit.baseline.generators import hand_over_runs, script_of_generator
+from fusejit.baseline.hooks import wake_hooks
 from fusejit.baseline.interpreter import Frame, Signal
 from fusejit.baseline.progress import Progress, Trial
 from fusejit.baseline.regions import Settings, release_memory
+from fusejit.baseline.sites import Site
 from fusejit.baseline.templates import ancestors
 from fusejit.baseline.visits import RUNNING, Outlook
 from fusejit.collector import without_collections
@@ -48,13 +50,17 @@ class Twin:
         self._seconds = 0.0
         # A list, since threads can append and pop without a lock.
         self._calls_running: list[None] = []
-        self._plain_runs: set[Statement] = set()
         is_generator = function.__code__.co_flags & inspect.CO_GENERATOR
         build = self._generator if is_generator else self._instrumented
-        self.code: CodeType | None = build(function)
+        builder = Builder(body.script, function.__globals__, body.bodies.new_hook)
+        definition = body.script.definition
+        self.code: CodeType | None = builder.compiled(
+            definition.args, build(builder), definition, ()
+        )
+        self._hooks = builder.hooks
 
     def of(self, function: FunctionType) -> Callable[..., Any]:
-        if self.code is None or self._trial.has_failed():
+        if self.code is None or self._trial.has_failed() or self._is_barren():
             self.code = None
             return function
         if len(self._calls_running) >= _DEEPEST_RECURSION:
@@ -69,15 +75,21 @@ class Twin:
         twin.__kwdefaults__, twin.__qualname__ = function.__kwdefaults__, function.__qualname__
         return twin
 
-    def _instrumented(self, function: FunctionType) -> CodeType:
+    def _is_barren(self) -> bool:
+        """Whether it is too light to compile and leads to nothing, however other code fares."""
+        if self._calls < _TRIAL_CALLS or self._seconds >= 2 * ENTRY_SECONDS:
+            return False
+        has_loops = not all(site.is_plain for site in self._body.loops.values())
+        return not (has_loops or any(hook.is_on for hook in self._hooks))
+
+    def _instrumented(self, builder: Builder) -> list[ast.stmt]:
         body, script = self._body, self._body.script
-        builder = Builder(script, function.__globals__, body.bodies.callee)
-        for loop in body.loops:
+        for loop, site in body.loops.items():
             if not any(around.is_loop for around in ancestors(loop)):
                 offer = returning(
                     builder.call(partial(self._run_loop, loop), builder.closure(script.variables))
                 )
-                is_plain = builder.call(partial(body.plain_loops.__contains__, loop))
+                is_plain = builder.attribute(site, "is_plain")
                 builder.replacements[loop.node] = ast.If(
                     is_plain, [builder.copied(loop.node)], [offer]
                 )
@@ -87,26 +99,26 @@ class Twin:
             ast.Return(),
         ]
         start = ast.If(builder.call(self._is_heavy, *arguments), whole, [])
-        statements = [start, *builder.copied(script.nodes)]
-        return builder.compiled(script.definition.args, statements, script.definition, ())
+        return [start, *builder.copied(script.nodes)]
 
-    def _generator(self, function: FunctionType) -> CodeType:
+    def _generator(self, builder: Builder) -> list[ast.stmt]:
         script = self._body.script
-        builder = Builder(script, function.__globals__, self._body.bodies.callee)
-        hand_over_runs(builder, script, self._run_between_yields, self._plain_runs)
-        statements = builder.copied(script.nodes)
-        return builder.compiled(script.definition.args, statements, script.definition, ())
+        hand_over_runs(builder, script, self._run_between_yields, self._site_of_run)
+        return [*builder.copied(script.nodes)]
+
+    def _site_of_run(self, run: Statement) -> Site:
+        self._body.enter_at(run.body, 0)
+        return self._body.entries[run.body[0]]
 
     def _run_between_yields(self, run: Statement, closure: Any) -> Signal:
-        body = self._body
-        body.enter_at(run.body, 0)
+        body, site = self._body, self._site_of_run(run)
         try:
             return self._interpreted(self._frame(closure).block, run.body)
         finally:
-            loops = (loop for loop in body.loops if run in ancestors(loop))
-            is_idle = body.entries[run.body[0]].is_hopeless and body.plain_loops.issuperset(loops)
+            inner = (each for loop, each in body.loops.items() if run in ancestors(loop))
+            is_idle = site.is_hopeless and all(each.is_plain for each in inner)
             if is_idle and not body.is_promising(next(run.loops_around(), None)):
-                self._plain_runs.add(run)
+                site.is_plain = True
 
     def _frame(self, closure: Any) -> Frame:
         script, cells = self._body.script, closure.__closure__ or ()
@@ -160,6 +172,7 @@ class Watcher:
         self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], budget: Budget
     ) -> Any:
         Progress.calls += 1
+        wake_hooks()
         outer, RUNNING.budget = RUNNING.budget, budget
         try:
             result = self.callee(function)(*args, **kwargs)
@@ -189,9 +202,13 @@ class Watcher:
                 return partial(self._solve, function) if is_solver(function) else function
             return found[1].of(function)
         if kind is partial:
-            return partial(self.callee(function.func), *function.args, **function.keywords)
+            twin = self.callee(function.func)
+            if twin is not function.func:
+                return partial(twin, *function.args, **function.keywords)
         if kind is type and _is_made_plainly(function):
-            return partial(_made, function, self.callee(function.__init__))
+            twin = self.callee(function.__init__)
+            if twin is not function.__init__:
+                return partial(_made, function, twin)
         return function
 
     def _call_formula(self, function: FunctionType, /, *args: Any, **kwargs: Any) -> Any:

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 
 from fusejit.baseline import templates
 from fusejit.baseline.bodies import Body
+from fusejit.baseline.hooks import reset_hooks
 from fusejit.baseline.horizon import Horizon
 from fusejit.baseline.progress import Progress
 from fusejit.baseline.regions import Scope, is_over_iterator
@@ -107,6 +108,8 @@ class Frame:
             return self._loop(loop, cursor, outlook)
         finally:
             RUNNING.outlook = None if outlook else outer
+            if outlook and RUNNING.budget.may_differ:
+                reset_hooks()
             is_hopeless = is_over_iterator(cursor) or body.loops[loop].is_hopeless
             is_idle = Progress.count == progress and is_hopeless
             body.idle_runs[loop] = body.idle_runs[loop] + 1 if is_idle else 0
@@ -114,7 +117,7 @@ class Frame:
                 body.idle_runs[loop] >= _TRIAL_STARTS
                 or any(body.loops[around].is_whole for around in loop.loops_around())
             ):
-                body.plain_loops.add(loop)
+                body.loops[loop].is_plain = True
 
     def _loop(self, loop: Statement, cursor: Cursor | None, outlook: Outlook | None) -> Signal:
         """Each turn offers the loop to its site, and then runs what that has left to Python."""
@@ -142,7 +145,7 @@ class Frame:
                     trips = max(remaining - (left := cursor.remaining() or 0), 1)
                     site.count_trips(trips, has_exited=left > 0)
                     done += trips - 1
-            elif remaining and cursor and loop in body.plain_loops:
+            elif remaining and cursor and site.is_plain:
                 signal = self._plain_trips(loop, cursor, remaining)
             elif done <= _TRIPS_TO_LOOK_WITHIN and body.sites_in(loop):
                 signal = self._trip(loop, cursor)
@@ -179,9 +182,7 @@ class Frame:
     def _plain_trips(self, loop: Statement, cursor: Cursor | None, count: int | None) -> Signal:
         """So many trips at Python's own speed, apart from the loops within them."""
         items = cursor.take(count) if cursor else itertools.repeat(None, count or 0)
-        return self._piece(
-            templates.trips, loop, _NO_OPERANDS, items, self.statement, self.body.plain_loops
-        )
+        return self._piece(self.body.trips_template, loop, _NO_OPERANDS, items, self.statement)
 
     def _trip(
         self, loop: Statement, cursor: Cursor | None, operands: Operands = _NO_OPERANDS
@@ -225,7 +226,9 @@ class Frame:
         key = (build, statement, *operands, *stores)
         code = self.body.pieces.get(key)
         if code is None:
-            builder = Builder(self.body.script, self.function.__globals__, self.body.bodies.callee)
+            builder = Builder(
+                self.body.script, self.function.__globals__, self.body.bodies.new_hook
+            )
             names = [f".{at}" for at in operands] + [f".given{at}" for at in range(len(given))]
             builder.replacements = {statement.nodes[at]: name(f".{at}") for at in operands}
             with without_collections():

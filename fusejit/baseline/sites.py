@@ -44,6 +44,8 @@ class Site:
         # The region that the last check found, and whether it showed that nothing is to be gained.
         self.verdict: Region | None = None
         self.is_hopeless = False
+        # Whether the code here has gone back to its own bytecode for good.
+        self.is_plain = False
         self.scout = scout = Scout(statement, is_loop, settings)
         self.visits, self.tenure, self._balance = scout.visits, scout.tenure, scout.balance
         # A check is due when the visits and the trips ahead add up to more than the first, or the

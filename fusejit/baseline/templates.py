@@ -4,7 +4,7 @@ A piece's operands are named by their positions, and what else it is given is ".
 """
 
 import ast
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from fusejit.frontend.python.cursors import DESCRIBED, Cursor, described
 from fusejit.frontend.python.pieces import BREAK, Builder, name
@@ -71,12 +71,12 @@ def guarded(builder: Builder, statement: Statement) -> list[ast.stmt]:
     return [builder.copied(statement.node, signals=True)]
 
 
-def trips(builder: Builder, loop: Statement) -> list[ast.stmt]:
-    """It is given the items, what runs an inner loop, and those loops that it is to run itself."""
+def trips(builder: Builder, loop: Statement, sites: Mapping[Statement, object]) -> list[ast.stmt]:
+    """It is given the items, and what runs an inner loop unless that one's site `is_plain`."""
     for inner in loop.script.statements:
         nearest = next((each for each in ancestors(inner) if each.is_loop), None)
         if inner.is_loop and nearest is loop and not inner.orelse:
-            is_plain = ast.Compare(builder.constant(inner), [ast.In()], [name(".given2")])
+            is_plain = builder.attribute(sites[inner], "is_plain")
             handed = ast.Call(name(".given1"), [builder.constant(inner)], [])
             builder.replacements[inner.node] = ast.If(
                 is_plain, [builder.copied(inner.node, True)], [builder.passing_on(handed)]

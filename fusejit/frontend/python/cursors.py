@@ -71,8 +71,9 @@ class Cursor:
     def take(self, count: int | None) -> Iterator[Any]:
         """So many items, or all that an iterator has, at Python's own speed."""
         if self._iterator is not None:
-            # A `for` would call the iterator's own `__iter__`, which may start it again.
-            return map(next, itertools.repeat(self._iterator))
+            # A `for` calls an iterator's own `__iter__`. One of the user's may start it again.
+            is_builtin = type(self._iterator).__module__ in ("builtins", "itertools", "_io")
+            return self._iterator if is_builtin else map(next, itertools.repeat(self._iterator))
         assert count is not None
         self.position += count
         return itertools.islice(self.bar or _from(self.source, self.position - count), count)

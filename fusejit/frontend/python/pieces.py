@@ -17,20 +17,25 @@ from fusejit.frontend.python.script import SCOPES, Script
 BREAK, CONTINUE = "break", "continue"
 
 _SIGNAL, _RESULT = ".signal", ".result"
+# A call is written twice, with its hook and without. Calls around so many others are written once.
+_MOST_DOUBLINGS = 3
 
 
 class Builder:
     """Makes a changed copy of some of a function's syntax. The original is shared, and is kept.
 
-    `replacements` gives nodes to stand for others. Calls that may reach one of the user's
-    functions pass it through `callee` first.
+    `replacements` gives nodes to stand for others. Each call that may reach one of the user's
+    functions gets a `new_hook`. While that `is_on`, the function goes through its `callee` first.
     """
 
     def __init__(
-        self, script: Script, names: Mapping[str, Any], callee: Callable[[Any], Any] | None
+        self, script: Script, names: Mapping[str, Any], new_hook: Callable[[], Any] | None
     ) -> None:
         self.replacements: dict[ast.AST, Any] = {}
-        self._script, self._names, self._callee = script, names, callee
+        self.hooks: list[Any] = []
+        self._script, self._names, self._new_hook = script, names, new_hook
+        # How deeply hooked calls nest in what has just been copied.
+        self._depth = 0
         self._objects: dict[str, Any] = {}
 
     def constant(self, value: object) -> ast.expr:
@@ -41,6 +46,9 @@ class Builder:
 
     def call(self, function: Callable[..., Any], *args: ast.expr) -> ast.Call:
         return ast.Call(self.constant(function), list(args), [])
+
+    def attribute(self, owner: object, name: str) -> ast.expr:
+        return ast.Attribute(self.constant(owner), name, ast.Load())
 
     def closure(self, variables: Sequence[str]) -> ast.expr:
         """A function whose closure has the cells of these variables."""
@@ -63,11 +71,13 @@ class Builder:
             return node
         made: Any = ast.AST.__new__(type(node))
         parts, is_loop = vars(made), isinstance(node, ast.For | ast.While)
+        beside, self._depth = self._depth, 0
         for field, value in vars(node).items():
             if type(value) is list or isinstance(value, ast.AST):
                 value = self.copied(value, signals, in_loop or (is_loop and field == "body"))
             parts[field] = value
         changed = self._changed(made, signals, in_loop)
+        self._depth = max(self._depth, beside)
         return made if changed is made else ast.copy_location(changed, node)
 
     def _changed(self, node: ast.AST, signals: bool, in_loop: bool) -> ast.AST:
@@ -77,8 +87,8 @@ class Builder:
                 "__class__" in script.variables and script.code.co_argcount
             ):
                 node.args = [name("__class__"), name(script.code.co_varnames[0])]
-            case ast.Call(function) if self._callee and self._may_be_users(function):
-                node.func = ast.copy_location(self.call(self._callee, function), function)
+            case ast.Call(function) if self._new_hook and self._may_be_users(function):
+                return self._hooked(node, self._new_hook())
             case ast.Global() | ast.Nonlocal():
                 return ast.Pass()
             case ast.AnnAssign(ast.Name() as target, _, value) if signals:
@@ -88,6 +98,15 @@ class Builder:
             case ast.Break() | ast.Continue() if signals and not in_loop:
                 return ast.Return(ast.Constant(BREAK if isinstance(node, ast.Break) else CONTINUE))
         return node
+
+    def _hooked(self, call: ast.Call, hook: Any) -> ast.expr:
+        self.hooks.append(hook)
+        self._depth += 1
+        function = ast.Call(self.attribute(hook, "callee"), [call.func], [])
+        hooked = ast.Call(ast.copy_location(function, call.func), call.args, call.keywords)
+        if self._depth > _MOST_DOUBLINGS:
+            return hooked
+        return ast.IfExp(self.attribute(hook, "is_on"), ast.copy_location(hooked, call), call)
 
     def _may_be_users(self, function: ast.expr) -> bool:
         """A wrong guess costs only speed."""
