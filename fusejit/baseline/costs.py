@@ -104,7 +104,10 @@ def needs(region: Region) -> list[Setup]:
 
 def gains(region: Region, saving: float, ahead: int) -> bool:
     """Whether one entry spares more than it costs."""
-    return saving * (ahead if region.summary.comes_round else 1) > ENTRY_SECONDS
+    return (
+        saving * (ahead if region.summary.comes_round else 1)
+        > ENTRY_SECONDS + region.copying_seconds
+    )
 
 
 class Balance:
@@ -132,6 +135,7 @@ class Balance:
         self.trips += trips - 1
         self._exits += has_exited
         gain = self.saving * trips - (_EXIT_SECONDS if has_exited else ENTRY_SECONDS)
+        gain -= self._region.copying_seconds if self._region else 0
         self._seconds = min(self._seconds + gain, _MOST_BALANCE)
 
     @property

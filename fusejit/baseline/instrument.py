@@ -5,8 +5,9 @@ from __future__ import annotations
 import ast
 import inspect
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache, partial, update_wrapper
+from itertools import chain, compress, repeat
 from types import CellType, CodeType, FunctionType, GeneratorType, MethodType
 from typing import Any
 
@@ -26,6 +27,7 @@ from fusejit.baseline.visits import RUNNING, Outlook
 from fusejit.collector import without_collections
 from fusejit.frontend.code.packages import is_library_object
 from fusejit.frontend.code.solvers import call_from, is_solver, with_callback_changed
+from fusejit.frontend.python.lengths import most_recorded_items, plain_length
 from fusejit.frontend.python.pieces import Builder, name, returning
 from fusejit.frontend.python.script import Statement, script_of
 
@@ -84,6 +86,13 @@ class Twin:
 
     def _instrumented(self, builder: Builder) -> list[ast.stmt]:
         body, script = self._body, self._body.script
+        for statement, node in script.comprehensions:
+            if not any(statement.loops_around()):
+                items, note = (
+                    node.generators[0].iter,
+                    partial(_note_items, most_recorded_items(node)),
+                )
+                builder.replacements[items] = builder.call(note, builder.copied(items))
         for loop, site in body.loops.items():
             if not any(around.is_loop for around in ancestors(loop)):
                 offer = returning(
@@ -173,15 +182,13 @@ class Watcher:
     ) -> Any:
         Progress.calls += 1
         wake_hooks()
-        outer, RUNNING.budget = RUNNING.budget, budget
-        try:
-            result = self.callee(function)(*args, **kwargs)
-            if type(result) is GeneratorType and outer is RUNNING.between_calls:
-                outer = RUNNING.between_calls = budget
-            return result
-        finally:
-            RUNNING.budget = outer
-            release_memory()
+        result = spending(budget, self._call, function, args, kwargs)
+        if type(result) is GeneratorType and RUNNING.budget is RUNNING.between_calls:
+            RUNNING.budget = RUNNING.between_calls = budget
+        return result
+
+    def _call(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        return self.callee(function)(*args, **kwargs)
 
     def callee(self, function: Any) -> Any:
         kind = type(function)
@@ -249,9 +256,35 @@ class Watcher:
             self.bodies.known.clear()
         code, script = function.__code__, None
         if not is_library_object(function, self._home):
-            script = script_of(code) or script_of_generator(code)
+            script = script_of(code)
+            # Under `strict` no region starts at a block, as those of a generator do.
+            if script is None and not self.bodies.settings.is_strict:
+                script = script_of_generator(code)
         twin = Twin(self.bodies.of(script), function) if script else None
         return self._twins.setdefault(id(code), (code, twin))
+
+
+def spending(budget: Budget, action: Callable[..., Any], *args: Any) -> Any:
+    """Calls `action`, whose loops are compiled at the cost of this budget."""
+    outer, RUNNING.budget = RUNNING.budget, budget
+    try:
+        return action(*args)
+    finally:
+        RUNNING.budget = outer
+        release_memory()
+
+
+def _note_items(most: int, items: Any) -> Any:
+    """A long comprehension is no better for the recorder than a long loop."""
+    if hasattr(type(items), "__next__"):
+        return compress(items, chain(repeat(True, most), _noting_long_loop(), repeat(True)))
+    Progress.long_loops += plain_length(items) > most
+    return items
+
+
+def _noting_long_loop() -> Iterator[bool]:
+    Progress.long_loops += 1
+    yield True
 
 
 def _is_made_plainly(kind: Any) -> bool:

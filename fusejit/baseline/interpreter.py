@@ -27,7 +27,14 @@ from fusejit.collector import without_collections
 from fusejit.frontend.python.cursors import Cursor
 from fusejit.frontend.python.lengths import most_recorded_trips
 from fusejit.frontend.python.pieces import BREAK, CONTINUE, Builder, name
-from fusejit.frontend.python.script import UNBOUND, Script, Stage, Statement, script_of
+from fusejit.frontend.python.script import (
+    UNBOUND,
+    Comprehension,
+    Script,
+    Stage,
+    Statement,
+    script_of,
+)
 
 # How a statement ended: None, `BREAK`, `CONTINUE`, `EXHAUSTED`, or a returned value in a tuple.
 Signal = Any
@@ -98,6 +105,10 @@ class Frame:
                 templates.guarded, statement, operands, partial(self.block, statement.body)
             )
         return self._piece(templates.simple, statement, operands)
+
+    def comprehension(self, place: Comprehension, items: Any) -> Any:
+        statement, at = place.statement, place.statement.positions[place.node]
+        return self._piece(templates.comprehension, statement, _NO_OPERANDS, items, parts=[at])
 
     def loop(self, loop: Statement, cursor: Cursor | None) -> Signal:
         """From between two trips to the end."""
@@ -220,10 +231,10 @@ class Frame:
         statement: Statement,
         operands: Operands,
         *given: Any,
-        stores: Sequence[int] = (),
+        parts: Sequence[int] = (),
     ) -> Any:
         """Runs the piece that `build`, one of the `templates`, makes of a statement."""
-        key = (build, statement, *operands, *stores)
+        key = (build, statement, *operands, *parts)
         code = self.body.pieces.get(key)
         if code is None:
             builder = Builder(
@@ -232,7 +243,7 @@ class Frame:
             names = [f".{at}" for at in operands] + [f".given{at}" for at in range(len(given))]
             builder.replacements = {statement.nodes[at]: name(f".{at}") for at in operands}
             with without_collections():
-                body = build(builder, statement, *([stores] if stores else []))
+                body = build(builder, statement, *([parts] if parts else []))
                 code = self.body.pieces[key] = builder.piece(body, statement.node, names)
         try:
             return FunctionType(code, self.function.__globals__, None, None, self.cells or None)(
@@ -355,7 +366,7 @@ class Frame:
                 statement,
                 operands,
                 *point.stores.values(),
-                stores=tuple(point.stores),
+                parts=tuple(point.stores),
             )
 
 

@@ -7,12 +7,11 @@ from types import FunctionType
 from typing import Any
 
 from fusejit.baseline.budget import Budget
-from fusejit.baseline.instrument import watcher
+from fusejit.baseline.instrument import spending, watcher
 from fusejit.baseline.interpreter import Frame
-from fusejit.baseline.regions import Scope, Settings, release_memory
-from fusejit.baseline.visits import RUNNING
+from fusejit.baseline.regions import Scope, Settings
 from fusejit.frontend.python.cursors import Cursor
-from fusejit.frontend.python.script import Statement
+from fusejit.frontend.python.script import Comprehension, Statement
 
 
 class Offers:
@@ -34,9 +33,11 @@ class Offers:
         if self._bodies.settings.is_strict and not body.is_ready_else_refuse(loop, scope):
             return None
         self._on_taken()
-        outer, RUNNING.budget = RUNNING.budget, self._budget
-        try:
-            return Frame(body, function, cells).loop(loop, cursor) or ()
-        finally:
-            RUNNING.budget = outer
-            release_memory()
+        return spending(self._budget, Frame(body, function, cells).loop, loop, cursor) or ()
+
+    def evaluate(
+        self, place: Comprehension, function: FunctionType, cells: tuple[Any, ...], items: Any
+    ) -> Any:
+        self._on_taken()
+        frame = Frame(self._bodies.of(place.statement.script), function, cells)
+        return spending(self._budget, frame.comprehension, place, items)

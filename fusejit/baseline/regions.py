@@ -94,7 +94,12 @@ class Region:
             "pin": self._pin,
         }
         exec(summary.guards, self._names)
-        self._enter = self._names["enter"]
+        self._enter = self._probe = self._names["enter"]
+        # What an entry would spend on copying lists, where its guards were last tried.
+        self.copying_seconds = 0.0
+        if "table(" in summary.guards and not settings.insists:
+            exec(summary.guards, probing := {**self._names, "table": self._table_like})
+            self._probe = probing["enter"]
 
     def _pin(self, place: int, value: Any) -> bool:
         is_same = support.fingerprint(value) == self.summary.pins[place]
@@ -102,20 +107,29 @@ class Region:
             self._pins[place] = value
         return is_same
 
-    def saving(self, scope: Scope) -> float | None:
-        """The seconds of Python that it spares on each trip. None if its guards fail."""
+    def _table_like(self, items: Any, kind: type) -> Any:
+        self.copying_seconds += support.TABLE_ITEM_SECONDS * len(items)
+        return support.table_like(items, kind)
+
+    def _try_guards(self, scope: Scope) -> tuple[Any, float] | None:
+        """What they load, and the estimated saving. None if they fail."""
+        self.copying_seconds = 0.0
         try:
-            loads = self._enter(*scope, bytearray(self.summary.words * frame.WORD))
-            return None if loads is None else float(self._names["estimate"](loads))
+            loads = self._probe(*scope, bytearray(self.summary.words * frame.WORD))
+            return None if loads is None else (loads, float(self._names["estimate"](loads)))
         except Exception:
             return None
 
+    def saving(self, scope: Scope) -> float | None:
+        """The seconds of Python that it spares on each trip. None if its guards fail."""
+        found = self._try_guards(scope)
+        return found[1] if found else None
+
     def is_made_for(self, scope: Scope) -> bool:
         """Whether it fits, and a capture would give the same, so that a cache changes no bits."""
-        if self.saving(scope) is None:
+        if (found := self._try_guards(scope)) is None:
             return False
-        loads = self._enter(*scope, bytearray(self.summary.words * frame.WORD))
-        most = _LONG_COUNT if self.summary.is_exact else math.inf
+        loads, most = found[0], _LONG_COUNT if self.summary.is_exact else math.inf
         return all(
             loads[number] is None or min(loads[number], most) == min(count, most)
             for number, count in self.summary.consulted.items()
@@ -182,9 +196,10 @@ class Region:
 
     def time_runs(self, scope: Scope, head: Line) -> None:
         """For the profile: native time goes to lines as the time that it spares them does."""
-        loads = self._enter(*scope, bytearray(self.summary.words * frame.WORD))
+        if (found := self._try_guards(scope)) is None:
+            return
         seconds = {
-            Line(*line): max(eval(support.in_table(source), self._names, {"V": loads}), 0)
+            Line(*line): max(eval(support.in_table(source), self._names, {"V": found[0]}), 0)
             for line, source in self.summary.savings_of_lines.items()
         }
         total = sum(seconds.values())
@@ -217,7 +232,8 @@ class Region:
             run.V, run.cells = loads, scope.cells
             outcome = self._go(run, polls_exit)
             self._add_work(work := run.words[frame.WORK], polls_exit)
-            self._idle_runs = self._idle_runs + 1 if work < _LEAST_WORK else 0
+            entries = 1 + int(self.copying_seconds / support.ENTRY_SECONDS)
+            self._idle_runs = self._idle_runs + entries if work < _LEAST_WORK * entries else 0
             self.is_idle = self._idle_runs > _MOST_IDLE_RUNS
         self._runs.append(run)
         if run.held_bytes > _MOST_KEPT_BYTES:

@@ -32,6 +32,13 @@ def test(builder: Builder, statement: Statement) -> list[ast.stmt]:
     ]
 
 
+def comprehension(builder: Builder, statement: Statement, at: Sequence[int]) -> list[ast.stmt]:
+    """It is given its first iterable."""
+    node = statement.nodes[at[0]]
+    builder.replacements[node.generators[0].iter] = name(".given0")  # type: ignore[attr-defined]
+    return [ast.Return(builder.copied(node))]
+
+
 def cursor(builder: Builder, statement: Statement) -> list[ast.stmt]:
     """Evaluates what a `for` loop goes through."""
 

@@ -60,6 +60,9 @@ class GpuOffers:
         finally:
             VISIT.reset(token)
 
+    def evaluate(self, *_: Any) -> Any:
+        raise AssertionError("a comprehension is not offered while arrays are on a device")
+
 
 class _Visit:
     """What a compiled loop asks of the driver while it runs."""
@@ -129,11 +132,11 @@ class _Frame(Frame):
         statement: Statement,
         operands: Operands,
         *given: Any,
-        stores: Sequence[int] = (),
+        parts: Sequence[int] = (),
     ) -> Any:
         if given or not _only_leaves(statement, operands):
             self._visit.before_python()
-        return super()._piece(build, statement, operands, *given, stores=stores)
+        return super()._piece(build, statement, operands, *given, parts=parts)
 
 
 def _only_leaves(statement: Statement, operands: Operands) -> bool:

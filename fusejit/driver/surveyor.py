@@ -8,12 +8,14 @@ from itertools import filterfalse
 from types import FunctionType
 from typing import Any
 
-from fusejit.baseline.regions import Scope, Settings
+from fusejit.baseline.bodies import Bodies
+from fusejit.baseline.interpreter import Frame
+from fusejit.baseline.regions import Scope, Settings, is_over_iterator
 from fusejit.baseline.sites import Site
 from fusejit.explain.loops import Loop, expected_trips, foreseen, over_an_iterator
 from fusejit.frontend.python.cursors import Cursor
 from fusejit.frontend.python.lengths import MOST_RECORDED_TRIPS, has_tests_or_elements
-from fusejit.frontend.python.script import Statement
+from fusejit.frontend.python.script import Comprehension, Statement
 from fusejit.frontend.python.survey import Survey
 from fusejit.frontend.recorder import Key, LibraryCall
 from fusejit.host.program import Launch, walk
@@ -61,6 +63,12 @@ class Surveyor:
         if not self._is_left_to_recorder(loop):
             self.survey.cut(loop)
 
+    def evaluate(
+        self, place: Comprehension, function: FunctionType, cells: tuple[Any, ...], items: Any
+    ) -> Any:
+        body = Bodies(self._settings, lambda callee: callee).of(place.statement.script)
+        return Frame(body, function, cells).comprehension(place, items)
+
     def _is_left_to_recorder(self, loop: Statement) -> bool:
         if self._is_rolled(loop):
             return True
@@ -71,6 +79,9 @@ class Surveyor:
         return self._settings.on_device and not has_tests_or_elements(loop)
 
     def _judge(self, loop: Statement, scope: Scope) -> None:
+        if is_over_iterator(scope.cursor):
+            self._judged[loop] = over_an_iterator(loop)
+            return
         site = Site(loop, True, self._settings)
         starts = math.prod(self._trips.get(around, 1) for around in self.survey.cut_loops)
         self._trips[loop] = expected_trips(scope)

@@ -7,6 +7,8 @@ from typing import Any
 class _Thread(threading.local):
     # The `tape.session.Session` that this thread is recording, if any.
     session: Any = None
+    # The one that it has given up on, if that call's frames still run with hooks.
+    retired: Any = None
 
 
 THREAD = _Thread()

@@ -67,7 +67,12 @@ class Guards:
         self.written_types: set[type] = set()
         self.arrays: list[Array] = []
         self._earlier, self.is_library, self._loosens = hints, is_library, loosens
-        self._scope = {**support.NAMESPACE, **scope, "C": self.constants}
+        self._scope = {
+            **support.NAMESPACE,
+            **scope,
+            "C": self.constants,
+            "table": support.table_like,
+        }
         self._sources: list[str] = []
         self._checks: dict[int, list[str]] = defaultdict(list)
         self._pinned: set[str] = set()

@@ -16,6 +16,7 @@ from fusejit.frontend.capture.context import Capture
 from fusejit.frontend.capture.conversions import as_index
 from fusejit.frontend.capture.integers import bounds, fixed, guess, is_fixable
 from fusejit.frontend.capture.mathematics import choose, extremum
+from fusejit.frontend.capture.support import sample_of
 from fusejit.frontend.capture.values import (
     NUMBERS,
     TABLES,
@@ -242,7 +243,7 @@ def _invariants(numbers: tuple[Value, ...]) -> tuple[Value, ...]:
 
 def _look_up(c: Capture, sequence: Invariant, position: Value) -> Value:
     """The guards copy the numbers into an array."""
-    kinds = set(map(type, sequence.value))
+    kinds = set(map(type, sequence.value if c.insists else sample_of(sequence.value)))
     if len(kinds) != 1 or (kind := kinds.pop()) not in NUMBERS:
         return None
     if c.findings.written & {(sequence, "items"), (sequence, "length")}:

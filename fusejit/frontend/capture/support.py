@@ -29,6 +29,9 @@ ALIGNED, WRITEABLE = 0x100, 0x400
 
 # Going into native code and out again: at the end of a loop, and in the middle of a trip.
 ENTRY_SECONDS, EXIT_SECONDS = 2.5e-5, 5e-5
+# An entry takes this much more for each item that it copies into a `table`.
+TABLE_ITEM_SECONDS = 5e-8
+_SAMPLED_ITEMS = 4096
 
 # The reason for an exit that costs next to nothing.
 SELDOM = "it runs too seldom to repay compiling"
@@ -185,6 +188,16 @@ def table(items: Sequence[Any], kind: type) -> Any:
     if set(map(type, items)) != {kind}:
         raise TypeError("its items are not all numbers of one type")
     return np.array(items, kind)
+
+
+def sample_of(items: Sequence[Any]) -> Sequence[Any]:
+    return items[:: len(items) // _SAMPLED_ITEMS + 1]
+
+
+def table_like(items: Sequence[Any], kind: type) -> Any:
+    """Stands for a `table` where no native code is to run, and takes no time to make."""
+    sample = table(sample_of(items), kind)
+    return sample if len(sample) == len(items) else np.zeros(len(items), kind)
 
 
 def codes(text: str | bytes) -> Any:

@@ -41,6 +41,7 @@ _OWN_FORMULAS = (
 
 REFUSALS = (Unrecordable, AttributeError, TypeError, ValueError, IndexError, OverflowError)
 NO_KERNEL = "there is no kernel for it"
+READS_ALL = "Python reads the whole array"
 SHAPE_FROM_DATA = "the shape of its result depends on the data"
 UNUSUAL_ARGUMENTS = "there is no kernel for these arguments"
 

@@ -1,26 +1,68 @@
 """Maps over the values inside nested tuples, lists and dicts of arguments and results."""
 
+import itertools
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 import numpy as np
 
 _SEQUENCES = (list, tuple, deque)
 _NUMBERS = frozenset({bool, int, float, complex, np.int64, np.float64})
-_LONG = 32
+_ATOMS = _NUMBERS | {str, bytes, type(None)}
+_CONTAINERS = (*_SEQUENCES, dict, set, frozenset)
+_LONG, _DEEPEST = 32, 4
+
+# Going through so many items in Python, with hooks, takes some 20 ms.
+MANY_ITEMS = 4096
 
 
-def leaves(value: Any) -> Iterator[Any]:
-    """The values inside. A long list of numbers is represented by its first."""
-    if issubclass(type(value), _SEQUENCES):
-        for item in [value[0]] if is_numbers(value) else value:
-            yield from leaves(item)
-    elif type(value) is dict:
-        for item in value.values():
-            yield from leaves(item)
-    else:
+def leaves(value: Any, skips: Callable[[Any], bool] | None = None) -> Iterator[Any]:
+    """The values inside, but for those in a container that it `skips`.
+
+    A long list of numbers is represented by its first.
+    """
+    if not (issubclass(type(value), _SEQUENCES) or type(value) is dict):
         yield value
+    elif not (skips and skips(value)):
+        items = value.values() if type(value) is dict else value
+        for item in [next(iter(items))] if is_numbers(items) else items:
+            yield from leaves(item, skips)
+
+
+def sampled_leaves(value: Any) -> Iterator[Any]:
+    """For estimates: a long container is represented by its first item."""
+    if not (issubclass(type(value), _SEQUENCES) or type(value) is dict):
+        yield value
+        return
+    items = value.values() if type(value) is dict else value
+    is_long = len(items) > _LONG and items_within(value) > MANY_ITEMS
+    for item in itertools.islice(items, 1 if is_long else None):
+        yield from sampled_leaves(item)
+
+
+def items_within(value: Any) -> int:
+    """About how many a container holds at all depths, if each is like the first beside it."""
+    count = 1
+    for _ in range(_DEEPEST):
+        if not issubclass(kind := type(value), _CONTAINERS):
+            break
+        base: Any = next(base for base in _CONTAINERS if issubclass(kind, base))
+        count *= base.__len__(value)
+        value = next(iter(dict.values(value)) if base is dict else base.__iter__(value), None)
+    return count
+
+
+def objects_among(items: Collection[Any]) -> list[Any]:
+    """Those that are not numbers, strings or plain tuples, and the same within those tuples."""
+    found: list[Any] = []
+    while kinds := set(map(type, items)) - _ATOMS:
+        if others := kinds - {tuple}:
+            found += [item for item in items if type(item) in others]
+        if tuple not in kinds:
+            break
+        items = [*itertools.chain.from_iterable([item for item in items if type(item) is tuple])]
+    return found
 
 
 def map_leaves(value: Any, replace: Callable[[Any], Any]) -> Any:

@@ -15,7 +15,13 @@ import numpy as np
 
 from fusejit.frontend.numpy.array import Recorded, RecordedScalar, Unrecordable, view_of
 from fusejit.frontend.numpy.attributes import ATTRIBUTES, SETTERS
-from fusejit.frontend.numpy.dispatch import HANDLERS, dispatch, enter_nearest_line, handler_of
+from fusejit.frontend.numpy.dispatch import (
+    HANDLERS,
+    READS_ALL,
+    dispatch,
+    enter_nearest_line,
+    handler_of,
+)
 from fusejit.frontend.numpy.elements import read_element, write_element
 from fusejit.frontend.numpy.functions.conversions import astype
 from fusejit.frontend.numpy.functions.indexing import getitem, setitem
@@ -132,7 +138,7 @@ def _reading(function: Function) -> Function:
     def read(session: Any, array: Recorded, *args: Any, **kwargs: Any) -> Any:
         view = view_of(session, array)
         if view.form.size > 1 and (view.buffer.given or not is_deducible(session, view, 1)):
-            raise Unrecordable("Python reads the whole array")
+            raise Unrecordable(READS_ALL)
         values = contents(session, view)
         return function(values[()] if type(array) is RecordedScalar else values, *args, **kwargs)
 

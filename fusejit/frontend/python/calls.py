@@ -28,6 +28,7 @@ from fusejit.frontend.numpy.dispatch import NO_KERNEL, call_numpy, handler_of
 from fusejit.frontend.numpy.library import is_pure, is_stateless
 from fusejit.frontend.numpy.nesting import leaves, map_leaves
 from fusejit.frontend.numpy.windows import gather, shift
+from fusejit.frontend.python.bulk import TOO_LONG, any_is_long, is_bulky
 from fusejit.frontend.python.containers import contents
 from fusejit.frontend.python.data import PROXIES, SELF_SUFFICIENT, arguments
 from fusejit.frontend.python.heap import Heap, active
@@ -64,6 +65,18 @@ def models(*functions: object) -> Callable[[Function], Function]:
         return model
 
     return register
+
+
+def unless_long(first: int = 0, count: int = 1) -> Callable[[Function], Function]:
+    """Marks a model that goes through so many arguments, and is not to be given long ones."""
+
+    def choose(model: Function, heap: Heap, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if not any_is_long(heap, (args, *args[first : first + count])):
+            return model(heap, function, *args, **kwargs)
+        is_lazy = function is iter or hasattr(function, "__next__")
+        return call_other(heap, function, args, kwargs, None if is_lazy else TOO_LONG)
+
+    return lambda model: partial(choose, model)
 
 
 @hook
@@ -334,6 +347,8 @@ def call_on_objects(
     heap: Heap, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]
 ) -> Any:
     """A NumPy call with other objects than arrays and numbers, whose classes may take it over."""
+    if any(is_bulky(heap, value) for value in args):
+        return call_other(heap, function, args, kwargs, NO_KERNEL)
     values = [*leaves([contents(heap, v) if type(v) is list else v for v in args])]
     values += leaves(kwargs.get("out", ()))
     is_ufunc = type(function) is np.ufunc

@@ -9,16 +9,15 @@ from typing import Any
 
 from fusejit.frontend.code.sites import item_name
 from fusejit.frontend.numpy.array import Recorded
-from fusejit.frontend.numpy.nesting import is_numbers
+from fusejit.frontend.numpy.nesting import MANY_ITEMS, is_numbers, objects_among
 from fusejit.frontend.python.heap import Heap, active
 from fusejit.frontend.python.overlay import container_base, copy_of, field_of, set_field
 from fusejit.frontend.replay.guards import item_of
 from fusejit.frontend.replay.values import ABSENT, is_scalar_type
-from fusejit.frontend.replay.varying import fixed
+from fusejit.frontend.replay.varying import Followed, fixed
 
 # A longer container is not worth copying in order to put off a change to it.
 _MOST_COPIED = 1024
-_MOST_GUARDED = 4096
 
 
 def _own(heap: Heap, container: Any) -> Any:
@@ -92,7 +91,8 @@ def contents(heap: Heap, container: Any) -> Any:
         return own
     items = _all_items(heap, container)
     if issubclass(base, dict):
-        items = zip(map(fixed, items), _items(heap, _values_of, container), strict=False)
+        keys = map(fixed, items) if Followed in map(type, items) else items
+        items = zip(keys, _items(heap, _values_of, container), strict=False)
     copy = copy_of(container, items)
     if change := heap.overlay.changes.get(id(container)):
         change.apply_to(copy)
@@ -112,7 +112,7 @@ def items_of_set(heap: Heap, container: Any) -> Any:
 
 def _all_items(heap: Heap, container: Any) -> Any:
     base = container_base(type(container))
-    if base.__len__(container) > _MOST_GUARDED:
+    if base.__len__(container) > MANY_ITEMS:
         heap.refuse(f"it reads the whole of a long {base.__name__}")
     return _items(heap, _keys_of, container)
 
@@ -129,7 +129,7 @@ def _items(heap: Heap, reader: Any, container: Any) -> Any:
     script, items = heap.script, reader(container)
     if script:
         items = script.guards.load(items, reader, [container])
-    if is_numbers(items):
+    if is_numbers(items) or (len(items) > MANY_ITEMS and not objects_among(items)):
         return items
     keys = _keys_of(container) if reader is _values_of else range(len(items))
     name = heap.name_of(container)

@@ -1,7 +1,8 @@
 """Prepares values for C code, which has no hooks.
 
 *Data* is numbers, strings, proxies and containers of those: C code can be given it without
-running the user's code or making a load that has no guard. Anything else is *opaque*.
+running the user's code or making a load that has no guard. Anything else is *opaque*, and so is a
+container that is too long to look through.
 """
 
 from __future__ import annotations
@@ -17,8 +18,10 @@ from fusejit.frontend.numpy.array import Recorded, RecordedScalar
 from fusejit.frontend.numpy.attributes import Flags
 from fusejit.frontend.numpy.nesting import is_numbers, retupled
 from fusejit.frontend.numpy.selection import Selection
+from fusejit.frontend.python.bulk import is_bulky_data
 from fusejit.frontend.python.containers import contents
 from fusejit.frontend.python.heap import Heap
+from fusejit.frontend.python.lengths import DICT_VIEWS
 from fusejit.frontend.python.members import has_python_method, member
 from fusejit.frontend.python.overlay import DictView, container_base, copy_of
 from fusejit.frontend.replay.values import VALUE_TYPES, is_constant_type, is_scalar_type
@@ -30,7 +33,6 @@ PROXIES = frozenset({Recorded, RecordedScalar, Selection})
 SELF_SUFFICIENT = VALUE_TYPES | PROXIES | {Followed, Flags, type(None)}
 _BOUNDS = frozenset({int, type(None)})
 _CONTAINER_METHODS = ("__eq__", "__lt__", "__hash__", "__iter__", "__getitem__", "__array__")
-_VIEWS: tuple[type, ...] = (type({}.keys()), type({}.values()), type({}.items()))
 
 
 class Opaque(Exception):
@@ -48,6 +50,8 @@ def data(heap: Heap, value: Any, by_identity: bool = False) -> Any:
         return value
     if kind is slice:
         return slice(*(data(heap, each) for each in (value.start, value.stop, value.step)))
+    if is_bulky_data(heap, value):
+        raise Opaque
     if kind is tuple and all(map(_is_plain_index, value)):
         return value
     if base := container_base(kind):
@@ -61,7 +65,7 @@ def data(heap: Heap, value: Any, by_identity: bool = False) -> Any:
         return proxy
     if kind is DictView:
         return data(heap, value.of(contents(heap, value.table)), by_identity)
-    if kind in _VIEWS:
+    if kind in DICT_VIEWS:
         data(heap, list(value), by_identity)
         return value
     if issubclass(kind, type | UnionType | np.ufunc | enum.Enum):

@@ -24,7 +24,7 @@ from fusejit.frontend.code.liveness import variables_of
 from fusejit.frontend.code.packages import package_of
 from fusejit.frontend.numpy.array import Carrier, Recorded
 from fusejit.frontend.numpy.attributes import BoundMethod, Flags
-from fusejit.frontend.numpy.nesting import is_numbers, retupled
+from fusejit.frontend.numpy.nesting import MANY_ITEMS, is_numbers, objects_among, retupled
 from fusejit.frontend.python.overlay import DictView, container_base, copy_of, field_of, refill
 from fusejit.frontend.replay.values import ABSENT, by_type, is_scalar_type, namespace_of
 from fusejit.frontend.replay.varying import Followed
@@ -89,7 +89,7 @@ class Escape:
 
     def _changed(self, values: Any) -> list[Any] | None:
         """Some values with their proxies replaced, or None if they have none."""
-        if is_numbers(values):
+        if not objects_among(values) if len(values) > MANY_ITEMS else is_numbers(values):
             return None
         items = [*map(self._value, values)]
         return None if all(new is old for new, old in zip(items, values, strict=True)) else items

@@ -5,6 +5,8 @@ taken runs the whole loop, and then gives no items.
 
     for x in offer(items): body
     for result in outcome(): return result
+
+A comprehension is offered too, so that a long one runs with no hooks.
 """
 
 from __future__ import annotations
@@ -12,29 +14,34 @@ from __future__ import annotations
 import ast
 import itertools
 import math
+import operator
 import sys
+import threading
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache, partial
-from types import CellType, CodeType, FrameType, FunctionType
+from types import CodeType, FrameType, FunctionType
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from fusejit.frontend.code.bytecode import by_code, is_rewritten
-from fusejit.frontend.code.liveness import variables_of
+from fusejit.frontend.current import THREAD
 from fusejit.frontend.numpy.array import Recorded
+from fusejit.frontend.python.bulk import is_foreign_iterator, length_of, may_leave
 from fusejit.frontend.python.calls import call
 from fusejit.frontend.python.cursors import DESCRIBED, Cursor, behind_bar, described
 from fusejit.frontend.python.heap import active
+from fusejit.frontend.python.lending import Variables, met
 from fusejit.frontend.python.lengths import (
     MOST_RECORDED_TRIPS,
-    has_loops,
+    has_loops_within,
     is_counted,
+    most_recorded_items,
     most_recorded_trips,
 )
 from fusejit.frontend.python.pieces import Builder, returning
-from fusejit.frontend.python.script import UNBOUND, Statement, bound_names, contents, script_of
+from fusejit.frontend.python.script import Comprehension, Script, Statement, bound_names, script_of
 
 _PAIRING = (zip, enumerate, reversed, np.ndindex, itertools.product)
 # A `while` loop that counts may be short, so it is recorded for a few trips.
@@ -56,6 +63,21 @@ class Runner(Protocol):
         self, loop: Statement, function: FunctionType, cells: tuple[Any, ...], cursor: Cursor | None
     ) -> tuple[Any, ...] | None:
         """The value that the loop returns, if any, in a tuple. None if it has not been run."""
+
+    def evaluate(
+        self, place: Comprehension, function: FunctionType, cells: tuple[Any, ...], items: Any
+    ) -> Any:
+        """Only a runner for arrays on the host is asked."""
+
+
+class _Handed(threading.local):
+    """What an offer leaves for the next expression. A variable would show in `locals()`."""
+
+    def __init__(self) -> None:
+        self.values: list[Any] = []
+
+
+_HANDED = _Handed()
 
 
 class Handover:
@@ -113,15 +135,17 @@ def _callers() -> Iterator[tuple[CodeType, int]]:
 
 
 def _handover() -> Handover | None:
-    heap = active()
-    return heap.session.options.handover if heap else None
+    session = THREAD.session or THREAD.retired
+    return session and session.options.handover  # type: ignore[no-any-return]
 
 
 def with_offers(code: CodeType, rewritten: Callable[[Builder, Statement], ast.stmt]) -> CodeType:
-    script = script_of(code) if has_loops(code) else None
+    script = script_of(code) if has_loops_within(code, are_comprehensions=True) else None
     if script is None:
         return code
     builder = Builder(script, {}, None)
+    for place in script.comprehensions:
+        builder.replacements[place.node] = _offering_comprehension(builder, place)
     for loop in reversed(script.statements):
         jumps = (node for each in loop.orelse for node in each.nodes)
         if loop.is_loop and not any(isinstance(n, ast.Break | ast.Continue) for n in jumps):
@@ -133,7 +157,7 @@ def with_offers(code: CodeType, rewritten: Callable[[Builder, Statement], ast.st
 
 def offering(builder: Builder, loop: Statement) -> ast.If:
     node = builder.copied(loop.node)
-    place = builder.constant(loop), builder.closure(_cell_names(loop))
+    place = builder.constant(loop), builder.closure(_cell_names(loop.script))
     if isinstance(node, ast.For):
         node.iter = builder.call(_offer_items, *place, _postponed(builder, node.iter))
     else:
@@ -141,6 +165,14 @@ def offering(builder: Builder, loop: Statement) -> ast.If:
     if node.orelse:
         node.orelse = [ast.If(builder.call(_is_declined), node.orelse, [])]
     return ast.If(ast.Constant(True), [node, returning(builder.call(_outcome))], [])
+
+
+def _offering_comprehension(builder: Builder, place: Comprehension) -> ast.expr:
+    node = builder.copied(place.node)
+    first, closure = node.generators[0], builder.closure(_cell_names(place.statement.script))
+    items, first.iter = _postponed(builder, first.iter), builder.call(_taken)
+    offer = builder.call(_offer_comprehension, builder.constant(place), closure, items)
+    return ast.IfExp(offer, builder.call(_taken), node)
 
 
 _with_offers = by_code(partial(with_offers, rewritten=offering))
@@ -158,9 +190,9 @@ def _postponed(builder: Builder, node: ast.expr) -> ast.expr:
 
 
 @lru_cache(maxsize=1024)
-def _cell_names(loop: Statement) -> Sequence[str]:
-    code = loop.script.code
-    return sorted({*code.co_cellvars, *code.co_freevars}.intersection(loop.script.variables))
+def _cell_names(script: Script) -> Sequence[str]:
+    code = script.code
+    return sorted({*code.co_cellvars, *code.co_freevars}.intersection(script.variables))
 
 
 def _pair(function: Any, /, *args: Any, **options: Any) -> Any:
@@ -177,7 +209,7 @@ def _paired(items: Any) -> Any:
 
 
 def _length(items: Any) -> int:
-    """0 for anything but a sequence."""
+    """0 for an iterator."""
     kind = type(items := behind_bar(items))
     if kind is _Pairing and items.function is np.ndindex:
         extents = items.args[0] if [*map(type, items.args)] == [tuple] else items.args
@@ -187,17 +219,29 @@ def _length(items: Any) -> int:
         return (
             math.prod(lengths) if items.function is itertools.product else min(lengths, default=0)
         )
-    if kind is range:
-        return max((items.stop - items.start) // items.step, 0)
-    is_array = (kind is np.ndarray or kind is Recorded) and items.ndim
-    return len(items) if is_array or kind in (list, tuple, str, bytes) else 0
+    # No other collection is compiled, so it is recorded unless that would take too long.
+    is_sequence = kind in (range, list, tuple, str, bytes, np.ndarray, Recorded)
+    return length_of(items) if is_sequence else 0
+
+
+def _is_better_unhooked(items: Any, most: int) -> bool:
+    """Whether there may be more than `most` items, and Python may be left to take them."""
+    if type(items) is _Pairing and items.function in (zip, enumerate, reversed):
+        parts = items.args[: 1 if items.function is enumerate else None]
+        return bool(parts) and all(_is_better_unhooked(part, most) for part in parts)
+    is_long = max(_length(items), length_of(items)) > most
+    if (heap := active()) is None:
+        return is_long or hasattr(type(items), "__next__")
+    return (is_long and may_leave(heap)) or is_foreign_iterator(heap, items)
 
 
 def _offer_items(loop: Statement, closure: Any, items: Any) -> Any:
-    handover, trips = _handover(), _length(items)
-    if handover:
-        handover.note_start(loop, trips)
-    is_long = handover and trips and handover.is_long(loop, trips)
+    if (handover := _handover()) is None:
+        return _paired(items)
+    handover.note_start(loop, trips := _length(items))
+    if not trips and _is_better_unhooked(items, MOST_RECORDED_TRIPS):
+        trips = sys.maxsize
+    is_long = trips and handover.is_long(loop, trips)
     return () if is_long and _hand_over(loop, closure, items, sys._getframe(1)) else _paired(items)
 
 
@@ -211,38 +255,42 @@ def _offer_trips(loop: Statement, closure: Any) -> bool:
     return not (is_long and _hand_over(loop, closure, None, sys._getframe(1)))
 
 
+def _offer_comprehension(place: Comprehension, closure: Any, items: Any) -> bool:
+    """Whether it has been evaluated. Its value, or else its items, are then to be `_taken`."""
+    handover = _handover()
+    if not (handover and _is_better_unhooked(items, most_recorded_items(place.node))):
+        _HANDED.values.append(_paired(items))
+        return False
+    variables = Variables(place.statement.script, closure, sys._getframe(1))
+    with variables.lent(rebound=set()) as escape:
+        items = _true_items(items, escape, operator.call)
+        value = handover.runner().evaluate(place, variables.function, variables.cells, items)
+    _HANDED.values.append(met(value))
+    return True
+
+
+def _taken() -> Any:
+    return _HANDED.values.pop()
+
+
 def _hand_over(loop: Statement, closure: Any, items: Any, frame: FrameType) -> bool:
-    script, heap, handover = loop.script, active(), _handover()
-    assert heap and handover
-    shared = dict(zip(closure.__code__.co_freevars, closure.__closure__ or (), strict=True))
-    cells = {name: shared.get(name) or CellType() for name in script.variables}
-    with variables_of(frame) as variables:
-        bound = {name: variables[name] for name in cells.keys() - shared if name in variables}
-    if bound.keys() & _unbound_by(loop):
+    handover, variables = _handover(), Variables(loop.script, closure, frame)
+    assert handover
+    if variables.bound & _unbound_by(loop):
         # A running frame's variable cannot be unbound from outside.
         return False
-    free = tuple(cells[name] for name in script.code.co_freevars)
-    function = FunctionType(script.code, frame.f_globals, None, None, free or None)
-    try:
-        with heap.session.memory.handed_over(), heap.suspended() as escape:
-            escape(tuple(shared.values()))
-            for name in list(bound):
-                cells[name].cell_contents = escape(bound.pop(name))
-            cursor = None if items is None else Cursor(_described(items, escape))
-            handover.outcome = handover.runner().run(loop, function, tuple(cells.values()), cursor)
-    finally:
-        with variables_of(frame) as variables:
-            for name in bound_names(loop.nodes) & cells.keys() - shared.keys():
-                if (value := contents(cells[name])) is not UNBOUND:
-                    variables[name] = heap.meet(value, name)
+    with variables.lent(rebound=bound_names(loop.nodes)) as escape:
+        cursor = None if items is None else Cursor(_true_items(items, escape, described))
+        handover.outcome = handover.runner().run(loop, variables.function, variables.cells, cursor)
     return handover.outcome is not None
 
 
-def _described(items: Any, escape: Any) -> Any:
+def _true_items(items: Any, escape: Any, pair: Callable[..., Any]) -> Any:
+    """Makes the calls that were put off, on true values and by way of `pair`."""
     if type(items) is not _Pairing:
         return escape(items)
-    args = (_described(arg, escape) for arg in items.args)
-    return described(items.function, *args, **escape(items.options))
+    args = (_true_items(arg, escape, pair) for arg in items.args)
+    return pair(items.function, *args, **escape(items.options))
 
 
 def _unbound_by(loop: Statement) -> set[str]:
@@ -257,8 +305,8 @@ def _is_declined() -> bool:
 
 def _outcome() -> tuple[Any, ...]:
     """What the loop that has just ended has returned, if anything."""
-    heap, handover = active(), _handover()
-    if not (heap and handover and handover.outcome is not None):
+    handover = _handover()
+    if not (handover and handover.outcome is not None):
         return ()
     returned, handover.outcome = handover.outcome, None
-    return tuple(map(heap.meet, returned))
+    return tuple(map(met, returned))

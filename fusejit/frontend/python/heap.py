@@ -12,6 +12,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from itertools import repeat
 from types import FrameType
 from typing import Any
 
@@ -21,7 +22,7 @@ from fusejit.frontend.code.sites import item_name
 from fusejit.frontend.current import THREAD
 from fusejit.frontend.interrupts import Interrupts
 from fusejit.frontend.numpy.array import Recorded, RecordedScalar, read_only, wrap_given
-from fusejit.frontend.numpy.nesting import is_numbers
+from fusejit.frontend.numpy.nesting import MANY_ITEMS, is_numbers, objects_among
 from fusejit.frontend.python.escape import Escape
 from fusejit.frontend.python.overlay import Overlay, Store, undoing
 from fusejit.frontend.replay.script import Script
@@ -118,11 +119,25 @@ class Heap:
         if (proxy := self.wrap(value, name)) is not value:
             return proxy
         self._outside[id(value)] = value, name
-        if issubclass(kind, tuple) and not is_numbers(items := [*tuple.__iter__(value)]):
-            fields = getattr(kind, "_fields", ())
-            for at, item in enumerate(items):
-                self.meet(item, fields[at] if at < len(fields) else item_name(name, at))
+        if issubclass(kind, tuple):
+            items, fields = tuple.__getitem__(value, slice(None)), getattr(kind, "_fields", ())
+            if len(items) > MANY_ITEMS:
+                self.meet_many(items)
+            elif not is_numbers(items):
+                for at, item in enumerate(items):
+                    self.meet(item, fields[at] if at < len(fields) else item_name(name, at))
         return value
+
+    def meet_many(self, values: tuple[Any, ...]) -> None:
+        """`meet` for each, with no names."""
+        found = objects_among(values)
+        if {list, dict, set}.issuperset(map(type, found)):
+            self._outside.update(
+                zip(map(id, found), zip(found, repeat(""), strict=False), strict=True)
+            )
+        else:
+            for value in found:
+                self.meet(value)
 
     def wrap(self, value: Any, name: str = "") -> Any:
         """The proxy for a true array, which may come to hand at any time. Else the value."""
@@ -205,7 +220,7 @@ class Heap:
             while frame is not None and id(frame) != self.session.outermost_frame:
                 escape(frame)
                 frame = frame.f_back
-        self.session.finished, THREAD.session = True, None
+        self.session.finished, THREAD.session, THREAD.retired = True, None, self.session
         self.interrupts.is_holding = False
 
     def poll(self) -> None:

@@ -42,7 +42,8 @@ _INERT = frozenset(
 )
 # By instruction: the hook that filters an operand, and the operand's depth on the stack.
 _FILTERS = {
-    **dict.fromkeys(("GET_ITER", "UNPACK_SEQUENCE", "UNPACK_EX", "LIST_EXTEND"), ("iterable", 1)),
+    **dict.fromkeys(("GET_ITER", "UNPACK_SEQUENCE"), ("iterable", 1)),
+    **dict.fromkeys(("UNPACK_EX", "LIST_EXTEND"), ("unpacked", 1)),
     **dict.fromkeys(("BEFORE_WITH", "LOAD_SPECIAL"), ("manager", 1)),
     **dict.fromkeys(("DICT_UPDATE", "DICT_MERGE"), ("mapping", 1)),
     **dict.fromkeys(("MATCH_SEQUENCE", "MATCH_MAPPING"), ("subject", 1)),
@@ -209,7 +210,7 @@ class _Rewriter(Disassembly):
         if found.opname == "CALL_FUNCTION_EX":
             depth = 2 if _VERSION >= (3, 14) else 1 + (found.arg or 0) % 2
             function = depth + 1 + _NULL_IS_ABOVE
-            return self._filter("iterable", depth) + self._filter("callee", function)
+            return self._filter("unpacked", depth) + self._filter("callee", function)
         if found.opname not in ("KW_NAMES", "PRECALL", "CALL", "CALL_KW"):
             raise _Unknown
         if self.instructions[at - 1].opname in ("KW_NAMES", "PRECALL"):

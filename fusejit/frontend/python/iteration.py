@@ -10,6 +10,7 @@ from typing import Any
 
 from fusejit.frontend.code.bytecode import is_rewritten
 from fusejit.frontend.python import containers
+from fusejit.frontend.python.bulk import TOO_LONG, any_is_long
 from fusejit.frontend.python.calls import (
     call,
     call_other,
@@ -56,6 +57,15 @@ def iterable(value: Any) -> Any:
     if special is None or (special is ABSENT and not hasattr(kind, "__getitem__")):
         return value
     return _iterator(heap, call_other(heap, iter, (value,)))
+
+
+@hook
+def unpacked(value: Any) -> Any:
+    """`iterable`, for a `*`, which takes all items at once."""
+    heap = active()
+    if heap and type(value) is not tuple and any_is_long(heap, [value]):
+        return call_other(heap, tuple, (value,), reason=TOO_LONG)
+    return iterable(value)
 
 
 def items_of_container(heap: Heap, container: Any) -> Any:

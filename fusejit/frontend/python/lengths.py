@@ -11,6 +11,7 @@ import dis
 import functools
 import operator
 import sys
+from collections import deque
 from collections.abc import Iterator, Mapping
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -21,12 +22,13 @@ from fusejit.frontend.code.packages import is_library_object
 from fusejit.frontend.code.solvers import SOLVER_NAMES
 from fusejit.frontend.code.source import definition_of
 from fusejit.frontend.current import Transparent
-from fusejit.frontend.python.script import LOOPS, Statement, bound_names, contents
+from fusejit.frontend.python.script import LOOPS, Statement, bound_names, contents, is_comprehension
 
 # The most trips that are recorded, if all are alike, if they may differ, and if they hold loops.
 MOST_RECORDED_TRIPS, _MOST_DIFFERENT, _MOST_NESTED = 256, 32, 9
 # Recording so many takes about 50 ms. A helper or a library's function counts for several.
 _MOST_RECORDED_OPERATIONS, _OPERATIONS_OF_A_CALL = 2500, 30
+_MOST_ITEMS, _MOST_ITEMS_OF_NESTED = 1024, 64
 _MOST_FUNCTIONS = 200
 # A function with more operations than this takes some 0.2 s to read. Recording it is repaid by
 # one call only if its arrays have so many elements.
@@ -36,10 +38,31 @@ _OPERATORS |= {dis.opmap["CALL"], dis.opmap["COMPARE_OP"]}
 _BACKWARD = {code for name, code in dis.opmap.items() if "BACKWARD" in name}
 _ARITHMETIC = {ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul}
 _ENDLESS = 1 << 62
+DICT_VIEWS: tuple[type, ...] = (type({}.keys()), type({}.values()), type({}.items()))
+_COLLECTIONS: tuple[Any, ...] = (list, tuple, dict, set, frozenset, deque, str, bytes, *DICT_VIEWS)
+
+
+def plain_length(value: Any) -> int:
+    """0 for anything but an array or one of Python's collections. None of the user's code runs."""
+    kind = type(value)
+    if kind is range:
+        return max(-int((value.start - value.stop) // value.step), 0)
+    if not issubclass(kind, _COLLECTIONS):
+        return len(value) if kind is np.ndarray and value.ndim else 0
+    base = kind if kind in _COLLECTIONS else next(filter(kind.__mro__.__contains__, _COLLECTIONS))
+    return int(base.__len__(value))
 
 
 def has_loops(code: CodeType) -> bool:
     return not _BACKWARD.isdisjoint(code.co_code[::2])
+
+
+def has_loops_within(code: CodeType, are_comprehensions: bool = False) -> bool:
+    """Its own, or those of the code nested in it, which may be limited to comprehensions."""
+    inner = (constant for constant in code.co_consts if type(constant) is CodeType)
+    return has_loops(code) or any(
+        has_loops_within(each) for each in inner if not are_comprehensions or is_comprehension(each)
+    )
 
 
 def operations_in_code(code: CodeType) -> int:
@@ -66,6 +89,13 @@ def _most_recorded(loop: ast.For | ast.While) -> int:
     targets = bound_names(ast.walk(loop.target))
     is_used = any(isinstance(node, ast.Name) and node.id in targets for node in body)
     return min(_MOST_DIFFERENT if is_used else MOST_RECORDED_TRIPS, affordable)
+
+
+@functools.lru_cache(maxsize=1024)
+def most_recorded_items(comprehension: ast.expr) -> int:
+    """Of its first iterable. Recording is given up sooner if the work for each is light."""
+    clauses = sum(isinstance(node, ast.comprehension) for node in ast.walk(comprehension))
+    return _MOST_ITEMS if clauses == 1 else _MOST_ITEMS_OF_NESTED
 
 
 def _operations(node: ast.AST) -> int:
@@ -131,17 +161,12 @@ def reaches_long_loops(function: Any, args: tuple[Any, ...], kwargs: Mapping[str
             return True
         if "scipy" in sys.modules and not SOLVER_NAMES.isdisjoint(words_of(found.__code__)):
             return True
-        if definition := _has_loops_within(found.__code__) and definition_of(found.__code__):
+        if definition := has_loops_within(found.__code__) and definition_of(found.__code__):
             own = {*found.__code__.co_varnames, *found.__code__.co_cellvars}
             names = {k: v for k, v in found.__globals__.items() if k not in own} | _defaults(found)
             if _has_long_loop(definition, names | (given if found is function else {})):
                 return True
     return False
-
-
-def _has_loops_within(code: CodeType) -> bool:
-    inner = (constant for constant in code.co_consts if type(constant) is CodeType)
-    return has_loops(code) or any(map(_has_loops_within, inner))
 
 
 def _has_long_loop(definition: ast.AST, names: Mapping[str, Any]) -> bool:
@@ -216,6 +241,8 @@ def _items(node: ast.expr, names: Mapping[str, Any]) -> int:
             return len(range(*(min(max(end or 0, -_ENDLESS // 2), _ENDLESS // 2) for end in ends)))
         case ast.Tuple(items) | ast.List(items):
             return len(items)
+        case ast.Call(ast.Attribute(ast.Name(name), "items" | "values" | "keys")):
+            return plain_length(names.get(name))
         case ast.Call(ast.Attribute(_, "items" | "values" | "keys")) | ast.Attribute(_, "shape"):
             return 0
         case ast.Name(name):

@@ -25,11 +25,12 @@ from typing import Any
 import numpy as np
 
 from fusejit.frontend.code.sites import users_frame
-from fusejit.frontend.numpy.dispatch import NO_KERNEL, call_numpy
+from fusejit.frontend.numpy.dispatch import NO_KERNEL, READS_ALL, call_numpy
 from fusejit.frontend.numpy.library import plain
 from fusejit.frontend.numpy.nesting import leaves, map_leaves
 from fusejit.frontend.python import operators, subscripts
 from fusejit.frontend.python.attributes import attribute, class_of, store_attribute
+from fusejit.frontend.python.bulk import is_bulky
 from fusejit.frontend.python.calls import (
     call,
     call_other,
@@ -38,6 +39,7 @@ from fusejit.frontend.python.calls import (
     construct,
     hooked,
     models,
+    unless_long,
 )
 from fusejit.frontend.python.containers import contents, live_items
 from fusejit.frontend.python.data import PROXIES, SELF_SUFFICIENT, arguments
@@ -83,11 +85,13 @@ def _of_numbers(heap: Heap, function: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 
 @models(math.fsum, math.dist)
+@unless_long(count=2)
 def _of_sequences(heap: Heap, function: Any, /, *args: Any) -> Any:
     return call_pure(heap, function, *([*iterable(each)] for each in args))
 
 
 @models(sum, math.prod)
+@unless_long()
 def _total(heap: Heap, function: Any, values: Any, /, start: Any = ABSENT) -> Any:
     total, values = int(function is not sum) if start is ABSENT else start, iter(iterable(values))
     # `sum` compensates its rounding until it meets anything but a number, so it gets those whole.
@@ -125,6 +129,7 @@ class _Ordered:
 
 
 @models(min, max, sorted)
+@unless_long()
 def _ordering(heap: Heap, function: Any, /, *args: Any, key: Any = None, **kwargs: Any) -> Any:
     if len(args) == 1:
         args = ([*iterable(args[0])],)
@@ -256,6 +261,8 @@ def _namespace(heap: Heap, function: Any, /, *args: Any) -> Any:
 def _copy(heap: Heap, function: Any, value: Any, /, *args: Any, **kwargs: Any) -> Any:
     if type(proxy := heap.wrap(value)) in PROXIES and not (args or kwargs):
         return copy.copy(proxy)
+    if is_bulky(heap, value):
+        return call_other(heap, function, (value, *args), kwargs)
     return (hooked(heap, function) or function)(value, *args, **kwargs)
 
 
@@ -302,6 +309,7 @@ def _wrapped(values: Any) -> Iterator[Any]:
 
 @models(zip, itertools.chain, itertools.product, itertools.zip_longest, itertools.pairwise)
 @models(list, tuple, itertools.cycle)
+@unless_long(count=2)
 def _of_iterables(heap: Heap, function: Any, /, *args: Any, **kwargs: Any) -> Any:
     if function is tuple and len(args) == 1 and type(args[0]) is tuple:
         return args[0]
@@ -310,6 +318,7 @@ def _of_iterables(heap: Heap, function: Any, /, *args: Any, **kwargs: Any) -> An
 
 @models(enumerate, itertools.islice, itertools.permutations, itertools.combinations, deque)
 @models(itertools.combinations_with_replacement, itertools.tee)
+@unless_long()
 def _of_iterable(heap: Heap, function: Any, /, *args: Any, **kwargs: Any) -> Any:
     if "iterable" in kwargs:
         kwargs["iterable"] = _wrapped(kwargs["iterable"])
@@ -332,27 +341,32 @@ def _new_tuple(heap: Heap, function: Any, cls: type, /, *args: Any) -> Any:
 
 
 @models(set, frozenset)
+@unless_long()
 def _set(heap: Heap, function: Any, /, *args: Any) -> Any:
     return function(*map(keys, args))
 
 
 @models(dict, OrderedDict, defaultdict)
+@unless_long(count=2)
 def _dict(heap: Heap, function: Any, /, *args: Any, **kwargs: Any) -> Any:
     factory = args[: function is defaultdict]
     return function(*factory, *map(as_dict, args[len(factory) :]), **kwargs)
 
 
 @models(vars(dict)["fromkeys"])
+@unless_long()
 def _from_keys(heap: Heap, function: Any, names: Any, value: Any = None, /) -> Any:
     return function(keys(names), value)
 
 
 @models(vars(itertools.chain)["from_iterable"])
+@unless_long()
 def _flatten(heap: Heap, function: Any, values: Any, /) -> Any:
     return function(map(_wrapped, iterable(values)))
 
 
 @models(map, functools.reduce, itertools.starmap, filter)
+@unless_long(first=1)
 def _applying(heap: Heap, function: Any, action: Any, /, *args: Any, **kwargs: Any) -> Any:
     if function is filter:
         return filter(lambda x: truth(call(action, x) if action else x), *map(_wrapped, args))
@@ -363,16 +377,19 @@ def _applying(heap: Heap, function: Any, action: Any, /, *args: Any, **kwargs: A
 
 
 @models(itertools.accumulate)
+@unless_long()
 def _accumulate(heap: Heap, function: Any, iterable: Any, func: Any = None, **kwargs: Any) -> Any:
     return function(_wrapped(iterable), callback(func or operator.add), **kwargs)
 
 
 @models(any, all)
+@unless_long()
 def _quantified(heap: Heap, function: Any, values: Any, /) -> Any:
     return function(map(truth, iterable(values)))
 
 
 @models(iter)
+@unless_long()
 def _iterator(heap: Heap, function: Any, value: Any, /, *sentinel: Any) -> Any:
     if sentinel:
         return iter(callback(value), *sentinel)
@@ -390,6 +407,7 @@ def _next(heap: Heap, function: Any, iterator: Any, /, *default: Any) -> Any:
 
 
 @models(reversed)
+@unless_long()
 def _reversed(heap: Heap, function: Any, value: Any, /) -> Any:
     if type(value) is DictView:
         return live_items(heap, value.table, value.name, is_reversed=True)
@@ -431,7 +449,7 @@ def _unrepeatable(heap: Heap, function: Any, /, *args: Any, **kwargs: Any) -> An
     found = arguments(heap, args, kwargs)
     if found is None:
         is_shown = any(type(heap.wrap(each)) in PROXIES and each.size > 1 for each in args)
-        reason = "Python reads the whole array" if is_shown else None
+        reason = READS_ALL if is_shown else None
         return call_other(heap, function, args, kwargs, reason)
     heap.refuse(f"it calls {function.__name__}")
     return function(*found[0], **found[1])

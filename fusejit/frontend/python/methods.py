@@ -13,10 +13,11 @@ import numpy as np
 
 from fusejit.frontend.numpy.array import Recorded
 from fusejit.frontend.numpy.attributes import BoundMethod
-from fusejit.frontend.numpy.dispatch import NO_KERNEL
+from fusejit.frontend.numpy.dispatch import NO_KERNEL, READS_ALL
 from fusejit.frontend.numpy.library import plain
-from fusejit.frontend.numpy.nesting import map_leaves
+from fusejit.frontend.numpy.nesting import MANY_ITEMS, map_leaves
 from fusejit.frontend.python import containers, subscripts
+from fusejit.frontend.python.bulk import any_is_long, may_leave
 from fusejit.frontend.python.calls import (
     METHOD_MODELS,
     MODELS,
@@ -57,6 +58,10 @@ def _container_method(heap: Heap, base: Any, name: str, box: Any, /, *args: Any,
     try:
         match name, args:
             case _ if kw and not takes_keywords:
+                pass
+            case "extend" | "update" | "__init__", _ if any_is_long(heap, args):
+                pass
+            case "copy" | "sort", _ if any_is_long(heap, [box]):
                 pass
             case "append", [value]:
                 return containers.append(heap, box, value)
@@ -105,9 +110,9 @@ _SPECIAL_METHODS: dict[str, Any] = {
 
 
 def _scalar_method(heap: Heap, cls: type, name: str, value: Any, /, *args: Any, **kw: Any) -> Any:
-    if name == "join":
+    if name == "join" and not any_is_long(heap, args):
         args = tuple([*iterable(each)] for each in args)
-    elif name in ("tofile", "dump", "now", "today", "utcnow"):
+    elif name in ("join", "tofile", "dump", "now", "today", "utcnow"):
         return call_other(heap, getattr(cls, name), (value, *args), kw)
     return call_pure(heap, getattr(cls, name), value, *args, **kw)
 
@@ -145,6 +150,8 @@ def _array_method(
         return resize(heap, array, *rest, **kwargs)
     if name == "item" and not rest and heap.script and array.ndim == 0:
         return follow(_item, read_scalar(heap, array))
+    if name == "tolist" and array.size > MANY_ITEMS and may_leave(heap):
+        return call_other(heap, np.ndarray.tolist, (array, *rest), kwargs, READS_ALL)
     return meet_result(heap, getattr(array, name)(*rest, **kwargs))
 
 

@@ -12,6 +12,7 @@ import numpy as np
 from fusejit.frontend.numpy.array import RecordedScalar
 from fusejit.frontend.numpy.functions.operators import ARITHMETIC, COMPARISONS
 from fusejit.frontend.python import containers
+from fusejit.frontend.python.bulk import any_is_long
 from fusejit.frontend.python.calls import (
     call,
     call_on_objects,
@@ -142,6 +143,8 @@ def _on_containers(heap: Heap, sign: str, left: Any, right: Any) -> Any:
     if sign == "|=" and bases[0] in (dict, set):
         call(bases[0].update, left, right)
         return left
+    if None not in bases and any_is_long(heap, (left, right)):
+        return call_other(heap, OPERATORS[sign].function, (left, right))
     if sign in ("+", "+=", "|") and bases[0] is bases[1] and bases[0] in (tuple, list, dict):
         if bases[0] is dict and (loses_class(heap, left) or loses_class(heap, right)):
             return NotImplemented

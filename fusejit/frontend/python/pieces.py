@@ -11,7 +11,7 @@ from typing import Any
 from fusejit.frontend.code.packages import is_library_object
 from fusejit.frontend.code.solvers import SOLVER_NAMES, is_solver
 from fusejit.frontend.code.source import recompile
-from fusejit.frontend.python.script import SCOPES, Script
+from fusejit.frontend.python.script import SCOPES, Script, is_comprehension
 
 # How a piece ends, if not by running out (None) or by returning (the value in a tuple).
 BREAK, CONTINUE = "break", "continue"
@@ -165,8 +165,7 @@ def _linked(
 def _nested(code: CodeType) -> Iterator[CodeType]:
     for constant in code.co_consts:
         if type(constant) is CodeType:
-            is_comprehension = constant.co_varnames[:1] == (".0",)
-            yield from _nested(constant) if is_comprehension else [constant]
+            yield from _nested(constant) if is_comprehension(constant) else [constant]
 
 
 def _place(code: CodeType) -> Any:

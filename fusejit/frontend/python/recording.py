@@ -18,6 +18,7 @@ from fusejit.frontend.numpy.array import Recorded
 from fusejit.frontend.numpy.nesting import leaves
 from fusejit.frontend.numpy.selection import resolve_selections
 from fusejit.frontend.python import library, methods  # noqa: F401
+from fusejit.frontend.python.bulk import is_bulky
 from fusejit.frontend.python.calls import resolve
 from fusejit.frontend.python.heap import Heap
 from fusejit.frontend.python.unread import type_or_dtype
@@ -50,10 +51,10 @@ def record(
     heap.interrupts.on_signal = functools.partial(_on_signal, heap)
     # The function's result, or its exception, in a box so that it can be replaced like any other.
     outcome: list[Any] = []
-    outer = THREAD.session
+    outer = THREAD.session, THREAD.retired
     with heap.interrupts:
         try:
-            THREAD.session = session
+            THREAD.session, THREAD.retired = session, None
             function, values = _enter(heap, function, args, kwargs, skipped)
             keywords = dict(zip(kwargs, values[len(args) :], strict=True))
             outcome.append(resolve(heap, function)(*values[: len(args)], **keywords))
@@ -67,7 +68,7 @@ def record(
             try:
                 _leave(heap, outcome)
             finally:
-                THREAD.session = outer
+                THREAD.session, THREAD.retired = outer
                 refusal = heap.refusal or (script and script.refusal)
                 heap.close()
                 session.close()
@@ -150,7 +151,8 @@ def _leave(heap: Heap, outcome: list[Any]) -> None:
         heap.refuse("a kernel failed")
         return
     if not session.finished:
-        arrays = [value for value in leaves(outcome) if issubclass(type(value), Recorded)]
+        own = leaves(outcome, lambda box: heap.is_outside(box) and is_bulky(heap, box))
+        arrays = [value for value in own if issubclass(type(value), Recorded)]
         session.flush([array._view for array in arrays if array._view])
         resolve_selections(session)
     if script := heap.script:

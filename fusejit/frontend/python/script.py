@@ -9,12 +9,13 @@ import pickle
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from types import CodeType
-from typing import Any
+from typing import Any, NamedTuple
 
 from fusejit.frontend.code.source import Definition, definition_of
 
 SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
 LOOPS = (ast.For, ast.While)
+COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 
 # `inspect`'s flags for generators and coroutines, whose bodies run after the call has returned.
 _SUSPENDS = 0x20 | 0x80 | 0x100 | 0x200
@@ -80,6 +81,11 @@ class Statement:
             inner = inner.parent
 
 
+class Comprehension(NamedTuple):
+    statement: Statement
+    node: Any
+
+
 class Script:
     """`variables` are the function's own and its free ones, in the order of a closure."""
 
@@ -103,6 +109,17 @@ class Script:
         for node in nodes:
             Statement(self, node, parent, block)
         return block
+
+    @cached_property
+    def comprehensions(self) -> list[Comprehension]:
+        """The outermost ones in its statements' own expressions, unless they assign a variable."""
+        return [
+            Comprehension(statement, node)
+            for statement in self.statements
+            if not isinstance(statement.node, SCOPES)
+            for node in _comprehensions_in(statement.node)
+            if not any(isinstance(part, ast.NamedExpr) for part in ast.walk(node))
+        ]
 
     @cached_property
     def consumed(self) -> set[ast.expr]:
@@ -145,6 +162,10 @@ def script_of(code: CodeType) -> Script | None:
     return found[1]
 
 
+def is_comprehension(code: CodeType) -> bool:
+    return code.co_varnames[:1] == (".0",)
+
+
 def own_nodes(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
     """All but the bodies of nested functions and classes, and the targets of comprehensions."""
     waiting = list(nodes)
@@ -172,6 +193,14 @@ def bound_names(nodes: Iterable[ast.AST]) -> set[str]:
             case ast.ExceptHandler() | ast.MatchAs() | ast.MatchStar() if node.name:
                 names.add(node.name)
     return names
+
+
+def _comprehensions_in(node: ast.AST) -> Iterator[ast.AST]:
+    for part in ast.iter_child_nodes(node):
+        if isinstance(part, COMPREHENSIONS):
+            yield part
+        elif not isinstance(part, ast.stmt | ast.Lambda):
+            yield from _comprehensions_in(part)
 
 
 def _consumed_by(node: ast.AST) -> list[ast.expr]:

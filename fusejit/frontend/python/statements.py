@@ -16,7 +16,7 @@ from fusejit.frontend.python.containers import contents, entry, field, set_entry
 from fusejit.frontend.python.data import SELF_SUFFICIENT, Opaque, as_key
 from fusejit.frontend.python.heap import active
 from fusejit.frontend.python.instrument import hook
-from fusejit.frontend.python.iteration import iterable
+from fusejit.frontend.python.iteration import iterable, unpacked
 from fusejit.frontend.python.members import has_python_method, member
 from fusejit.frontend.python.overlay import container_base, field_of
 from fusejit.frontend.python.subscripts import item
@@ -99,7 +99,7 @@ def key(value: Any) -> Any:
 
 @hook
 def keys(values: Any) -> Any:
-    return map(key, iterable(values))
+    return map(key, unpacked(values))
 
 
 @hook

@@ -13,6 +13,7 @@ import numpy as np
 from fusejit.frontend.numpy.dispatch import HANDLERS, NO_KERNEL, dispatch
 from fusejit.frontend.numpy.nesting import map_leaves
 from fusejit.frontend.python import containers
+from fusejit.frontend.python.bulk import any_is_long
 from fusejit.frontend.python.calls import (
     call,
     call_other,
@@ -67,6 +68,8 @@ def contains(heap: Heap, container: Any, value: Any) -> bool:
         is_unchanged = heap.is_outside(container) and id(container) not in heap.overlay.changes
         if base in (set, frozenset) and is_unchanged:
             return bool(heap.read("", base.__contains__, container, as_key(heap, value)))
+        if any_is_long(heap, [container]):
+            return bool(call_other(heap, base.__contains__, (container, value)))
         return data(heap, value, True) in data(heap, contents(heap, container), True)
     except Opaque:
         if base in (tuple, list, deque):
@@ -123,9 +126,13 @@ def item_of_container(heap: Heap, container: Any, key: Any) -> Any:
             return containers.element(heap, container, index)
         if method := read_method(heap, key, "__index__"):
             return item_of_container(heap, container, call(method, key))
-        return base.__getitem__(contents(heap, container), data(heap, key))
+        if not (
+            heap.is_outside(container) and base is not tuple and any_is_long(heap, [container])
+        ):
+            return base.__getitem__(contents(heap, container), data(heap, key))
     except (Opaque, AttributeError):
-        return call_other(heap, operator.getitem, (container, key))
+        pass
+    return call_other(heap, operator.getitem, (container, key))
 
 
 def _missing(heap: Heap, table: Any, key: Any) -> Any:
@@ -168,6 +175,8 @@ def store_in_container(heap: Heap, container: Any, key: Any, value: Any) -> None
             containers.set_entry(heap, container, as_key(heap, key), value)
         elif (index := as_index(key)) is not None:
             containers.set_entry(heap, container, index, value)
+        elif any_is_long(heap, [value]):
+            raise Opaque
         else:
             rearrange(heap, container, "__setitem__", data(heap, key), [*iterable(value)])
     except Opaque:

@@ -30,7 +30,7 @@ from fusejit.frontend.code.sites import users_frame, variable_name
 from fusejit.frontend.numpy.array import Recorded
 from fusejit.frontend.numpy.dispatch import NO_KERNEL, enter_nearest_line
 from fusejit.frontend.numpy.library import elements_in, qualified_name
-from fusejit.frontend.numpy.nesting import leaves
+from fusejit.frontend.numpy.nesting import sampled_leaves
 from fusejit.frontend.python.heap import Heap
 
 # Python's own library only passes arrays along, but for these modules, which read their bytes.
@@ -58,7 +58,7 @@ def call_unread(
     frame = users_frame(sys._getframe(1))
     enter_nearest_line(session, frame)
     name = qualified_name(function)
-    arguments = [heap.wrap(value) for value in leaves((tuple(args), dict(kwargs)))]
+    arguments = [heap.wrap(value) for value in sampled_leaves((tuple(args), dict(kwargs)))]
     work = elements_in(v for v in arguments if issubclass(type(v), Recorded)) if reason else 0
     if reason and work:
         session.note_library_call(name, reason)
@@ -67,7 +67,7 @@ def call_unread(
         function, variables = escape(function), {n: escape(v) for n, v in variables.items()}
         escape = heap.escape(is_lent=bool(reason) and _owning_package(function) != "dask")
         keywords = {key: escape(value) for key, value in kwargs.items()}
-        variables["__call__"] = partial(function, *map(escape, args), **keywords)
+        variables["__call__"] = partial(function, *escape(tuple(args)), **keywords)
         # A library may look at its caller for a line, a module or variables, as numexpr does.
         caller = frame.f_code
         code = _call_at(caller.co_filename, caller.co_name, frame.f_lineno or caller.co_firstlineno)
@@ -75,7 +75,7 @@ def call_unread(
             result = eval(code, frame.f_globals, _Locals(variables))
     if session.memory.is_lazy and name_of(function) == "compute":
         session.memory.was_computed = True
-    made = elements_in(leaves(result)) if reason and _makes_arrays(function) else 0
+    made = elements_in(sampled_leaves(result)) if reason and _makes_arrays(function) else 0
     if reason and made and not work:
         session.note_library_call(name, reason)
     if made or work:
