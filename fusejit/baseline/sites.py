@@ -30,6 +30,8 @@ from fusejit.ir.line import Line
 
 # How long Python goes on before it asks again whether an order is ready.
 _SECONDS_BETWEEN_INQUIRIES = 0.02
+# Where kernels are insisted on, a block that has shown no work in so many visits is given up.
+_VISITS_OF_HOPE = 32
 _NEVER = 1 << 62
 
 
@@ -175,7 +177,12 @@ class Site:
     def _is_worth_compiling(self, region: Region, scope: Scope, ahead: int) -> bool:
         """If it is not yet, this sets the next check, and may order the region's kernels."""
         if self._settings.insists:
-            return self._is_wanted(region)
+            is_wanted = self._is_wanted(region)
+            # Python runs the loop around a block statement by statement while there is hope.
+            self.is_hopeless = not (
+                is_wanted or self._is_loop or self.visits.count < _VISITS_OF_HOPE
+            )
+            return is_wanted
         saving = region.saving(scope) or 0.0
         self.is_hopeless = not costs.gains(region, saving, ahead)
         if self._is_loop and self.visits.count == 1 and not region.summary.comes_round:

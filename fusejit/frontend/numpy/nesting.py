@@ -17,17 +17,16 @@ _LONG, _DEEPEST = 32, 4
 MANY_ITEMS = 4096
 
 
-def leaves(value: Any, skips: Callable[[Any], bool] | None = None) -> Iterator[Any]:
-    """The values inside, but for those in a container that it `skips`.
-
-    A long list of numbers is represented by its first.
-    """
-    if not (issubclass(type(value), _SEQUENCES) or type(value) is dict):
+def leaves(value: Any) -> Iterator[Any]:
+    """The values inside. A long list of numbers is represented by its first."""
+    if issubclass(type(value), _SEQUENCES):
+        for item in [value[0]] if is_numbers(value) else value:
+            yield from leaves(item)
+    elif type(value) is dict:
+        for item in value.values():
+            yield from leaves(item)
+    else:
         yield value
-    elif not (skips and skips(value)):
-        items = value.values() if type(value) is dict else value
-        for item in [next(iter(items))] if is_numbers(items) else items:
-            yield from leaves(item, skips)
 
 
 def sampled_leaves(value: Any) -> Iterator[Any]:

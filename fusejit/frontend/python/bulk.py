@@ -6,13 +6,16 @@ A wrong guess costs only speed.
 from __future__ import annotations
 
 from collections.abc import Iterable
+from types import GeneratorType
 from typing import Any
 
 from fusejit.frontend.numpy.array import Recorded
 from fusejit.frontend.numpy.nesting import MANY_ITEMS, items_within
+from fusejit.frontend.python.escape import ITERATOR_MODULES
 from fusejit.frontend.python.heap import Heap
 from fusejit.frontend.python.lengths import DICT_VIEWS, plain_length
 from fusejit.frontend.python.overlay import DictView
+from fusejit.frontend.python.script import is_comprehension
 from fusejit.frontend.tape.memory import HOST
 
 TOO_LONG = "it goes through too many items to record each"
@@ -48,8 +51,13 @@ def length_of(value: Any) -> int:
 
 def is_foreign_iterator(heap: Heap, value: Any) -> bool:
     """Each of its items would end a segment, and there is no telling how many it has."""
-    is_iterator = heap.is_outside(value) and hasattr(type(value), "__next__")
-    return is_iterator and heap.session.options.may_give_up and may_leave(heap)
+    kind = type(value)
+    if not (heap.is_outside(value) and hasattr(kind, "__next__") and may_leave(heap)):
+        return False
+    # With a backend named, work is compiled at once. So it must come from `map` or the like.
+    is_generator_function = kind is GeneratorType and not is_comprehension(value.gi_code)
+    is_pythons = kind.__module__ in ITERATOR_MODULES and not is_generator_function
+    return is_pythons or heap.session.options.may_give_up
 
 
 def any_is_long(heap: Heap, iterables: Iterable[Any]) -> bool:

@@ -127,6 +127,7 @@ def _values_of(table: Any) -> tuple[Any, ...]:
 
 def _items(heap: Heap, reader: Any, container: Any) -> Any:
     script, items = heap.script, reader(container)
+    heap.items_seen += len(items)
     if script:
         items = script.guards.load(items, reader, [container])
     if is_numbers(items) or (len(items) > MANY_ITEMS and not objects_among(items)):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import gc
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from types import (
     CellType,
     CodeType,
@@ -36,6 +36,7 @@ ITERATOR_MODULES = ("builtins", "itertools", "_collections", "collections")
 class Escape:
     """`real(proxy)` gives a true array, and `enter(object)` says whether to look inside one.
 
+    It never does if the object's identity is among those `outside`.
     Objects that can be changed are changed in place, so that they keep their identities.
     """
 
@@ -43,10 +44,11 @@ class Escape:
         self,
         real: Callable[[Any], Any],
         enter: Callable[[Any], bool],
+        outside: Container[int],
         tuples: dict[int, tuple[Any, Any]],
     ) -> None:
         self._real, self._enter, self._tuples = real, enter, dict(tuples)
-        self._waiting: list[Any] = []
+        self._outside, self._waiting = outside, list[Any]()
 
     def __call__(self, value: Any) -> Any:
         value = self._value(value)
@@ -89,7 +91,10 @@ class Escape:
 
     def _changed(self, values: Any) -> list[Any] | None:
         """Some values with their proxies replaced, or None if they have none."""
-        if not objects_among(values) if len(values) > MANY_ITEMS else is_numbers(values):
+        is_long = len(values) > MANY_ITEMS
+        if is_long and all(map(self._outside.__contains__, map(id, objects_among(values)))):
+            return None
+        if is_numbers(values):
             return None
         items = [*map(self._value, values)]
         return None if all(new is old for new, old in zip(items, values, strict=True)) else items

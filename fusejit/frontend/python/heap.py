@@ -22,7 +22,7 @@ from fusejit.frontend.code.sites import item_name
 from fusejit.frontend.current import THREAD
 from fusejit.frontend.interrupts import Interrupts
 from fusejit.frontend.numpy.array import Recorded, RecordedScalar, read_only, wrap_given
-from fusejit.frontend.numpy.nesting import MANY_ITEMS, is_numbers, objects_among
+from fusejit.frontend.numpy.nesting import MANY_ITEMS, is_numbers, items_within, objects_among
 from fusejit.frontend.python.escape import Escape
 from fusejit.frontend.python.overlay import Overlay, Store, undoing
 from fusejit.frontend.replay.script import Script
@@ -55,6 +55,8 @@ class Heap:
         self._proxies: dict[int, tuple[Any, Any]] = {}
         self._named: dict[object, Any] = {}
         self._room = 0
+        # How many of containers' items have been gone through without hooks.
+        self.items_seen = 0
         self._undo: list[Callable[[], object]] = []
 
     @property
@@ -130,6 +132,7 @@ class Heap:
 
     def meet_many(self, values: tuple[Any, ...]) -> None:
         """`meet` for each, with no names."""
+        self.items_seen += items_within(values)
         found = objects_among(values)
         if {list, dict, set}.issuperset(map(type, found)):
             self._outside.update(
@@ -190,7 +193,7 @@ class Heap:
     def escape(self, is_lent: bool = False) -> Escape:
         """A function that gives true values. One that `is_lent` is for a library to work on."""
         tuples = self._script.guards.tuples if self._script else {}
-        return Escape(partial(self._real, is_lent), self._enter, tuples)
+        return Escape(partial(self._real, is_lent), self._enter, self._outside, tuples)
 
     @contextmanager
     def suspended(self, reason: str = "it runs a compiled loop") -> Iterator[Escape]:
@@ -245,6 +248,7 @@ class Heap:
         if id(value) in self._outside:
             return False
         self._outside[id(value)] = value, ""
+        self.items_seen += items_within(value)
         return True
 
     def _real(self, is_lent: bool, proxy: Recorded) -> Any:

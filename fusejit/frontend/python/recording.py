@@ -15,10 +15,9 @@ from fusejit.frontend.code.packages import home_package, name_of
 from fusejit.frontend.current import THREAD
 from fusejit.frontend.numpy import handlers  # noqa: F401
 from fusejit.frontend.numpy.array import Recorded
-from fusejit.frontend.numpy.nesting import leaves
+from fusejit.frontend.numpy.nesting import sampled_leaves
 from fusejit.frontend.numpy.selection import resolve_selections
 from fusejit.frontend.python import library, methods  # noqa: F401
-from fusejit.frontend.python.bulk import is_bulky
 from fusejit.frontend.python.calls import resolve
 from fusejit.frontend.python.heap import Heap
 from fusejit.frontend.python.unread import type_or_dtype
@@ -26,6 +25,9 @@ from fusejit.frontend.replay.script import Script
 from fusejit.frontend.tape.options import Call, Options
 from fusejit.frontend.tape.session import Session
 from fusejit.ir.line import Line
+
+# Copying or looking through so many items takes as long as a trip with hooks.
+_ITEMS_OF_A_STEP = 200
 
 
 def record(
@@ -78,7 +80,8 @@ def record(
             "function, so some of its work was never done. Let that error pass to see its cause."
         )
     result = None if options.explain else outcome[0]
-    notes = session.gave_up, refusal or None, session.follows_numpy, session.steps
+    steps = session.steps + heap.items_seen // _ITEMS_OF_A_STEP
+    notes = session.gave_up, refusal or None, session.follows_numpy, steps
     return Call(result, tuple(session.library_calls), *notes)
 
 
@@ -151,8 +154,7 @@ def _leave(heap: Heap, outcome: list[Any]) -> None:
         heap.refuse("a kernel failed")
         return
     if not session.finished:
-        own = leaves(outcome, lambda box: heap.is_outside(box) and is_bulky(heap, box))
-        arrays = [value for value in own if issubclass(type(value), Recorded)]
+        arrays = [value for value in sampled_leaves(outcome) if issubclass(type(value), Recorded)]
         session.flush([array._view for array in arrays if array._view])
         resolve_selections(session)
     if script := heap.script:

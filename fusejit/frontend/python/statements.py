@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from fusejit.frontend.numpy.nesting import MANY_ITEMS, objects_among
 from fusejit.frontend.python.attributes import attribute, bind
 from fusejit.frontend.python.calls import call, call_other
 from fusejit.frontend.python.containers import contents, entry, field, set_entry, store_field
@@ -99,7 +100,9 @@ def key(value: Any) -> Any:
 
 @hook
 def keys(values: Any) -> Any:
-    return map(key, unpacked(values))
+    found = unpacked(values)
+    is_plain = type(found) is tuple and len(found) > MANY_ITEMS and not objects_among(found)
+    return found if is_plain else map(key, found)
 
 
 @hook
