@@ -27,7 +27,7 @@ from fusejit.baseline.visits import RUNNING, Outlook
 from fusejit.collector import without_collections
 from fusejit.frontend.code.packages import is_library_object
 from fusejit.frontend.code.solvers import call_from, is_solver, with_callback_changed
-from fusejit.frontend.python.lengths import most_recorded_items, plain_length
+from fusejit.frontend.python.lengths import MOST_RECORDED_TRIPS, most_recorded_items, plain_length
 from fusejit.frontend.python.pieces import Builder, name, returning
 from fusejit.frontend.python.script import Statement, script_of
 
@@ -153,6 +153,8 @@ class Twin:
         self._calls += 1 + RUNNING.budget.unwatched
         if self._calls >= self._next_weighing:
             self._next_weighing, code = 2 * self._calls, self._body.script.code
+            # So many calls are no better for the recorder than a long loop.
+            Progress.long_loops += self._calls >= MOST_RECORDED_TRIPS
             values = {name: self._globals.get(name) for name in self._effort.names}
             values |= zip(code.co_varnames, arguments, strict=False)
             cells = tuple(CellType() for _ in code.co_freevars)

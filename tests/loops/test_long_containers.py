@@ -164,6 +164,16 @@ def test_a_function_with_a_long_comprehension_is_never_recorded():
     assert record.call_count == 0
 
 
+def test_a_recursion_that_branches_is_never_recorded():
+    def total(u):
+        return u[0] if len(u) == 1 else total(u[::2]) + total(u[1::2])
+
+    fused, u = fusejit.fuse(total), numbers(1000)
+    with spy_on(recorder, "record") as record:
+        assert [fused(u) for _ in range(3)] == [u.sum()] * 3
+    assert record.call_count == 0
+
+
 def test_a_short_inner_loop_does_not_copy_a_long_list_at_each_entry(monkeypatch):
     def run(values, starts):
         found = {}

@@ -142,7 +142,7 @@ def has_tests_or_elements(loop: Statement) -> bool:
 
 
 def reaches_long_loops(function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> bool:
-    """Whether a call, or a function that it names, seems to have a long loop or long code."""
+    """Whether a call, or a function that it names, seems to loop or recurse for long, or is long."""
     while type(function) is functools.partial:
         args, kwargs = (*function.args, *args), {**function.keywords, **kwargs}
         function = function.func
@@ -159,6 +159,8 @@ def reaches_long_loops(function: Any, args: tuple[Any, ...], kwargs: Mapping[str
         is_small = largest < _ELEMENTS_FOR_LONG_CODE and (largest > 0 or found is not function)
         if is_small and is_long_code(found.__code__):
             return True
+        if _branches_recursively(found.__code__):
+            return True
         if "scipy" in sys.modules and not SOLVER_NAMES.isdisjoint(words_of(found.__code__)):
             return True
         if definition := has_loops_within(found.__code__) and definition_of(found.__code__):
@@ -167,6 +169,16 @@ def reaches_long_loops(function: Any, args: tuple[Any, ...], kwargs: Mapping[str
             if _has_long_loop(definition, names | (given if found is function else {})):
                 return True
     return False
+
+
+def _branches_recursively(code: CodeType) -> bool:
+    """Whether it seems to call itself at two places, as a merge sort does."""
+    if code.co_name not in (*code.co_names, *code.co_freevars):
+        return False
+    owner = code.co_qualname.removesuffix(code.co_name)
+    loads = ("GLOBAL", "DEREF") if not owner or owner.endswith(">.") else ("ATTR", "METHOD")
+    uses = (each for each in dis.get_instructions(code) if each.argval == code.co_name)
+    return sum(each.opname.removeprefix("LOAD_") in loads for each in uses) > 1
 
 
 def _has_long_loop(definition: ast.AST, names: Mapping[str, Any]) -> bool:
