@@ -67,7 +67,10 @@ def most_expressions(budget: Budget, effort: float) -> float:
 def least_saving(budget: Budget, price: float, needs: Sequence[Setup], is_free: bool) -> float:
     """What must still be to spare, for compiling. A region that `is_free` may start at any trip."""
     ledger = budget.whole if is_free else budget.certain
-    return ledger.saving_for(price + ledger.setting_up(needs), weight_of_saving(budget))
+    setting_up = ledger.setting_up(needs)
+    # Less would not even repay loading the process's first code from the disk.
+    least = LEAST_SAVING if setting_up else 0
+    return max(ledger.saving_for(price + setting_up, weight_of_saving(budget)), least)
 
 
 def is_near(share: float, forgone: float, least: float, is_early: bool) -> bool:

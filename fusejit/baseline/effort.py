@@ -10,13 +10,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from itertools import islice
 from types import FunctionType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fusejit.frontend.python.lengths import (
     functions_named,
     has_loops,
+    items_in,
     operations_in_code,
     words_of,
 )
@@ -41,7 +42,9 @@ class Effort:
 
     def __init__(self, nodes: Sequence[ast.AST], with_loops: bool) -> None:
         self._inner_trips = _TRIPS_OF_INNER_LOOPS * with_loops
-        self._operations = _operations_in(nodes, self._inner_trips)
+        self._own = _Operations.of(nodes)
+        # Those of its callees.
+        self._operations = 0.0
         own = list(own_nodes(nodes))
         self.names = {node.id for node in own if isinstance(node, ast.Name)}
         self._words = [*self.names, *(n.attr for n in own if isinstance(n, ast.Attribute))]
@@ -60,7 +63,7 @@ class Effort:
                     self._operations += operations
                     self._widens |= not _WIDENING.isdisjoint(code.co_names)
                 elif script := script_of(code):
-                    self._operations += _operations_in(script.nodes, self._inner_trips)
+                    self._operations += _Operations.of(script.nodes).total({}, self._inner_trips)
                     self._widens |= any(map(_may_widen, own_nodes(script.nodes)))
         arrays = [values[name] for name in self._whole if name in values]
         for callee in self._callees:
@@ -69,7 +72,7 @@ class Effort:
         size = _largest(arrays)
         if self._widens:
             size = max(size, min(size * size or _WIDENED, _WIDENED))
-        return self._operations * _seconds_at(size)
+        return (self._own.total(values, self._inner_trips) + self._operations) * _seconds_at(size)
 
 
 def seconds_of_an_operation(values: Iterable[Any]) -> float:
@@ -101,13 +104,31 @@ def _used_whole(nodes: Sequence[ast.AST]) -> set[str]:
     return {node.id for node in nodes if isinstance(node, ast.Name) and node not in picked}
 
 
-def _operations_in(nodes: Iterable[ast.AST], inner_trips: int) -> float:
-    total = 0.0
-    for node in nodes:
-        own = _OPERATIONS_IN_A_CALL if isinstance(node, ast.Call) else isinstance(node, _OPERATIONS)
-        times = inner_trips if isinstance(node, LOOPS) else 1
-        total += own + times * _operations_in(ast.iter_child_nodes(node), inner_trips)
-    return total
+class _Operations(NamedTuple):
+    """Those of some nodes outside their loops, and those of a trip of each loop."""
+
+    outside: int
+    loops: list[tuple[ast.For | ast.While, Any]]
+
+    @staticmethod
+    def of(nodes: Iterable[ast.AST]) -> _Operations:
+        outside, loops, waiting = 0, [], [*nodes]
+        for node in waiting:
+            if isinstance(node, LOOPS):
+                loops.append((node, _Operations.of(ast.iter_child_nodes(node))))
+            else:
+                is_call = isinstance(node, ast.Call)
+                outside += _OPERATIONS_IN_A_CALL if is_call else isinstance(node, _OPERATIONS)
+                waiting += ast.iter_child_nodes(node)
+        return _Operations(outside, loops)
+
+    def total(self, values: Mapping[str, Any], most_trips: int) -> float:
+        found = 0.0
+        for loop, trip in self.loops:
+            # What seems empty now may have been filled by the time that the loop starts.
+            known = items_in(loop.iter, values) if isinstance(loop, ast.For) else 0
+            found += min(known or most_trips, most_trips) * trip.total(values, most_trips)
+        return self.outside + found
 
 
 def _largest(values: Iterable[Any], depth: int = 3) -> int:

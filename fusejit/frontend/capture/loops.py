@@ -215,9 +215,9 @@ class _Trips:
                 raise FirstTripDiffers from None
             with c.weighing("0" if self._is_root else "1"):
                 self._peeled(count)
-            self.first = sequences.advanced(c, first, 1)
-            self.at_head(0)
-            c.settle()
+                self.first = sequences.advanced(c, first, 1)
+                self.at_head(0)
+                c.settle()
             count = count if count is None else apply(c, operator.sub, count, 1)
             roll(c, count, self.at_head, self._trip, False, times)
         else:

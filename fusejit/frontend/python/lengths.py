@@ -142,7 +142,7 @@ def has_tests_or_elements(loop: Statement) -> bool:
 
 
 def reaches_long_loops(function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> bool:
-    """Whether a call, or a function that it names, seems to loop or recurse for long, or is long."""
+    """Whether a call, or a function that it names, seems to be long or to go on for long."""
     while type(function) is functools.partial:
         args, kwargs = (*function.args, *args), {**function.keywords, **kwargs}
         function = function.func
@@ -172,7 +172,9 @@ def reaches_long_loops(function: Any, args: tuple[Any, ...], kwargs: Mapping[str
 
 
 def _branches_recursively(code: CodeType) -> bool:
-    """Whether it seems to call itself at two places, as a merge sort does."""
+    """Whether it or a function within it seems to call itself at two places, as merge sort does."""
+    if any(_branches_recursively(each) for each in code.co_consts if type(each) is CodeType):
+        return True
     if code.co_name not in (*code.co_names, *code.co_freevars):
         return False
     owner = code.co_qualname.removesuffix(code.co_name)
@@ -187,7 +189,7 @@ def _has_long_loop(definition: ast.AST, names: Mapping[str, Any]) -> bool:
             return True
         if isinstance(node, ast.For | ast.comprehension):
             most = _most_recorded(node) if isinstance(node, ast.For) else _MOST_DIFFERENT
-            if _items(node.iter, names) > most:
+            if items_in(node.iter, names) > most:
                 return True
     return False
 
@@ -239,13 +241,13 @@ def _defaults(function: FunctionType) -> dict[str, Any]:
     return {**dict(pairs), **(function.__kwdefaults__ or {})}
 
 
-def _items(node: ast.expr, names: Mapping[str, Any]) -> int:
+def items_in(node: ast.expr, names: Mapping[str, Any]) -> int:
     """How many items an expression gives. An unknown one is long, unless its kind seldom is."""
     match node:
         case ast.Call(ast.Name("enumerate" | "reversed"), [first, *_]):
-            return _items(first, names)
+            return items_in(first, names)
         case ast.Call(ast.Name("zip"), parts):
-            return min((_items(part, names) for part in parts), default=0)
+            return min((items_in(part, names) for part in parts), default=0)
         case ast.Call(ast.Name("range"), [_, *_] as args):
             ends = [_number(arg, names) for arg in args]
             if None in ends or 0 in ends[2:]:
@@ -273,7 +275,7 @@ def _number(node: ast.expr, names: Mapping[str, Any]) -> int | None:
         case ast.Attribute(_, "ndim"):
             return 3
         case ast.Call(ast.Name("len"), [items]):
-            return _items(items, names)
+            return items_in(items, names)
         case ast.UnaryOp(ast.USub(), operand):
             return _number(ast.BinOp(ast.Constant(0), ast.Sub(), operand), names)
         case ast.BinOp(left, op, right) if type(op) in _ARITHMETIC:
