@@ -45,7 +45,9 @@ def collect_young() -> None:
 
 
 def _promote_if_many() -> None:
-    count = gc.get_count()[0]
+    young, collections, _ = gc.get_count()
+    # Each collection of the youngest has left about its threshold in the next generation.
+    count = young + collections * gc.get_threshold()[0]
     if _MANY_OBJECTS < count < _Collector.promotions_left and gc.get_freeze_count() < _MOST_FROZEN:
         _Collector.promotions_left -= count
         # Frozen objects come back into the oldest generation, and neither call visits any.

@@ -67,6 +67,10 @@ class Budget:
         """Whether it is certain, in every run, that no call has run a region."""
         return not (self.has_run_natively or self.may_differ)
 
+    @property
+    def has_captured(self) -> bool:
+        return not self.whole.setting_up([Setup.CAPTURE])
+
     def start_call(self, unwatched: int = 0) -> None:
         self._calls, self.unwatched = self._calls + 1, unwatched
         if self._calls > 1:

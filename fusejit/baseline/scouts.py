@@ -5,6 +5,9 @@ from __future__ import annotations
 import ast
 import math
 from functools import cached_property
+from typing import Any
+
+import numpy as np
 
 from fusejit.baseline import costs
 from fusejit.baseline.budget import Setup
@@ -38,10 +41,13 @@ class Scout:
         self._may_loosen = not settings.insists
         self._last: Region | None = None
         self._correction = 1.0
+        self._shapes: dict[str, tuple[int, ...]] = {}
+        self._reshapings = 0
 
     def find(self, scope: Scope, ahead: int, running: int) -> Region | None:
         """One that is not among the `running`. It is captured now if that seems worth it."""
         may_wait, is_seldom = self._may_wait(ahead), self._is_seldom(ahead)
+        reshapings = self._count_reshapings(scope) if self.has_waited else 0
         self.has_waited = False
         unused = (r for r in self.captures if not r.loaded and (may_wait or not r.summary.waits))
         apt = (r for r in unused if is_seldom or not r.leaves_loops)
@@ -54,9 +60,13 @@ class Scout:
             if region is None:
                 if most is None:
                     return None
-                region = self._new_region(scope, Terms(may_wait, False, is_seldom, most))
+                if reshapings == 1:
+                    # One more trip shows whether shapes keep changing.
+                    self.has_waited = True
+                    return None
+                region = self._new_region(scope, Terms(may_wait, reshapings > 1, is_seldom, most))
         if region.summary.waits:
-            self.has_waited = True
+            self.has_waited, self._shapes, self._reshapings = True, self._shapes_in(scope), 0
             return None
         if region is not self._last:
             self._correction = costs.correction(region.saving(scope) or 0.0, self._guess(scope))
@@ -68,6 +78,18 @@ class Scout:
         """For `explain`, with no cache."""
         terms = Terms(stops_at_loops=trips <= costs.FEW_VISITS and not self._settings.insists)
         return RegionCache(self._statement, self._is_loop, self._settings, [], terms).capture(scope)
+
+    def _count_reshapings(self, scope: Scope) -> int:
+        """How many trips in a row have changed an array's lengths, since one was left to Python."""
+        before, self._shapes = self._shapes, self._shapes_in(scope)
+        pairs = ((shape, self._shapes.get(name, ())) for name, shape in before.items())
+        has_changed = any(len(old) == len(new) and old != new for old, new in pairs)
+        self._reshapings = self._reshapings + 1 if has_changed else 0
+        return self._reshapings
+
+    def _shapes_in(self, scope: Scope) -> dict[str, tuple[int, ...]]:
+        values = self._values(scope).items()
+        return {name: value.shape for name, value in values if type(value) is np.ndarray}
 
     def _is_seldom(self, ahead: int) -> bool:
         """Then its inner loops cost little to enter, and each is best judged and read alone."""
@@ -100,7 +122,12 @@ class Scout:
 
     def _new_region(self, scope: Scope, terms: Terms) -> Region:
         """For these very shapes, or a `loose` one for any length of the axes that have changed."""
-        if self._may_loosen and self.tenure.has_fitted_since_start and self._is_churning():
+        if (
+            self._may_loosen
+            and not terms.loosens
+            and self.tenure.has_fitted_since_start
+            and self._is_churning()
+        ):
             # Shapes that change in the middle of a loop are likely to change again.
             loose = self._captured(scope, terms._replace(loosens=True))
             self._may_loosen = loose.summary.waits or _stops(loose) <= _stops(self._last or loose)
@@ -122,8 +149,10 @@ class Scout:
 
     def _guess(self, scope: Scope) -> float:
         """A rough figure for one trip, in seconds."""
-        values = {name: scope.value_of(self._statement.script, name) for name in self._effort.names}
-        return self._effort.seconds(scope.function, values)
+        return self._effort.seconds(scope.function, self._values(scope))
+
+    def _values(self, scope: Scope) -> dict[str, Any]:
+        return {name: scope.value_of(self._statement.script, name) for name in self._effort.names}
 
     @cached_property
     def _effort(self) -> Effort:

@@ -6,8 +6,8 @@ from typing import Any
 
 from fusejit.driver.size_classes import Sizer
 
-# Each spell is twice as long as the last, up to this many calls.
-_LONGEST = 31
+# Each spell is so many times as long as the last, or more if nothing is near being compiled.
+_GROWTH, _GROWTH_WHEN_FAR, _LONGEST = 2, 16, 31
 _MOST_REMEMBERED = 256
 _SIZED = frozenset({list, tuple, dict, range, str})
 
@@ -17,8 +17,9 @@ class Spell:
 
     left = length = 0
 
-    def renew(self) -> None:
-        self.left = self.length = min(2 * self.length + 1, _LONGEST)
+    def renew(self, is_near: bool) -> None:
+        growth = _GROWTH if is_near else _GROWTH_WHEN_FAR
+        self.left = self.length = min(growth * (self.length + 1) - 1, _LONGEST)
 
 
 class Spells:

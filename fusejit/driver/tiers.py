@@ -76,7 +76,7 @@ class Tiers:
             return self._recorder.call(fn, args, kwargs)
         budget.start_call(spell.length if spell else 0)
         if spell and not budget.is_first_call:
-            spell.renew()
+            spell.renew(budget.has_captured)
         return self._watcher.call(fn, args, kwargs, budget)
 
     def _is_foreign(self, fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:

@@ -63,6 +63,31 @@ def test_loops_that_do_not_repay_their_price_share_one_allowance(tmp_path, monke
     assert load.call_count == 1
 
 
+def test_an_array_that_shrinks_on_every_trip_gets_no_kernel_for_its_first_length():
+    def run(u):
+        while len(u) > 1:
+            u = 0.5 * (u[1:] + u[:-1])
+        return u
+
+    with spy_on(Region, "load") as load:
+        bare(run, numbers(12_000))
+    ((region,),) = (call.args for call in load.call_args_list)
+    assert not region.summary.has_kernels
+
+
+def test_an_array_that_only_the_first_trip_reshapes_keeps_its_kernel():
+    def run(u):
+        total = np.zeros(1)
+        for _ in range(2000):
+            total = 0.5 * total + u * u
+        return total
+
+    with spy_on(Region, "load") as load:
+        bare(run, numbers(100_000))
+    ((region,),) = (call.args for call in load.call_args_list)
+    assert region.summary.has_kernels
+
+
 def test_a_cap_on_the_trips_is_not_taken_for_their_number():
     def run(u):
         for trips in range(1_000_000):  # noqa: B007
