@@ -65,7 +65,7 @@ class Twin:
         if self.code is None or self._trial.has_failed() or self._is_barren():
             self.code = None
             return function
-        if len(self._calls_running) >= _DEEPEST_RECURSION:
+        if len(self._calls_running) >= _DEEPEST_RECURSION or self._is_covered():
             return function
         twin = FunctionType(
             self.code,
@@ -79,8 +79,16 @@ class Twin:
 
     def _is_barren(self) -> bool:
         """Whether it is too light to compile and leads to nothing, however other code fares."""
-        if self._calls < _TRIAL_CALLS or self._seconds >= 2 * ENTRY_SECONDS:
+        is_light = self._calls >= _TRIAL_CALLS and self._seconds < 2 * ENTRY_SECONDS
+        return is_light and self._leads_nowhere()
+
+    def _is_covered(self) -> bool:
+        """Whether its work is left to the region of a loop that is under way."""
+        if not (RUNNING.outlook and RUNNING.outlook.is_whole and self._leads_nowhere()):
             return False
+        return not any(site.running for site in self._body.entries.values())
+
+    def _leads_nowhere(self) -> bool:
         has_loops = not all(site.is_plain for site in self._body.loops.values())
         return not (has_loops or any(hook.is_on for hook in self._hooks))
 
@@ -162,8 +170,18 @@ class Twin:
             self._seconds = self._effort.seconds(function, values)
         if self._calls * self._seconds < _HEAVY_SECONDS or self._seconds < 2 * ENTRY_SECONDS:
             return False
-        site = self._body.entries.get(self._body.script.body[0])
-        return site is None or not site.is_hopeless or self._body.is_promising(None)
+        sites = self._body.sites_in(None)
+        if RUNNING.outlook and RUNNING.outlook.is_whole:
+            return any(site.running for site in sites)
+        first = self._body.entries.get(self._body.script.body[0])
+        if first is None or not (first.is_hopeless or first.is_promising):
+            return True
+        waiting = [site for site in sites if site.is_promising]
+        if any(site.quiet_visits < 1 for site in waiting):
+            return True
+        for site in waiting:
+            site.visits.add(1)
+        return False
 
     def _run_all(self, closure: Any) -> Signal:
         self._body.enter_at(self._body.script.body, 0)

@@ -115,9 +115,12 @@ class Frame:
         body, progress = self.body, Progress.count
         outlook = None if RUNNING.outlook else Outlook(body.loops[loop].visits)
         RUNNING.outlook = outer = outlook or RUNNING.outlook
+        assert outer is not None
+        was_whole = outer.is_whole
         try:
             return self._loop(loop, cursor, outlook)
         finally:
+            outer.is_whole = was_whole
             RUNNING.outlook = None if outlook else outer
             if outlook and RUNNING.budget.may_differ:
                 reset_hooks()
@@ -150,6 +153,8 @@ class Frame:
             done += 1
             if outlook:
                 outlook.update(done, ahead, site.is_whole)
+            elif site.is_whole and RUNNING.outlook:
+                RUNNING.outlook.is_whole = True
             if outcome is not None:
                 signal = self._resume_trip(loop, cursor, *outcome)
                 if cursor and remaining:

@@ -21,6 +21,8 @@ from fusejit.frontend.python.script import Statement
 # With this many trips ahead, Python may take the first if that differs from the rest.
 _TRIPS_TO_SPARE_ONE = 16
 _MOST_REGIONS = 12
+# Beside a loop that spares this much each time, going into it costs nothing.
+_AMPLE_SAVING = 100 * costs.ENTRY_SECONDS
 # A capture that was cut off is made again once it may be so many times as long.
 _GROWTH_TO_READ_AGAIN = 4
 
@@ -69,7 +71,11 @@ class Scout:
             self.has_waited, self._shapes, self._reshapings = True, self._shapes_in(scope), 0
             return None
         if region is not self._last:
-            self._correction = costs.correction(region.saving(scope) or 0.0, self._guess(scope))
+            saving, outlook = region.saving(scope) or 0.0, RUNNING.outlook
+            self._correction = costs.correction(saving, self._guess(scope))
+            is_inner = outlook and self._is_loop and outlook.own_visits is not self.visits
+            if outlook and is_inner and region.summary.comes_round:
+                outlook.inner_saving = max(outlook.inner_saving, saving * ahead)
         self._last = region
         self.tenure.note(region, self.balance.latest_seconds)
         return region
@@ -94,7 +100,10 @@ class Scout:
     def _is_seldom(self, ahead: int) -> bool:
         """Then its inner loops cost little to enter, and each is best judged and read alone."""
         is_few = sum(self.visits.prospect(ahead)) <= costs.FEW_VISITS
-        return is_few and not (self._is_while or self._settings.insists)
+        outlook = RUNNING.outlook
+        is_outermost = outlook is not None and outlook.own_visits is self.visits
+        is_ample = outlook is not None and is_outermost and outlook.inner_saving >= _AMPLE_SAVING
+        return (is_ample or (is_few and not self._is_while)) and not self._settings.insists
 
     def _may_wait(self, ahead: int) -> bool:
         """Whether Python may take a first trip. Those add up in a loop that starts often."""
@@ -130,6 +139,8 @@ class Scout:
         ):
             # Shapes that change in the middle of a loop are likely to change again.
             loose = self._captured(scope, terms._replace(loosens=True))
+            if not loose.summary.is_loose:
+                return loose
             self._may_loosen = loose.summary.waits or _stops(loose) <= _stops(self._last or loose)
             if self._may_loosen:
                 return loose

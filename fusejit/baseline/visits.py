@@ -17,12 +17,15 @@ _LEAST_TRIPS_SEEN, _MOST_EARLY_GROWTH = 3, 4
 class Outlook:
     """What the outermost loop that Python is running means for the sites within it.
 
-    While it `is_whole`, one region could run all of it, so its blocks need none of their own.
+    While it `is_whole`, one region could run all of a loop that is under way, whose blocks then
+    need none of their own.
     """
 
     def __init__(self, own_visits: Visits | None) -> None:
         self.own_visits, self.is_whole = own_visits, False
         self.done = self._left = 0
+        # The most that a region has been found to spare one run of a loop within it.
+        self.inner_saving = 0.0
 
     @staticmethod
     def without_end() -> Outlook:

@@ -303,3 +303,51 @@ def test_a_loop_over_channels_fuses_with_the_work_before_it():
             f *= 0.5
 
     assert launches_of(run, numbers(9, 300), np.zeros((9, 300))) <= 2 * N + 1
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32", "int16"])
+@pytest.mark.parametrize("count", [5, LONG])
+def test_numpys_indexers(dtype, count):
+    def run(u):
+        total = 0
+        for t in range(N):
+            ring, walled = np.r_[u[-1], u, u[0]], np.r_[0, u, 1]
+            u[:] = (ring[np.s_[2:]] + walled[np.s_[:-2]] + t) % 7
+            total += np.c_[u, u + 1].sum()
+        return ring, walled, total
+
+    compiles_whole(run, numbers(count, dtype=dtype))
+
+
+def test_an_indexer_with_no_kernel_is_left_to_python():
+    def run(u):
+        for t in range(N):
+            u += 1
+            u[:3] = np.r_[t : t + 2, u[5]]
+
+    assert any(
+        "np.r_" in note.reason or "constant" in note.reason for note in agrees(run, numbers()).notes
+    )
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32", "int16"])
+@pytest.mark.parametrize("count", [5, LONG])
+def test_ghost_cells_made_of_numbers_that_change(dtype, count):
+    def run(u):
+        for t in range(N):
+            ring = np.concatenate(([u[-1]], u, [u[0]]))
+            driven = np.concatenate([[0, t / 2], u])
+            ends = np.append(u, u[0]), np.hstack((u[-1], u)), np.diff(u, prepend=u[1])
+            u[:] = (ring[2:] + driven[:-2] + ends[0][1:] - ends[1][:-1] + ends[2]) % 7
+            made = np.asarray(t), np.atleast_1d(u[0]), np.outer(u, [t, True]), np.r_[t, u]
+        return ring, driven, ends, made
+
+    compiles_whole(run, numbers(count, dtype=dtype))
+
+
+def test_a_changing_number_that_does_not_fit_its_array_raises():
+    def run(u):
+        for t in range(300):
+            u += np.r_[u[1:], t]
+
+    agrees(run, numbers(LONG, dtype="int8"), raises=OverflowError)

@@ -68,7 +68,8 @@ def call(c: Capture, function: Any, args: Sequence[Value], kwargs: Mapping[str, 
         isinstance(v, Array) and v.dtype.kind == "b" for v in inside(tuple(args[1:2]), c.values)
     )
     if not steps.is_pure(function) or (function is operator.getitem and has_masks):
-        raise Refusal(f"it calls {getattr(function, '__name__', function)}, and {reason}")
+        name = getattr(function, "__name__", "np.r_ or np.c_")
+        raise Refusal(f"it calls {name}, and {reason}")
     owner = getattr(function, "__self__", None)
     method = named_method(function.__name__, owner) if isinstance(owner, np.ufunc) else None
     return steps.library_call(c, function, args, kwargs, reason, method=method)

@@ -81,7 +81,7 @@ class Guards:
         # The mutable and the pinned objects, by identity.
         self._objects: dict[int, tuple[Invariant, Value]] = {}
         self._spelled: dict[object, str] = {}
-        self._uses_numpy_scalars = False
+        self._uses_numpy_scalars = self.is_loose = False
 
     def load(self, template: str, *parts: Value, drift: Drift = Drift.STABLE) -> Value:
         """The object that a side-effect-free expression gives, with its type guarded."""
@@ -324,6 +324,7 @@ class Guards:
         numbers = []
         for axis, value in enumerate(now):
             has_changed = any(len(each) == len(now) and each[axis] != value for each in earlier)
+            self.is_loose |= has_changed
             drift = Drift.VARYING if has_changed else Drift.STABLE
             numbers.append(self.derive("{}[{}]", whole, axis, may_raise=False, drift=drift))
         return tuple(numbers)

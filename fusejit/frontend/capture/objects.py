@@ -46,6 +46,7 @@ _PLAIN_OWNERS = (object, tuple, SimpleNamespace)
 _DTYPE_FACTS = ("itemsize", "kind", "type", "name", "char")
 _RANGE_PARTS = ("start", "stop", "step")
 _HAS_METHODS = (list, *TABLES, str, tuple, np.ufunc, *steps.STREAMS)
+_INDEXERS = {id(getattr(np, name)): name for name in ("r_", "c_", "s_")}
 
 
 def get_attribute(c: Capture, node: ast.expr, owner: Value, name: str) -> Value:
@@ -222,6 +223,9 @@ def get_item(c: Capture, owner: Value, key: Value) -> Value:
         if (found := records.entry(c, owner, key)) is UNBOUND:
             raise Refusal("it raises KeyError")
         return found
+    if isinstance(owner, Invariant) and (name := _INDEXERS.get(id(owner.value))):
+        c.guards.assume(f"{{}} is np.{name}", owner)
+        return key if name == "s_" else arrays.call(c, owner.value, [key], {})
     if method := instances.special_method(c, owner, "__getitem__"):
         return instances.repeatably(c, method, (owner, key), {})
     return sequences.subscript(c, owner, key)

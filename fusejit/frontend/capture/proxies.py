@@ -25,6 +25,7 @@ from fusejit.frontend.capture.values import (
     NeedsConstant,
     NoKernel,
     Reduced,
+    Refusal,
     Selected,
     Value,
     forced,
@@ -71,6 +72,13 @@ class Changing(Varying):
 
     def fix(self) -> Any:
         return fixed(self._c, self.number)
+
+    def can_be_fixed(self) -> bool:
+        try:
+            self.fix()
+        except Refusal:
+            return False
+        return True
 
     def __index__(self) -> int:
         return operator.index(self.fix())

@@ -130,7 +130,7 @@ def _summary(
         request.is_loop and c.findings.comes_round,
         any(isinstance(step, Launch | Loop) for step in steps),
         waits,
-        request.loosens,
+        guards.is_loose,
         _CAPTURE_SECONDS + sum(map(_seconds_of, attempts)),
         max((step.size for step in steps if isinstance(step, Launch)), default=0),
         max(each.expressions for each in attempts),

@@ -85,7 +85,7 @@ class Summary(NamedTuple):
     the program exchange at most so many `words`. `prices` has about how many seconds compiling
     takes: for its kernels by their lines, and under None for the program itself. If it is a loop,
     it `comes_round` if a trip can end with no exit, and `waits` if Python is to run a trip first.
-    It `is_loose` if the request `loosens`. `capture_seconds` is estimated from the work done.
+    It `is_loose` if it takes an extent to keep changing. `capture_seconds` is an estimate.
     `largest` is the most bytes that one launch is given. It `was_cut_off` if it read more
     `expressions` than the request allowed. `consulted` has the counts that guided its form and
     have no guard, by the number of each invariant.

@@ -31,7 +31,7 @@ from fusejit.frontend.tape.deduction import is_constant, is_deducible, peek
 PROXIES = frozenset({Recorded, RecordedScalar, Selection})
 # Python's operators can be left to these, which do their own recording and guarding.
 SELF_SUFFICIENT = VALUE_TYPES | PROXIES | {Followed, Flags, type(None)}
-_BOUNDS = frozenset({int, type(None)})
+_BOUNDS, _MOST_AXES = frozenset({int, type(None)}), 64
 _CONTAINER_METHODS = ("__eq__", "__lt__", "__hash__", "__iter__", "__getitem__", "__array__")
 
 
@@ -50,10 +50,10 @@ def data(heap: Heap, value: Any, by_identity: bool = False) -> Any:
         return value
     if kind is slice:
         return slice(*(data(heap, each) for each in (value.start, value.stop, value.step)))
+    if kind is tuple and len(value) <= _MOST_AXES and all(map(_is_plain_index, value)):
+        return value
     if is_bulky_data(heap, value):
         raise Opaque
-    if kind is tuple and all(map(_is_plain_index, value)):
-        return value
     if base := container_base(kind):
         if has_python_method(heap, kind, *_CONTAINER_METHODS):
             raise Opaque

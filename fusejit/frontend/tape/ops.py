@@ -150,6 +150,10 @@ class Varying:
         """The number, for a use that would go differently with another."""
         return self.value
 
+    def can_be_fixed(self) -> bool:
+        """If not, it can only be given to kernels. Asking may fix it."""
+        return True
+
     def cast(self, kind: type) -> Any:
         """The number as a NumPy scalar, which an integer may not fit."""
         return kind(self.value)

@@ -20,7 +20,7 @@ from fusejit.frontend.tape.session import Session
 _ON_ARRAYS: tuple[Any, ...] = (
     *(np.flip, np.fliplr, np.flipud, np.rot90, np.moveaxis, np.rollaxis, np.expand_dims),
     *(np.atleast_1d, np.atleast_2d, np.atleast_3d, np.matrix_transpose),
-    *(np.stack, np.vstack, np.hstack, np.dstack, np.column_stack, np.append),
+    *(np.stack, np.vstack, np.hstack, np.dstack, np.column_stack),
     *(np.split, np.array_split, np.hsplit, np.vsplit, np.dsplit),
     *(np.diff, np.gradient, np.trapezoid, np.average, np.cross, np.outer, np.kron, np.polyval),
     *(np.nan_to_num, np.angle, np.sinc, np.isposinf, np.isneginf, np.iscomplex, np.isreal),

@@ -14,8 +14,10 @@ from fusejit.frontend.numpy.functions.copies import assign, deliver
 from fusejit.frontend.numpy.functions.creation import asarray
 from fusejit.frontend.numpy.functions.operands import (
     as_array,
+    converted_item,
     is_number,
     kernel_dtype,
+    peek,
     python_value,
     readable,
 )
@@ -130,14 +132,20 @@ def insert(session: Session, arr: Any, obj: Any, values: Any, axis: Any = None) 
     return _laid_out_like(array, concatenate(session, pieces, axis))
 
 
+@records(np.append)
+def append(session: Session, arr: Any, values: Any, axis: Any = None) -> Any:
+    pieces = [as_array(session, arr), as_array(session, values)]
+    return concatenate(session, pieces, axis)
+
+
 @records(np.r_)
 def join_rows(session: Session, key: Any) -> Any:
     items = key if type(key) is tuple else (key,)
     if any(isinstance(item, str | slice) for item in items):
         raise Unrecordable("there is no kernel for ranges and directives among its pieces")
     pieces = [item if is_number(item) else as_array(session, item) for item in items]
-    dtype = np.result_type(*pieces)
-    arrays = [asarray(session, piece, dtype) for piece in pieces]
+    dtype = np.result_type(*map(peek, pieces))
+    arrays = [converted_item(session, piece, dtype) for piece in pieces]
     return concatenate(session, [a if a.ndim else a[None] for a in arrays])
 
 

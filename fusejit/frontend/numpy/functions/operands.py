@@ -78,8 +78,12 @@ def from_sequence(session: Session, items: Any, dtype: Any) -> Recorded:
     scalars = [value for value in found if type(value) is RecordedScalar]
     lazy = [value for value in scalars if not is_deducible(session, view_of(session, value))]
     arrays = [v for v in found if type(v) is not RecordedScalar and isinstance(v, np.ndarray)]
-    if arrays or (lazy and len(found) <= _MAX_STACKED_SCALARS):
-        rows = [_row(session, item, dtype) for item in items]
+    varying = [] if arrays or lazy else [v for v in found if issubclass(type(v), Varying)]
+    is_changing = not all(each.can_be_fixed() for each in varying)
+    if is_changing and is_number(items):
+        return converted_item(session, items, dtype)
+    if arrays or ((lazy or is_changing) and len(found) <= _MAX_STACKED_SCALARS):
+        rows = [converted_item(session, item, dtype) for item in items]
         stacked: Any = np.stack(rows)
         result: Recorded = stacked.astype(dtype or stacked.dtype, order="C", copy=False)
         return result
@@ -88,7 +92,7 @@ def from_sequence(session: Session, items: Any, dtype: Any) -> Recorded:
     return constant_array(session, array)
 
 
-def _row(session: Session, item: Any, dtype: Any) -> Recorded:
+def converted_item(session: Session, item: Any, dtype: Any) -> Recorded:
     """Each item goes straight to `dtype`. The items' common dtype might not hold them all."""
     if type(item) in (list, tuple, range):
         return from_sequence(session, item, dtype)
