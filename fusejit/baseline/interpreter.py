@@ -172,9 +172,10 @@ class Frame:
                     most = remaining if has_run_as_far or not outlook else most
                 signal, count = self._some_trips(loop, cursor, most, ahead, outlook)
                 done += count - 1
-            if signal is EXHAUSTED:
-                return self.block(loop.orelse)
             if signal and signal != CONTINUE:
+                site.last_trips = 0 if cursor else done
+                if signal is EXHAUSTED:
+                    return self.block(loop.orelse)
                 return None if signal == BREAK else signal
 
     def _some_trips(

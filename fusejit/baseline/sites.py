@@ -48,6 +48,8 @@ class Site:
         self.is_hopeless = False
         # Whether the code here has gone back to its own bytecode for good.
         self.is_plain = False
+        # For a `while` loop, whose length cannot be told at its start: the trips of its last run.
+        self.last_trips = 0
         self.scout = scout = Scout(statement, is_loop, settings)
         self.visits, self.tenure, self._balance = scout.visits, scout.tenure, scout.balance
         # A check is due when the visits and the trips ahead add up to more than the first, or the
@@ -184,7 +186,7 @@ class Site:
             )
             return is_wanted
         saving = region.saving(scope) or 0.0
-        self.is_hopeless = not costs.gains(region, saving, ahead)
+        self.is_hopeless = not costs.gains(region, saving, max(ahead, self.last_trips))
         if self._is_loop and self.visits.count == 1 and not region.summary.comes_round:
             # The first trip may set up what the others need. If so, the guards then fail.
             self._next_check = 0

@@ -19,6 +19,7 @@ from fusejit.frontend.capture.mathematics import scalar_ufunc
 from fusejit.frontend.capture.values import (
     Array,
     Lazy,
+    NeedsConstant,
     NoKernel,
     Range,
     Refusal,
@@ -40,6 +41,8 @@ _IN_PLACE = {
     f: getattr(operator, f"i{f.__name__.rstrip('_')}", None) for f in (*OPERATORS, operator.matmul)
 }
 _UPDATES = {update: function for function, update in _IN_PLACE.items() if update}
+# Their results keep their shapes when their numbers change, unless those are counts.
+_SHAPE_KEEPING = {np.roll, np.take, np.linspace, np.interp, np.convolve, np.correlate, np.select}
 _QUESTIONS = {np.shape: "shape", np.ndim: "ndim", np.size: "size"}
 _SYNONYMS: dict[object, object] = {np.amin: np.min, np.amax: np.max}
 
@@ -60,6 +63,10 @@ def call(c: Capture, function: Any, args: Sequence[Value], kwargs: Mapping[str, 
         return kernels.record(c, operator.abs if function is abs else function, args, kwargs)
     except NoKernel as refusal:
         reason = str(refusal)
+    except NeedsConstant:
+        if not _is_better_as_step(c, function, args):
+            raise
+        reason = "one of its numbers changes in the loop"
     if function is np.bincount and (found := picking.bincount(c, args, kwargs)) is not None:
         return found
     if any(isinstance(arg, Selected) for arg in inside(tuple(args), c.values)):
@@ -73,6 +80,14 @@ def call(c: Capture, function: Any, args: Sequence[Value], kwargs: Mapping[str, 
     owner = getattr(function, "__self__", None)
     method = named_method(function.__name__, owner) if isinstance(owner, np.ufunc) else None
     return steps.library_call(c, function, args, kwargs, reason, method=method)
+
+
+def _is_better_as_step(c: Capture, function: Any, args: Sequence[Value]) -> bool:
+    """Than as an exit, if it needs a constant that no unrolling of an inner loop can give."""
+    keeps_shape = function in _SHAPE_KEEPING or "scipy.ndimage" in str(
+        getattr(function, "__module__", "")
+    )
+    return keeps_shape and not (c.is_in_inner_loop or any(map(inline.has_changing_shape, args)))
 
 
 def _without_kernels(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import itertools
 import operator
 import sys
@@ -207,6 +208,19 @@ def _print(c: Capture, *args: Value, **options: Value) -> None:
     steps.effect(c, f"print({template})", *parts)
 
 
+def _limits(kind: type, c: Capture, dtype: Value) -> Value:
+    """`np.finfo` and `np.iinfo`."""
+    if not isinstance(dtype, np.dtype | type):
+        raise Refusal(f"it calls {kind.__name__} with something other than a dtype")
+    return c.guards.load(f"np.{kind.__name__}({{}})", dtype)
+
+
+def _copy(c: Capture, array: Value, /) -> Value:
+    if not (isinstance(array := resolved(c, array), Array | Lazy) and array.shape):
+        raise Refusal("it calls copy or deepcopy, which is not read, on what is no array")
+    return arrays.call(c, np.ndarray.copy, [array], {"order": "K"})
+
+
 def _slice(c: Capture, *ends: Value) -> slice:
     if not 1 <= len(ends) <= 3:
         raise Refusal("it raises TypeError")
@@ -246,6 +260,10 @@ BUILTINS: dict[object, Callable[..., Value]] = {
     ord: operators.code_of,
     itertools.product: _product,
     np.ndindex: _ndindex,
+    np.finfo: partial(_limits, np.finfo),
+    np.iinfo: partial(_limits, np.iinfo),
+    copy.copy: _copy,
+    copy.deepcopy: _copy,
     np.allclose: _allclose,
     np.array_equal: _array_equal,
 }

@@ -8,7 +8,7 @@ import inspect
 from collections.abc import Mapping, Sequence
 from types import FunctionType
 
-from fusejit.frontend.capture import arrays, instances, mathematics, sequences, steps
+from fusejit.frontend.capture import arrays, instances, logs, mathematics, sequences, steps
 from fusejit.frontend.capture.builtin_functions import BUILTINS
 from fusejit.frontend.capture.choices import resolved
 from fusejit.frontend.capture.context import Capture
@@ -111,6 +111,8 @@ def _call_known(
             if not all(map(is_number, args)):
                 raise
             return steps.library_call(c, function, args, {}, str(refusal))
+    if logs.is_logging_function(function) and args:
+        return logs.skip_function(c, function)
     if function in steps.CLOCKS:
         c.will_have_effect()
         return steps.library_call(c, function, args, kwargs, "it is a clock", repeatable=False)

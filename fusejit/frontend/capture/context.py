@@ -119,6 +119,8 @@ class Capture:
         self.insists, self.on_device = request.insists, request.on_device
         self.frames = [root]
         self.root_loop = request.statement if request.is_loop else None
+        self._loops_at_start = [request.statement] * request.is_loop
+        self._loops_at_start += request.statement.loops_around()
         self.values: dict[Location, Value] = {}
         self.code: list[Step] = []
         self.targets: list[Target] = []
@@ -172,6 +174,12 @@ class Capture:
     def ignores_errors(self) -> bool:
         """Whether an `np.errstate` within the region is in force, which a step would not see."""
         return any(frame.quiet_blocks for frame in self.frames)
+
+    @property
+    def is_in_inner_loop(self) -> bool:
+        """Whether a loop or a comprehension has begun within the region, and is under way."""
+        own, *others = ([*frame.statement.loops_around()] for frame in self.frames)
+        return bool(self.barrier or any(others) or own[:1] != self._loops_at_start[:1])
 
     def spend(self, seconds: float, times: str | None = None, place: Place | None = None) -> None:
         """Note an operation that would take Python this long, which compiled code then spares."""

@@ -31,6 +31,7 @@ from fusejit.frontend.capture.values import (
     NewObject,
     Refusal,
     Value,
+    is_number,
     type_of,
 )
 from fusejit.frontend.capture.variables import kept, load_name, store_name
@@ -213,7 +214,9 @@ def _dict_comprehension(
 def _compare(
     c: Capture, left: Value, ops: Sequence[ast.cmpop], others: Sequence[ast.expr], as_test: bool
 ) -> Value:
-    op, right = ops[0], evaluate(c, others[0])
+    op, is_last_search = ops[0], len(ops) == 1 and isinstance(ops[0], ast.In | ast.NotIn)
+    members = _members_of(others[0]) if is_last_search and is_number(left) else None
+    right = members or evaluate(c, others[0])
     if isinstance(op, ast.Is | ast.IsNot | ast.In | ast.NotIn):
         is_search = isinstance(op, ast.In | ast.NotIn)
         found = (
@@ -229,6 +232,13 @@ def _compare(
     rest = partial(_compare, c, right, ops[1:], others[1:], as_test)
     with c.holding(found):
         return _short_circuit(c, True, [lambda: found, rest], as_test)
+
+
+def _members_of(node: ast.expr) -> tuple[Any, ...] | None:
+    """Those of a set that is written out as integers."""
+    items = node.elts if isinstance(node, ast.Set) else []
+    found = tuple(item.value if isinstance(item, ast.Constant) else None for item in items)
+    return found if {*map(type, found)} == {int} else None
 
 
 def _short_circuit(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import operator
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -11,6 +12,7 @@ from fusejit.frontend.capture import (
     arrays,
     draws,
     instances,
+    logs,
     objects,
     operators,
     records,
@@ -23,7 +25,9 @@ from fusejit.frontend.capture.conversions import as_index, component
 from fusejit.frontend.capture.integers import fixed
 from fusejit.frontend.capture.values import (
     TABLES,
+    Array,
     Entries,
+    Lazy,
     NewObject,
     Refusal,
     Value,
@@ -41,6 +45,11 @@ def call_method(
     kind = type_of(owner)
     if is_array(owner):
         return arrays.call(c, getattr(np.ndarray, name), (owner, *args), kwargs)
+    if logs.is_logging_method(owner, name) and args:
+        return logs.skip_method(c, owner, name)
+    is_product = name == "dot" and steps.is_sparse_matrix(owner) and not kwargs
+    if is_product and len(args) == 1 and isinstance(args[0], Array | Lazy) and args[0].shape:
+        return operators.operate(c, operator.matmul, owner, args[0])
     if kind is np.ufunc:
         return arrays.call(c, getattr(owner, name), args, kwargs)
     if steps.is_random_generator(owner):

@@ -9,7 +9,7 @@ from types import FunctionType, MemberDescriptorType, ModuleType, SimpleNamespac
 
 import numpy as np
 
-from fusejit.frontend.capture import arrays, instances, records, sequences, steps, views
+from fusejit.frontend.capture import arrays, instances, logs, records, sequences, steps, views
 from fusejit.frontend.capture.arithmetic import require
 from fusejit.frontend.capture.choices import resolved
 from fusejit.frontend.capture.context import Capture
@@ -44,6 +44,7 @@ from fusejit.frontend.python.script import UNBOUND
 _TUPLE_FIELD = type(vars(namedtuple("Pair", "first"))["first"])
 _PLAIN_OWNERS = (object, tuple, SimpleNamespace)
 _DTYPE_FACTS = ("itemsize", "kind", "type", "name", "char")
+_LIMITS = ("eps", "epsneg", "tiny", "smallest_normal", "resolution", "min", "max", "bits")
 _RANGE_PARTS = ("start", "stop", "step")
 _HAS_METHODS = (list, *TABLES, str, tuple, np.ufunc, *steps.STREAMS)
 _INDEXERS = {id(getattr(np, name)): name for name in ("r_", "c_", "s_")}
@@ -68,6 +69,8 @@ def get_attribute(c: Capture, node: ast.expr, owner: Value, name: str) -> Value:
         return named_method(name, owner)
     if name == "_replace" and instances.is_named_tuple(kind):
         return named_method(name, owner)
+    if kind in (np.finfo, np.iinfo) and isinstance(owner, Invariant) and name in _LIMITS:
+        return c.guards.load(f"{{}}.{name}", owner)
     if isinstance(owner, ModuleType):
         found = _module_attribute(c, owner, name)
     elif isinstance(owner, type):
@@ -83,7 +86,9 @@ def get_attribute(c: Capture, node: ast.expr, owner: Value, name: str) -> Value:
 
 def method_of(c: Capture, node: ast.expr, owner: Value, name: str) -> Value:
     """An attribute that is about to be called."""
-    if isinstance(owner, Lazy) and callable(getattr(np.ndarray, name, None)):
+    is_product = name == "dot" and steps.is_sparse_matrix(owner)
+    is_of_array = isinstance(owner, Lazy) and callable(getattr(np.ndarray, name, None))
+    if is_of_array or is_product or logs.is_logging_method(owner, name):
         return named_method(name, owner)
     return get_attribute(c, node, owner, name)
 
@@ -228,7 +233,22 @@ def get_item(c: Capture, owner: Value, key: Value) -> Value:
         return key if name == "s_" else arrays.call(c, owner.value, [key], {})
     if method := instances.special_method(c, owner, "__getitem__"):
         return instances.repeatably(c, method, (owner, key), {})
+    if (found := _recent_item(c, owner, key)) is not None:
+        return found
     return sequences.subscript(c, owner, key)
+
+
+def _recent_item(c: Capture, history: Value, index: Value) -> Value:
+    """Python reads `history[-2]` of a list that the loop appends numbers to. Else None."""
+    is_list = isinstance(history, Invariant) and type(history.value) is list
+    if not (is_list and type(index) is int and index < -1):
+        return None
+    if (history, "items") in c.findings.written or is_fixable(sequences.length(c, history)):
+        return None
+    if not is_number(last := read(c, Location(history, Key.LAST))):
+        return None
+    c.findings.frozen.add((history, "items"))
+    return steps.question(c, "{1}[{0}]", index, history, type_of(last)(1))
 
 
 def set_item(c: Capture, owner: Value, key: Value, value: Value) -> None:

@@ -156,8 +156,10 @@ def effect(c: Capture, template: str, *parts: Value) -> None:
     c.spend(-_STEP_SECONDS)
 
 
-def question(c: Capture, template: str, item: Value, table: Invariant) -> Computed:
-    """Whether an expression holds, of a plain value and an object that is always up to date."""
+def question(
+    c: Capture, template: str, item: Value, table: Invariant, sample: Any = True
+) -> Computed:
+    """A number like `sample`, worked out from a plain value and an object that is up to date."""
     require_plain(c, item)
     if any(isinstance(part, Array | Lazy | NewObject) for part in inside(c.loaded(item), c.values)):
         raise Refusal("it raises TypeError")
@@ -166,7 +168,7 @@ def question(c: Capture, template: str, item: Value, table: Invariant) -> Comput
     boxer = Boxer(c.guards, c.values, escape=False)
     lines = [f"result = {template.format(boxer.box(item), boxer.box(table))}"]
     c.spend(-_STEP_SECONDS)
-    answer: Computed = _step_with_result(c, boxer, lines, True, "()", True)
+    answer: Computed = _step_with_result(c, boxer, lines, sample, "()", True)
     return answer
 
 
