@@ -127,14 +127,15 @@ class LoopVariables:
     def place(self, frame: Frame, extents: Sequence[Extent], at: Sequence[Index]) -> None:
         """Put the stage's point at position `at` of `extents`. `at` ends with its reduce axes."""
         stage, coordinates = frame.member.definition, []
+        # Where one of these fails the point is outside the box, even if that is an edge too.
+        in_box = frozenset(frame.guards)
         for var, extent, offset in zip(stage.axes, extents, at, strict=False):
             value, ends = extent.origin + offset, extent.unwrapped or (ZERO, var.stop)
             guards = within(value, *ends)
             coordinate = self._define(frame, var, value, ends, guards, False)
             if offset.variables:
-                frame.edge_guards += (
-                    guard for guard in guards if guard in frame.guards and not holds(guard)
-                )
+                added = (g for g in guards if g in frame.guards and g not in in_box)
+                frame.edge_guards += (guard for guard in added if not holds(guard))
             coordinates.append(modulo(coordinate, var.stop) if extent.unwrapped else coordinate)
         frame.coordinates = tuple(coordinates)
         values = (*coordinates, *at[len(stage.axes) :])

@@ -13,7 +13,7 @@ FEATURES = {
         "$MAT = $mat",
         "$IVEC[...] = $ivec",
         "np.add($vec, $num, out=$VEC)",
-        "$+VEC1 = np.empty_like($VEC)\n$VEC1[1:] = $VEC[:-1]\n$VEC1[0] = $num",
+        "moved = np.empty_like($VEC)\nmoved[1:] = $VEC[:-1]\nmoved[0] = $num\n$+VEC1 = moved",
     ],
     "slices": ["$piece = $part", "$piece $op $part", "$piece = $num"],
     "odd slices": [

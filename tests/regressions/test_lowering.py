@@ -237,3 +237,24 @@ def test_bins_chosen_by_a_named_value(backend):
         return np.bincount(bins.ravel(), both.ravel(), 4)
 
     check(function, np.arange(930).reshape(310, 3) % 7, backend=backend)
+
+
+def test_a_tile_gets_no_zeros_from_the_trips_that_only_fill_a_sliding_buffer(backend):
+    def function(a):
+        rows = a[:, :-1] + a[:, 1:]
+        summed = rows[:-2] + rows[1:-1] + rows[2:]
+        scaled = summed / 4
+        return a[2:, 1:] - scaled
+
+    def schedule(s):
+        out, summed = s["out"], s["summed"]
+        i, j = out.axes
+        (io, ii), (jo, ji) = out.split(i, 4), out.split(j, 2)
+        out.reorder(io, jo, ii, ji)
+        out.bind({io: "threadIdx.x", jo: "blockIdx.x"})
+        s["scaled"].compute_at(out, jo, memory="shared")
+        summed.compute_at(out, jo, memory="shared")
+        s["rows"].compute_at(summed, summed.axes[0], memory="local")
+        s["rows"].store_at(summed, None)
+
+    check(function, numbers(11, 12), backend=backend, schedule=schedule)
