@@ -7,9 +7,9 @@ from types import FunctionType
 from typing import Any
 
 from fusejit.baseline.budget import Budget
-from fusejit.baseline.instrument import spending, watcher
 from fusejit.baseline.interpreter import Frame
 from fusejit.baseline.regions import Scope, Settings
+from fusejit.baseline.watcher import spending, watcher
 from fusejit.frontend.python.cursors import Cursor
 from fusejit.frontend.python.script import Comprehension, Statement
 

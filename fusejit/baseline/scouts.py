@@ -32,7 +32,7 @@ class Scout:
 
     def __init__(self, statement: Statement, is_loop: bool, settings: Settings) -> None:
         self._statement, self._is_loop, self._settings = statement, is_loop, settings
-        self._is_while = is_loop and isinstance(statement.node, ast.While)
+        self.is_while = is_loop and isinstance(statement.node, ast.While)
         self.visits, self.balance = Visits(), costs.Balance()
         self.tenure = Tenure(self.visits)
         self.captures = Captures(statement, is_loop, settings)
@@ -103,14 +103,14 @@ class Scout:
         outlook = RUNNING.outlook
         is_outermost = outlook is not None and outlook.own_visits is self.visits
         is_ample = outlook is not None and is_outermost and outlook.inner_saving >= _AMPLE_SAVING
-        return (is_ample or (is_few and not self._is_while)) and not self._settings.insists
+        return (is_ample or (is_few and not self.is_while)) and not self._settings.insists
 
     def _may_wait(self, ahead: int) -> bool:
         """Whether Python may take a first trip. Those add up in a loop that starts often."""
         if not self._is_loop or self.has_waited or self._settings.insists:
             return False
         forgone = self.balance.saving * self.visits.count
-        is_long = ahead >= _TRIPS_TO_SPARE_ONE or self._is_while
+        is_long = ahead >= _TRIPS_TO_SPARE_ONE or self.is_while
         return is_long and forgone < costs.RECAPTURE_SECONDS
 
     def _most_expressions(self, scope: Scope, ahead: int, running: int) -> float | None:
@@ -122,7 +122,7 @@ class Scout:
         effort = seconds * costs.counted_visits(budget, self.visits.prospect(ahead), has_paid)
         if self.tenure.is_fleeting and not self._may_loosen:
             effort = min(effort, balance.latest_seconds + seconds * self.visits.count)
-        is_fickle = not (insists or self._is_while) and balance.is_thin(running)
+        is_fickle = not (insists or self.is_while) and balance.is_thin(running)
         is_spent = is_fickle or len(self.captures) >= _MOST_REGIONS
         if (effort >= least or insists) and not is_spent:
             return math.inf if insists else costs.most_expressions(budget, effort)

@@ -11,7 +11,6 @@ on disk or another process has finished it.
 
 from __future__ import annotations
 
-import ast
 import math
 from typing import Any
 
@@ -40,7 +39,6 @@ class Site:
 
     def __init__(self, statement: Statement, is_loop: bool, settings: Settings) -> None:
         self.statement, self._is_loop, self._settings = statement, is_loop, settings
-        self._is_while = is_loop and isinstance(statement.node, ast.While)
         # The regions that are compiled, newest first.
         self.running: list[Region] = []
         # The region that the last check found, and whether it showed that nothing is to be gained.
@@ -91,9 +89,7 @@ class Site:
                     self._give_up()
                 self.scout.has_waited, self.tenure.has_fitted_since_start = False, True
                 self._balance.trips += 1
-                RUNNING.budget.has_run_natively = True
-                Progress.count += 1
-                Progress.runs += 1
+                _note_native_run()
                 return outcome
         outlook = RUNNING.outlook
         if outlook and outlook.is_whole and not self._is_loop:
@@ -154,9 +150,7 @@ class Site:
                 self.scout.captures.store(region)
         if profiling.IS_ON:
             region.time_runs(scope, self.line)
-        Progress.count += 1
-        Progress.runs += 1
-        RUNNING.budget.has_run_natively = True
+        _note_native_run()
         self._balance.start_region(region, region.saving(scope) or 0.0)
         self.running, self._ordered, self._next_inquiry = [region, *self.running], None, _NEVER
         self.visits.restart()
@@ -212,7 +206,7 @@ class Site:
         if saving > 0:
             trips_short = max(int(min((least - total) / saving, _NEVER)), self.visits.count // 8)
             self._next_check = min(self._next_check, self.visits.count + ahead + trips_short)
-        if region.may_start_early and (self._is_while or at_best >= costs.LEAST_SAVING):
+        if region.may_start_early and (self.scout.is_while or at_best >= costs.LEAST_SAVING):
             # A `while` loop whose code is on disk has gone on for long enough in an earlier run.
             budget.may_differ = self._may_differ = True
             if region.is_compiled or region.is_order_ready():
@@ -260,6 +254,12 @@ class Site:
     def _polls_exit(self, scope: Scope) -> bool:
         """Whether a loop must put the variables back a few times a second, for others to see."""
         return self._is_loop and (_is_watched() or bool(scope.cursor and scope.cursor.bar))
+
+
+def _note_native_run() -> None:
+    RUNNING.budget.has_run_natively = True
+    Progress.count += 1
+    Progress.runs += 1
 
 
 def _is_watched() -> bool:

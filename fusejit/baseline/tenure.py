@@ -20,7 +20,7 @@ class Tenure:
         # Whether any region has fitted since the loop last started.
         self.has_fitted_since_start = False
         # Whether its shapes are not those of the last, and whether they changed in mid-loop.
-        self._is_reshaped = self._is_midway = False
+        self._is_reshaped = self.is_fleeting = False
         # What the last region that ran has spared.
         self._spared = 0.0
 
@@ -28,11 +28,6 @@ class Tenure:
     def age(self) -> int:
         """The visits since it was first found to fit."""
         return self._visits.count - self._since
-
-    @property
-    def is_fleeting(self) -> bool:
-        """Whether shapes have already changed in mid-loop."""
-        return self._is_midway
 
     @property
     def next_look(self) -> int:
@@ -44,7 +39,7 @@ class Tenure:
         if last is None or last.summary.guards != region.summary.guards or last.loaded:
             self._since, self._spared = self._visits.count, spared
             self._is_reshaped = last is not None and _is_reshaped(last, region)
-            self._is_midway = self._is_reshaped and self.has_fitted_since_start
+            self.is_fleeting = self._is_reshaped and self.has_fitted_since_start
         self._region, self.has_fitted_since_start = region, True
 
     def trusted(self, prospect: Prospect, ahead: int, saving: float) -> Prospect:
@@ -53,7 +48,7 @@ class Tenure:
         most: float = MOST_GROWTH * self.age
         if self._is_reshaped or any(n.reason == CHANGING_SHAPE for n in self._region.summary.notes):
             most = max(_GROWTH_AFTER_A_CHANGE * self.age, self._spared / (saving or 1))
-        is_safe = not (self._region.has_stops or self._is_midway)
+        is_safe = not (self._region.has_stops or self.is_fleeting)
         return prospect._replace(coming=min(prospect.coming, most + (ahead if is_safe else 1)))
 
 

@@ -16,7 +16,7 @@ from fusejit.frontend.code.packages import home_package
 from fusejit.frontend.python.lengths import reaches_long_loops
 
 if TYPE_CHECKING:
-    from fusejit.baseline.instrument import Watcher
+    from fusejit.baseline.watcher import Watcher
     from fusejit.driver.adaptive import AdaptiveCaller
     from fusejit.driver.spells import Spells
 
@@ -56,8 +56,8 @@ class Tiers:
 
     @without_collections()
     def _watch_loops(self, fn: Any) -> None:
-        from fusejit.baseline.instrument import watcher
         from fusejit.baseline.regions import Settings
+        from fusejit.baseline.watcher import watcher
         from fusejit.driver.spells import Spells
 
         keep_pages()

@@ -1,6 +1,6 @@
 import pytest
 
-from fusejit.baseline.instrument import watcher
+from fusejit.baseline.watcher import watcher
 
 
 @pytest.fixture(autouse=True)

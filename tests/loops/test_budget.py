@@ -9,8 +9,9 @@ import fusejit
 from fusejit.baseline import costs
 from fusejit.baseline.budget import FIRST_ALLOWANCE, Budget, Setup
 from fusejit.baseline.captures import RegionCache
-from fusejit.baseline.instrument import Twin, Watcher
 from fusejit.baseline.regions import Region
+from fusejit.baseline.twins import Twin
+from fusejit.baseline.watcher import Watcher
 from fusejit.frontend import recorder
 from tests.loops.helpers import agrees, counting, numbers
 

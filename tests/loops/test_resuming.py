@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 import fusejit
-from fusejit.baseline.instrument import watcher
 from fusejit.baseline.sites import Site
+from fusejit.baseline.watcher import watcher
 from fusejit.frontend.capture import fixpoint, loops
 from tests.loops.helpers import N, agrees, compiles_whole, numbers
 
