@@ -174,3 +174,44 @@ def a_new_path_on_every_trip(signal, switches):
         except ArithmeticError:
             failures += 1
     return signal, failures
+
+
+@PROGRAMS.add(lambda rng, n: (rng.random((n, 3)),), full=(200_000,), toy=(8,))
+def rows_in_lists(points):
+    """No loop in sight, but builtins that go through every row."""
+    rows = sorted(points.tolist(), key=lambda row: row[2])
+    x, y, _ = zip(*rows, strict=True)
+    ranks = dict(zip(x, range(len(x)), strict=True))
+    return np.hypot(x, y), ranks[max(x)], sum(map(abs, y))
+
+
+class Layer:
+    def __init__(self, inputs, outputs):
+        self.parameters = {"weights": np.eye(inputs, outputs), "bias": np.zeros(outputs)}
+        self.momenta = {}
+
+    def forward(self, x):
+        self.x, self.y = x, np.tanh(x @ self.parameters["weights"] + self.parameters["bias"])
+        return self.y
+
+    def backward(self, error):
+        error = error * (1 - self.y**2)
+        for name, slope in {"weights": self.x.T @ error, "bias": error.sum(axis=0)}.items():
+            self.momenta[name] = 0.9 * self.momenta.get(name, 0) + slope
+            self.parameters[name] = self.parameters[name] - 1e-3 * self.momenta[name]
+        return error @ self.parameters["weights"].T
+
+
+@PROGRAMS.add(lambda rng, n, epochs: (rng.random((n, 20)), epochs), full=(4096, 60), toy=(8, 2))
+def light_methods_in_batches(samples, epochs):
+    """Thousands of calls that each look worth compiling, and are mostly BLAS."""
+    layers = [Layer(20, 64), Layer(64, 64), Layer(64, 20)]
+    for _ in range(epochs):
+        for start in range(0, len(samples), 64):
+            x = target = samples[start : start + 64]
+            for layer in layers:
+                x = layer.forward(x)
+            error = (x - target) / len(x)
+            for layer in reversed(layers):
+                error = layer.backward(error)
+    return layers[0].parameters["weights"]

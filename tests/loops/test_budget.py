@@ -13,6 +13,7 @@ from fusejit.baseline.regions import Region
 from fusejit.baseline.twins import Twin
 from fusejit.baseline.watcher import Watcher
 from fusejit.frontend import recorder
+from fusejit.frontend.tape.estimates import estimate
 from tests.loops.helpers import agrees, counting, numbers
 
 
@@ -198,3 +199,29 @@ def test_like_calls_that_compile_nothing_are_seldom_watched():
         fused(u, 20_000_000)
     assert counts.python_trips == 0
     assert u[0] == numbers()[0] + numbers()[1] * 20_060_000
+
+
+def test_a_helper_that_waits_to_be_compiled_runs_as_its_own_bytecode(monkeypatch):
+    def blended(u):
+        return 0.25 * (u[2:] + u[:-2]) + 0.5 * np.sin(u[1:-1])
+
+    def run(u):
+        found = {}
+        for t in iter(range(3000)):
+            found[t % 3] = blended(u)[t]
+        return found
+
+    monkeypatch.setattr(costs, "price", lambda *_: 100.0)
+    with spy_on(Twin, "_run_all") as interpreted:
+        bare(run, numbers(40_000), must_compile=False)
+    assert 0 < interpreted.call_count < 30
+
+
+def test_views_that_start_at_other_columns_are_priced_as_other_plans():
+    def family(rows, column):
+        keys = []
+        options = recorder.Options(lambda segment: keys.append(segment.key) or segment.evaluate())
+        recorder.record(lambda table: table[1:, column] * 2, [numbers(rows, 4)], {}, options)
+        return estimate(keys[0]).family
+
+    assert family(100, 1) == family(200, 1) != family(100, 2)

@@ -13,6 +13,7 @@ from typing import NamedTuple
 from fusejit.frontend.tape import operations, scans, stencils, sums, tables
 from fusejit.frontend.tape.exactness import is_exact
 from fusejit.frontend.tape.forms import Form
+from fusejit.frontend.tape.placement import place
 from fusejit.frontend.tape.segment import Key
 from fusejit.frontend.tape.trace import Role, Statement, Trace, statements
 from fusejit.frontend.tape.workloads import Workload, bytes_of, workload_of
@@ -170,9 +171,9 @@ def _kernel_bytes(trace: Trace, found: Sequence[tuple[Statement, Workload, int]]
     """On each trip, an array that is no temporary is read at most once and written at most once."""
     touched: Counter[tuple[int, int, bool]] = Counter()
     for statement, work, runs in found:
-        for place, access in enumerate(statement.accesses):
+        for at, access in enumerate(statement.accesses):
             if trace.slots[access.slot].role is not Role.TEMPORARY:
-                touched[access.slot, runs, place == 0] += work.sizes[place]
+                touched[access.slot, runs, at == 0] += work.sizes[at]
     return sum(
         runs * min(count, bytes_of(trace.slots[slot].form))
         for (slot, runs, _), count in touched.items()
@@ -208,7 +209,7 @@ def _price(trace: Trace, found: Sequence[Statement], workloads: Sequence[Workloa
 
 
 def _family(trace: Trace, found: Sequence[Statement]) -> int:
-    """A short axis is part of a plan, and so is a literal."""
+    """A short axis is part of a plan, and so are a literal and where a view starts."""
     slots = [
         (slot.role, slot.form.dtype, *[min(extent, LEAST_SIZE) for extent in slot.form.shape])
         for slot in trace.slots
@@ -217,4 +218,7 @@ def _family(trace: Trace, found: Sequence[Statement]) -> int:
         (each.operation, each.line, *[o for o in each.operands if isinstance(o, Const)])
         for each in found
     ]
-    return hash((*slots, *steps))
+    views = dict.fromkeys(access[:3] for each in found for access in each.accesses if access.offset)
+    placements = filter(None, (place(trace.slots[at].form, form, by) for at, form, by in views))
+    starts = [min(start, LEAST_SIZE) for each in placements for start in each.starts]
+    return hash((*slots, *steps, *starts))
