@@ -48,8 +48,13 @@ def _promote_if_many() -> None:
     young, collections, _ = gc.get_count()
     # Each collection of the youngest has left about its threshold in the next generation.
     count = young + collections * gc.get_threshold()[0]
-    if _MANY_OBJECTS < count < _Collector.promotions_left and gc.get_freeze_count() < _MOST_FROZEN:
-        _Collector.promotions_left -= count
-        # Frozen objects come back into the oldest generation, and neither call visits any.
-        gc.freeze()
-        gc.unfreeze()
+    if not _MANY_OBJECTS < count < _Collector.promotions_left:
+        return
+    if gc.get_freeze_count() > _MOST_FROZEN:
+        # They must stay frozen, and counting them again would visit each.
+        _Collector.promotions_left = 0
+        return
+    _Collector.promotions_left -= count
+    # Frozen objects come back into the oldest generation, and neither call visits any.
+    gc.freeze()
+    gc.unfreeze()
