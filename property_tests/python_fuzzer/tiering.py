@@ -6,7 +6,7 @@ import random
 from collections import Counter
 from unittest import mock
 
-from fusejit.baseline import captures, costs, instrument, interpreter, offers, scouts, sites
+from fusejit.baseline import captures, costs, interpreter, offers, scouts, sites, twins, watcher
 from fusejit.codegen import machine
 from fusejit.driver import tiers
 from fusejit.frontend.capture import batches, context, inline, loops
@@ -92,7 +92,7 @@ def _settings(rng, moments):
         captures.RegionCache: {"capture": lambda *args: moments.capture(*args)},
         tiers: {"reaches_long_loops": lambda *call: True},
         offers: {
-            "watcher": lambda settings, package: instrument.watcher(
+            "watcher": lambda settings, package: watcher.watcher(
                 settings._replace(is_strict=is_strict), package
             )
         },
@@ -100,7 +100,7 @@ def _settings(rng, moments):
             "most_recorded_trips": lambda loop: first_offered,
             "MOST_RECORDED_TRIPS": first_offered // 2,
         },
-        instrument: {"_HEAVY_SECONDS": rng.choice([0, *[1e9] * 5]), "ENTRY_SECONDS": 0},
+        twins: {"_HEAVY_SECONDS": rng.choice([0, *[1e9] * 5]), "ENTRY_SECONDS": 0},
         interpreter: {"_TRIAL_STARTS": rng.choice((2, 256, 256))},
         batches: {
             "LEAST_TILED_BYTES": rng.choice((0, 0, 1e9)),
@@ -150,8 +150,8 @@ def compiling_loops(seed, on_gpu=False):
             settings[machine] = {"object_code": lambda text, _: build(text, machine.Effort.QUICK)}
         for owner, values in settings.items():
             stack.enter_context(mock.patch.multiple(owner, **values))
-        instrument.watcher.cache_clear()
-        stack.callback(instrument.watcher.cache_clear)
+        watcher.watcher.cache_clear()
+        stack.callback(watcher.watcher.cache_clear)
         yield
     compiled = list(filter(None, map(moments.region_of, moments.loops)))
     OUTCOMES.update(labels)
