@@ -120,6 +120,15 @@ def test_pending_arrays_reach_the_code_that_goes_through_a_long_list():
     agrees(run, numbers(), keys, must_compile=False)
 
 
+def test_giving_up_at_long_rows_loses_no_pending_work():
+    def run(u, rows):
+        u += 1
+        rows.append([u[0], u[1]])
+        return u * 2, [u + 3, *rows][0], next(zip(*rows, strict=True)), u * 4
+
+    agrees(run, numbers(), containers(LONG)[0], fused=fusejit.fuse(run), must_compile=False)
+
+
 def test_a_store_into_an_item_of_a_long_tuple_waits_for_its_array():
     def run(u, rows):
         rows[7][1].append(u * 2)

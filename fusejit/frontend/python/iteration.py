@@ -9,6 +9,7 @@ from types import FunctionType, GeneratorType
 from typing import Any
 
 from fusejit.frontend.code.bytecode import is_rewritten
+from fusejit.frontend.numpy.nesting import items_within
 from fusejit.frontend.python import containers
 from fusejit.frontend.python.bulk import TOO_LONG, any_is_long
 from fusejit.frontend.python.calls import (
@@ -63,9 +64,15 @@ def iterable(value: Any) -> Any:
 def unpacked(value: Any) -> Any:
     """`iterable`, for a `*`, which takes all items at once."""
     heap = active()
-    if heap and type(value) is not tuple and any_is_long(heap, [value]):
+    if not (heap and type(value) is not tuple and any_is_long(heap, [value])):
+        return iterable(value)
+    is_nested = type(value) is list and items_within(value) > len(value)
+    if not (is_nested and heap.is_outside(value) and heap.session.options.may_give_up):
         return call_other(heap, tuple, (value,), reason=TOO_LONG)
-    return iterable(value)
+    # Keeping track of each of its rows would take longer than what is done with them.
+    heap.session.gave_up = True
+    heap.step(sys._getframe(1))
+    return value
 
 
 def items_of_container(heap: Heap, container: Any) -> Any:

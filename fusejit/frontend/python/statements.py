@@ -102,7 +102,7 @@ def key(value: Any) -> Any:
 def keys(values: Any) -> Any:
     found = unpacked(values)
     is_plain = type(found) is tuple and len(found) > MANY_ITEMS and not objects_among(found)
-    return found if is_plain else map(key, found)
+    return found if is_plain or active() is None else map(key, found)
 
 
 @hook
