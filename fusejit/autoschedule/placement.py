@@ -9,11 +9,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from fusejit.autoschedule.footprints import Footprint, Span, spans_read, union
 from fusejit.autoschedule.fusion import Fusion, Part, Place, Traffic
 from fusejit.autoschedule.given import given_placements, groups_before
 from fusejit.autoschedule.profile import Profile, profiles
+from fusejit.autoschedule.repetition import Repetition
 from fusejit.autoschedule.rules import (
     can_share_loops,
     fits_row,
@@ -257,7 +259,7 @@ class _Placer:
         root = kernel.fusion.root
         if not (can_share_loops(profile, root.profile) and self._has_room(kernel, profile.nodes)):
             return False
-        if kernel not in demands and any(map(self._is_wide, (profile, root.profile))):
+        if kernel not in demands and self._is_better_apart(profile, kernel.fusion):
             return False
         if kernel in demands and (
             profile.has_long_reduction or list(demands[kernel].places) != [(root, root.point)]
@@ -266,11 +268,25 @@ class _Placer:
         later = (reader for reader in demands if reader is not kernel)
         return kernel not in post_order(later, lambda reader: reader.needed_by)
 
+    def _is_better_apart(self, profile: Profile, fusion: Fusion) -> bool:
+        if any(map(self._is_wide, (profile, fusion.root.profile))):
+            return True
+        others = (part.profile for part in (fusion.root, *fusion.siblings))
+        return self._costs.parts_repeats and self._repetition.keeps_apart(profile, others)
+
+    @cached_property
+    def _repetition(self) -> Repetition:
+        return Repetition(
+            self._profiles, lambda each: each.has_long_reduction or self._is_later_pass(each)
+        )
+
     def _is_wide(self, profile: Profile) -> bool:
         sources = map(self._profiles.__getitem__, profile.stage.producers)
         parts = (profile, *(source for source in sources if source.is_private))
+        passes = 1 + self._is_later_pass(profile)
         return any(
-            len(part.loads) >= _WIDE_STENCIL and len(part.stage.sources) == 1 for part in parts
+            passes * len(part.loads) >= _WIDE_STENCIL and len(part.stage.sources) == 1
+            for part in parts
         )
 
     def _kernel_of(self, stage: StageState) -> _Kernel:

@@ -132,7 +132,7 @@ def can_share_loops(a: Profile, b: Profile) -> bool:
         return _domain(a) == _domain(b)
     if a.stage.reducer and b.stage.reducer:
         return False
-    if _is_face(a) and _is_face(b):
+    if is_face(a) and is_face(b):
         return True
     margins = (x - y for x, y in zip(a.stage.shape, b.stage.shape, strict=True))
     return all(margin.is_constant and abs(margin.constant) <= _WIDEST_MARGIN for margin in margins)
@@ -152,7 +152,7 @@ def _domain(profile: Profile) -> tuple[object, ...]:
     )
 
 
-def _is_face(profile: Profile) -> bool:
+def is_face(profile: Profile) -> bool:
     """Whether the stage is written to a boundary, whose kernel costs little but its launch."""
     long_axes = sum(not extent.is_constant for extent in profile.stage.shape)
     return bool(profile.writes) and all(

@@ -28,6 +28,8 @@ class Costs:
     cuts_channel_reductions: bool = False
     # Whether a stencil gets its own kernel, if a reader that flattens it could not vectorise it.
     cuts_flattened: bool = False
+    # Whether a launch is so cheap that repeated stages get a kernel each, to be compiled once.
+    parts_repeats: bool = False
 
 
 @immutable

@@ -5,9 +5,9 @@ from collections.abc import Hashable, Iterable
 from typing import Any, NamedTuple, cast
 
 from fusejit.emit.code import KernelCode
-from fusejit.ir.expr import Scalar
+from fusejit.ir.expr import Named, Scalar
 from fusejit.ir.index import Size, Var
-from fusejit.ir.program import Array, Stage
+from fusejit.ir.program import Array, Load, Stage, Write
 from fusejit.ir.rewrite import walk
 from fusejit.planning.storage import StoredNest
 from fusejit.schedule.nest import Member
@@ -31,7 +31,16 @@ class Likeness:
         self.sizes: list[int] = []
         self._numbers: dict[int, _Node] = {}
         self._nodes: list[Hashable] = []
-        self._describe(stored)
+        nest = stored.nest
+        own = {part.stage for part in (nest.root, *nest.members, *nest.results)}
+        # What an earlier kernel has stored whole is read as any other array is.
+        self._arrays: dict[tuple[Array | Stage, int], Array] = {
+            (write.stage, write.component): write.array
+            for write in reversed(stored.storage)
+            if write.stage not in own and _is_whole(write)
+        }
+        others = (w for w in stored.storage if (w.stage, w.component) not in self._arrays)
+        self._nodes.append(self._describe((nest, *others)))
         self.key = tuple(self._nodes)
 
     def with_own_arguments(self, kernel: KernelCode, other: "Likeness") -> KernelCode:
@@ -49,6 +58,8 @@ class Likeness:
         kind = type(value)
         if id(value) in self._numbers:
             return self._numbers[id(value)]
+        if kind is Named:
+            return self._describe(value.value)
         if kind is tuple:
             return tuple(map(self._describe, value))
         if kind is dict or kind is frozenset:
@@ -72,10 +83,17 @@ class Likeness:
             # Only a member's definition is computed here.
             return value.axes, value.reduce_axes, value.dtypes, value.reducer
         if type(value) is Array:
-            return value.dtype, value.shape, value.strides, value.phase, value.temporary
+            return value.dtype, value.shape, value.strides, value.phase
+        if type(value) is Load and (array := self._arrays.get((value.source, value.component))):
+            return array, value.at, 0
         names = (field.name for field in dataclasses.fields(value) if field.name not in _UNREAD)
         parts = [getattr(value, name) for name in names]
         if type(value) is Member:
             # Operands first, so that a long chain needs no recursion.
-            parts += [tuple(walk(value.definition.body)), value.definition.body]
+            nodes = (node for node in walk(value.definition.body) if type(node) is not Named)
+            parts += [tuple(nodes), value.definition.body]
         return parts
+
+
+def _is_whole(write: Write) -> bool:
+    return write.at == write.stage.point and write.array.shape == write.stage.shape

@@ -5,6 +5,7 @@ whole array goes to its spare, and the two change roles; a write of a part waits
 and is copied at the end of the block.
 """
 
+from bisect import insort
 from collections import Counter
 from collections.abc import Iterator, Sequence, Set
 from dataclasses import replace
@@ -111,7 +112,7 @@ def _memories_read(nest: Nest) -> set[int]:
 
 
 def _readers_first(nests: Sequence[Nest], own: dict[Nest, list[Write]]) -> Iterator[Nest]:
-    """An order in which, where dependencies allow, an array is read before it is overwritten."""
+    """Their order, changed where that lets an array be read before it is overwritten."""
     maker = {result.stage: nest for nest in nests for result in nest.results}
     needs = {n: {maker[s] for s in _stages_read(n) if s in maker} - {n} for n in nests}
     needed_by: dict[Nest, list[Nest]] = {nest: [] for nest in nests}
@@ -125,6 +126,7 @@ def _readers_first(nests: Sequence[Nest], own: dict[Nest, list[Write]]) -> Itera
         memories = (write.array.memory for write in own[nest])
         return any(readers[memory] > (memory in reads[nest]) for memory in memories)
 
+    position = {nest: at for at, nest in enumerate(nests)}
     ready = [nest for nest in nests if not needs[nest]]
     while ready:
         nest = next((nest for nest in ready if not clobbers(nest)), ready[0])
@@ -133,7 +135,8 @@ def _readers_first(nests: Sequence[Nest], own: dict[Nest, list[Write]]) -> Itera
         yield nest
         for waiting in needed_by[nest]:
             needs[waiting].remove(nest)
-            ready += [] if needs[waiting] else [waiting]
+            if not needs[waiting]:
+                insort(ready, waiting, key=position.__getitem__)
 
 
 def _unsafe_writes(nests: Sequence[Nest], own: dict[Nest, list[Write]]) -> set[Write]:

@@ -5,6 +5,7 @@ import graphlib
 from collections.abc import Sequence
 
 from fusejit.ir.program import Block, Stage
+from fusejit.ir.rewrite import post_order
 from fusejit.schedule.bundles import bundled
 from fusejit.schedule.grid_reduction import split_grid_reduction
 from fusejit.schedule.inlining import Inliner, inline_pivots
@@ -79,12 +80,15 @@ class _BlockNests:
         nests = {root: self.nest(root, contents[root]) for root in contents}
         needs = {root: self._needs(root, nest) for root, nest in nests.items()}
         try:
-            order = list(graphlib.TopologicalSorter(needs).static_order())
+            graphlib.TopologicalSorter(needs).prepare()
         except graphlib.CycleError as cycle:
             raise cycle.args[1][0].error(
                 "shares a kernel with a stage that needs it finished first. "
                 "Use compute_root() on each."
             ) from None
+        # Depth first, a result is used while it is in the cache, and its memory is soon free again.
+        needed = {need for found in needs.values() for need in found}
+        order = post_order((root for root in needs if root not in needed), needs.__getitem__)
         target = self.state.target
         return tuple(part for root in order for part in split_grid_reduction(nests[root], target))
 

@@ -26,6 +26,7 @@ COSTS = Costs(
     has_direct_bins=True,
     cuts_channel_reductions=True,
     cuts_flattened=True,
+    parts_repeats=True,
 )
 
 _TIME_STEPS = (5, 8, 3)
