@@ -94,14 +94,16 @@ def _rows(body: Body, between: tuple[For, ...], outer: Definitions) -> Iterator[
 
 def _row_reads(row: _Row, host: For) -> Iterator[Read]:
     """The rows of arrays that a loop reads, as if the `host` did, and without their halos."""
-    if 2 * longest(row.loop, row.lets) < longest(host, row.lets):
+    if not (reads := array_reads(row.loop)):
+        return
+    if row.loop is not host and 2 * longest(row.loop, row.lets) < longest(host, row.lets):
         return
     if (start := row.lets.expand(row.loop.start)).lookups:
         return
     trips = (range(lower(loop.start), upper(loop.stop)) for loop in row.between)
     for counts in itertools.product(*trips):
         place = {loop.var: as_index(n) for loop, n in zip(row.between, counts, strict=True)}
-        for read in array_reads(row.loop):
+        for read in reads:
             if is_run(address := row.lets.expand(read.address), row.loop):
                 address = substitute(address, {row.loop.var: start + host.var - host.start})
                 address = substitute(address, place)
