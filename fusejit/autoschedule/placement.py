@@ -283,9 +283,9 @@ class _Placer:
     def _is_wide(self, profile: Profile) -> bool:
         sources = map(self._profiles.__getitem__, profile.stage.producers)
         parts = (profile, *(source for source in sources if source.is_private))
-        passes = 1 + self._is_later_pass(profile)
         return any(
-            passes * len(part.loads) >= _WIDE_STENCIL and len(part.stage.sources) == 1
+            len(part.stage.sources) == 1
+            and len(part.loads) * (1 + self._is_later_pass(part)) >= _WIDE_STENCIL
             for part in parts
         )
 

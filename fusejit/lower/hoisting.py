@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 
 from fusejit.ir.expr import Expr
-from fusejit.ir.index import Index, Monomial, Var
+from fusejit.ir.index import Binary, Index, Monomial, Var
 from fusejit.ir.rewrite import rewrite
 from fusejit.ir.simplify import substitute
 from fusejit.lower.kernel_ir import (
@@ -111,7 +111,7 @@ class _Hoister:
             if index.terms not in parts:
                 parts[index.terms] = _part(index, varying.isdisjoint)
             invariant = parts[index.terms]
-            if not invariant.terms or isinstance(invariant.atom, Var):
+            if not invariant.terms or _is_variable(invariant):
                 return index
             if invariant not in named:
                 named[invariant] = self._offset(name)
@@ -149,28 +149,45 @@ class _Hoister:
 
 def name_common_offsets(body: Body) -> Body:
     """Name the variable part of an address once, where neighbouring stores repeat it."""
+    body = _name_repeats(body, "at", lambda address: [_part(address, bool)], 2)
+    # The taps of a filter's border read one reflected or wrapped column of many rows.
+    body = _name_repeats(body, "column", _bent_terms, 3)
+    return tuple(map_bodies(statement, name_common_offsets) for statement in body)
+
+
+def _bent_terms(address: Index) -> list[Index]:
+    atoms = (m[0] for m, k in _part(address, bool).terms if k == 1 and len(m) == 1)
+    return [atom.index for atom in atoms if isinstance(atom, Binary)]
+
+
+def _name_repeats(
+    body: Body, role: str, parts_of: Callable[[Index], list[Index]], least: int
+) -> Body:
+    """Name the parts that at least so many addresses have, in the stores of `body` itself."""
     stores = tuple(statement for statement in body if isinstance(statement, Store))
     reads = [n for n in expressions(stores) if isinstance(n, Read) and n.storage.memory != "span"]
-    parts: dict[Expr, Index] = {node: _part(node.address, bool) for node in reads}
-    repeats = Counter(part for part in parts.values() if part.terms and part.atom is None)
-    is_repeated = any(count > 1 for count in repeats.values())
+    parts: dict[Expr, list[Index]] = {node: parts_of(node.address) for node in reads}
+    counts = Counter(part for found in parts.values() for part in found)
+    repeated = {p for p, n in counts.items() if n >= least and p.terms and not _is_variable(p)}
+    if not repeated:
+        return body
     named: dict[Index, Var] = {}
     result: list[Statement] = []
 
     def shorten(node: Expr) -> Expr:
-        part = parts.get(node)
-        if part is None or repeats[part] < 2:
-            return node
-        assert isinstance(node, Read)
-        if part not in named:
-            named[part] = free_variable(f"{node.storage.name}_at")
-            result.append(Let(named[part], part))
-        return Read(node.storage, node.address - part + named[part], ())
+        for part in filter(repeated.__contains__, parts.get(node, ())):
+            assert isinstance(node, Read)
+            if part not in named:
+                named[part] = free_variable(f"{node.storage.name}_{role}")
+                result.append(Let(named[part], part))
+            node = Read(node.storage, node.address - part + named[part], ())
+        return node
 
     for statement in body:
-        if isinstance(statement, Store):
-            shortened = _map_reads(statement, shorten) if is_repeated else statement
-            result.append(shortened)
-        else:
-            result.append(map_bodies(statement, name_common_offsets))
+        shortened = _map_reads(statement, shorten) if isinstance(statement, Store) else statement
+        result.append(shortened)
     return tuple(result)
+
+
+def _is_variable(index: Index) -> bool:
+    return isinstance(index.atom, Var)

@@ -12,10 +12,10 @@ from scipy import ndimage
 import fusejit
 from fusejit.driver import plans, resizing
 from fusejit.frontend.tape import segment
-from fusejit.ir.guarded import Derivation
+from fusejit.ir.guarded import Derivation, hint
 from fusejit.planning import kernels
 from fusejit.runtime import cache
-from fusejit.runtime.cpu import planner
+from fusejit.runtime.cpu import compiler, planner
 from fusejit.runtime.cpu.compiler import compile_plan
 from tests.runtime.workers import adding, outcome, start
 
@@ -228,3 +228,39 @@ def test_like_kernels_of_a_plan_are_lowered_once(derived, monkeypatch):
     fused, launches = fusejit.fuse(blurred, backend="cpu", strict=True), fusejit.stats().launches
     np.testing.assert_array_equal(fused(x, y), blurred(x, y))
     assert fusejit.stats().launches - launches == 2 * len(lowered)
+
+
+def edge_scores(images, count):
+    scores = []
+    for image in images[:count]:
+        edges = np.hypot(ndimage.sobel(image, 0), ndimage.sobel(image, 1))
+        scores.append((edges == ndimage.maximum_filter(edges, 3)).sum())
+    return scores
+
+
+def blurred_products(images, count):
+    x, y = images[:2]
+    inputs = (x, x * y, y, x * x + y)[:count]
+    return [ndimage.gaussian_filter(each, sigma) for sigma in (1, 2) for each in inputs]
+
+
+@pytest.mark.parametrize("function", [edge_scores, blurred_products])
+def test_a_further_repeat_needs_no_further_kernel(derived, monkeypatch, function):
+    lowered, lower = [], kernels.lower
+    monkeypatch.setattr(kernels, "lower", lambda *given: lowered.append(given) or lower(*given))
+    images = list(map(np.copy, np.random.default_rng(0).random((6, 60, 70))))
+    counts = []
+    for count in (3, 6):
+        lowered.clear()
+        fused = fusejit.fuse(function, backend="cpu", strict=True)
+        np.testing.assert_array_equal(fused(images, count), function(images, count))
+        counts.append(len(lowered))
+    assert counts[0] == counts[1]
+
+
+def test_unrelated_chains_take_turns_in_one_workspace(derived, monkeypatch):
+    made, encode = [], compiler.encode
+    monkeypatch.setattr(compiler, "encode", lambda *given: made.append(encode(*given)) or made[-1])
+    images = list(map(np.copy, np.random.default_rng(0).random((6, 200, 200))))
+    fusejit.fuse(edge_scores, backend="cpu", strict=True)(images, 6)
+    assert images[0].nbytes <= hint(made[0].workspace_bytes) < 3 * images[0].nbytes
