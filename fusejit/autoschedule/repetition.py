@@ -49,13 +49,13 @@ class Repetition:
     def _pattern(self, profile: Profile) -> Hashable:
         stage = profile.stage
         producers = map(self._profiles.__getitem__, stage.producers)
-        accesses = (*profile.loads, *profile.writes)
+        places = [node.at for node in profile.loads] + [write.at for write in profile.writes]
         return (
             stage.shape,
             stage.dtypes,
             stage.reducer and stage.reducer.kinds,
             tuple(node.op for node in walk(stage.body) if isinstance(node, Apply)),
-            tuple(index.constant for access in accesses for index in access.at),
+            tuple(index.constant for at in places for index in at),
             tuple(self._patterns[producer] for producer in producers if producer.is_private),
         )
 

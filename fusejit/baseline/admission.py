@@ -8,6 +8,7 @@ from fusejit.baseline.effort import seconds_of_an_operation
 from fusejit.baseline.progress import Progress
 from fusejit.baseline.visits import RUNNING
 from fusejit.frontend.python.lengths import (
+    LONG_CODE,
     functions_named,
     has_loops,
     is_long_code,
@@ -17,8 +18,8 @@ from fusejit.frontend.python.lengths import (
 
 # A running loop may bring so many new functions in a row to no avail: in a first call, and later.
 _FIRST_STRANGERS, _LATER_STRANGERS = 24, 4
-# Once so many operations have been read to no avail, a formula of so many counts as long.
-_MOST_READ, _LEAST_FORMULA = 600, 24
+# Once a long function's worth has been read to no avail, so many operations count as long.
+_LEAST_FORMULA = 24
 # A long formula is read once each of its operations seems to have taken this long in all.
 _SECONDS_TO_READ_AN_OPERATION = 5e-4
 _MOST_REMEMBERED = 4096
@@ -44,7 +45,7 @@ class Admission:
         """Whether it has no loop and is dear to read, so that its arguments must be weighed."""
         if self._runs != Progress.runs:
             self._strangers, self._operations, self._runs = 0, 0, Progress.runs
-        is_spent = self._operations > _MOST_READ and not RUNNING.budget.may_differ
+        is_spent = self._operations > LONG_CODE and not RUNNING.budget.may_differ
         is_long = is_long_code(code) or (is_spent and operations_in_code(code) >= _LEAST_FORMULA)
         return is_long and not has_loops(code)
 

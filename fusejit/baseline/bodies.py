@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from types import CodeType
@@ -49,7 +50,18 @@ class Body:
         return self._sites_in.get(loop, [])
 
     def is_promising(self, loop: Statement | None) -> bool:
-        return any(site.is_promising for site in self.sites_in(loop))
+        return bool(self._promising(loop))
+
+    def quiet_visits(self, loop: Statement | None) -> float:
+        """How often a loop's blocks may be passed before one has anything to do."""
+        return min((site.quiet_visits for site in self._promising(loop)), default=math.inf)
+
+    def pass_blocks(self, loop: Statement | None, visits: int) -> None:
+        for site in self._promising(loop):
+            site.visits.add(visits)
+
+    def _promising(self, loop: Statement | None) -> list[Site]:
+        return [site for site in self.sites_in(loop) if site.is_promising]
 
     def enter_around(self, statement: Statement) -> None:
         """Python runs this statement, so look for work within it and after it."""

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fusejit.frontend.python.lengths import (
+    LONG_CODE,
     functions_named,
     has_loops,
     items_in,
@@ -26,8 +27,6 @@ from fusejit.frontend.python.script import LOOPS, contents, own_nodes, script_of
 _SCALAR_SECONDS, _ARRAY_SECONDS, _ELEMENT_SECONDS = 8e-8, 5e-7, 6e-10
 _OPERATIONS_IN_A_CALL, _TRIPS_OF_INNER_LOOPS = 3, 100
 _OPERATIONS = (ast.BinOp, ast.UnaryOp, ast.Compare, ast.Subscript, ast.AugAssign)
-# Beyond so many operations, those of functions are counted in their bytecode.
-_MOST_PARSED = 600
 _FIRST_ITEMS, _MOST_ITEMS = 4, 200
 # These make arrays that are larger than any that they are given, taken to be at most so large.
 _WIDENING = {"newaxis", "outer", "meshgrid", "mgrid", "ogrid", "indices", "kron", "einsum", "tile"}
@@ -59,7 +58,8 @@ class Effort:
             met = 0
             for code in (each.__code__ for each in self._callees):
                 met += (operations := operations_in_code(code))
-                if met > _MOST_PARSED and not has_loops(code):
+                if met > LONG_CODE and not has_loops(code):
+                    # So much source takes too long to parse.
                     self._operations += operations
                     self._widens |= not _WIDENING.isdisjoint(code.co_names)
                 elif script := script_of(code):

@@ -182,16 +182,14 @@ class Frame:
         self, loop: Statement, cursor: Cursor | None, most: int, ahead: int, outlook: Outlook | None
     ) -> tuple[Signal, int]:
         """Those until the loop or one of its blocks has something to do, and their count."""
-        blocks = [site for site in self.body.sites_in(loop) if site.is_promising]
-        most = min([most, *(site.quiet_visits for site in blocks)])
+        most = int(min(most, self.body.quiet_visits(loop)))
         has_iterator = is_over_iterator(cursor)
-        if blocks and (has_iterator or most < 1):
+        if self.body.is_promising(loop) and (has_iterator or most < 1):
             return self._trip(loop, cursor), 1
         if has_iterator:
             return self._plain_trips(loop, cursor, None) or EXHAUSTED, 1
         count = self.body.loops[loop].pass_over(most, ahead)
-        for site in blocks:
-            site.visits.add(count)
+        self.body.pass_blocks(loop, count)
         if outlook:
             outlook.pass_over(count - 1)
         return self._plain_trips(loop, cursor, count), count

@@ -7,7 +7,7 @@ import pickle
 import textwrap
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from fusejit import profiling
@@ -93,12 +93,16 @@ class Region:
             "P": self._pins,
             "pin": self._pin,
         }
+        # What the last entry spent on copying lists, or the last probe would have.
+        self.copying_seconds = 0.0
+        is_probed = "table(" in summary.guards and not settings.insists
+        if is_probed:
+            self._names["table"] = partial(self._table, support.NAMESPACE["table"])
         exec(summary.guards, self._names)
         self._enter = self._probe = self._names["enter"]
-        # What an entry would spend on copying lists, where its guards were last tried.
-        self.copying_seconds = 0.0
-        if "table(" in summary.guards and not settings.insists:
-            exec(summary.guards, probing := {**self._names, "table": self._table_like})
+        if is_probed:
+            probing = {**self._names, "table": partial(self._table, support.table_like)}
+            exec(summary.guards, probing)
             self._probe = probing["enter"]
 
     def _pin(self, place: int, value: Any) -> bool:
@@ -107,9 +111,9 @@ class Region:
             self._pins[place] = value
         return is_same
 
-    def _table_like(self, items: Any, kind: type) -> Any:
+    def _table(self, make: Any, items: Any, kind: type) -> Any:
         self.copying_seconds += support.TABLE_ITEM_SECONDS * len(items)
-        return support.table_like(items, kind)
+        return make(items, kind)
 
     def _try_guards(self, scope: Scope) -> tuple[Any, float] | None:
         """What they load, and the estimated saving. None if they fail."""
@@ -223,6 +227,7 @@ class Region:
             run = self._runs.pop()
         except IndexError:
             run = self.loaded.new_run(self.summary.words, self.summary.pools)
+        self.copying_seconds = 0.0
         try:
             loads = self._enter(*scope, run.parameters)
         except Exception:

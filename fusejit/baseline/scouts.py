@@ -73,7 +73,7 @@ class Scout:
         if region is not self._last:
             saving, outlook = region.saving(scope) or 0.0, RUNNING.outlook
             self._correction = costs.correction(saving, self._guess(scope))
-            is_inner = outlook and self._is_loop and outlook.own_visits is not self.visits
+            is_inner = self._is_loop and not self._is_outermost
             if outlook and is_inner and region.summary.comes_round:
                 outlook.inner_saving = max(outlook.inner_saving, saving * ahead)
         self._last = region
@@ -101,9 +101,14 @@ class Scout:
         """Then its inner loops cost little to enter, and each is best judged and read alone."""
         is_few = sum(self.visits.prospect(ahead)) <= costs.FEW_VISITS
         outlook = RUNNING.outlook
-        is_outermost = outlook is not None and outlook.own_visits is self.visits
-        is_ample = outlook is not None and is_outermost and outlook.inner_saving >= _AMPLE_SAVING
+        is_ample = (
+            outlook is not None and self._is_outermost and outlook.inner_saving >= _AMPLE_SAVING
+        )
         return (is_ample or (is_few and not self.is_while)) and not self._settings.insists
+
+    @property
+    def _is_outermost(self) -> bool:
+        return RUNNING.outlook is not None and RUNNING.outlook.own_visits is self.visits
 
     def _may_wait(self, ahead: int) -> bool:
         """Whether Python may take a first trip. Those add up in a loop that starts often."""

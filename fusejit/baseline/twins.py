@@ -161,17 +161,14 @@ class Twin:
             self._seconds = self._effort.seconds(function, values)
         if self._calls * self._seconds < _HEAVY_SECONDS or self._seconds < 2 * ENTRY_SECONDS:
             return False
-        sites = self._body.sites_in(None)
         if RUNNING.outlook and RUNNING.outlook.is_whole:
-            return any(site.running for site in sites)
+            return any(site.running for site in self._body.sites_in(None))
         first = self._body.entries.get(self._body.script.body[0])
         if first is None or not (first.is_hopeless or first.is_promising):
             return True
-        waiting = [site for site in sites if site.is_promising]
-        if any(site.quiet_visits < 1 for site in waiting):
+        if self._body.quiet_visits(None) < 1:
             return True
-        for site in waiting:
-            site.visits.add(1)
+        self._body.pass_blocks(None, 1)
         return False
 
     def _run_all(self, closure: Any) -> Signal:

@@ -60,9 +60,6 @@ class GpuOffers:
         finally:
             VISIT.reset(token)
 
-    def evaluate(self, *_: Any) -> Any:
-        raise AssertionError("a comprehension is not offered while arrays are on a device")
-
 
 class _Visit:
     """What a compiled loop asks of the driver while it runs."""

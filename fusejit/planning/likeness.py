@@ -32,7 +32,7 @@ class Likeness:
         self._numbers: dict[int, _Node] = {}
         self._nodes: list[Hashable] = []
         nest = stored.nest
-        own = {part.stage for part in (nest.root, *nest.members, *nest.results)}
+        own = {m.stage for m in (nest.root, *nest.members)} | {r.stage for r in nest.results}
         # What an earlier kernel has stored whole is read as any other array is.
         self._arrays: dict[tuple[Array | Stage, int], Array] = {
             (write.stage, write.component): write.array

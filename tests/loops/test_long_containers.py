@@ -196,7 +196,7 @@ def test_a_short_inner_loop_does_not_copy_a_long_list_at_each_entry(monkeypatch)
     copies = []
     counted = lambda items, kind: copies.append(len(items)) or support.table(items, kind)  # noqa: E731
     monkeypatch.setitem(support.NAMESPACE, "table", counted)
-    with spy_on(Region, "_table_like") as tried:
+    with spy_on(Region, "_table") as tried:
         args = numbers(100_000).tolist(), range(0, 90_000, 30)
         assert fusejit.fuse(run)(*args) == run(*args)
     assert tried.call_count > 0

@@ -47,7 +47,7 @@ def call_method(
         return arrays.call(c, getattr(np.ndarray, name), (owner, *args), kwargs)
     if logs.is_logging_method(owner, name) and args:
         return logs.skip_method(c, owner, name)
-    is_product = name == "dot" and steps.is_sparse_matrix(owner) and not kwargs
+    is_product = steps.is_sparse_dot(owner, name) and not kwargs
     if is_product and len(args) == 1 and isinstance(args[0], Array | Lazy) and args[0].shape:
         return operators.operate(c, operator.matmul, owner, args[0])
     if kind is np.ufunc:

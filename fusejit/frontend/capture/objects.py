@@ -86,9 +86,8 @@ def get_attribute(c: Capture, node: ast.expr, owner: Value, name: str) -> Value:
 
 def method_of(c: Capture, node: ast.expr, owner: Value, name: str) -> Value:
     """An attribute that is about to be called."""
-    is_product = name == "dot" and steps.is_sparse_matrix(owner)
     is_of_array = isinstance(owner, Lazy) and callable(getattr(np.ndarray, name, None))
-    if is_of_array or is_product or logs.is_logging_method(owner, name):
+    if is_of_array or steps.is_sparse_dot(owner, name) or logs.is_logging_method(owner, name):
         return named_method(name, owner)
     return get_attribute(c, node, owner, name)
 

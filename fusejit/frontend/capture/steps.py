@@ -131,6 +131,10 @@ def is_sparse_matrix(value: Value) -> bool:
     )
 
 
+def is_sparse_dot(owner: Value, name: str) -> bool:
+    return name == "dot" and is_sparse_matrix(owner)
+
+
 def require_plain(c: Capture, *values: Value) -> None:
     """Only such values can be printed or formatted without running the user's code."""
     for value in inside(values, c.values):

@@ -1,8 +1,8 @@
 """Maps over the values inside nested tuples, lists and dicts of arguments and results."""
 
 import itertools
-from collections import deque
-from collections.abc import Callable, Collection, Iterator
+from collections import OrderedDict, deque
+from collections.abc import Callable, Collection, Container, Iterator
 from typing import Any
 
 import numpy as np
@@ -10,11 +10,18 @@ import numpy as np
 _SEQUENCES = (list, tuple, deque)
 _NUMBERS = frozenset({bool, int, float, complex, np.int64, np.float64})
 _ATOMS = _NUMBERS | {str, bytes, type(None)}
-_CONTAINERS = (*_SEQUENCES, dict, set, frozenset)
+_CONTAINERS = (*_SEQUENCES, OrderedDict, dict, set, frozenset)
 _LONG, _DEEPEST = 32, 4
 
 # Going through so many items in Python, with hooks, takes some 20 ms.
 MANY_ITEMS = 4096
+
+
+def container_base(kind: type) -> Any:
+    """The one of Python's containers that a class is or derives from, if any."""
+    if not issubclass(kind, _CONTAINERS):
+        return None
+    return kind if kind in _CONTAINERS else next(b for b in _CONTAINERS if issubclass(kind, b))
 
 
 def leaves(value: Any) -> Iterator[Any]:
@@ -44,11 +51,11 @@ def items_within(value: Any) -> int:
     """About how many a container holds at all depths, if each is like the first beside it."""
     count = 1
     for _ in range(_DEEPEST):
-        if not issubclass(kind := type(value), _CONTAINERS):
+        if (base := container_base(type(value))) is None:
             break
-        base: Any = next(base for base in _CONTAINERS if issubclass(kind, base))
         count *= base.__len__(value)
-        value = next(iter(dict.values(value)) if base is dict else base.__iter__(value), None)
+        items = dict.values(value) if issubclass(base, dict) else base.__iter__(value)
+        value = next(iter(items), None)
     return count
 
 
@@ -62,6 +69,11 @@ def objects_among(items: Collection[Any]) -> list[Any]:
             break
         items = [*itertools.chain.from_iterable([item for item in items if type(item) is tuple])]
     return found
+
+
+def is_bulk_of_atoms(items: Collection[Any], ignored: Container[int] = ()) -> bool:
+    """Whether there are many, and no objects but those whose identities are `ignored`."""
+    return len(items) > MANY_ITEMS and all(map(ignored.__contains__, map(id, objects_among(items))))
 
 
 def map_leaves(value: Any, replace: Callable[[Any], Any]) -> Any:

@@ -11,7 +11,7 @@ from typing import Any
 
 from fusejit.frontend.numpy.array import Recorded
 from fusejit.frontend.numpy.nesting import MANY_ITEMS, items_within
-from fusejit.frontend.python.escape import ITERATOR_MODULES
+from fusejit.frontend.python.cursors import ITERATOR_MODULES
 from fusejit.frontend.python.heap import Heap
 from fusejit.frontend.python.lengths import DICT_VIEWS, plain_length
 from fusejit.frontend.python.overlay import DictView

@@ -26,7 +26,7 @@ from fusejit.frontend.current import Transparent
 from fusejit.frontend.numpy.attributes import BoundMethod
 from fusejit.frontend.numpy.dispatch import NO_KERNEL, call_numpy, handler_of
 from fusejit.frontend.numpy.library import is_pure, is_stateless
-from fusejit.frontend.numpy.nesting import leaves, map_leaves
+from fusejit.frontend.numpy.nesting import container_base, leaves, map_leaves
 from fusejit.frontend.numpy.windows import gather, shift
 from fusejit.frontend.python.bulk import TOO_LONG, any_is_long, is_bulky
 from fusejit.frontend.python.containers import contents
@@ -34,7 +34,7 @@ from fusejit.frontend.python.data import PROXIES, SELF_SUFFICIENT, arguments
 from fusejit.frontend.python.heap import Heap, active
 from fusejit.frontend.python.instrument import hook, instrumented
 from fusejit.frontend.python.members import has_python_method, is_read, is_read_module, member
-from fusejit.frontend.python.overlay import DictView, container_base
+from fusejit.frontend.python.overlay import DictView
 from fusejit.frontend.python.unread import call_unread, defining_class, reason_for, type_or_dtype
 from fusejit.frontend.replay.guards import globals_of
 from fusejit.frontend.replay.values import ABSENT, is_scalar_type

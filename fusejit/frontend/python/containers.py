@@ -9,9 +9,9 @@ from typing import Any
 
 from fusejit.frontend.code.sites import item_name
 from fusejit.frontend.numpy.array import Recorded
-from fusejit.frontend.numpy.nesting import MANY_ITEMS, is_numbers, objects_among
+from fusejit.frontend.numpy.nesting import MANY_ITEMS, container_base, is_bulk_of_atoms, is_numbers
 from fusejit.frontend.python.heap import Heap, active
-from fusejit.frontend.python.overlay import container_base, copy_of, field_of, set_field
+from fusejit.frontend.python.overlay import copy_of, field_of, set_field
 from fusejit.frontend.replay.guards import item_of
 from fusejit.frontend.replay.values import ABSENT, is_scalar_type
 from fusejit.frontend.replay.varying import Followed, fixed
@@ -130,7 +130,7 @@ def _items(heap: Heap, reader: Any, container: Any) -> Any:
     heap.items_seen += len(items)
     if script:
         items = script.guards.load(items, reader, [container])
-    if is_numbers(items) or (len(items) > MANY_ITEMS and not objects_among(items)):
+    if is_numbers(items) or is_bulk_of_atoms(items):
         return items
     keys = _keys_of(container) if reader is _values_of else range(len(items))
     name = heap.name_of(container)

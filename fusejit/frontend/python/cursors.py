@@ -12,6 +12,8 @@ import numpy as np
 
 # The names of the functions that `described` knows.
 DESCRIBED = ("zip", "enumerate", "reversed", "ndindex", "product")
+# Those of Python's own iterators.
+ITERATOR_MODULES = ("builtins", "itertools", "_collections", "collections")
 
 
 class Zipped(NamedTuple):
@@ -72,7 +74,7 @@ class Cursor:
         """So many items, or all that an iterator has, at Python's own speed."""
         if self._iterator is not None:
             # A `for` calls an iterator's own `__iter__`. One of the user's may start it again.
-            is_builtin = type(self._iterator).__module__ in ("builtins", "itertools", "_io")
+            is_builtin = type(self._iterator).__module__ in (*ITERATOR_MODULES, "_io")
             return self._iterator if is_builtin else map(next, itertools.repeat(self._iterator))
         assert count is not None
         self.position += count

@@ -16,14 +16,14 @@ import numpy as np
 
 from fusejit.frontend.numpy.array import Recorded, RecordedScalar
 from fusejit.frontend.numpy.attributes import Flags
-from fusejit.frontend.numpy.nesting import is_numbers, retupled
+from fusejit.frontend.numpy.nesting import container_base, is_numbers, retupled
 from fusejit.frontend.numpy.selection import Selection
 from fusejit.frontend.python.bulk import is_bulky_data
 from fusejit.frontend.python.containers import contents
 from fusejit.frontend.python.heap import Heap
 from fusejit.frontend.python.lengths import DICT_VIEWS
 from fusejit.frontend.python.members import has_python_method, member
-from fusejit.frontend.python.overlay import DictView, container_base, copy_of
+from fusejit.frontend.python.overlay import DictView, copy_of
 from fusejit.frontend.replay.values import VALUE_TYPES, is_constant_type, is_scalar_type
 from fusejit.frontend.replay.varying import Followed, fixed
 from fusejit.frontend.tape.deduction import is_constant, is_deducible, peek

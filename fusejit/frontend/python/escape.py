@@ -24,13 +24,13 @@ from fusejit.frontend.code.liveness import variables_of
 from fusejit.frontend.code.packages import package_of
 from fusejit.frontend.numpy.array import Carrier, Recorded
 from fusejit.frontend.numpy.attributes import BoundMethod, Flags
-from fusejit.frontend.numpy.nesting import MANY_ITEMS, is_numbers, objects_among, retupled
-from fusejit.frontend.python.overlay import DictView, container_base, copy_of, field_of, refill
+from fusejit.frontend.numpy.nesting import container_base, is_bulk_of_atoms, is_numbers, retupled
+from fusejit.frontend.python.cursors import ITERATOR_MODULES
+from fusejit.frontend.python.overlay import DictView, copy_of, field_of, refill
 from fusejit.frontend.replay.values import ABSENT, by_type, is_scalar_type, namespace_of
 from fusejit.frontend.replay.varying import Followed
 
 _LEAVES = (type, ModuleType, CodeType, np.ndarray)
-ITERATOR_MODULES = ("builtins", "itertools", "_collections", "collections")
 
 
 class Escape:
@@ -91,10 +91,7 @@ class Escape:
 
     def _changed(self, values: Any) -> list[Any] | None:
         """Some values with their proxies replaced, or None if they have none."""
-        is_long = len(values) > MANY_ITEMS
-        if is_long and all(map(self._outside.__contains__, map(id, objects_among(values)))):
-            return None
-        if is_numbers(values):
+        if is_numbers(values) or is_bulk_of_atoms(values, self._outside):
             return None
         items = [*map(self._value, values)]
         return None if all(new is old for new, old in zip(items, values, strict=True)) else items

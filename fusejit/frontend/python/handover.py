@@ -21,7 +21,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache, partial
 from types import CodeType, FrameType, FunctionType
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, cast
 
 import numpy as np
 
@@ -64,10 +64,13 @@ class Runner(Protocol):
     ) -> tuple[Any, ...] | None:
         """The value that the loop returns, if any, in a tuple. None if it has not been run."""
 
+
+class HostRunner(Runner, Protocol):
+    """While arrays are on a device, no comprehension is offered."""
+
     def evaluate(
         self, place: Comprehension, function: FunctionType, cells: tuple[Any, ...], items: Any
-    ) -> Any:
-        """Only a runner for arrays on the host is asked."""
+    ) -> Any: ...
 
 
 class _Handed(threading.local):
@@ -229,7 +232,7 @@ def _is_better_unhooked(items: Any, most: int) -> bool:
     if type(items) is _Pairing and items.function in (zip, enumerate, reversed):
         parts = items.args[: 1 if items.function is enumerate else None]
         return bool(parts) and all(_is_better_unhooked(part, most) for part in parts)
-    is_long = max(_length(items), length_of(items)) > most
+    is_long = (_length(items) or length_of(items)) > most
     if (heap := active()) is None:
         return is_long or hasattr(type(items), "__next__")
     return (is_long and may_leave(heap)) or is_foreign_iterator(heap, items)
@@ -262,9 +265,10 @@ def _offer_comprehension(place: Comprehension, closure: Any, items: Any) -> bool
         _HANDED.values.append(_paired(items))
         return False
     variables = Variables(place.statement.script, closure, sys._getframe(1))
+    runner = cast(HostRunner, handover.runner())
     with variables.lent(rebound=set()) as escape:
         items = _true_items(items, escape, operator.call)
-        value = handover.runner().evaluate(place, variables.function, variables.cells, items)
+        value = runner.evaluate(place, variables.function, variables.cells, items)
     _HANDED.values.append(met(value))
     return True
 

@@ -9,7 +9,7 @@ from types import FunctionType, GeneratorType
 from typing import Any
 
 from fusejit.frontend.code.bytecode import is_rewritten
-from fusejit.frontend.numpy.nesting import items_within
+from fusejit.frontend.numpy.nesting import container_base, items_within
 from fusejit.frontend.python import containers
 from fusejit.frontend.python.bulk import TOO_LONG, any_is_long
 from fusejit.frontend.python.calls import (
@@ -18,15 +18,15 @@ from fusejit.frontend.python.calls import (
     is_labelled,
 )
 from fusejit.frontend.python.containers import contents
+from fusejit.frontend.python.cursors import ITERATOR_MODULES
 from fusejit.frontend.python.data import (
     SELF_SUFFICIENT,
 )
-from fusejit.frontend.python.escape import ITERATOR_MODULES
 from fusejit.frontend.python.heap import Heap, active
 from fusejit.frontend.python.instrument import hook
 from fusejit.frontend.python.members import is_read, member
 from fusejit.frontend.python.operators import read_method
-from fusejit.frontend.python.overlay import DictView, container_base
+from fusejit.frontend.python.overlay import DictView
 from fusejit.frontend.replay.values import ABSENT, is_scalar_type
 from fusejit.frontend.replay.varying import fixed
 

@@ -11,7 +11,6 @@ import dis
 import functools
 import operator
 import sys
-from collections import deque
 from collections.abc import Iterator, Mapping
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -22,6 +21,7 @@ from fusejit.frontend.code.packages import is_library_object
 from fusejit.frontend.code.solvers import SOLVER_NAMES
 from fusejit.frontend.code.source import definition_of
 from fusejit.frontend.current import Transparent
+from fusejit.frontend.numpy.nesting import container_base
 from fusejit.frontend.python.script import LOOPS, Statement, bound_names, contents, is_comprehension
 
 # The most trips that are recorded, if all are alike, if they may differ, and if they hold loops.
@@ -32,14 +32,13 @@ _MOST_ITEMS, _MOST_ITEMS_OF_NESTED = 1024, 64
 _MOST_FUNCTIONS = 200
 # A function with more operations than this takes some 0.2 s to read. Recording it is repaid by
 # one call only if its arrays have so many elements.
-_LONG_CODE, _ELEMENTS_FOR_LONG_CODE = 600, 1 << 18
+LONG_CODE, _ELEMENTS_FOR_LONG_CODE = 600, 1 << 18
 _OPERATORS = {code for name, code in dis.opmap.items() if name.startswith("BINARY_")}
 _OPERATORS |= {dis.opmap["CALL"], dis.opmap["COMPARE_OP"]}
 _BACKWARD = {code for name, code in dis.opmap.items() if "BACKWARD" in name}
 _ARITHMETIC = {ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul}
 _ENDLESS = 1 << 62
 DICT_VIEWS: tuple[type, ...] = (type({}.keys()), type({}.values()), type({}.items()))
-_COLLECTIONS: tuple[Any, ...] = (list, tuple, dict, set, frozenset, deque, str, bytes, *DICT_VIEWS)
 
 
 def plain_length(value: Any) -> int:
@@ -47,10 +46,10 @@ def plain_length(value: Any) -> int:
     kind = type(value)
     if kind is range:
         return max(-int((value.start - value.stop) // value.step), 0)
-    if not issubclass(kind, _COLLECTIONS):
-        return len(value) if kind is np.ndarray and value.ndim else 0
-    base = kind if kind in _COLLECTIONS else next(filter(kind.__mro__.__contains__, _COLLECTIONS))
-    return int(base.__len__(value))
+    if base := container_base(kind):
+        return int(base.__len__(value))
+    is_sized = kind in (str, bytes, *DICT_VIEWS) or (kind is np.ndarray and value.ndim)
+    return len(value) if is_sized else 0
 
 
 def has_loops(code: CodeType) -> bool:
@@ -71,7 +70,7 @@ def operations_in_code(code: CodeType) -> int:
 
 def is_long_code(code: CodeType) -> bool:
     """Generated code, for instance. This is known without reading its source."""
-    return len(code.co_code) > _LONG_CODE and operations_in_code(code) > _LONG_CODE
+    return len(code.co_code) > LONG_CODE and operations_in_code(code) > LONG_CODE
 
 
 def most_recorded_trips(loop: Statement) -> int:

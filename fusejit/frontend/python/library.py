@@ -27,7 +27,7 @@ import numpy as np
 from fusejit.frontend.code.sites import users_frame
 from fusejit.frontend.numpy.dispatch import NO_KERNEL, READS_ALL, call_numpy
 from fusejit.frontend.numpy.library import plain
-from fusejit.frontend.numpy.nesting import leaves, map_leaves
+from fusejit.frontend.numpy.nesting import container_base, leaves, map_leaves
 from fusejit.frontend.python import operators, subscripts
 from fusejit.frontend.python.attributes import attribute, class_of, store_attribute
 from fusejit.frontend.python.bulk import is_bulky
@@ -53,7 +53,7 @@ from fusejit.frontend.python.operators import (
     convert,
     truth,
 )
-from fusejit.frontend.python.overlay import DictView, container_base
+from fusejit.frontend.python.overlay import DictView
 from fusejit.frontend.python.statements import as_dict, keys
 from fusejit.frontend.replay.objects import is_plain_class
 from fusejit.frontend.replay.values import ABSENT, is_value

@@ -11,6 +11,7 @@ import numpy as np
 
 from fusejit.frontend.numpy.array import RecordedScalar
 from fusejit.frontend.numpy.functions.operators import ARITHMETIC, COMPARISONS
+from fusejit.frontend.numpy.nesting import container_base
 from fusejit.frontend.python import containers
 from fusejit.frontend.python.bulk import any_is_long
 from fusejit.frontend.python.calls import (
@@ -30,7 +31,6 @@ from fusejit.frontend.python.data import (
 from fusejit.frontend.python.heap import Heap, active
 from fusejit.frontend.python.instrument import hook
 from fusejit.frontend.python.members import has_python_method, is_read, member
-from fusejit.frontend.python.overlay import container_base
 from fusejit.frontend.python.unread import type_or_dtype
 from fusejit.frontend.replay.values import ABSENT, is_scalar_type
 from fusejit.frontend.replay.varying import Followed, fixed, follow

@@ -1,22 +1,15 @@
 """Stores into objects from outside the call, which wait here until the arrays in them are real."""
 
 import operator
-from collections import OrderedDict, deque
+from collections import deque
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from fusejit.frontend.replay.values import ABSENT, by_type
+from fusejit.frontend.numpy.nesting import container_base
+from fusejit.frontend.replay.values import ABSENT
 
 # A function, the object that it changes, and its other arguments.
 Store = tuple[Any, ...]
-
-_CONTAINERS = (tuple, list, OrderedDict, dict, deque, set, frozenset)
-
-
-@by_type
-def container_base(kind: type) -> Any:
-    """The one of Python's containers that a class is or derives from, if any."""
-    return next((base for base in _CONTAINERS if issubclass(kind, base)), None)
 
 
 class DictView:

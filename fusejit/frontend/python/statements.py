@@ -10,7 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from fusejit.frontend.numpy.nesting import MANY_ITEMS, objects_among
+from fusejit.frontend.numpy.nesting import (
+    container_base,
+    is_bulk_of_atoms,
+)
 from fusejit.frontend.python.attributes import attribute, bind
 from fusejit.frontend.python.calls import call, call_other
 from fusejit.frontend.python.containers import contents, entry, field, set_entry, store_field
@@ -19,7 +22,7 @@ from fusejit.frontend.python.heap import active
 from fusejit.frontend.python.instrument import hook
 from fusejit.frontend.python.iteration import iterable, unpacked
 from fusejit.frontend.python.members import has_python_method, member
-from fusejit.frontend.python.overlay import container_base, field_of
+from fusejit.frontend.python.overlay import field_of
 from fusejit.frontend.python.subscripts import item
 from fusejit.frontend.replay.values import ABSENT
 from fusejit.frontend.tape.error_state import errors_matter
@@ -101,7 +104,7 @@ def key(value: Any) -> Any:
 @hook
 def keys(values: Any) -> Any:
     found = unpacked(values)
-    is_plain = type(found) is tuple and len(found) > MANY_ITEMS and not objects_among(found)
+    is_plain = type(found) is tuple and is_bulk_of_atoms(found)
     return found if is_plain or active() is None else map(key, found)
 
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from fusejit.frontend.numpy.dispatch import HANDLERS, NO_KERNEL, dispatch
-from fusejit.frontend.numpy.nesting import map_leaves
+from fusejit.frontend.numpy.nesting import container_base, map_leaves
 from fusejit.frontend.python import containers
 from fusejit.frontend.python.bulk import any_is_long
 from fusejit.frontend.python.calls import (
@@ -35,7 +35,6 @@ from fusejit.frontend.python.instrument import hook
 from fusejit.frontend.python.iteration import iterable
 from fusejit.frontend.python.members import has_python_method, member
 from fusejit.frontend.python.operators import binary, identity, read_method, truth
-from fusejit.frontend.python.overlay import container_base
 from fusejit.frontend.python.unread import reason_for
 from fusejit.frontend.replay.values import ABSENT, is_scalar_type
 from fusejit.frontend.replay.varying import fixed

@@ -30,7 +30,7 @@ class Drafter:
 
     def __init__(self, queue: CodeQueue) -> None:
         self._queue = queue
-        self._names: dict[Hashable, bytes] = {}
+        self._assemblies: dict[Hashable, str] = {}
 
     def start_on(self, kernel: KernelCode) -> None:
         """Before the rest of its plan is known."""
@@ -54,16 +54,14 @@ class Drafter:
 
     def _add(self, kernel: KernelCode, effort: Effort) -> bytes:
         """The assembly has no names, so kernels that differ only in those are compiled once."""
-        key = _code_key(kernel), effort
-        if key not in self._names:
-            assembly = kernel_assembly(kernel)
-            if "reassoc" in assembly:
-                # A long sum owes its accuracy to the lanes of its vectors.
-                effort = Effort.FULL
-            name = f"{sha256(assembly.encode()).hexdigest()} {effort.name}"
-            counters.compiles.add(self._queue.add(name, lambda: assembly, effort))
-            self._names[key] = name.encode()
-        return self._names[key]
+        if (assembly := self._assemblies.get(key := _code_key(kernel))) is None:
+            assembly = self._assemblies[key] = kernel_assembly(kernel)
+        if "reassoc" in assembly:
+            # A long sum owes its accuracy to the lanes of its vectors.
+            effort = Effort.FULL
+        name = f"{sha256(assembly.encode()).hexdigest()} {effort.name}"
+        counters.compiles.add(self._queue.add(name, lambda: assembly, effort))
+        return name.encode()
 
 
 def _code_key(kernel: KernelCode) -> Hashable:
