@@ -228,7 +228,7 @@ class Policy:
             is_settled = self._families[found.family] < _MOST_NEW_SIZES or tally.is_first
             return found.saving > (_LEAST_SHARE * found.lookup if is_settled else found.lookup)
         is_fair = found.saving > 0 and found.saving + forgone >= tally.fair_saving
-        gain = (found.saving + found.detour) * (1 + (repeats or 0))
+        gain = found.saving * (1 + (repeats or 0))
         slack = tally.slack
         if repeats is not None:
             slack = min(slack, _TIMES_SAVING_IN_A_LOOP * (gain + forgone))

@@ -17,7 +17,9 @@ from fusejit.frontend.code.sites import Site, site_of, users_frame, variable_nam
 from fusejit.frontend.numpy.array import Recorded, Unrecordable
 from fusejit.frontend.numpy.library import Function, call_library, call_plainly
 from fusejit.frontend.numpy.nesting import leaves
+from fusejit.frontend.numpy.originals import note_original
 from fusejit.frontend.tape.error_state import errors_matter
+from fusejit.frontend.tape.memory import HOST
 from fusejit.frontend.tape.ops import Alias, View
 from fusejit.frontend.tape.session import THREAD, Session
 from fusejit.scalars import ops_of
@@ -118,6 +120,7 @@ def dispatch(
             return _call_unfused(session, function, args, kwargs)
     reason = None if handler else NO_KERNEL
     if handler:
+        start = session.pending.now
         try:
             result = handler(session, *args, **kwargs)
         except REFUSALS as refusal:
@@ -126,6 +129,9 @@ def dispatch(
                 raise
             is_ours = isinstance(refusal, Unrecordable)
             reason = str(refusal) if is_ours else UNUSUAL_ARGUMENTS
+        else:
+            if is_users and session.options.may_give_up and session.memory is HOST:
+                note_original(session, start, function, args, kwargs, result)
     if reason is not None:
         result = call_library(session, function, args, kwargs, reason)
     if is_users and (site.name or site.is_returned or type(result) in (tuple, list)):

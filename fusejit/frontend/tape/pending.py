@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 from fusejit.frontend.tape.memory import Memory
 from fusejit.frontend.tape.ops import Buffer, Entry, Op, View
+from fusejit.frontend.tape.originals import Original
 from fusejit.frontend.tape.rolling import find_loops, lifetimes, roll
 from fusejit.frontend.tape.segment import Segment, key_of
 from fusejit.frontend.tape.trace import TraceBuilder
@@ -21,7 +22,13 @@ class Pending:
         self.name, self.memory = name, memory
         self.ops: list[Op] = []
         self.flushed = 0
+        # By their first ops.
+        self.originals: dict[Op, Original] = {}
         self.scalar_names: dict[int, str] = {}
+
+    @property
+    def now(self) -> int:
+        return self.flushed + len(self.ops)
 
     @property
     def elements(self) -> int:
@@ -91,6 +98,16 @@ class Pending:
         made = [op.target.buffer for op in self.ops[:count] if not op.target.buffer.settled]
         for buffer in (*builder.buffers, *made):
             buffer.settled = True
+        originals = self._take_originals(count, entries) if self.originals else {}
         del self.ops[:count]
         self.flushed += count
-        return Segment(key_of(trace), list(builder.buffers), builder.numbers, made, self.memory)
+        buffers = list(builder.buffers)
+        return Segment(key_of(trace), buffers, builder.numbers, made, self.memory, originals)
+
+    def _take_originals(self, count: int, entries: Sequence[Entry]) -> dict[int, Original]:
+        """Those whose ops are all among the entries, and not rolled, by their positions there."""
+        taken: dict[Entry, Original] = {
+            op: self.originals.pop(op) for op in self.ops[:count] if op in self.originals
+        }
+        found = ((at, taken[entry]) for at, entry in enumerate(entries) if entry in taken)
+        return {at: each for at, each in found if entries[at : at + len(each.ops)] == each.ops}

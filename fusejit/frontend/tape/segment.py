@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -13,6 +13,7 @@ from fusejit.frontend.tape.addressing import Region
 from fusejit.frontend.tape.memory import HOST, Memory
 from fusejit.frontend.tape.operations import UNSET, Operation
 from fusejit.frontend.tape.ops import Buffer, Number, View
+from fusejit.frontend.tape.originals import Original
 from fusejit.frontend.tape.trace import Access, Part, Role, Statement, Trace, statements
 from fusejit.frontend.tape.translation import Translation, translate
 from fusejit.immutable import immutable
@@ -83,13 +84,17 @@ def _perform(operation: Operation, out: Any, *operands: Any) -> None:
 
 @immutable(eq=False)
 class Segment:
-    """A trace with its buffers and numbers. `made` is what the unrolled tape made."""
+    """A trace with its buffers and numbers. `made` is what the unrolled tape made.
+
+    `originals` are by the positions of their first statements among the trace's parts.
+    """
 
     key: Key
     buffers: Sequence[Buffer]
     numbers: Sequence[Number]
     made: Sequence[Buffer]
     memory: Memory
+    originals: Mapping[int, Original]
 
     @staticmethod
     def on(key: Key, storage: Sequence[Any], scalars: Sequence[Any]) -> Segment:
@@ -97,7 +102,7 @@ class Segment:
         buffers = [Buffer(slot.form) for slot in key.trace.slots]
         for buffer, array in zip(buffers, storage, strict=True):
             buffer.storage = array
-        return Segment(key, buffers, [Number(value, False) for value in scalars], (), HOST)
+        return Segment(key, buffers, [Number(value, False) for value in scalars], (), HOST, {})
 
     @property
     def program(self) -> Program:
@@ -129,12 +134,23 @@ class Segment:
 
     def evaluate(self, perform: Callable[..., None] = _perform) -> None:
         """Do the work with NumPy, through `perform(operation, out, *operands)`."""
-        scalars, expiries = self.scalars, self.key.expiries
+        scalars, expiries, done = self.scalars, self.key.expiries, 0
         with np.errstate(all="ignore"):
             for position, part in enumerate(self.key.trace.parts):
-                self._evaluate(part, scalars, (), perform)
+                original = self.originals.get(position)
+                if original and self._can_skip(position, original) and original.run():
+                    done = position + len(original.ops)
+                if position >= done:
+                    self._evaluate(part, scalars, (), perform)
                 for slot in expiries.get(position, ()):
                     self.buffers[slot].storage = None
+
+    def _can_skip(self, start: int, original: Original) -> bool:
+        """Whether nothing later needs what its ops make on the way to its results."""
+        positions = range(start, start + len(original.ops))
+        spent = {self.buffers[slot] for at in positions for slot in self.key.expiries.get(at, ())}
+        results = {view.buffer for view in original.results if view}
+        return {op.target.buffer for op in original.ops} <= spent | results
 
     def _evaluate(
         self,

@@ -285,7 +285,7 @@ class Session:
         """Note a trip or a call, and give up if hooks and recording take long beside the work."""
         self.steps += 1
         pending = self.pending
-        recorded = self.steps + self._library_steps + pending.flushed + len(pending.ops)
+        recorded = self.steps + self._library_steps + pending.now
         if recorded < self._next_judgement or not self.options.may_give_up:
             return
         is_early = recorded < _LONG_TRIAL
@@ -355,6 +355,7 @@ class Session:
         self.registry.release()
         for table in (self.given, self._given_views, self._copies, self.pending.ops):
             table.clear()
+        self.pending.originals.clear()
 
 
 def _is_pending(value: Any) -> bool:

@@ -120,6 +120,12 @@ class Rank(Stencil):
         return wires[self.rank]
 
 
+def is_faster_than_scipy(operation: Operation) -> bool:
+    """Whether its `evaluate` is, by three times or more."""
+    is_binary = isinstance(operation, Fold) and operation.join.startswith("logical")
+    return is_binary or isinstance(operation, Rank)
+
+
 def _comparisons_for(rank: int, count: int) -> list[tuple[int, int]]:
     """The comparisons of a sorting network that one of its outputs depends on."""
     needed, kept = {rank}, []
