@@ -4,6 +4,10 @@ from collections.abc import Callable
 
 from llvmlite import ir
 
+from fusejit.codegen.quick_builder import QuickBuilder
+
+_PURE = "nounwind readnone willreturn"
+
 
 def _least(builder: ir.IRBuilder, a: ir.Value, b: ir.Value) -> ir.Value:
     return builder.select(builder.icmp_signed("<", a, b), a, b)
@@ -42,6 +46,12 @@ def clamp(builder: ir.IRBuilder, value: ir.Value, stop: ir.Value, unsigned: bool
 def opaque_zero(builder: ir.IRBuilder) -> ir.Value:
     word = ir.IntType(32)
     return builder.asm(ir.FunctionType(word, [word]), "", "=r,0", [word(0)], True)
+
+
+def opaque(builder: QuickBuilder, value: ir.Value) -> ir.Value:
+    """The same number, of which the optimiser knows nothing. It costs no instruction."""
+    operand = f"{value.type} {value.get_reference()}"
+    return builder.write(value.type, f'call {value.type} asm "", "=r,0"({operand}) {_PURE}')
 
 
 def element_address(builder: ir.IRBuilder, pointer: ir.Value, offset: ir.Value) -> ir.Value:

@@ -1,6 +1,6 @@
 """Kernels with no staged values: long contiguous inner loops, in tasks of several rows."""
 
-from fusejit.autoschedule.cpu.tasks import around_vector_loop, as_tasks, tiled
+from fusejit.autoschedule.cpu.tasks import around_vector_loop, as_tasks, tiled, unrolled_row
 from fusejit.autoschedule.cpu.transposes import (
     UNCOPIED_TILE,
     can_copy,
@@ -22,6 +22,8 @@ _RUN = 4096
 _SWEPT_COLUMNS = 4096
 _SWEPT_LINES = 8
 _MOST_UNROLLED_NODES = 6000
+# Of totals in memory. LLVM compares each with every other, and takes 8 s over 512.
+_MOST_UNROLLED_UPDATES = 64
 
 
 def schedule_elementwise(s: Schedule, fusion: Fusion, variant: int) -> None:
@@ -64,8 +66,14 @@ def components(fusion: Fusion, short: list[int]) -> list[int]:
         or any(variables[axis] in test.variables for test in fusion.tests)
         or any(_is_near(access.offset.slope(variables[axis])) for access in own)
     ]
-    copies = volume(fusion.root.shape[axis] for axis in chosen)
-    return chosen if copies * fusion.nodes <= _MOST_UNROLLED_NODES else []
+    fewer = [axis for axis in chosen if axis in interleaved]
+    return next((axes for axes in (chosen, fewer) if _can_unroll(fusion, axes)), [])
+
+
+def _can_unroll(fusion: Fusion, axes: list[int]) -> bool:
+    profile, copies = fusion.root.profile, volume(fusion.root.shape[axis] for axis in axes)
+    updates = copies * max(unrolled_row(profile), 1) if profile.has_long_reduction else 0
+    return copies * fusion.nodes <= _MOST_UNROLLED_NODES and updates <= _MOST_UNROLLED_UPDATES
 
 
 def _is_near(step: Index | None) -> bool:

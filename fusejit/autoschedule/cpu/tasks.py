@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from fusejit.autoschedule.fusion import Part, arrange, merged
+from fusejit.autoschedule.profile import Profile
 from fusejit.ir.ranges import evaluate
 from fusejit.schedule.handle import StageHandle
 from fusejit.schedule.nest import BLOCK_AXES, Axis
@@ -32,6 +33,12 @@ def tiled(
     return [*axes[:whole], *(outer for outer, _ in halves)], [inner for _, inner in halves]
 
 
+def unrolled_row(profile: Profile) -> int:
+    """How many terms of a long reduction are added to its totals at a time. 0 if it is a loop."""
+    last = evaluate(profile.stage.reduce_axes[profile.reduce_order[-1]].stop)
+    return last if last <= _WIDEST_UNROLLED_ROW else 0
+
+
 def around_vector_loop(
     part: Part, vector: Sequence[Axis], components: Sequence[Axis]
 ) -> list[Axis]:
@@ -42,10 +49,7 @@ def around_vector_loop(
     """
     handle, profile = part.handle, part.profile
     terms = [handle.reduce_axes[axis] for axis in profile.reduce_order]
-    inside = len(terms)
-    if profile.has_long_reduction:
-        last = profile.stage.reduce_axes[profile.reduce_order[-1]]
-        inside = int(evaluate(last.stop) <= _WIDEST_UNROLLED_ROW)
+    inside = int(unrolled_row(profile) > 0) if profile.has_long_reduction else len(terms)
     unrolled = [*components, *terms[len(terms) - inside :]]
     for axis in unrolled:
         handle.unroll(axis)

@@ -6,7 +6,7 @@ from llvmlite import ir
 
 from fusejit.codegen import machine
 from fusejit.codegen.cpu.expressions import WORD, load, pointer_type
-from fusejit.codegen.cpu.loop_hints import attach_hints
+from fusejit.codegen.cpu.loop_hints import attach_hints, intricate_indices
 from fusejit.codegen.cpu.statements import FunctionWriter
 from fusejit.codegen.cpu.streams import finish_streams
 from fusejit.codegen.variables import Typed
@@ -40,7 +40,8 @@ def kernel_assembly(kernel: KernelCode) -> str:
         arguments[parameter.name] = Typed(argument, _dtype_of(parameter))
         if isinstance(argument.type, ir.PointerType):
             argument.add_attribute("noalias")
-    writer = FunctionWriter(body, arguments, {}, kernel.fastmath)
+    hidden = set(intricate_indices(definition.body))
+    writer = FunctionWriter(body, arguments, {}, kernel.fastmath, hidden=hidden)
     writer.write(definition.body)
     attach_hints(kernel, body, writer.latches)
     # Wide loads often straddle two cache lines, so they pay only where arithmetic is the bound.

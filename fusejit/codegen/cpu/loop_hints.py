@@ -62,6 +62,32 @@ def attach_hints(
         latch.set_metadata("llvm.loop", identity)
 
 
+def intricate_indices(body: Sequence[ast.stmt]) -> Iterator[ast.stmt]:
+    """The rows of rings and the ends of interiors, where they are defined around inner loops.
+
+    LLVM's strength reduction tries every way to regroup their terms. That is up to five sixths
+    of the time that a wide window takes to compile, and gains nothing.
+    """
+    if any(isinstance(statement, ast.For) for statement in nested(body)):
+        for statement in body:
+            if isinstance(statement, ast.For | ast.If):
+                yield from intricate_indices(statement.body)
+                yield from intricate_indices(statement.orelse)
+            elif isinstance(statement, ast.AnnAssign) and _is_intricate(statement.value):
+                yield statement
+
+
+def _is_intricate(index: ast.expr | None) -> bool:
+    match index:
+        case ast.Call(ast.Name("min" | "max"), operands):
+            return any(isinstance(operand, ast.Call) for operand in operands)
+        case ast.BinOp(_, ast.Mod(), ast.Constant()):
+            return True
+        case ast.BinOp(left, _, right):
+            return _is_intricate(left) or _is_intricate(right)
+    return False
+
+
 def _is_independent(loop: ast.For, kernel: KernelCode) -> bool:
     assert isinstance(loop.iter, ast.Call)
     if any(isinstance(inner, ast.For) for inner in nested(loop.body)):

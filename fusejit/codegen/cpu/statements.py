@@ -1,7 +1,7 @@
 """The body of a function in the kernels' dialect, as the blocks of an LLVM function."""
 
 import ast
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 
 from llvmlite import ir
 
@@ -9,13 +9,16 @@ from fusejit.codegen.control_flow import ControlFlow
 from fusejit.codegen.cpu.expressions import WORD, Expressions, IndexFunction, store
 from fusejit.codegen.cpu.streams import prefetch, stream_store
 from fusejit.codegen.cpu.transposes import transpose_square
+from fusejit.codegen.indices import opaque
 from fusejit.codegen.quick_builder import QuickBuilder
 from fusejit.codegen.variables import Typed, Variables
+from fusejit.ir.expr import INT64
 
 
 class FunctionWriter:
     """`arguments` are numbers, or pointers with the type of their elements.
 
+    The optimiser is not to see through the definitions that are `hidden`.
     `latches` has the branch that repeats each `for` loop. The syntax tree is only read.
     """
 
@@ -26,6 +29,7 @@ class FunctionWriter:
         functions: Mapping[str, IndexFunction],
         fastmath: bool = False,
         only_indices: bool = False,
+        hidden: Container[ast.stmt] = (),
     ) -> None:
         entry, start = function.append_basic_block(), function.append_basic_block()
         ir.IRBuilder(entry).branch(start)
@@ -40,6 +44,7 @@ class FunctionWriter:
                 self._variables.write(name, argument)
         self.values = Expressions(self._builder, self._variables, pointers, functions, fastmath)
         self._value = self.values.typed_index if only_indices else self.values.data
+        self._hidden = hidden
         self.latches: list[tuple[ast.For, ir.Instruction]] = []
 
     def write(self, body: Sequence[ast.stmt]) -> None:
@@ -55,7 +60,9 @@ class FunctionWriter:
         builder, values = self._builder, self.values
         match statement:
             case ast.AnnAssign(ast.Name(name), _, ast.expr() as value):
-                self._variables.write(name, values.typed_index(value))
+                index = values.index(value)
+                index = opaque(builder, index) if statement in self._hidden else index
+                self._variables.write(name, Typed(index, INT64))
             case ast.Assign([target], value):
                 self._assign(target, self._value(value))
             case ast.AugAssign(target, op, value):
