@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 from fusejit.frontend.tape import operations, scans, stencils, sums, tables
 from fusejit.frontend.tape.exactness import is_exact
-from fusejit.frontend.tape.forms import Form
 from fusejit.frontend.tape.placement import place
+from fusejit.frontend.tape.prices import SHORT_FORMULA, price_of
 from fusejit.frontend.tape.segment import Key
 from fusejit.frontend.tape.trace import Role, Statement, Trace, statements
 from fusejit.frontend.tape.workloads import Workload, bytes_of, workload_of
@@ -44,14 +44,6 @@ _FILTER_DETOUR = 0.7
 _SINGLE_SHARE, _LEAST_SHARED_BYTES = 0.9, 1 << 23
 _WELL_SERVED = (operations.Elementwise, operations.Reduction, operations.Copy, sums.Contraction)
 
-# Planning and compiling: any segment, and each further thing in it. These are a least-squares
-# fit to 200 segments of 66 programs, and two thirds of those programs lie within 45% of it.
-_PLAN, _STATEMENT, _VIEW, _SHAPE, _FORMULA_ADD = 0.02, 5.4e-4, 3e-3, 5e-3, 3.4e-4
-_PARTIAL_WRITE, _RESULT, _NARROW_STATEMENT, _TAP = 0.013, 8e-3, 2.5e-3, 5.5e-3
-_PRICES = {operations.Reduction: 0.012, operations.Extension: 9e-3, operations.Take: 6e-3}
-_PRICES |= {sums.Contraction: 0.026, sums.Histogram: 0.037, scans.Scan: 0.023}
-# An axis of at most this length is unrolled, and a formula of more additions is long.
-_MOST_UNROLLED, _SHORT_FORMULA = 16, 8
 # Finding the plan of other sizes: any segment, and each statement.
 _LOOKUP, _LOOKUP_STATEMENT = 7e-4, 1.5e-4
 
@@ -96,7 +88,7 @@ def estimate(key: Key) -> Estimate:
         kernels = _LAUNCH + numpy * (1 - gains / 4)
     listed, workloads, _ = zip(*found, strict=True)
     lookup = _LOOKUP + _LOOKUP_STATEMENT * len(listed)
-    price, family = _price(trace, listed, workloads), _family(trace, listed)
+    price, family = price_of(trace, listed, workloads), _family(trace, listed)
     pairs = zip(listed, times, strict=True)
     detour = _FILTER_DETOUR * sum(t for s, t in pairs if isinstance(s.operation, stencils.Stencil))
     all_exact = all(map(is_exact, {each.operation for each in listed}))
@@ -132,7 +124,7 @@ def _numpy_seconds(work: Workload, byte: float) -> float:
     traffic = sum(work.sizes) * (_TRANSPOSED_BYTE if work.transposes else 1)
     match work.operation:
         case operations.Elementwise(_, (*_, dtype)) if dtype.kind == "c":
-            adds = work.adds * (_COMPLEX_FORMULA if work.adds > _SHORT_FORMULA else 1)
+            adds = work.adds * (_COMPLEX_FORMULA if work.adds > SHORT_FORMULA else 1)
         case operations.Elementwise(op):
             adds = _SLOW_IN_NUMPY.get(op) or work.adds
         case operations.Reduction(kind="min" | "max" | "any" | "all"):
@@ -177,34 +169,6 @@ def _kernel_bytes(trace: Trace, found: Sequence[tuple[Statement, Workload, int]]
     return sum(
         runs * min(count, bytes_of(trace.slots[slot].form))
         for (slot, runs, _), count in touched.items()
-    )
-
-
-def _price(trace: Trace, found: Sequence[Statement], workloads: Sequence[Workload]) -> float:
-    def is_part(slot: int, form: Form) -> bool:
-        return form is not trace.slots[slot].form
-
-    accesses = {access[:3] for each in found for access in each.accesses}
-    writes = {each.target[:3] for each in found}
-    # Statements that a helper repeats on like arrays are likely to share their kernels.
-    distinct = {
-        (each.operation, each.line, *[access.form for access in each.accesses]): work
-        for each, work in zip(found, workloads, strict=True)
-    }.values()
-    elementwise = (work for work in distinct if type(work.operation) is operations.Elementwise)
-    shapes = [each.target.form.shape for each in found]
-    kinds = {work.operation for work in distinct}
-    return (
-        _PLAN
-        + _STATEMENT * len(found)
-        + sum(_PRICES.get(type(work.operation), 0) for work in distinct)
-        + _VIEW * sum(is_part(slot, form) for slot, form, _ in accesses)
-        + _PARTIAL_WRITE * sum(is_part(slot, form) for slot, form, _ in writes)
-        + _RESULT * sum(trace.slots[at].role is not Role.TEMPORARY for at in {w[0] for w in writes})
-        + _SHAPE * (len(set(shapes)) - 1)
-        + _NARROW_STATEMENT * sum(len(s) > 1 and 1 < min(s) <= _MOST_UNROLLED for s in shapes)
-        + _FORMULA_ADD * sum(work.adds for work in elementwise if work.adds > _SHORT_FORMULA)
-        + _TAP * sum(len(each.taps) for each in kinds if isinstance(each, stencils.Stencil))
     )
 
 
