@@ -1,5 +1,6 @@
-"""What planning knows about this computer's processor. None of it changes a result."""
+"""What planning and estimates know about this computer's processor."""
 
+import sys
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -19,6 +20,11 @@ def cached_bytes(caches: Path = Path("/sys/devices/system/cpu/cpu0/cache")) -> i
         listed = (int(file.read_text().rstrip("K\n")) << 10 for file in caches.glob("index*/size"))
         size = min(size, max(listed))
     return size // 2
+
+
+def has_vector_math() -> bool:
+    """Whether NumPy has SVML's math functions. Otherwise it calls C's, one element at a time."""
+    return sys.platform == "linux" and bool(__cpu_features__.get("AVX512_SKX"))
 
 
 def has_fast_streaming_stores() -> bool:

@@ -10,6 +10,7 @@ from contextlib import suppress
 from hashlib import sha256
 from typing import Any, NamedTuple
 
+from fusejit import processor
 from fusejit.baseline.regions import Region, Scope, Settings
 from fusejit.collector import collect_young
 from fusejit.frontend.capture.support import Request, Summary
@@ -88,7 +89,9 @@ class RegionCache:
             terms.loosens,
             terms.stops_at_loops,
         )
-        self._key = f"region {place} {settings} {history} {sys.flags.optimize}"
+        # A summary's estimates turn on NumPy's speed here.
+        machine = sys.flags.optimize, processor.has_vector_math()
+        self._key = f"region {place} {settings} {history} {machine}"
 
     def find(self, scope: Scope) -> Region | None:
         stored = (pickle.loads(entry) for entry in self._entries().values())

@@ -77,7 +77,7 @@ class Scout:
             if outlook and is_inner and region.summary.comes_round:
                 outlook.inner_saving = max(outlook.inner_saving, saving * ahead)
         self._last = region
-        self.tenure.note(region, self.balance.latest_seconds)
+        self.tenure.note(region, self.balance.latest_seconds, self.balance.saving)
         return region
 
     def survey(self, scope: Scope, trips: int) -> Region:

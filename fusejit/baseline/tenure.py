@@ -7,7 +7,7 @@ from fusejit.baseline.visits import MOST_GROWTH, Prospect, Visits
 from fusejit.frontend.capture.support import CHANGING_SHAPE
 
 # Once shapes have changed, a region is trusted for so many times as long as it has lasted, or for
-# as long as the last did.
+# as long as the last did, in both trips and seconds.
 _GROWTH_AFTER_A_CHANGE = 2
 
 
@@ -21,8 +21,8 @@ class Tenure:
         self.has_fitted_since_start = False
         # Whether its shapes are not those of the last, and whether they changed in mid-loop.
         self._is_reshaped = self.is_fleeting = False
-        # What the last region that ran has spared.
-        self._spared = 0.0
+        # What the last region that ran has spared, in all and on each trip.
+        self._spared = self._last_saving = 0.0
 
     @property
     def age(self) -> int:
@@ -34,10 +34,10 @@ class Tenure:
         """The visit at which it will be trusted for twice as long."""
         return self._visits.count + max(self.age, 1)
 
-    def note(self, region: Region, spared: float) -> None:
+    def note(self, region: Region, spared: float, saving: float) -> None:
         last = self._region
         if last is None or last.summary.guards != region.summary.guards or last.loaded:
-            self._since, self._spared = self._visits.count, spared
+            self._since, self._spared, self._last_saving = self._visits.count, spared, saving
             self._is_reshaped = last is not None and _is_reshaped(last, region)
             self.is_fleeting = self._is_reshaped and self.has_fitted_since_start
         self._region, self.has_fitted_since_start = region, True
@@ -47,7 +47,8 @@ class Tenure:
         assert self._region is not None
         most: float = MOST_GROWTH * self.age
         if self._is_reshaped or any(n.reason == CHANGING_SHAPE for n in self._region.summary.notes):
-            most = max(_GROWTH_AFTER_A_CHANGE * self.age, self._spared / (saving or 1))
+            lasted = self._spared / (max(saving, self._last_saving) or 1)
+            most = max(_GROWTH_AFTER_A_CHANGE * self.age, lasted)
         is_safe = not (self._region.has_stops or self.is_fleeting)
         return prospect._replace(coming=min(prospect.coming, most + (ahead if is_safe else 1)))
 

@@ -88,7 +88,7 @@ class _Outliner:
         )
 
     def _statement(self, statement: Statement, trips: tuple[int, ...]) -> Hashable:
-        operation, _, target, operands = statement
+        operation, _, target, operands, _ = statement
         marks = [self._access(o, trips) if type(o) is Access else o for o in (target, *operands)]
         return operation, *marks, type(operation) in _PLAIN or self._margins(statement)
 

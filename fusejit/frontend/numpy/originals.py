@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
-from typing import Any, NamedTuple
+from functools import partial, wraps
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
@@ -16,6 +16,8 @@ from fusejit.frontend.tape.ops import Buffer, Op, Varying, View
 from fusejit.frontend.tape.originals import Original
 from fusejit.frontend.tape.session import Session
 from fusejit.frontend.tape.stencils import is_faster_than_scipy
+
+Handler = TypeVar("Handler", bound=Callable[..., Any])
 
 # On fewer elements, noting a call takes longer than it could spare.
 LEAST_ELEMENTS = 8192
@@ -35,6 +37,23 @@ class _Operand(NamedTuple):
     is_scalar: bool
 
 
+def library_takes(share: float) -> Callable[[Handler], Handler]:
+    """For a handler whose library does in one pass what its ops do in many. See `Op.share`."""
+
+    def decorate(handler: Handler) -> Handler:
+        @wraps(handler)
+        def marking(session: Session, /, *args: Any, **kwargs: Any) -> Any:
+            start = session.pending.now
+            result = handler(session, *args, **kwargs)
+            for op in session.pending.since(start):
+                op.share = share
+            return result
+
+        return cast(Handler, marking)
+
+    return decorate
+
+
 def note_original(
     session: Session,
     start: int,
@@ -45,7 +64,7 @@ def note_original(
 ) -> None:
     """`start` is the time before the handler ran."""
     pending = session.pending
-    ops = pending.ops[start - pending.flushed :] if start >= pending.flushed else []
+    ops = pending.since(start) if start >= pending.flushed else []
     if not _is_detour(ops) or any(op.target.buffer.born <= start for op in ops):
         return
     made = {op.target.buffer for op in ops}

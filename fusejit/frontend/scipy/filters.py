@@ -19,6 +19,7 @@ from fusejit.frontend.numpy.functions.neighbours import (
     window_products,
 )
 from fusejit.frontend.numpy.library import constant_array
+from fusejit.frontend.numpy.originals import library_takes
 from fusejit.frontend.scipy.edges import is_constant_mode, padded, padded_along, real_dtype, store
 from fusejit.frontend.tape.session import Session
 from fusejit.frontend.tape.stencils import WeightedSum
@@ -27,6 +28,8 @@ from fusejit.scalars.dtypes import FLOAT64
 
 # SciPy takes weights that differ by no more than this for equal.
 _EPSILON = np.finfo(np.float64).eps
+
+_window_products = library_takes(0.25)(window_products)
 
 
 def correlate1d(
@@ -95,12 +98,13 @@ def correlate(
             session, operation, source, array.shape, [*weights[is_used], 0], _stored(output)
         )
     elif max(weights.shape) <= WIDEST_WINDOW and is_used.all() and output.dtype.kind == "f":
-        total = window_products(session, source, constant_array(session, weights.copy()))
+        total = _window_products(session, source, constant_array(session, weights.copy()))
     else:
         raise Unrecordable(TOO_WIDE)
     store(session, output, total)
 
 
+@library_takes(0.45)
 def uniform1d(
     session: Session,
     array: Recorded,

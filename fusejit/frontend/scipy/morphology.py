@@ -15,6 +15,7 @@ from fusejit.frontend.numpy.functions.neighbours import (
     stencil,
     taps_of,
 )
+from fusejit.frontend.numpy.originals import library_takes
 from fusejit.frontend.scipy.edges import (
     CONSTANT,
     is_constant_mode,
@@ -115,9 +116,19 @@ def extremum(
         dtype.kind == "f" or all(_fits(h, np.dtype("i4")) for h in heights)
     ):
         raise Unrecordable("the structure does not fit the input's dtype")
+    taps = dict(zip(_taps(footprint, _MOST_STRUCTURE_TAPS), heights, strict=True))
+    _raised_extremum(session, source, taps, output, is_minimum)
+
+
+@library_takes(0.2)
+def _raised_extremum(
+    session: Session, source: Recorded, taps: dict[Any, Any], output: Recorded, is_minimum: bool
+) -> None:
+    """`taps` has the height that is added at each."""
     best: Any = None
-    for tap, height in zip(_taps(footprint, _MOST_STRUCTURE_TAPS), heights, strict=True):
-        value = source[tuple(slice(by, by + n) for by, n in zip(tap, array.shape, strict=True))]
+    dtype = source.dtype
+    for tap, height in taps.items():
+        value = source[tuple(slice(by, by + n) for by, n in zip(tap, output.shape, strict=True))]
         # SciPy adds the first height as a double, and the others in the input's type.
         if best is None:
             best = value.astype(FLOAT64) + height

@@ -20,6 +20,7 @@ from fusejit.frontend.numpy.functions.operands import (
     readable,
     sole_output,
 )
+from fusejit.frontend.numpy.originals import library_takes
 from fusejit.frontend.tape.forms import common_order, dense
 from fusejit.frontend.tape.session import THREAD, Session
 from fusejit.frontend.tape.tables import Polynomial
@@ -122,6 +123,14 @@ _UFUNCS: dict[str, tuple[Formula, bool]] = {
 }
 
 
+def _apply(session: Session, formula: Formula, dtype: DType, arrays: list[Any]) -> Any:
+    return formula(dtype, *arrays)
+
+
+# SciPy takes one branch of these formulas, and has no temporaries.
+_apply_long = library_takes(0.25)(_apply)
+
+
 def _call(ufunc: Any, session: Session, *args: Any, out: Any = None) -> Any:
     formula, is_widened = _UFUNCS[ufunc.__name__]
     if len(args) > ufunc.nin:
@@ -134,7 +143,8 @@ def _call(ufunc: Any, session: Session, *args: Any, out: Any = None) -> Any:
     if dtype.kind != "f" or (out is not None and out.dtype.kind != "f"):
         raise Unrecordable(UNUSUAL_ARGUMENTS)
     working = np.float64 if is_widened else dtype
-    result = formula(dtype, *(array.astype(working, copy=False) for array in arrays))
+    apply = _apply_long if is_widened else _apply
+    result = apply(session, formula, dtype, [array.astype(working, copy=False) for array in arrays])
     result = result.astype(dtype, copy=False)
     return deliver(session, result if result.ndim else result[()], out, "same_kind")
 

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
+from fusejit import processor
 from fusejit.frontend.tape import operations, scans, stencils, sums, tables
 from fusejit.frontend.tape.exactness import is_exact
 from fusejit.frontend.tape.placement import place
@@ -17,7 +18,7 @@ from fusejit.frontend.tape.prices import SHORT_FORMULA, price_of
 from fusejit.frontend.tape.segment import Key
 from fusejit.frontend.tape.trace import Role, Statement, Trace, statements
 from fusejit.frontend.tape.workloads import Workload, bytes_of, workload_of
-from fusejit.ir.expr import Const
+from fusejit.ir.expr import Const, DType
 from fusejit.ir.line import Line
 from fusejit.ir.ranges import LEAST_SIZE
 
@@ -32,9 +33,13 @@ _NUMPY_ADD, _KERNEL_ADD, _NUMPY_ROW = 6e-11, 2.5e-11, 7e-9
 # NumPy's own loops for these are slower, in additions.
 _SLOW_IN_NUMPY = {"where": 20, "sin": 100, "cos": 100, "hypot": 250, "power": 50}
 _SLOW_IN_NUMPY |= {"remainder": 100, "floor_divide": 100}
-# So many times slower than their count of additions: long complex formulas, and a row of a
-# reduction that has no fast loop.
-_COMPLEX_FORMULA, _SLOW_ROW = 3, 3
+# So many times slower than their count of additions: long complex formulas, math functions that
+# NumPy has no vectors for, and a row of a reduction that has no fast loop.
+_COMPLEX_FORMULA, _SLOW_ROW = 6, 3
+_MATH_FUNCTION = 1 if processor.has_vector_math() else 4
+_LEAST_MATH_ADDS, _VECTORS_OF_FLOAT32 = 18, {"exp", "log", "sin", "cos"}
+# SciPy's work on each element: for each tap of a rank, and for any extremum or binary erosion.
+_RANKED_TAP, _CHOICE_AMONG_TAPS = 200, 70
 _TRANSPOSED_BYTE = 6
 _FAULT_BYTE, _LEAST_MAPPED = 7e-11, 1 << 17
 # A filter that NumPy evaluates pads and converts its whole input, as SciPy does not.
@@ -77,7 +82,7 @@ def estimate(key: Key) -> Estimate:
     found = [(s, workload_of(s), math.prod(trips)) for s, trips in statements(trace.parts)]
     largest = max(max(work.sizes) for _, work, _ in found)
     byte = _byte_seconds(largest)
-    times = [(_numpy_seconds(w, byte) + _faults(trace, s, w)) * runs for s, w, runs in found]
+    times = [(_numpy_seconds(w, byte) + _faults(trace, s, w)) * s.share * n for s, w, n in found]
     numpy = sum(times)
     kernels = _LAUNCH + byte * _kernel_bytes(trace, found)
     kernels += _KERNEL_ADD * sum(work.points * work.adds * runs for _, work, runs in found)
@@ -103,7 +108,7 @@ def shares_of_lines(*keys: Key) -> dict[Line | None, float]:
     for each, trips in (found for key in keys for found in statements(key.trace.parts)):
         work = workload_of(each)
         byte = _byte_seconds(max(work.sizes))
-        seconds[each.line] += _numpy_seconds(work, byte) * math.prod(trips)
+        seconds[each.line] += _numpy_seconds(work, byte) * each.share * math.prod(trips)
     total = sum(seconds.values())
     return {line: own / total for line, own in seconds.items()}
 
@@ -125,19 +130,30 @@ def _numpy_seconds(work: Workload, byte: float) -> float:
     match work.operation:
         case operations.Elementwise(_, (*_, dtype)) if dtype.kind == "c":
             adds = work.adds * (_COMPLEX_FORMULA if work.adds > SHORT_FORMULA else 1)
-        case operations.Elementwise(op):
-            adds = _SLOW_IN_NUMPY.get(op) or work.adds
+        case operations.Elementwise(op, (*_, dtype)):
+            adds = _real_adds(op, dtype, work.adds)
         case operations.Reduction(kind="min" | "max" | "any" | "all"):
             rows *= _SLOW_ROW
         case operations.Unset():
             return seconds
         case operations.Reduction(kind="moments"):
             traffic *= 5
+        case stencils.Rank(taps):
+            adds = _RANKED_TAP * len(taps)
+        case stencils.Fold(join=join) if join != "add":
+            adds = _CHOICE_AMONG_TAPS + 2 * work.adds
         case stencils.Stencil() | tables.Search() | tables.Polynomial():
-            adds = (20 if isinstance(work.operation, stencils.Rank) else 4) * work.adds
+            adds = 4 * work.adds
         case scans.Scan() | sums.Histogram() | operations.Take():
             adds = 30
     return seconds + byte * traffic + _NUMPY_ADD * adds * work.points + _NUMPY_ROW * rows
+
+
+def _real_adds(op: str, dtype: DType, in_kernel: int) -> int:
+    if dtype.itemsize == 4 and op in _VECTORS_OF_FLOAT32:
+        return in_kernel
+    is_math = dtype.kind == "f" and in_kernel >= _LEAST_MATH_ADDS
+    return max(_SLOW_IN_NUMPY.get(op, 0), in_kernel * (_MATH_FUNCTION if is_math else 1))
 
 
 def _is_well_served(statement: Statement, work: Workload) -> bool:

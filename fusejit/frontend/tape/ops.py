@@ -173,12 +173,16 @@ Operand = View | Number
 
 @dataclass(slots=True, eq=False)
 class Op:
-    """`target[...] = operation(*operands)`, with every operand read before any write."""
+    """`target[...] = operation(*operands)`, with every operand read before any write.
+
+    For estimates: the call that it is a part of takes this `share` of NumPy's time over its ops.
+    """
 
     operation: Operation
     line: Line | None
     target: View
     operands: Sequence[Operand]
+    share: float = 1.0
 
 
 @dataclass(slots=True, eq=False)

@@ -39,6 +39,10 @@ class Pending:
         """How many of the ops differ in what they do, their line or their form."""
         return len({(op.operation, id(op.line), op.target.form) for op in self.ops})
 
+    def since(self, start: int) -> list[Op]:
+        """The ops after that time that are still pending."""
+        return self.ops[max(start - self.flushed, 0) :]
+
     def is_waiting(self, buffer: Buffer) -> bool:
         """Whether a write to `buffer` is pending."""
         return buffer.written > self.flushed

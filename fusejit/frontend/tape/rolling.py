@@ -152,7 +152,7 @@ class _Roller:
         for op, row in zip(trips.ops[trips.start : trips.stop], trips.columns, strict=False):
             target, *operands = map(self._operand, row)
             assert isinstance(target, View)
-            body.append(Op(op.operation, op.line, target, operands))
+            body.append(Op(op.operation, op.line, target, operands, op.share))
         body += [self._copy(maker, self._stack(maker)) for maker in trips.collected]
         body += [self._copy(maker, carrier.whole) for maker, carrier in self.carriers.items()]
         entry = [

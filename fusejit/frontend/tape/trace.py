@@ -58,6 +58,7 @@ class Statement(NamedTuple):
     line: Line | None
     target: Access
     operands: tuple[Access | Const | int, ...]
+    share: float = 1.0
 
     @property
     def accesses(self) -> list[Access]:
@@ -129,7 +130,7 @@ class TraceBuilder:
     def _statement(self, op: Op) -> Statement:
         access, number = self._access, self._number
         operands = tuple([access(o) if isinstance(o, View) else number(o) for o in op.operands])
-        return _make(Statement, (op.operation, op.line, self._access(op.target), operands))
+        return _make(Statement, (op.operation, op.line, access(op.target), operands, op.share))
 
     def _number(self, operand: Number) -> Const | int:
         value = operand.value

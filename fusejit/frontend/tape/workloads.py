@@ -28,7 +28,7 @@ class Workload(NamedTuple):
 
 
 def workload_of(statement: Statement) -> Workload:
-    operation, _, target, operands = statement
+    operation, _, target, operands, _ = statement
     forms = [operand.form for operand in operands if type(operand) is Access]
     ends_in_literal = bool(operands) and type(operands[-1]) is Const
     return _workload(operation, ends_in_literal, target.form, *forms)

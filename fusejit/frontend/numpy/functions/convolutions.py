@@ -16,6 +16,7 @@ from fusejit.frontend.numpy.functions.operands import (
     refuse_constants,
 )
 from fusejit.frontend.numpy.functions.padding import extended
+from fusejit.frontend.numpy.originals import library_takes
 from fusejit.frontend.tape.session import Session
 from fusejit.frontend.tape.stencils import WeightedSum
 
@@ -38,6 +39,7 @@ def convolve(session: Session, a: Any, v: Any, mode: Any = "full") -> Any:
     return _correlated(session, a, v[::-1], mode)
 
 
+@library_takes(0.5)
 def _correlated(session: Session, a: Recorded, v: Recorded, mode: Any) -> Any:
     dtype, count = kernel_dtype(np.result_type(a.dtype, v.dtype)), v.size
     margins = {"valid": (0, 0), "same": (count // 2, count - 1), "full": (count - 1, 2 * count - 2)}

@@ -32,6 +32,7 @@ from fusejit.frontend.numpy.functions.operands import (
 from fusejit.frontend.numpy.functions.views import reshape
 from fusejit.frontend.numpy.library import constant_array, plain
 from fusejit.frontend.numpy.nesting import map_leaves
+from fusejit.frontend.numpy.originals import library_takes
 from fusejit.frontend.numpy.selection import is_unresolved
 from fusejit.frontend.tape.forms import Form, dense, order_like
 from fusejit.frontend.tape.memory import HOST
@@ -215,6 +216,7 @@ def arange(session: Session, *args: Any, **options: Any) -> Any:
 
 
 @records(np.linspace, creates=True)
+@library_takes(0.25)
 def linspace(
     session: Session, start: Any, stop: Any, num: Any = 50, endpoint: bool = True, **options: Any
 ) -> Any:

@@ -14,6 +14,7 @@ from fusejit.frontend.numpy.functions.index_ranges import assumed_ranges
 from fusejit.frontend.numpy.functions.lookups import searched
 from fusejit.frontend.numpy.functions.operands import as_array, python_value, refuse_constants
 from fusejit.frontend.numpy.library import constant_array
+from fusejit.frontend.numpy.originals import library_takes
 from fusejit.frontend.tape.session import Session
 from fusejit.ir.expr import INT64
 from fusejit.scalars.dtypes import FLOAT64
@@ -41,6 +42,7 @@ def bincount(session: Session, x: Any, /, weights: Any = None, minlength: Any = 
 
 
 @records(np.histogram)
+@library_takes(0.4)
 def histogram(
     session: Session,
     a: Any,

@@ -18,6 +18,7 @@ from fusejit.frontend.numpy.functions.operands import (
     refuse_constants,
 )
 from fusejit.frontend.numpy.library import constant_array
+from fusejit.frontend.numpy.originals import library_takes
 from fusejit.frontend.tape.forms import dense
 from fusejit.frontend.tape.session import Session
 from fusejit.frontend.tape.tables import LONGEST_COUNTED, Search
@@ -101,6 +102,7 @@ def digitize(session: Session, x: Any, bins: Any, right: bool = False) -> Any:
 
 
 @records(np.interp)
+@library_takes(0.6)
 def interp(session: Session, x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any:
     x, xp, fp = arrays = [as_array(session, each) for each in (x, xp, fp)]
     ends = [end for end in (left, right) if end is not None]
