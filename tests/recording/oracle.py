@@ -1,11 +1,15 @@
 """Compares a fused function with its plain self: results, layouts, aliasing, effects and errors."""
 
 import warnings
+from functools import partial
+from unittest import mock
 
 import numpy as np
 import pytest
 
 import fusejit
+from fusejit.frontend import recorder
+from fusejit.frontend.numpy import originals
 
 
 def leaves(value):
@@ -46,10 +50,20 @@ def _aliasing(values):
     return [(a is b, np.shares_memory(a, b)) for a in arrays[:12] for b in arrays[-12:]]
 
 
+def without_kernels(function, *args):
+    """As a bare `@fuse` runs a call that is not worth compiling, were its arrays large."""
+    options = recorder.Options(recorder.Segment.evaluate, may_give_up=True)
+    with mock.patch.object(originals, "LEAST_ELEMENTS", 0):
+        return recorder.record(function, args, {}, options).result
+
+
 def assert_acts_like_numpy(function, make_args, backend="checker", strict=True, ulps=0, calls=2):
-    """The second call may be a replay. Each gets arguments from a generator with its own seed."""
-    fused = fusejit.fuse(function, backend=backend, strict=strict)
-    for seed in range(calls):
+    """The second call may be a replay, and a further one has its segments left to NumPy.
+
+    Each gets arguments from a generator with its own seed.
+    """
+    compiled = fusejit.fuse(function, backend=backend, strict=strict)
+    for seed, fused in enumerate([*[compiled] * calls, partial(without_kernels, function)]):
         want_args, got_args = (make_args(np.random.default_rng(seed)) for _ in range(2))
         with warnings.catch_warnings(action="ignore"):
             want, got = function(*want_args), fused(*got_args)

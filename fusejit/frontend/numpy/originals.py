@@ -68,7 +68,7 @@ def note_original(
     if not _is_detour(ops) or any(op.target.buffer.born <= start for op in ops):
         return
     made = {op.target.buffer for op in ops}
-    read = {view.buffer for op in ops for view in op.operands if isinstance(view, View)}
+    read = {view.buffer for op in ops for view in op.operands if isinstance(view, View)} - made
     try:
         results = [_result(value, made) for value in leaves(result)]
         postponed = _postponed(session, read, (tuple(args), dict(kwargs)))

@@ -31,10 +31,10 @@ class Original:
     def run(self) -> bool:
         """False if it has raised, as a warning may. The ops then give what kernels would."""
         try:
-            values = self.call()
+            pairs = list(zip(self.results, self.call(), strict=True))
         except Exception:
             return False
-        for view, value in zip(self.results, values, strict=True):
+        for view, value in pairs:
             if view is None:
                 continue
             if _can_hold(value, view):
