@@ -23,19 +23,22 @@ _EVERY = {operations.Take: 0.022, operations.Concatenation: 0.025, scans.Scan: 0
 _EVERY |= {tables.Polynomial: 0.025, tables.Search: 0.025}
 _ROLL = 0.018
 # An axis of at most this length is unrolled, and a formula of more additions is long.
-_MOST_UNROLLED, _MOST_UNROLLED_TERMS, SHORT_FORMULA = 16, 64, 8
+_MOST_UNROLLED, SHORT_FORMULA = 16, 8
+# Beyond the first count of terms, some of a sum's axes are loops, and the second are left.
+_MOST_UNROLLED_TERMS, _TERMS_WITHIN_LOOPS = 256, 64
+_FREE_PAIRS_OF_CHANNELS = 10
 
 
 def price_of(trace: Trace, found: Sequence[Statement], workloads: Sequence[Workload]) -> float:
     pairs = list(zip(found, workloads, strict=True))
     # Statements that a helper repeats on like arrays are likely to share their kernels.
     distinct = {(s.operation, s.line, *[a.form for a in s.accesses]): (s, w) for s, w in pairs}
-    passes = {s.operation for s in found if _is_shared_pass(s)}
+    passes = {s.operation: s for s in found if _is_shared_pass(s)}
     return (
         _structure(trace, found)
         + sum(_every(*pair) for pair in pairs)
         + sum(_once(*pair) for pair in distinct.values())
-        + _TAP * sum(len(each.taps) for each in passes if isinstance(each, stencils.Stencil))
+        + sum(map(_taps, passes.values()))
     )
 
 
@@ -63,9 +66,17 @@ def _every(statement: Statement, work: Workload) -> float:
             return price + _FORMULA * (work.adds > SHORT_FORMULA)
         case stencils.Rank():
             return price + _COMPARISON * work.adds
-        case stencils.Stencil(taps):
-            return price + _TAP * len(taps) * (not _is_shared_pass(statement))
+        case stencils.Stencil() if not _is_shared_pass(statement):
+            return price + _taps(statement)
     return price + _EVERY.get(type(operation), 0)
+
+
+def _taps(statement: Statement) -> float:
+    """Interleaved channels are unrolled, and LLVM compares each one's loads with every other's."""
+    assert isinstance(statement.operation, stencils.Stencil)
+    *_, last = statement.target.form.shape
+    pairs = last**2 if last <= _MOST_UNROLLED else 1
+    return _TAP * len(statement.operation.taps) * max(pairs / _FREE_PAIRS_OF_CHANNELS, 1)
 
 
 def _once(statement: Statement, work: Workload) -> float:
@@ -79,7 +90,8 @@ def _once(statement: Statement, work: Workload) -> float:
             shape = common_shape(access.form.shape for access in statement.accesses[1:])
             terms = math.prod(extent for extent in shape if extent <= _MOST_UNROLLED)
             is_unrolled = 1 < terms < math.prod(shape)
-            return price + _UNROLLED_TERM * min(terms, _MOST_UNROLLED_TERMS) * is_unrolled
+            terms = terms if terms <= _MOST_UNROLLED_TERMS else _TERMS_WITHIN_LOOPS
+            return price + _UNROLLED_TERM * terms * is_unrolled
     return price
 
 
