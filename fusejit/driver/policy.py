@@ -297,8 +297,11 @@ class Policy:
         """`gain` is what the wanted segments would spare a call, which takes at least `seconds`."""
         found = list(map(estimate, history.wanted))
         new = {each.family: each.price for each in found if not self._has_plan(each)}
-        price = sum(new.values()) + sum(each.lookup for each in found)
-        rent = (RENT if gain >= FAIR_SAVING else _SMALL_RENT) if new else price / _LEAST_SHARE
+        lookups = sum(each.lookup for each in found)
+        price = sum(new.values()) + lookups
+        # This process has to look for the plans, even those that another is to make.
+        least = (RENT if gain >= FAIR_SAVING else _SMALL_RENT) if new else 0
+        rent = max(least, lookups / _LEAST_SHARE)
         history.rent += gain * calls
         if (left := history.patience * rent - history.rent) > 0:
             history.next_recording = math.ceil(left / gain)

@@ -11,6 +11,7 @@ import fusejit
 from fusejit.baseline import costs, sites
 from fusejit.baseline.regions import Region
 from fusejit.baseline.visits import RUNNING
+from fusejit.frontend.python.lengths import reaches_long_loops
 from tests.loops.helpers import agrees, counting, numbers
 
 
@@ -235,3 +236,24 @@ def test_an_object_that_hides_its_attributes_is_left_alone():
         future.limit = 400
         fusejit.fuse(run)(u := np.zeros(8), future)
     assert u.tolist() == [50] * 8
+
+
+def over_own_lists(x):
+    levels = [x / 2**k for k in range(4)]
+    table = [[a * b for a in levels] for b in levels[1:]]
+    steps = []
+    for angle in np.arange(4) * np.pi / 4:
+        steps.append(x * angle)
+    return sum(item for row in table for item in row) + sum(step for step in steps[::-1])
+
+
+def over_a_list_that_becomes_long(x):
+    rows = [x]
+    rows = list(x)
+    return [row.sum() for row in rows]
+
+
+def test_short_lists_that_a_function_makes_are_no_long_loops():
+    x = np.ones((100, 3))
+    assert not reaches_long_loops(over_own_lists, (x,), {})
+    assert reaches_long_loops(over_a_list_that_becomes_long, (x,), {})

@@ -9,6 +9,7 @@ import ast
 import builtins
 import dis
 import functools
+import math
 import operator
 import sys
 from collections.abc import Iterator, Mapping
@@ -183,6 +184,7 @@ def _branches_recursively(code: CodeType) -> bool:
 
 
 def _has_long_loop(definition: ast.AST, names: Mapping[str, Any]) -> bool:
+    names = {**_own_sequences(definition, names), **names}
     for node in ast.walk(definition):
         if isinstance(node, ast.While):
             return True
@@ -191,6 +193,35 @@ def _has_long_loop(definition: ast.AST, names: Mapping[str, Any]) -> bool:
             if items_in(node.iter, names) > most:
                 return True
     return False
+
+
+def _own_sequences(definition: ast.AST, names: Mapping[str, Any]) -> dict[str, Any]:
+    """Stand-ins for the short sequences that a function makes, by their variables. Else None.
+
+    A list that it appends to counts as short, as it is unless another of its loops is long.
+    """
+    found: dict[str, Any] = {}
+    bindings = [
+        (target, node)
+        for node in ast.walk(definition)
+        for target in getattr(node, "targets", [getattr(node, "target", None)])
+        if isinstance(target, ast.Name)
+    ]
+    for target, node in sorted(bindings, key=lambda pair: (pair[0].lineno, pair[0].col_offset)):
+        match node:
+            case ast.Assign(_, value) if found.get(target.id, ()) is not None:
+                found[target.id] = _stand_in(value, {**found, **names})
+            case ast.For(_, ast.Name(rows)) | ast.comprehension(_, ast.Name(rows)):
+                found[target.id] = (found.get(rows) or [None])[0]
+            case _:
+                found[target.id] = None
+    return found
+
+
+def _stand_in(node: ast.expr, names: Mapping[str, Any]) -> list[Any] | None:
+    if (count := items_in(node, names)) > _MOST_DIFFERENT:
+        return None
+    return [_stand_in(node.elt, names) if isinstance(node, ast.ListComp) else None] * count
 
 
 def functions_named(
@@ -254,6 +285,16 @@ def items_in(node: ast.expr, names: Mapping[str, Any]) -> int:
             return len(range(*(min(max(end or 0, -_ENDLESS // 2), _ENDLESS // 2) for end in ends)))
         case ast.Tuple(items) | ast.List(items):
             return len(items)
+        case ast.ListComp(_, clauses):
+            return min(math.prod(items_in(clause.iter, names) for clause in clauses), _ENDLESS)
+        case ast.Subscript(whole, ast.Slice(_, None | ast.UnaryOp(ast.USub()))):
+            return items_in(whole, names)
+        case ast.Call(ast.Attribute(ast.Name("np" | "numpy"), "arange"), [_, *_] as args):
+            return items_in(ast.Call(ast.Name("range"), args, []), names)
+        case ast.Call(ast.Attribute(ast.Name("np" | "numpy"), "linspace"), [_, _, count]):
+            return _number(count, names) or _ENDLESS
+        case ast.BinOp(left, ast.Mult() | ast.Div(), _) if _is_spaced(left):
+            return items_in(left, names)
         case ast.Call(ast.Attribute(ast.Name(name), "items" | "values" | "keys")):
             return plain_length(names.get(name))
         case ast.Call(ast.Attribute(_, "items" | "values" | "keys")) | ast.Attribute(_, "shape"):
@@ -263,6 +304,13 @@ def items_in(node: ast.expr, names: Mapping[str, Any]) -> int:
             is_array = type(found) is np.ndarray and found.ndim
             return len(found) if is_array or type(found) in (list, tuple, dict) else _ENDLESS
     return _ENDLESS
+
+
+def _is_spaced(node: ast.expr) -> bool:
+    """Whether it scales an `np.arange` or the like. A list would be repeated."""
+    if isinstance(node, ast.BinOp):
+        return _is_spaced(node.left)
+    return isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute)
 
 
 def _number(node: ast.expr, names: Mapping[str, Any]) -> int | None:
