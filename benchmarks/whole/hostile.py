@@ -2,10 +2,8 @@
 
 import heapq
 from collections import Counter
-from functools import partial
 
 import numpy as np
-from scipy import ndimage
 
 from benchmarks.whole.registry import Programs
 
@@ -217,26 +215,3 @@ def light_methods_in_batches(samples, epochs):
             for layer in reversed(layers):
                 error = layer.backward(error)
     return layers[0].parameters["weights"]
-
-
-@PROGRAMS.add(lambda rng, n: (rng.random((n, n)), rng.random((n, n))), full=(1000,), toy=(40,))
-def guided_filters(guide, image):
-    """Two dozen box filters, each of which takes longer to compile than SciPy takes to run."""
-    for radius in (2, 4, 8, 16):
-        mean = partial(ndimage.uniform_filter, size=2 * radius + 1)
-        guide_mean, image_mean = mean(guide), mean(image)
-        variance = mean(guide * guide) - guide_mean**2
-        slope = (mean(guide * image) - guide_mean * image_mean) / (variance + 0.01)
-        image = mean(slope) * guide + mean(image_mean - slope * guide_mean)
-    return image
-
-
-@PROGRAMS.add(lambda rng, n: (rng.random((n, n, n), np.float32),), full=(128,), toy=(8,))
-def features_of_a_volume(volume):
-    """Forty different kernels, of which NumPy would run the operations twice as slowly as SciPy."""
-    filters = (
-        ndimage.gaussian_filter,
-        ndimage.gaussian_laplace,
-        ndimage.gaussian_gradient_magnitude,
-    )
-    return [each(volume, sigma).max() for sigma in (0.7, 1.0, 1.6, 3.5) for each in filters]

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-SOURCES = tuple(f"benchmarks.whole.{module}" for module in ("solvers", "elements", "hostile"))
+_MODULES = ("solvers", "elements", "hostile", "hostile_filters")
+SOURCES = tuple(f"benchmarks.whole.{module}" for module in _MODULES)
 
 
 class Programs(dict):
