@@ -39,6 +39,8 @@ _FIRST_SHARE, _LATER_SHARE = 0.25, 0.1
 _START = 0.28
 # The rent that is paid before ordering, for a fair saving and for a lesser one.
 RENT, _SMALL_RENT = 0.04, 0.2
+# This process translates a segment that another is to plan, which takes this share of its price.
+_ORDERING_SHARE = 0.04
 # Starting another process.
 BACKGROUND_START = 0.4
 # That process gets this many times its estimate. Exact work can wait longer at no cost, since it
@@ -299,9 +301,8 @@ class Policy:
         new = {each.family: each.price for each in found if not self._has_plan(each)}
         lookups = sum(each.lookup for each in found)
         price = sum(new.values()) + lookups
-        # This process has to look for the plans, even those that another is to make.
         least = (RENT if gain >= FAIR_SAVING else _SMALL_RENT) if new else 0
-        rent = max(least, lookups / _LEAST_SHARE)
+        rent = max(least, max(lookups, _ORDERING_SHARE * price) / _LEAST_SHARE)
         history.rent += gain * calls
         if (left := history.patience * rent - history.rent) > 0:
             history.next_recording = math.ceil(left / gain)

@@ -135,8 +135,12 @@ def _present_contents(session: Session, view: View) -> Any:
 
 
 def _call(function: Callable[..., Any], postponed: Any) -> list[Any]:
+    """The tape takes each result for a new array, so none may be an argument."""
     args, kwargs = _realised(postponed)
-    return list(leaves(function(*args, **kwargs)))
+    given = {id(value) for value in leaves((args, kwargs)) if type(value) is np.ndarray}
+    return [
+        each.copy("K") if id(each) in given else each for each in leaves(function(*args, **kwargs))
+    ]
 
 
 def _realised(value: Any) -> Any:
