@@ -154,8 +154,15 @@ def test_small_launches_stay_on_the_caller(monkeypatch):
     monkeypatch.setenv("NUMBA_NUM_THREADS", "4")
     code = Job(0, b"", tasks=64, work=1000, scratch_bytes=0)
     assert sharing.threads_for_run(code.work) == 1
-    assert sharing.threads_for_launch(code, sharing.threads_for_run(HEAVY)) == 1
+    assert sharing.threads_for_launches([code], sharing.threads_for_run(HEAVY)) == [1]
     assert sharing.threads_for_run(HEAVY) == 4
+
+
+def test_a_middling_launch_is_not_shared_between_two_that_are_not():
+    small, middling, heavy = (Job(0, b"", 64, work, 0) for work in (50_000, 200_000, HEAVY))
+    assert sharing.threads_for_launches([middling], 2) == [2]
+    assert sharing.threads_for_launches([small, middling, small], 2) == [1, 1, 1]
+    assert sharing.threads_for_launches([small, heavy, small], 2) == [1, 2, 1]
 
 
 @pytest.mark.parametrize("setting", ["0", "many", "-1"])

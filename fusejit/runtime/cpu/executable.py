@@ -32,8 +32,8 @@ class CpuExecutable:
         self._words = np.array(plan.words, np.int64)
         self._threads, scratch_bytes = 1, 0
         available = sharing.threads_for_run(plan.work, plan.in_loop)
-        for job in plan.jobs:
-            threads = sharing.threads_for_launch(job, available)
+        counts = sharing.threads_for_launches(plan.jobs, available)
+        for job, threads in zip(plan.jobs, counts, strict=True):
             self._threads = max(self._threads, threads)
             scratch_bytes = max(scratch_bytes, threads * job.scratch_bytes)
             words = self._words[plan.frame_start + job.word :]

@@ -9,7 +9,7 @@ from typing import Any
 from fusejit.codegen import machine
 from fusejit.runtime.compiled import compiled
 from fusejit.runtime.cpu.plan import CpuPlan
-from fusejit.runtime.cpu.sharing import threads_for_launch
+from fusejit.runtime.cpu.sharing import threads_for_launches
 
 # The modules of this package that are compiled, and whether each is worth optimising.
 MODULES = {"launcher": True, "workers": False, "recycler": False}
@@ -17,7 +17,7 @@ MODULES = {"launcher": True, "workers": False, "recycler": False}
 
 def modules_for(plans: Iterable[CpuPlan]) -> list[str]:
     """Those that running them is likely to need. Any other is compiled when it is loaded."""
-    is_shared = any(threads_for_launch(job, 2) > 1 for plan in plans for job in plan.jobs)
+    is_shared = any(count > 1 for plan in plans for count in threads_for_launches(plan.jobs, 2))
     return [*MODULES] if is_shared else ["launcher"]
 
 
