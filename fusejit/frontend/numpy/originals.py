@@ -4,18 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial, wraps
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
 from fusejit.frontend.numpy.array import Recorded, RecordedScalar
-from fusejit.frontend.numpy.nesting import leaves
+from fusejit.frontend.numpy.nesting import leaves, map_leaves
 from fusejit.frontend.tape.memory import HOST
 from fusejit.frontend.tape.operations import COPY, UNSET, Elementwise
 from fusejit.frontend.tape.ops import Buffer, Op, Varying, View
 from fusejit.frontend.tape.originals import Original
 from fusejit.frontend.tape.session import Session
 from fusejit.frontend.tape.stencils import is_faster_than_scipy
+from fusejit.immutable import immutable
 
 Handler = TypeVar("Handler", bound=Callable[..., Any])
 
@@ -30,7 +31,8 @@ class _Unrepeatable(Exception):
     """An argument may have changed by the time of the flush, or may run the user's code."""
 
 
-class _Operand(NamedTuple):
+@immutable
+class _Operand:
     """An argument that the ops read, so that it will be as it is now when their turn comes."""
 
     view: View
@@ -102,6 +104,7 @@ def _result(value: Any, made: set[Buffer]) -> View | None:
 
 
 def _postponed(session: Session, read: set[Buffer], value: Any) -> Any:
+    """Unlike `map_leaves`, it copies every list, which the user may change before the flush."""
     kind, inner = type(value), partial(_postponed, session, read)
     if kind is tuple or kind is list:
         return kind(map(inner, value))
@@ -136,7 +139,7 @@ def _present_contents(session: Session, view: View) -> Any:
 
 def _call(function: Callable[..., Any], postponed: Any) -> list[Any]:
     """The tape takes each result for a new array, so none may be an argument."""
-    args, kwargs = _realised(postponed)
+    args, kwargs = map_leaves(postponed, _realised)
     given = {id(value) for value in leaves((args, kwargs)) if type(value) is np.ndarray}
     return [
         each.copy("K") if id(each) in given else each for each in leaves(function(*args, **kwargs))
@@ -144,12 +147,7 @@ def _call(function: Callable[..., Any], postponed: Any) -> list[Any]:
 
 
 def _realised(value: Any) -> Any:
-    kind = type(value)
-    if kind is _Operand:
-        array = value.view.array(HOST)
-        return array[()] if value.is_scalar else array
-    if kind is dict:
-        return {key: _realised(item) for key, item in value.items()}
-    if kind is slice:
-        return slice(*map(_realised, (value.start, value.stop, value.step)))
-    return kind(map(_realised, value)) if kind is tuple or kind is list else value
+    if type(value) is not _Operand:
+        return value
+    array = value.view.array(HOST)
+    return array[()] if value.is_scalar else array

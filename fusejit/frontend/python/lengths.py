@@ -12,6 +12,7 @@ import functools
 import math
 import operator
 import sys
+from collections import ChainMap
 from collections.abc import Iterator, Mapping
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -183,8 +184,8 @@ def _branches_recursively(code: CodeType) -> bool:
     return sum(each.opname.removeprefix("LOAD_") in loads for each in uses) > 1
 
 
-def _has_long_loop(definition: ast.AST, names: Mapping[str, Any]) -> bool:
-    names = {**_own_sequences(definition, names), **names}
+def _has_long_loop(definition: ast.AST, given: dict[str, Any]) -> bool:
+    names = _with_own_sequences(definition, given)
     for node in ast.walk(definition):
         if isinstance(node, ast.While):
             return True
@@ -195,12 +196,13 @@ def _has_long_loop(definition: ast.AST, names: Mapping[str, Any]) -> bool:
     return False
 
 
-def _own_sequences(definition: ast.AST, names: Mapping[str, Any]) -> dict[str, Any]:
-    """Stand-ins for the short sequences that a function makes, by their variables. Else None.
+def _with_own_sequences(definition: ast.AST, names: dict[str, Any]) -> Mapping[str, Any]:
+    """`names`, and for each other variable a stand-in for its short sequence, or else None.
 
     A list that it appends to counts as short, as it is unless another of its loops is long.
     """
     found: dict[str, Any] = {}
+    known = ChainMap(names, found)
     bindings = [
         (target, node)
         for node in ast.walk(definition)
@@ -210,12 +212,12 @@ def _own_sequences(definition: ast.AST, names: Mapping[str, Any]) -> dict[str, A
     for target, node in sorted(bindings, key=lambda pair: (pair[0].lineno, pair[0].col_offset)):
         match node:
             case ast.Assign(_, value) if found.get(target.id, ()) is not None:
-                found[target.id] = _stand_in(value, {**found, **names})
+                found[target.id] = _stand_in(value, known)
             case ast.For(_, ast.Name(rows)) | ast.comprehension(_, ast.Name(rows)):
                 found[target.id] = (found.get(rows) or [None])[0]
             case _:
                 found[target.id] = None
-    return found
+    return known
 
 
 def _stand_in(node: ast.expr, names: Mapping[str, Any]) -> list[Any] | None:
